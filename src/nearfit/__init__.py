@@ -1,0 +1,30 @@
+"""Nonlinear regression that fits near the point you ask about."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nearfit.local.estimator import LocalRegressor
+    from nearfit.local.lowess import lowess
+    from nearfit.smoothing import Smooth, smooth
+
+__version__ = "0.1.0"
+__all__ = ["LocalRegressor", "Smooth", "lowess", "smooth"]
+
+# Names load on first use, so that `nearfit --help` does not wait for NumPy and Numba.
+_HOMES = {
+    "LocalRegressor": "local.estimator",
+    "Smooth": "smoothing",
+    "lowess": "local.lowess",
+    "smooth": "smoothing",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nearfit' has no attribute {name!r}")
+    return getattr(import_module(f"nearfit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,173 @@
+"""What every estimator shares: validation, one model a target, intervals and p-values."""
+
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils._param_validation import Interval
+
+from nearfit._progress import Report, progress
+from nearfit._threads import threads
+from nearfit._typing import Floats
+from nearfit._validation import check_features, check_targets, check_weights
+from nearfit.uncertainty.forecast import Forecast
+
+
+class TargetModel(Protocol):
+    """The fit to one target."""
+
+    def predict(self, X: Floats) -> Floats: ...
+
+    def forecast(self, X: Floats) -> Forecast: ...
+
+
+Model = TypeVar("Model", bound=TargetModel)
+
+
+class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model]):
+    """The base of nearfit's estimators. Fitted attributes are views of `_models`."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "n_jobs": [
+            None,
+            Interval(Integral, 1, None, closed="left"),
+            Interval(Integral, None, -1, closed="right"),
+        ],
+        "verbose": ["verbose"],
+    }
+    n_jobs: int | None
+    verbose: bool | int
+    _models: list[Model]
+    _flat: bool  # y had shape (n,)
+
+    def _fit_target(self, X: Floats, y: Floats, weights: Floats, target: int, report: Report) -> Model:
+        raise NotImplementedError
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model, choosing from the data every parameter that is None.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Numbers, in any units. Dates and durations count as days.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Each target gets a fit, and parameters, of its own.
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight zero is absent. Other weights are precisions in `LocalRegressor`
+            and repeat counts in the support vector estimators.
+
+        Returns
+        -------
+        self
+        """
+        self._validate_params()
+        before = dict(vars(self))
+        try:
+            features = check_features(self, X, reset=True)
+            targets = check_targets(y, len(features))
+            weights = check_weights(sample_weight, len(features))
+            columns = np.ascontiguousarray(targets.reshape(len(targets), -1).T)
+            models: list[Model] = []
+            with threads(self.n_jobs), progress(type(self).__name__, self.verbose) as report:
+
+                def report_target(share: float) -> None:
+                    report((len(models) + share) / len(columns))
+
+                for target, column in enumerate(columns):
+                    models.append(self._fit_target(features, column, weights, target, report_target))
+        except BaseException:  # A fit that fails or is interrupted leaves the last one whole.
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+        self._models, self._flat = models, targets.ndim == 1
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_models" in vars(self)
+
+    @property
+    def _fitted(self) -> list[Model]:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+        return self._models
+
+    def _each(self, read: Callable[[Model], Any]) -> Any:
+        values = [read(model) for model in self._fitted]
+        return values[0] if self._flat else values
+
+    def _evaluate(self, X: ArrayLike, compute: Callable[[Model, Floats], Any]) -> list[Any]:
+        models = self._fitted
+        features = check_features(self, X, reset=False)
+        with threads(self.n_jobs):
+            return [compute(model, features) for model in models]
+
+    def _forecasts(self, X: ArrayLike) -> list[Forecast]:
+        return self._evaluate(X, lambda model, features: model.forecast(features))
+
+    def _stack(self, arrays: Sequence[Any]) -> Any:
+        return arrays[0] if self._flat else np.stack(arrays, axis=1)
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """Predict y.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        return_std : bool, default=False
+            Also return the standard error of each fitted value.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_targets)
+        std : ndarray of the same shape, only with `return_std`
+        """
+        if not return_std:
+            return self._stack(self._evaluate(X, lambda model, features: model.predict(features)))
+        forecasts = self._forecasts(X)
+        return self._stack([f.value for f in forecasts]), self._stack([f.std for f in forecasts])
+
+    def predict_interval(self, X: ArrayLike, level: float = 0.95, kind: str = "prediction") -> Floats:
+        """Return intervals for new readings, or for the curve itself.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        level : float, default=0.95
+            The share of cases that the intervals should cover.
+        kind : {"prediction", "confidence"}, default="prediction"
+            Whether to cover a new reading or the noise-free curve.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2) or (n_samples, n_targets, 2)
+            The lower and upper ends.
+        """
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+        if kind not in ("prediction", "confidence"):
+            raise ValueError(f"kind must be 'prediction' or 'confidence'; got {kind!r}.")
+        return self._stack([f.interval(level, kind) for f in self._forecasts(X)])
+
+    def p_values(self, X: ArrayLike, y: ArrayLike) -> Floats:
+        """Say how surprising each new reading is.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+
+        Returns
+        -------
+        ndarray of y's shape
+            Two-sided p-values: uniform on healthy readings, and small at likely faults.
+        """
+        forecasts = self._forecasts(X)
+        readings = check_targets(y, len(forecasts[0].value))
+        columns = readings[None] if readings.ndim == 1 else readings.T
+        if len(columns) != len(forecasts):
+            raise ValueError(f"y has {len(columns)} targets but the model has {len(forecasts)}.")
+        return self._stack([f.p_values(c) for f, c in zip(forecasts, columns, strict=True)])

@@ -1,0 +1,39 @@
+"""Progress bars on standard error."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Report = Callable[[float], None]
+
+
+def silent(share: float) -> None:
+    """Ignore a progress report."""
+
+
+@contextmanager
+def progress(label: str, verbose: bool | int) -> Iterator[Report]:
+    """Yield a function that takes the share of the work that is done.
+
+    A terminal shows a bar that vanishes at the end; a log gets a line for each fifth.
+    """
+    if not verbose:
+        yield silent
+    elif sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task(label, total=1)
+            yield lambda share: bar.update(task, completed=share)
+    else:
+        shown = -1
+
+        def log(share: float) -> None:
+            nonlocal shown
+            if int(5 * share) > shown:
+                shown = int(5 * share)
+                print(f"{label}: {share:.0%}", file=sys.stderr)
+
+        yield log
+        log(1)

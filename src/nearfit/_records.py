@@ -1,0 +1,43 @@
+"""The plain records that fitted models are made of."""
+
+from collections.abc import Callable
+from dataclasses import field, fields
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+Value = TypeVar("Value")
+
+
+def shaped(*dimensions: str) -> Any:
+    """Declare an array field. Within a record, dimensions of the same name are equal."""
+    return field(metadata={"shape": dimensions})
+
+
+class derived(Generic[Value]):  # noqa: N801
+    """A value computed from a record's fields on first use.
+
+    Unlike `functools.cached_property` in Python 3.11, it takes no lock shared by all instances:
+    two threads may compute the same value, but neither waits and a fork cannot strand it.
+    """
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self.compute = compute
+
+    def __get__(self, record: Any, owner: type | None = None) -> Value:
+        if record is None:
+            return self  # type: ignore[return-value]
+        return vars(record).setdefault(self.compute.__name__, self.compute(record))
+
+
+class Record:
+    """A dataclass whose fields are its whole state: derived values are never pickled or saved."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self)}  # type: ignore[arg-type]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            # Read-only arrays (memory maps, buffers off the wire) would recompile every kernel.
+            read_only = isinstance(value, np.ndarray) and not value.flags.writeable
+            vars(self)[name] = np.array(value) if read_only else value

@@ -1,0 +1,137 @@
+"""The one thread pool that kernels run on, and joblib for whole fits."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import joblib
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
+from threadpoolctl import ThreadpoolController
+
+Result = TypeVar("Result")
+
+
+class _ThreadState(threading.local):
+    n_jobs: int | None = None
+    cancelled: threading.Event | None = None
+
+
+class _ProcessState:
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(_cores(), thread_name_prefix="nearfit")
+        self.lock = threading.Lock()
+        self.users = 0
+        self.blas_limit: Any = None
+
+
+_cores = cache(joblib.cpu_count)
+_blas = cache(ThreadpoolController)
+_thread = _ThreadState()
+_process = _ProcessState()
+if hasattr(os, "register_at_fork"):  # A child inherits neither threads nor a usable lock.
+    os.register_at_fork(after_in_child=_process.__init__)  # type: ignore[misc]
+
+
+def thread_count() -> int:
+    """Return how many threads the running call may use."""
+    n_jobs = _thread.n_jobs
+    if n_jobs is None:
+        return int(_cores())
+    return n_jobs if n_jobs > 0 else max(int(_cores()) + 1 + n_jobs, 1)
+
+
+@contextmanager
+def threads(n_jobs: int | None) -> Iterator[None]:
+    """Let the calls inside use `n_jobs` threads (None: as many as the caller may).
+
+    BLAS is held to one thread meanwhile, which keeps its results independent of `n_jobs`.
+    """
+    outer = _thread.n_jobs
+    _thread.n_jobs = outer if n_jobs is None else n_jobs
+    with _process.lock:
+        if _process.users == 0:
+            _process.blas_limit = _blas().limit(limits=1, user_api="blas")
+        _process.users += 1
+    try:
+        yield
+    finally:
+        _thread.n_jobs = outer
+        with _process.lock:
+            _process.users = max(_process.users - 1, 0)
+            if _process.users == 0 and _process.blas_limit is not None:
+                _process.blas_limit.restore_original_limits()
+
+
+def stop_if_cancelled() -> None:
+    """End a worker's fit once the call that started it has been interrupted."""
+    if _thread.cancelled is not None and _thread.cancelled.is_set():
+        raise KeyboardInterrupt
+
+
+def run_chunks(work: Callable[[int, int], object], count: int, chunk: int) -> None:
+    """Call work(start, stop) over range(count), in chunks that do not depend on the threads.
+
+    The caller takes chunks too, so it sees Ctrl-C after each, and a busy pool never blocks it.
+    """
+    starts = iter(range(0, count, chunk))
+
+    def drain() -> None:
+        for start in starts:
+            stop_if_cancelled()
+            work(start, min(start + chunk, count))
+
+    helpers: list[Future[None]] = []
+    try:
+        for _ in range(min(thread_count(), -(-count // chunk)) - 1):
+            helpers.append(_process.pool.submit(drain))
+        drain()
+    finally:
+        for _ in starts:  # After an error, leave the helpers nothing to take.
+            pass
+        for future in helpers:
+            if not future.cancel():
+                future.result()
+
+
+class _Task:
+    """One whole fit on one thread. The cancel flag stays behind when it goes to a cluster."""
+
+    def __init__(self, function: Callable[..., Any], cancelled: threading.Event | None = None):
+        self.function, self.cancelled = function, cancelled
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Task, (self.function,)
+
+    def __call__(self, *arguments: Any) -> Any:
+        outer, _thread.cancelled = _thread.cancelled, self.cancelled
+        try:
+            with threads(1):
+                return self.function(*arguments)
+        finally:
+            _thread.cancelled = outer
+
+
+def run_fits(function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]]) -> Iterator[Result]:
+    """Yield function(*job) for each job in order, through joblib's active backend."""
+    backend, _ = joblib.parallel.get_active_backend(prefer="threads")
+    in_process = getattr(backend, "supports_sharedmem", False)
+    if _thread.cancelled is not None or (in_process and thread_count() == 1):
+        for job in jobs:
+            stop_if_cancelled()
+            yield function(*job)
+        return
+    cancelled = threading.Event()
+    task = joblib.delayed(_Task(function, cancelled))
+    parallel = joblib.Parallel(
+        n_jobs=thread_count() if in_process else -1,
+        prefer="threads",
+        return_as="generator" if backend.supports_return_generator else "list",
+    )
+    try:
+        yield from parallel(task(*job) for job in jobs)
+    finally:
+        cancelled.set()

@@ -1,0 +1,135 @@
+"""Rows stored by column in blocks with bounding boxes, and neighbour distances from them."""
+
+import math
+
+import numpy as np
+
+from nearfit._jit import helper, inline, kernel
+from nearfit._simd import (
+    LANES,
+    Lanes,
+    any_below,
+    full,
+    if_less,
+    load,
+    maximum,
+    minimum,
+    padded,
+    smallest,
+    store,
+    total,
+)
+from nearfit._typing import Floats
+
+BLOCK = 4 * LANES
+_FAR = 1e30  # Where padding rows lie: beyond every window, yet their powers stay finite.
+
+
+def arrange(points: Floats) -> tuple[Floats, Floats]:
+    """Return the padded columns, (p, rows), and each block's corners, (2, p, blocks)."""
+    n, p = points.shape
+    starts = np.arange(0, n, BLOCK)
+    columns = np.full((p, starts.size * BLOCK), _FAR)
+    columns[:, :n] = points.T
+    boxes = np.full((2, p, padded(starts.size)), _FAR)
+    boxes[0, :, : starts.size] = np.minimum.reduceat(points, starts).T
+    boxes[1, :, : starts.size] = np.maximum.reduceat(points, starts).T
+    return columns, boxes
+
+
+@inline
+def squared_distances(columns: Floats, first: int, query: Floats) -> Lanes:
+    """Return the squared distances of one vector of rows."""
+    squared = full(columns, 0.0)
+    for j in range(query.size):
+        offset = load(columns, j * columns.shape[1] + first) - query[j]
+        squared += offset * offset
+    return squared
+
+
+@helper
+def box_distances(boxes: Floats, query: Floats, near: Floats) -> None:
+    """Set near[b] to the squared distance from the query to block b's box."""
+    p, size = boxes.shape[1:]
+    for b in range(0, size, LANES):
+        squared = full(boxes, 0.0)
+        for j in range(p):
+            below = load(boxes, j * size + b) - query[j]
+            above = query[j] - load(boxes, (p + j) * size + b)
+            gap = maximum(maximum(below, above), 0.0)
+            squared += gap * gap
+        store(near, b, squared)
+
+
+@helper
+def _count_and_next(found: Floats, size: int, bound: float) -> tuple[float, float]:
+    # How many values are at most `bound`, and the smallest one above it.
+    count, following = full(found, 0.0), full(found, np.inf)
+    for i in range(0, size, LANES):
+        values = load(found, i)
+        count += if_less(bound, values, 0.0, 1.0)
+        following = minimum(following, if_less(bound, values, values, np.inf))
+    return total(count), smallest(following)
+
+
+@helper
+def _select(found: Floats, size: int, k: int, high: float, at_high: float) -> float:
+    # The k-th smallest, by counting. Invariant: at_low < k values lie below `low`, which is itself
+    # a value, and at_high >= k values are at most `high`.
+    at_low, low = _count_and_next(found, size, -1.0)
+    step = 0
+    while low < high:
+        step += 1
+        share = (k - at_low - 1) / (at_high - at_low) if step % 3 else 0.5 * (k - at_low > 2)
+        trial = low + (high - low) * share
+        if not low < trial < high:
+            trial = low
+        count, following = _count_and_next(found, size, trial)
+        if count >= k:
+            high, at_high = trial, count
+        else:
+            low, at_low = following, count
+    return low
+
+
+@kernel
+def rank_distances(
+    columns: Floats,
+    boxes: Floats,
+    queries: Floats,
+    ranks: Floats,
+    near: Floats,
+    found: Floats,
+    distances: Floats,
+) -> None:
+    """Find each query's distance to its neighbour of the given rank; fractions interpolate."""
+    bound = np.inf
+    for i in range(queries.shape[0]):
+        query, k = queries[i], int(ranks[i])
+        box_distances(boxes, query, near)
+        while True:  # Search a little beyond the last answer, and further if that finds too few.
+            size = i - i
+            for block in range(columns.shape[1] // BLOCK):
+                if near[block] <= bound:
+                    for first in range(block * BLOCK, (block + 1) * BLOCK, LANES):
+                        squared = squared_distances(columns, first, query)
+                        store(found, size, squared)
+                        size += LANES * any_below(squared, bound)
+            inside, following = _count_and_next(found, size, bound)
+            if inside >= math.ceil(ranks[i]):
+                break
+            bound = 2.5 * bound if bound > 0 else np.inf
+        if bound == np.inf:
+            bound = 0.0
+            for j in range(size):
+                bound = max(bound, found[j] if found[j] < _FAR * _FAR / 2 else 0.0)
+            inside, following = _count_and_next(found, size, bound)
+            if inside < math.ceil(ranks[i]):  # The query is so far off that all rows tie.
+                distances[i], bound = math.sqrt(following), np.inf
+                continue
+        kth = _select(found, size, k, bound, inside)
+        distances[i] = math.sqrt(kth)
+        count, following = _count_and_next(found, size, kth)
+        if ranks[i] > k and count == k:
+            distances[i] += (ranks[i] - k) * (math.sqrt(following) - distances[i])
+        bound = 1.4 * distances[i] ** 2

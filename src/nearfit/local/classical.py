@@ -1,0 +1,59 @@
+"""R's standard errors and intervals, which assume one noise level everywhere."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nearfit._records import derived
+from nearfit._typing import Floats
+from nearfit.local.dense import dense_window
+from nearfit.local.robust import median
+from nearfit.local.smoother import Smoother
+from nearfit.uncertainty.forecast import Forecast, Student
+
+if TYPE_CHECKING:
+    from nearfit.local.model import LocalModel
+
+# tr(M^2) needs the hat matrix. Beyond this many rows df = tr(M), which is a little smaller.
+_EXACT_DF_ROWS = 1000
+
+
+class ClassicalErrors:
+    """With L the first fit's hat matrix and M = (I - L)(I - L)': s^2 = sum(w r^2) / tr(M)."""
+
+    def __init__(self, model: "LocalModel") -> None:
+        self.model = model
+        y, weights = model.y, model.weights
+        if (model.robustness < 1).any():
+            y = self._pseudovalues()
+        first = model.at_rows(Smoother(model.engine, y, weights, np.ones(y.size)))
+        self.one_delta = float(np.sum(1 - 2 * weights * first.influence + first.variance))
+        residual_sum = weights @ (y - first.values) ** 2
+        # A fit that interpolates leaves nothing to estimate the noise from.
+        self.noise = np.sqrt(residual_sum / self.one_delta) if self.one_delta > 1e-8 else np.inf
+        self.smoother = Smoother(model.engine, model.y, weights * model.robustness, 1 / weights)
+
+    def _pseudovalues(self) -> Floats:
+        model = self.model
+        fitted = model.at_rows(model.smoother).values
+        residuals = model.y - fitted
+        sizes = np.abs(residuals) * np.sqrt(model.weights)
+        limit = 6 * median(sizes) or np.inf
+        slope = np.mean(np.sqrt(model.robustness) * (1 - 5 * (sizes / limit) ** 2))
+        return fitted + model.robustness * residuals / slope
+
+    @derived
+    def df(self) -> float:
+        """tr(M)^2 / tr(M^2)."""
+        model = self.model
+        if model.y.size > _EXACT_DF_ROWS or np.isinf(self.noise):
+            return max(self.one_delta, 1.0)
+        windows = zip(model.points, model.row_radii, strict=True)
+        hat = np.array([dense_window(model, model.weights, *window)[1] for window in windows])
+        residual_maker = np.eye(len(hat)) - hat
+        return self.one_delta**2 / float(np.square(residual_maker @ residual_maker.T).sum())
+
+    def forecast(self, X: Floats) -> Forecast:
+        variance = self.model.at(X, self.smoother).variance
+        std, scale = self.noise * np.sqrt(variance), self.noise * np.sqrt(1 + variance)
+        return Forecast(self.model.predict(X), std, 0.0, self.df, scale, Student(self.df))

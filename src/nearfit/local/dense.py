@@ -1,0 +1,102 @@
+"""Windows written out over all rows, for the hat matrix and for gradient descent."""
+
+import warnings
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import comb
+from sklearn.exceptions import ConvergenceWarning
+
+from nearfit._jit import kernel
+from nearfit._simd import LANES, load, store
+from nearfit._typing import Floats, Ints
+from nearfit.local.least_squares import BASIS, WEIGHT, solve_window, workspace
+from nearfit.local.terms import monomials, term_table
+from nearfit.local.windows import TIE, reach_squared, window_weights
+
+if TYPE_CHECKING:
+    from nearfit.local.model import LocalModel
+
+_MAX_DOUBLINGS = 44
+
+
+@kernel
+def _weigh_and_solve(
+    window: int,
+    nearest: float,
+    table: Ints,
+    squared: Floats,
+    gathered: Floats,
+    count: int,
+    scratch: Floats,
+) -> bool:
+    if not nearest * (1 + TIE / 2) < reach_squared(window, nearest):
+        return False
+    for i in range(0, count, LANES):
+        store(gathered, i, load(gathered, i) * window_weights(window, load(squared, i), nearest))
+    solve_window(table, gathered, count, scratch, squared[: table.shape[1]])
+    return True
+
+
+def dense_window(
+    model: "LocalModel", weights: Floats, query: Floats, radius: float
+) -> tuple[Floats, Floats, Ints]:
+    """Return each row's weight, its share in the fitted value, and the terms that are fitted."""
+    n, p = model.points.shape
+    table = term_table(p, model.degree)
+    gathered, scratch = workspace(max(n, table.shape[1]), table)
+    gathered[:] = scratch[:] = 0
+    offsets = model.points - query
+    if radius > 0:
+        gathered[WEIGHT, :n] = weights / weights.max()
+        gathered[BASIS + 1 : BASIS + 1 + p, :n] = offsets.T / radius
+        squared = np.square(gathered[BASIS + 1 : BASIS + 1 + p]).sum(axis=0)
+        nearest = squared[:n][weights > 0].min()
+        if _weigh_and_solve(model.window, nearest, table, squared, gathered, n, scratch):
+            found, terms = gathered[WEIGHT, :n], table.shape[1]
+            return found, found * gathered[BASIS, :n], np.flatnonzero(scratch[terms, :terms])
+    distances = np.linalg.norm(offsets, axis=1)
+    found = weights * (distances <= distances[weights > 0].min() * (1 + TIE))
+    return found, found / found.sum(), np.zeros(1, dtype=np.int64)
+
+
+def descend(model: "LocalModel", queries: Floats) -> Floats:
+    """Minimise each query's weighted cost by batch gradient descent; return the coefficients."""
+    exponents = term_table(queries.shape[1], model.degree)[0]
+    coefficients = np.zeros((len(queries), len(exponents)))
+    for row, query, radius in zip(coefficients, queries, model.radii(queries), strict=True):
+        weights, _, terms = dense_window(model, model.weights * model.robustness, query, radius)
+        inside = weights > 0
+        weights, y = weights[inside] / weights.sum(), model.y[inside]
+        mean = weights @ model.points[inside]
+        design = monomials(model.points[inside] - mean, model.degree)[:, terms[1:]]
+        center = weights @ design
+        spread = np.sqrt(weights @ (design - center) ** 2)
+        row[terms[1:]] = _descend((design - center) / spread, weights, y - weights @ y) / spread
+        row[0] = weights @ y - center @ row[terms[1:]]
+        row[:] = _shift_matrix(exponents, query - mean) @ row
+    return coefficients
+
+
+def _descend(design: Floats, weights: Floats, y: Floats) -> Floats:
+    # A step is theta <- theta - alpha X'W(X theta - y) = A theta + theta_1, with alpha the inverse
+    # of the largest eigenvalue. So theta_2k = A^k theta_k + theta_k, which doubles the steps taken.
+    gram = design.T @ (design * weights[:, None])
+    alpha = 1 / np.linalg.eigvalsh(gram).max(initial=1)
+    theta, contraction = alpha * design.T @ (weights * y), np.eye(len(gram)) - alpha * gram
+    for _ in range(_MAX_DOUBLINGS):
+        if np.abs(contraction).max(initial=0) < 1e-14:
+            return theta
+        theta, contraction = theta + contraction @ theta, contraction @ contraction
+    warnings.warn(
+        "Gradient descent did not converge in an ill-conditioned window; use solver='direct'.",
+        ConvergenceWarning,
+        stacklevel=2,
+    )
+    return theta
+
+
+def _shift_matrix(exponents: Ints, shift: Floats) -> Floats:
+    # The coefficient of (x - shift)^a in x^b is C(b, a) shift^(b - a).
+    lower, higher = exponents[:, None], exponents[None]
+    return np.prod(comb(higher, lower) * shift ** np.maximum(higher - lower, 0), axis=2)

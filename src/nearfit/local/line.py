@@ -1,0 +1,198 @@
+"""The engine for one predictor: the sweep, with the careful solve where it declines."""
+
+import math
+
+import numpy as np
+
+from nearfit._jit import helper, kernel
+from nearfit._simd import LANES, load, store
+from nearfit._threads import run_chunks
+from nearfit._typing import Floats, Ints
+from nearfit.local.least_squares import (
+    BASIS,
+    MOMENT,
+    SPREAD,
+    WEIGHT,
+    LocalFits,
+    flat_fit,
+    rescale,
+    solve_window,
+    workspace,
+)
+from nearfit.local.summaries import Summaries, gather, summarize
+from nearfit.local.sweep import seek, sweep
+from nearfit.local.terms import term_table
+from nearfit.local.windows import (
+    GAUSSIAN,
+    TIE,
+    UNIFORM,
+    reach_squared,
+    shift_table,
+    window_weights,
+)
+
+_CHUNK = 1 << 14
+_CAREFUL_BUDGET = 1 << 24  # Rows gathered in one call, which keeps Ctrl-C prompt.
+
+
+class Line:
+    """Rows along one predictor, of shape (n, 1) and sorted. Sorted queries are fastest."""
+
+    def __init__(self, points: Floats) -> None:
+        self.x = points.ravel()
+        new = self.x[1:] != self.x[:-1]
+        # Tied rows act as one, so a window's cost and its rank depend on distinct x alone.
+        self.starts = None if new.all() else np.flatnonzero(np.r_[True, new])
+        self.distinct = self.x if self.starts is None else self.x[self.starts]
+
+    @staticmethod
+    def order(points: Floats) -> Ints | slice:
+        """Return the order in which points are visited fastest."""
+        x = points.ravel()
+        return slice(None) if (x[1:] >= x[:-1]).all() else np.argsort(x)
+
+    def neighbor_distances(self, queries: Floats, ranks: Floats) -> Floats:
+        """Return the distance to each query's neighbour of that rank, 1 to n, interpolated."""
+        at, distances = queries.ravel(), np.empty(len(queries))
+        run_chunks(
+            lambda a, b: _neighbor_distances(self.x, at[a:b], ranks[a:b], distances[a:b]),
+            at.size,
+            8 * _CHUNK,
+        )
+        return distances
+
+    def load(self, channels: Floats) -> Summaries:
+        """Prepare the rows' w, w y and optionally w^2 var(y) for `fit`."""
+        if self.starts is not None:
+            channels = np.ascontiguousarray(np.add.reduceat(channels, self.starts, axis=1))
+        return summarize(self.distinct, channels)
+
+    def fit(
+        self, rows: Summaries, queries: Floats, radii: Floats, window: int, degree: int
+    ) -> LocalFits:
+        """Fit a polynomial around each query."""
+        fits = LocalFits.empty(len(queries), degree + 1)
+        table = term_table(1, degree)
+        can_sweep = window != GAUSSIAN and len(rows.channels) == 2
+        reach = 1 + TIE if window == UNIFORM else 1 - TIE
+
+        def work(start: int, stop: int) -> None:
+            # Pages of the workspace that no window reaches are never touched.
+            gathered, scratch = workspace(rows.x.size, table)
+            at, radius = queries.ravel()[start:stop], radii[start:stop]
+            part = fits.part(start, stop)
+            if can_sweep:
+                sums = np.empty((2, 7))
+                sweep(rows, shift_table(window), reach, at, radius, gathered, sums, *part[:2])
+            else:
+                part[1][:] = np.nan
+            done = 0
+            while done < at.size:
+                done = _fit_rest(rows, window, table, at, radius, done, gathered, scratch, *part)
+
+        run_chunks(work, len(queries), min(_CHUNK, max(2048, len(queries) // 4 + 1)))
+        return fits
+
+
+@kernel
+def _neighbor_distances(x: Floats, queries: Floats, ranks: Floats, distances: Floats) -> None:
+    # The k nearest rows are x[low : low + k], for the first low that a step right cannot improve.
+    low = 0
+    for i in range(queries.size):
+        query, k = queries[i], int(ranks[i])
+        low = min(low, x.size - k)
+        first, last = 0, x.size - k
+        for attempt in range(128):  # Step from the last answer; then bisect.
+            if low < x.size - k and x[low + k] - query < query - x[low]:
+                first = low + 1
+                low = first if attempt < 4 else (first + last) // 2
+            elif low > first and x[low + k - 1] - query >= query - x[low - 1]:
+                last = low - 1
+                low = last if attempt < 4 else (first + last) // 2
+            else:
+                break
+        distance = max(query - x[low], x[low + k - 1] - query)
+        if ranks[i] > k:
+            left = query - x[low - 1] if low > 0 else np.inf
+            right = x[low + k] - query if low + k < x.size else np.inf
+            distance += (ranks[i] - k) * (min(left, right) - distance)
+        distances[i] = distance
+
+
+@helper
+def _nearest_rows(rows: Summaries, middle: int, query: float) -> tuple[float, float, float, float]:
+    # The distance to the nearest rows that have weight, and their three channels' sums.
+    x, channels = rows.x, rows.channels
+    left, right = middle - 1, middle
+    while left >= 0 and channels[WEIGHT, left] == 0:
+        left -= 1
+    while right < x.size and channels[WEIGHT, right] == 0:
+        right += 1
+    distance = min(
+        query - x[left] if left >= 0 else np.inf, x[right] - query if right < x.size else np.inf
+    )
+    weight = moment = spread = 0.0
+    for j in (left, right):
+        if 0 <= j < x.size and abs(x[j] - query) <= distance * (1 + 2 * TIE):
+            weight, moment = weight + channels[WEIGHT, j], moment + channels[MOMENT, j]
+            spread += channels[SPREAD, j] if channels.shape[0] > SPREAD else 0.0
+    return distance, weight, moment, spread
+
+
+@kernel
+def _fit_rest(
+    rows: Summaries,
+    window: int,
+    table: Ints,
+    queries: Floats,
+    radii: Floats,
+    first: int,
+    gathered: Floats,
+    scratch: Floats,
+    coefficients: Floats,
+    influence: Floats,
+    variance: Floats,
+) -> int:
+    # Fits the queries from `first` on whose influence is NaN; returns where it stopped.
+    stride, work = gathered.shape[1], 0
+    low = middle = high = first - first
+    last = -1
+    for i in range(first, queries.size):
+        query, radius = queries[i], radii[i]
+        if not math.isnan(influence[i]):
+            continue
+        if work > _CAREFUL_BUDGET:
+            return i
+        if last >= 0 and query == queries[last] and radius == radii[last]:
+            influence[i], variance[i] = influence[last], variance[last]
+            for t in range(coefficients.shape[1]):
+                coefficients[i, t] = coefficients[last, t]
+            continue
+        last = i
+        middle = seek(rows.x, middle, query, 0.0)
+        distance, weight, moment, spread = _nearest_rows(rows, middle, query)
+        nearest = (distance / radius) ** 2
+        reach = reach_squared(window, nearest)
+        if not nearest * (1 + TIE / 2) < reach:  # The window is empty, or has no width.
+            influence[i], variance[i] = flat_fit(weight, moment, spread, coefficients[i])
+            continue
+        low = seek(rows.x, low, query, -math.sqrt(reach) * radius)
+        high = seek(rows.x, high, query, math.sqrt(reach) * radius)
+        for limit in (4 * radius * radius if window == GAUSSIAN else np.inf, 0.0):
+            count = gather(rows, low, middle, query, radius, limit, gathered, i - i)
+            count = gather(rows, middle, high, query, radius, limit, gathered, count)
+            work += count
+            for j in range(0, count, LANES):
+                u = load(gathered, (BASIS + 1) * stride + j)
+                weights = window_weights(window, u * u, nearest)
+                store(gathered, j, load(gathered, j) * weights)
+                store(gathered, MOMENT * stride + j, load(gathered, MOMENT * stride + j) * weights)
+                at = SPREAD * stride + j
+                spreads = load(gathered, at if rows.channels.shape[0] > SPREAD else j)
+                store(gathered, at, spreads * weights * weights)
+            own, variance[i] = solve_window(table, gathered, count, scratch, coefficients[i])
+            if not math.isnan(own):
+                influence[i] = own
+                break
+        rescale(table, coefficients[i], radius)
+    return queries.size

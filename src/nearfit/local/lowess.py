@@ -1,0 +1,158 @@
+"""A drop-in for statsmodels' lowess."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nearfit._jit import kernel
+from nearfit._threads import threads
+from nearfit._typing import Bools, Floats, Ints
+from nearfit._validation import as_floats, as_table, require_finite
+from nearfit.local.extent import span_radii
+from nearfit.local.line import Line
+from nearfit.local.robust import robustness_weights
+from nearfit.local.smoother import Smoother
+from nearfit.local.windows import TRICUBE
+
+_COUNTS = 1e-12  # statsmodels counts a row as part of a window above this weight.
+
+
+def lowess(
+    endog: ArrayLike,
+    exog: ArrayLike,
+    frac: float = 2 / 3,
+    it: int = 3,
+    delta: float = 0.0,
+    xvals: ArrayLike | None = None,
+    is_sorted: bool = False,
+    missing: str = "drop",
+    return_sorted: bool = True,
+) -> Floats:
+    """Smooth with robust local lines, exactly as statsmodels does, in linear time.
+
+    New code should use `smooth`, which chooses the span and gives a band.
+
+    Parameters
+    ----------
+    endog, exog : array-like of shape (n,)
+        y and x, in that order.
+    frac : float, default=2/3
+        The share of the rows in each window.
+    it : int, default=3
+        The number of robustness passes.
+    delta : float, default=0.0
+        Interpolate between fits this far apart in x. Speed never calls for it here.
+    xvals : array-like of shape (m,), optional
+        Where to evaluate the curve, if not at `exog`.
+    is_sorted : bool, default=False
+        Accepted for compatibility; sorted input is recognised anyway.
+    missing : {"drop", "raise", "none"}, default="drop"
+        What to do about NaN and inf. With "none", one of them makes every result NaN.
+    return_sorted : bool, default=True
+        Return sorted x and fitted values as two columns; otherwise values in input order.
+
+    Returns
+    -------
+    ndarray of shape (rows kept, 2), (n,), or (m,) with `xvals`
+    """
+    y, x = _vector(endog, "endog"), _vector(exog, "exog")
+    at = None if xvals is None else _vector(xvals, "xvals")
+    if x.size != y.size:
+        raise ValueError(f"exog has {x.size} values but endog has {y.size}.")
+    if not 0 <= frac <= 1 or it < 0 or not delta >= 0:
+        raise ValueError("frac must lie in [0, 1], and it and delta must not be negative.")
+    if missing not in ("drop", "raise", "none"):
+        raise ValueError(f"missing must be 'drop', 'raise' or 'none'; got {missing!r}.")
+    if at is not None and delta != 0:
+        raise ValueError("xvals needs delta=0.")
+    if missing == "raise":
+        for name, values in {"endog": y, "exog": x, "xvals": x if at is None else at}.items():
+            require_finite(values, name)
+
+    result = np.full(x.size if at is None else at.size, np.nan)
+    usable = np.isfinite(x) & np.isfinite(y)
+    if not usable.any():
+        raise ValueError("No usable row is left: none has both x and y.")
+    if missing == "none" and not usable.all():
+        return np.column_stack([np.sort(x), result]) if at is None and return_sorted else result
+    rows = _sorted_rows(x, usable)
+    x, y = x[rows], y[rows]
+    with threads(None):
+        curve = _Curve(x, y, int(np.clip(int(frac * x.size + 1e-10), 2, x.size)), delta)
+        robustness = robustness_weights(y, curve.fitted, it, np.ones(x.size), cutoff=0.0)
+        if at is not None:
+            rows = _sorted_rows(at, np.isfinite(at))
+            result[rows] = curve.at(at[rows], curve.radii(at[rows]), robustness)
+        elif return_sorted:
+            return np.column_stack([x, curve.fitted(robustness)])
+        else:
+            result[rows] = curve.fitted(robustness)
+    return result
+
+
+def _vector(values: ArrayLike, name: str) -> Floats:
+    if np.ndim(values) != 1:
+        raise ValueError(f"{name} must be a vector.")
+    return as_floats(as_table(values), name).ravel()
+
+
+def _sorted_rows(x: Floats, usable: Bools) -> Ints | slice:
+    return Line.order(x) if usable.all() else np.flatnonzero(usable)[Line.order(x[usable])]
+
+
+class _Curve:
+    def __init__(self, x: Floats, y: Floats, neighbors: int, delta: float) -> None:
+        self.x, self.y, self.neighbors, self.delta = x, y, neighbors, delta
+        self.line = Line(x)
+        self.anchors = x[_anchors(x, delta)] if delta > 0 else x
+        self.anchor_radii = self.radii(self.anchors)
+
+    def radii(self, queries: Floats) -> Floats:
+        return span_radii(self.line, queries, self.neighbors, self.x.size)
+
+    def at(self, queries: Floats, radii: Floats, robustness: Floats) -> Floats:
+        return Smoother(self.line, self.y, robustness).fit(queries, radii, TRICUBE, 1).values
+
+    def fitted(self, robustness: Floats) -> Floats:
+        values = self.at(self.anchors, self.anchor_radii, robustness)
+        _keep_lone_rows(self.x, self.y, robustness, self.anchors, self.anchor_radii, values)
+        return np.interp(self.x, self.anchors, values) if self.delta > 0 else values
+
+
+def _anchors(x: Floats, delta: float) -> list[int]:
+    # From each anchor, the next is the last row within delta, but never the final row while
+    # there is one before it.
+    after_ties = np.searchsorted(x, x, "right")
+    within = np.minimum(np.searchsorted(x, x + delta, "right"), x.size - 1) - 1
+    following = np.maximum(within, after_ties)
+    anchors = [0]
+    while following[anchors[-1]] < x.size:
+        anchors.append(following[anchors[-1]])
+    return anchors
+
+
+@kernel
+def _keep_lone_rows(
+    x: Floats, y: Floats, robustness: Floats, queries: Floats, radii: Floats, values: Floats
+) -> None:
+    # statsmodels answers a window of fewer than two rows with the query's own y.
+    own = right = 0
+    second_left = left = -1  # The last two rows with weight before `own`.
+    for i in range(queries.size):
+        query, radius = queries[i], radii[i]
+        while x[own] < query:
+            if robustness[own] > _COUNTS:
+                second_left, left = left, own
+            own += 1
+        right = max(right, own)
+        while right < x.size and robustness[right] <= _COUNTS:
+            right += 1
+        rows = 0
+        for j in (left, second_left):
+            if j >= 0 and robustness[j] * (1 - ((query - x[j]) / radius) ** 3) ** 3 > _COUNTS:
+                rows += 1
+        j = right
+        while rows < 2 and j < x.size and x[j] - query < radius:
+            rows += robustness[j] * (1 - ((x[j] - query) / radius) ** 3) ** 3 > _COUNTS
+            j += 1
+        if rows < 2 and radius > 0 and (rows > 0 or own + 1 == x.size or x[own + 1] > query):
+            values[i] = y[own]

@@ -1,0 +1,88 @@
+"""The fitted state of a local regression on one target."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearfit._records import Record, derived, shaped
+from nearfit._typing import Floats
+from nearfit.local import classical
+from nearfit.local.dense import descend
+from nearfit.local.extent import Extent
+from nearfit.local.least_squares import LocalFits
+from nearfit.local.smoother import Engine, Smoother, engine_type
+from nearfit.local.terms import term_table
+from nearfit.uncertainty.forecast import Forecast
+
+
+@dataclass
+class LocalModel(Record):
+    """The rows and the settings: a local regression does its work when it is asked."""
+
+    points: Floats = shaped("rows", "used")  # (X - center) * scale, less columns of scale 0
+    y: Floats = shaped("rows")
+    weights: Floats = shaped("rows")
+    robustness: Floats = shaped("rows")
+    center: Floats = shaped("features")
+    scale: Floats = shaped("features")
+    extent: Extent
+    window: int
+    degree: int
+    solver: str
+
+    @derived
+    def engine(self) -> Engine:
+        return engine_type(self.points)(self.points)
+
+    @derived
+    def smoother(self) -> Smoother:
+        return Smoother(self.engine, self.y, self.weights * self.robustness)
+
+    @derived
+    def row_radii(self) -> Floats:
+        return self.radii(self.points)
+
+    @derived
+    def classical(self) -> classical.ClassicalErrors:
+        return classical.ClassicalErrors(self)
+
+    def radii(self, queries: Floats) -> Floats:
+        return self.extent.radii(self.engine, queries, self.y.size)
+
+    def at_rows(self, smoother: Smoother) -> LocalFits:
+        """Fit at the training rows."""
+        return smoother.fit(self.points, self.row_radii, self.window, self.degree)
+
+    def locate(self, X: Floats) -> Floats:
+        """Map rows of X to the coordinates of `points`."""
+        used = self.scale > 0
+        return np.ascontiguousarray((X - self.center)[:, used] * self.scale[used])
+
+    def at(self, X: Floats, smoother: Smoother, shrink: float = 1.0) -> LocalFits:
+        """Fit at the rows of X, in their order, with radii multiplied by `shrink`."""
+        queries = self.locate(X)
+        order = self.engine.order(queries)
+        queries = queries[order]
+        fits = smoother.fit(queries, shrink * self.radii(queries), self.window, self.degree)
+        for array in fits:
+            array[order] = array.copy()
+        return fits
+
+    def _coefficients(self, X: Floats) -> Floats:
+        if self.solver == "gradient":
+            return descend(self, self.locate(X))
+        return self.at(X, self.smoother).coefficients
+
+    def predict(self, X: Floats) -> Floats:
+        return np.ascontiguousarray(self._coefficients(X)[:, 0])
+
+    def polynomials(self, X: Floats) -> Floats:
+        """Return each query's coefficients in X's units, with zeros for unused columns."""
+        exponents = term_table(self.scale.size, self.degree)[0]
+        kept = ~exponents[:, self.scale == 0].any(axis=1)
+        result = np.zeros((len(X), len(exponents)))
+        result[:, kept] = self._coefficients(X) * np.prod(self.scale ** exponents[kept], axis=1)
+        return result
+
+    def forecast(self, X: Floats) -> Forecast:
+        return self.classical.forecast(X)

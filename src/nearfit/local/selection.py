@@ -1,0 +1,127 @@
+"""Choose one span or bandwidth, and the degree, by leave-one-out error."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from nearfit._progress import Report, silent
+from nearfit._typing import Floats, Ints
+from nearfit.local.extent import Extent, FixedRadius, FixedSpan
+from nearfit.local.robust import rounding_level
+from nearfit.local.smoother import Engine, Smoother
+from nearfit.local.terms import term_count
+from nearfit.local.windows import GAUSSIAN
+
+WIDEST_SPAN = 4.0
+_PATIENCE = 4  # Rungs past the best, and well above it, after which the search stops.
+
+
+def spread_rows(n: int, most: int) -> Ints | slice:
+    """Pick up to `most` rows, evenly but with no period that the data could share."""
+    if n <= most:
+        return slice(None)
+    jitter = np.random.default_rng(0).random(most)
+    return np.unique(((np.arange(most) + jitter) * n / most).astype(np.int64))
+
+
+class LeaveOneOut:
+    """The errors at some of the rows when each is taken out of its own window."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        points: Floats,
+        y: Floats,
+        weights: Floats,
+        window: int,
+        rows: Ints | slice,
+        removed: Floats | None = None,
+    ) -> None:
+        self.engine, self.window, self.n = engine, window, y.size
+        self.smoother = Smoother(engine, y, weights)
+        self.queries, self.y = points[rows], y[rows]
+        self.weights = weights[rows] / max(weights[rows].sum(), np.finfo(float).tiny)
+        self.removed = (weights if removed is None else removed)[rows]
+        # A row that its window cannot predict (a lone far x) must not decide the choice: no
+        # error counts as more than four times what ignoring x would typically cost.
+        deviations = self.y - self.weights @ self.y
+        self.worst = 4 * np.sqrt(deviations**2 + self.weights @ deviations**2)
+        self.floor = rounding_level(y) ** 2 * 1e4
+
+    def errors(self, radii: Floats, degree: int) -> tuple[Floats, Floats]:
+        """Return (y - fit) / (1 - leverage) and the leverages."""
+        fits = self.smoother.fit(self.queries, radii, self.window, degree)
+        leverage = self.removed * fits.influence
+        errors = (self.y - fits.values) / np.maximum(1 - leverage, 1e-9)
+        np.clip(errors, -self.worst, self.worst, out=errors)
+        return np.where(leverage < 1 - 1e-9, errors, self.worst), leverage
+
+    def score(self, extent: Extent, degree: int) -> float:
+        """Return the mean squared error, which is never below the rounding level."""
+        errors, _ = self.errors(extent.radii(self.engine, self.queries, self.n), degree)
+        return max(float(self.weights @ errors**2), self.floor)
+
+
+def fewest_rows(n_features: int, degree: int, window: int) -> int:
+    """Return the smallest window worth trying; a Gaussian one reaches far beyond its radius."""
+    return 2 if window == GAUSSIAN else term_count(n_features, degree) + 2
+
+
+def _minimize(
+    score: Callable[[float], float], narrowest: float, widest: float, step: float, rounds: int
+) -> tuple[float, float]:
+    # Walk a geometric ladder upward, then halve the step around the best. Ties go to the widest.
+    scores: dict[float, float] = {}
+
+    def best() -> float:
+        lowest = min(scores.values())
+        return max(size for size, value in scores.items() if value <= lowest * (1 + 1e-9))
+
+    count = 1 + max(math.ceil(math.log(widest / narrowest, step) - 1e-9), 0)
+    for size in np.geomspace(narrowest, widest, count):
+        scores[size] = score(size)
+        if size > best() * step**_PATIENCE and scores[size] > 1.5 * scores[best()]:
+            break
+    for _ in range(rounds):
+        step, center = math.sqrt(step), best()
+        for size in center / step, center * step:
+            if narrowest < size < widest:
+                scores[size] = score(size)
+    return float(best()), scores[best()]
+
+
+def best_extent(
+    validation: LeaveOneOut,
+    degrees: Sequence[int],
+    given: Extent | type[FixedSpan] | type[FixedRadius],
+    report: Report = silent,
+    rounds: int = 3,
+) -> tuple[Extent, int, float]:
+    """Return the best extent of the given type (or the given one), degree and score."""
+    n, p = validation.n, validation.queries.shape[1]
+    results: list[tuple[Extent, int, float]] = []
+    for degree in degrees:
+        if not isinstance(given, type):
+            results.append((given, degree, validation.score(given, degree)))
+            continue
+        narrowest = min(fewest_rows(p, degree, validation.window) / n, 1.0)
+        widest = WIDEST_SPAN
+        if given is FixedRadius:
+            narrow, wide = (
+                FixedSpan(span).radii(validation.engine, validation.queries, n)
+                for span in (narrowest, widest)
+            )
+            widest = float(wide.max()) or 1.0
+            narrowest = float(np.median(narrow[narrow > 0])) if narrow.any() else widest / n
+        size, score = _minimize(
+            lambda size, degree=degree: validation.score(given(size), degree),  # type: ignore[misc]
+            narrowest,
+            widest,
+            1.5 if p == 1 else 2.0,
+            rounds,
+        )
+        results.append((given(size), degree, score))
+        report(len(results) / len(degrees))
+    lowest = min(score for _, _, score in results)
+    return next(result for result in results if result[2] <= lowest * (1 + 1e-9))

@@ -1,0 +1,255 @@
+"""The engine for several predictors: blocks of nearby rows, scanned a vector at a time."""
+
+import math
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from nearfit._jit import helper, kernel
+from nearfit._simd import LANES, any_below, full, if_less, load, smallest, store, total
+from nearfit._threads import run_chunks
+from nearfit._typing import Floats, Ints
+from nearfit.local.blocks import BLOCK, arrange, box_distances, rank_distances, squared_distances
+from nearfit.local.least_squares import (
+    BASIS,
+    MOMENT,
+    SPREAD,
+    WEIGHT,
+    LocalFits,
+    flat_fit,
+    rescale,
+    solve_window,
+    workspace,
+)
+from nearfit.local.terms import fill_higher_terms, term_table
+from nearfit.local.windows import GAUSSIAN, TIE, UNIFORM, reach_squared, window_weights
+
+_BATCH = 6 * BLOCK  # Rows added to the normal equations at a time, while they are in cache.
+_WEAK_PIVOT = 1e-4  # Below this share of its diagonal entry, the careful solve runs.
+_CHUNK_WORK = 1 << 27  # Multiplications in one call at worst, which keeps Ctrl-C prompt.
+
+
+class Space:
+    """Rows of shape (n, p) under the Euclidean distance."""
+
+    def __init__(self, points: Floats) -> None:
+        self.size = len(points)
+        self.permutation = self.order(points)
+        self.columns, self.boxes = arrange(points[self.permutation])
+
+    @staticmethod
+    def order(points: Floats) -> Ints:
+        """Return the order of a k-d tree's leaves, which keeps neighbours together."""
+        return np.asarray(cKDTree(points, leafsize=LANES).indices, dtype=np.int64)
+
+    def _chunk(self, cost: int) -> int:
+        return int(np.clip(_CHUNK_WORK // (self.size * cost), 1, 256))
+
+    def neighbor_distances(self, queries: Floats, ranks: Floats) -> Floats:
+        """Return the distance to each query's neighbour of that rank, 1 to n, interpolated."""
+        distances = np.empty(len(queries))
+
+        def work(a: int, b: int) -> None:
+            near, found = np.empty(self.boxes.shape[2]), np.empty(self.columns.shape[1])
+            rank_distances(
+                self.columns, self.boxes, queries[a:b], ranks[a:b], near, found, distances[a:b]
+            )
+
+        run_chunks(work, len(queries), self._chunk(queries.shape[1]))
+        return distances
+
+    def load(self, channels: Floats) -> Floats:
+        """Prepare the rows' w, w y and optionally w^2 var(y) for `fit`."""
+        rows = np.zeros((len(channels), self.columns.shape[1]))
+        rows[:, : self.size] = channels[:, self.permutation]
+        return rows
+
+    def fit(
+        self, rows: Floats, queries: Floats, radii: Floats, window: int, degree: int
+    ) -> LocalFits:
+        """Fit a polynomial around each query."""
+        table = term_table(queries.shape[1], degree)
+        terms = table.shape[1]
+        fits = LocalFits.empty(len(queries), terms)
+        data = self.columns, self.boxes, rows
+
+        def work(a: int, b: int) -> None:
+            batch, _ = workspace(_BATCH + BLOCK, table)
+            buffers = batch, *workspace(rows.shape[1], table), np.empty(self.boxes.shape[2])
+            _fit(*data, window, table, queries[a:b], radii[a:b], *buffers, *fits.part(a, b))
+
+        run_chunks(work, len(queries), self._chunk(terms * terms // 4 + queries.shape[1]))
+        return fits
+
+
+@helper
+def _nearest_squared(columns: Floats, rows: Floats, query: Floats, near: Floats) -> float:
+    # The squared distance to the nearest row that has weight; the nearest box goes first.
+    blocks, closest = columns.shape[1] // BLOCK, 0
+    for block in range(blocks):
+        if near[block] < near[closest]:
+            closest = block
+    best = np.inf
+    for step in range(-1, blocks):
+        block = closest if step < 0 else step
+        if near[block] < best:
+            for i in range(block * BLOCK, (block + 1) * BLOCK, LANES):
+                squared = squared_distances(columns, i, query)
+                best = min(best, smallest(if_less(0.0, load(rows, i), squared, np.inf)))
+    return best
+
+
+@helper
+def _gather(
+    columns: Floats,
+    rows: Floats,
+    near: Floats,
+    block: int,
+    query: Floats,
+    radius: float,
+    window: int,
+    nearest: float,
+    gathered: Floats,
+    enough: int,
+) -> tuple[int, int]:
+    # Copies weighted vectors of rows from `block` on; returns their count and the next block.
+    size, stride, scale = columns.shape[1], gathered.shape[1], 1 / radius
+    reach = reach_squared(window, nearest)
+    count = 0
+    while block * BLOCK < size and count < enough:
+        if near[block] * scale * scale < reach:
+            for i in range(block * BLOCK, (block + 1) * BLOCK, LANES):
+                squared = full(columns, 0.0)
+                for j in range(query.size):
+                    offset = (load(columns, j * size + i) - query[j]) * scale
+                    store(gathered, (BASIS + 1 + j) * stride + count, offset)
+                    squared += offset * offset
+                if any_below(squared, reach):
+                    weights = window_weights(window, squared, nearest)
+                    for c in range(rows.shape[0]):
+                        factor = weights * weights if c == SPREAD else weights
+                        store(gathered, c * stride + count, load(rows, c * size + i) * factor)
+                    count += LANES
+        block += 1
+    return count, block
+
+
+@helper
+def _add_products(table: Ints, batch: Floats, count: int, gram: Floats) -> None:
+    # gram[:terms] gains the lower triangle of B'WB, and gram[terms] gains B'Wy.
+    stride, terms = batch.shape[1], table.shape[1]
+    fill_higher_terms(table, batch[BASIS:], count)
+    for s in range(terms):
+        this, weighted = (BASIS + s) * stride, SPREAD * stride
+        plain = moment = full(batch, 0.0)
+        for i in range(0, count, LANES):
+            term = load(batch, this + i) if s > 0 else full(batch, 1.0)
+            product = load(batch, i) * term
+            store(batch, weighted + i, product)
+            plain += product
+            moment += load(batch, MOMENT * stride + i) * term
+        gram[s, 0] += total(plain)
+        gram[terms, s] += total(moment)
+        for t in range(1, s + 1, 2):
+            one, two = (BASIS + t) * stride, (BASIS + min(t + 1, s)) * stride
+            first = second = full(batch, 0.0)
+            for i in range(0, count, LANES):
+                product = load(batch, weighted + i)
+                first += product * load(batch, one + i)
+                second += product * load(batch, two + i)
+            gram[s, t] += total(first)
+            if t < s:
+                gram[s, t + 1] += total(second)
+
+
+@helper
+def _solve_normal(gram: Floats, coefficients: Floats) -> float:
+    # Cholesky, with B'Wy and the first unit vector as two more rows. Returns the influence,
+    # or NaN at a weak pivot.
+    terms = coefficients.size
+    gram[terms + 1, 0] = 1.0
+    influence = 0.0
+    for t in range(terms):
+        for s in range(t, terms + 2):
+            entry = gram[s, t]
+            for j in range(t):
+                entry -= gram[s, j] * gram[t, j]
+            if s == t and not entry > _WEAK_PIVOT * gram[t, t]:
+                return np.nan
+            gram[s, t] = math.sqrt(entry) if s == t else entry / gram[t, t]
+        influence += gram[terms + 1, t] ** 2
+    for t in range(terms - 1, -1, -1):
+        entry = gram[terms, t]
+        for s in range(t + 1, terms):
+            entry -= gram[s, t] * coefficients[s]
+        coefficients[t] = entry / gram[t, t]
+    return influence
+
+
+@kernel
+def _fit(
+    columns: Floats,
+    boxes: Floats,
+    rows: Floats,
+    window: int,
+    table: Ints,
+    queries: Floats,
+    radii: Floats,
+    batch: Floats,
+    gathered: Floats,
+    scratch: Floats,
+    near: Floats,
+    coefficients: Floats,
+    influence: Floats,
+    variance: Floats,
+) -> None:
+    size = columns.shape[1]
+    for i in range(queries.shape[0]):
+        query, radius, start = queries[i], radii[i], i - i
+        box_distances(boxes, query, near)
+        closest = _nearest_squared(columns, rows, query, near)
+        nearest = closest / (radius * radius)
+        if not nearest * (1 + TIE / 2) < reach_squared(window, nearest):
+            # The window is empty, or has no width: take the mean of the nearest rows.
+            edge, flat = max(math.sqrt(closest), 1e-100), start + UNIFORM
+            count, _ = _gather(columns, rows, near, start, query, edge, flat, 0.0, gathered, size)
+            weight = moment = spread = 0.0
+            for j in range(count):
+                weight, moment = weight + gathered[WEIGHT, j], moment + gathered[MOMENT, j]
+                spread += gathered[SPREAD, j]
+            influence[i], variance[i] = flat_fit(weight, moment, spread, coefficients[i])
+            continue
+        if window != GAUSSIAN:
+            nearest = 0.0
+        influence[i] = np.nan
+        if rows.shape[0] <= SPREAD:
+            for s in range(scratch.shape[0]):
+                for t in range(scratch.shape[1]):
+                    scratch[s, t] = 0.0
+            block, enough = start, start + _BATCH
+            while block * BLOCK < size:
+                count, block = _gather(
+                    columns, rows, near, block, query, radius, window, nearest, batch, enough
+                )
+                _add_products(table, batch, count, scratch)
+            influence[i] = _solve_normal(scratch, coefficients[i])
+        if math.isnan(influence[i]):
+            count, _ = _gather(
+                columns, rows, near, start, query, radius, window, nearest, gathered, size
+            )
+            count = _drop_weightless(gathered, count, query.size)
+            influence[i], variance[i] = solve_window(
+                table, gathered, count, scratch, coefficients[i]
+            )
+        rescale(table, coefficients[i], radius)
+
+
+@helper
+def _drop_weightless(gathered: Floats, count: int, n_features: int) -> int:
+    kept = 0
+    for i in range(count):
+        if gathered[WEIGHT, i] > 0:
+            for row in range(BASIS + 1 + n_features):
+                gathered[row, kept] = gathered[row, i]
+            kept += 1
+    return kept

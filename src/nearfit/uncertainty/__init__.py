@@ -1,0 +1,1 @@
+"""The noise model and calibration that every estimator's intervals share."""

@@ -1,0 +1,58 @@
+"""A prediction with all that its intervals and p-values need."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from nearfit._typing import Floats
+
+
+class ErrorLaw(Protocol):
+    """The distribution of a new reading's error, in units of its scale."""
+
+    def bounds(self, level: float) -> tuple[float, float]:
+        """Return the central interval that holds this share of errors."""
+
+    def p_values(self, errors: Floats) -> Floats:
+        """Return twice the smaller tail probability of each error."""
+
+
+@dataclass(frozen=True)
+class Student:
+    """Student's t."""
+
+    df: float
+
+    def bounds(self, level: float) -> tuple[float, float]:
+        upper = float(stdtrit(self.df, (1 + level) / 2))
+        return -upper, upper
+
+    def p_values(self, errors: Floats) -> Floats:
+        return np.asarray(2 * stdtr(self.df, -np.abs(errors)))
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Fitted values and their uncertainty."""
+
+    value: Floats
+    std: Floats  # The standard error of the value.
+    bias: Floats | float  # The allowance for smoothing bias that confidence bands add.
+    df: float  # Of the standard error.
+    scale: Floats  # Of a new reading's error.
+    errors: ErrorLaw
+
+    def interval(self, level: float, kind: str) -> Floats:
+        """Return the ends, shape (n, 2), for a "prediction" or for the curve ("confidence")."""
+        if kind == "prediction":
+            return self.value[:, None] + np.outer(self.scale, self.errors.bounds(level))
+        margin = Student(self.df).bounds(level)[1] * self.std + self.bias
+        return np.column_stack([self.value - margin, self.value + margin])
+
+    def p_values(self, y: Floats) -> Floats:
+        """Return each reading's two-sided p-value."""
+        difference = y - self.value
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.errors.p_values(np.where(difference == 0, 0, difference / self.scale))
