@@ -50,7 +50,9 @@ def test_zero_weight_means_absent(kind):
     both = np.c_[x, np.cos(x)]
     weighted = kind().fit(both, np.where(x == 19, 1e9, wave), 1.0 * (x != 19))
     dropped = kind().fit(both[:19], wave[:19])
-    assert_near(weighted.predict(both, return_std=True), dropped.predict(both, return_std=True), 1e-9)
+    assert_near(
+        weighted.predict(both, return_std=True), dropped.predict(both, return_std=True), 1e-9
+    )
 
 
 @pytest.mark.parametrize(("weights", "message"), [(x - 1, "negative"), (0 * x, "No usable row")])

@@ -44,7 +44,9 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
     _models: list[Model]
     _flat: bool  # y had shape (n,)
 
-    def _fit_target(self, X: Floats, y: Floats, weights: Floats, target: int, report: Report) -> Model:
+    def _fit_target(
+        self, X: Floats, y: Floats, weights: Floats, target: int, report: Report
+    ) -> Model:
         raise NotImplementedError
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -78,7 +80,9 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
                     report((len(models) + share) / len(columns))
 
                 for target, column in enumerate(columns):
-                    models.append(self._fit_target(features, column, weights, target, report_target))
+                    models.append(
+                        self._fit_target(features, column, weights, target, report_target)
+                    )
         except BaseException:  # A fit that fails or is interrupted leaves the last one whole.
             vars(self).clear()
             vars(self).update(before)
@@ -130,7 +134,9 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         forecasts = self._forecasts(X)
         return self._stack([f.value for f in forecasts]), self._stack([f.std for f in forecasts])
 
-    def predict_interval(self, X: ArrayLike, level: float = 0.95, kind: str = "prediction") -> Floats:
+    def predict_interval(
+        self, X: ArrayLike, level: float = 0.95, kind: str = "prediction"
+    ) -> Floats:
         """Return intervals for new readings, or for the curve itself.
 
         Parameters

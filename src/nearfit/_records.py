@@ -14,7 +14,7 @@ def shaped(*dimensions: str) -> Any:
     return field(metadata={"shape": dimensions})
 
 
-class derived(Generic[Value]):  # noqa: N801
+class derived(Generic[Value]):
     """A value computed from a record's fields on first use.
 
     Unlike `functools.cached_property` in Python 3.11, it takes no lock shared by all instances:

@@ -179,7 +179,9 @@ def _call(builder: Any, name: str, *vectors: Any) -> Any:
     kind = vectors[0].type
     full_name = f"llvm.{name}.v{LANES}f{32 if _is_single(vectors[0]) else 64}"
     prototype = ir.FunctionType(kind, [kind] * len(vectors))
-    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, full_name), vectors)
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, prototype, full_name), vectors
+    )
 
 
 @intrinsic

@@ -12,13 +12,15 @@ _DAY = np.timedelta64(1, "D")
 _TIME_KINDS = ("datetime", "datetime64", "date")
 
 
-def _is_time(column: Any) -> bool:
+def is_time(column: Any) -> bool:
+    """Say whether a column holds dates or durations."""
     if column.dtype.kind in "mM":
         return True
     return bool(column.dtype == object and pd.api.types.infer_dtype(column) in _TIME_KINDS)
 
 
-def _days(column: Any) -> Floats:
+def days_since_1970(column: Any) -> Floats:
+    """Return dates as days since 1970 (UTC), and durations as days."""
     if column.dtype.kind != "m":
         column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
     return np.asarray(column / _DAY, dtype=float)
@@ -30,14 +32,14 @@ def times_as_days(X: Any) -> Any:
         if any(dtype.kind in "mMO" for dtype in X.dtypes):
             X = X.copy(deep=False)
             for j in range(X.shape[1]):
-                if _is_time(X.iloc[:, j]):
-                    X.isetitem(j, _days(X.iloc[:, j]))
+                if is_time(X.iloc[:, j]):
+                    X.isetitem(j, days_since_1970(X.iloc[:, j]))
         return X
     if isinstance(X, list | tuple):
         X = np.asarray(X)
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "mMO":
         frame = pd.DataFrame(X)
-        if any(_is_time(column) for _, column in frame.items()):
+        if any(is_time(column) for _, column in frame.items()):
             return times_as_days(frame).to_numpy()
     return X
 

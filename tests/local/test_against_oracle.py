@@ -46,7 +46,9 @@ def test_coefficients_and_standard_errors(p, window, seed):
     assert_near(model.local_model(queries), operators @ y, 1e-8)
     slopes = (operators @ y)[:, 1 : 1 + p] if settings["degree"] else np.zeros((15, p))
     assert_near(model.gradient(queries), slopes, 1e-8)
-    noise = model.predict(queries, return_std=True)[1] / np.sqrt(operators[:, 0] ** 2 @ (1 / weights))
+    noise = model.predict(queries, return_std=True)[1] / np.sqrt(
+        operators[:, 0] ** 2 @ (1 / weights)
+    )
     np.testing.assert_allclose(noise, noise[0], rtol=1e-9)
 
 
@@ -58,7 +60,9 @@ def test_narrow_gaussian_window(p, bandwidth):
     y = np.sin(3 * X).sum(axis=1) + rng.normal(size=len(X))
     settings = {"window": "gaussian", "bandwidth": bandwidth, "degree": 2}
     model = LocalRegressor(**settings, normalize=False).fit(X, y)
-    assert_near(model.predict(queries), oracles.local_polynomials(X, y, queries, **settings)[:, 0], 1e-9)
+    assert_near(
+        model.predict(queries), oracles.local_polynomials(X, y, queries, **settings)[:, 0], 1e-9
+    )
 
 
 @pytest.mark.parametrize("p", [1, 2])
@@ -153,7 +157,9 @@ def test_cv_span_has_the_lowest_leave_one_out_error(p):
     y = np.sin(X).sum(axis=1) + 0.3 * rng.normal(size=150)
 
     def error(span, degree):
-        hat = np.array([oracles.local_operator(X, q, np.ones(150), degree, span=span)[0] for q in X])
+        hat = np.array(
+            [oracles.local_operator(X, q, np.ones(150), degree, span=span)[0] for q in X]
+        )
         return np.mean(((y - hat @ y) / (1 - hat.diagonal())) ** 2)
 
     model = LocalRegressor(span="cv", normalize=False).fit(X, y)

@@ -41,7 +41,9 @@ def test_loess(name):
         assert_near(value, case["predict"], tolerance)
         assert_near(std, case["se_fit"], tolerance)
         t = stats.t.ppf(0.95, case["df"])
-        assert_near(model.predict_interval(new, 0.9, "confidence")[:, 1], value + t * std, tolerance)
+        assert_near(
+            model.predict_interval(new, 0.9, "confidence")[:, 1], value + t * std, tolerance
+        )
         lower = value - t * np.hypot(std, case["s"])
         assert_near(model.predict_interval(new, 0.9)[:, 0], lower, tolerance)
 

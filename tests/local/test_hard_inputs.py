@@ -18,7 +18,9 @@ def fitted(x, y, weights=None, at=None, **params):
     def table(values):
         return np.reshape(values, (len(values), -1))
 
-    return LocalRegressor(**params).fit(table(x), y, weights).predict(table(x if at is None else at))
+    return (
+        LocalRegressor(**params).fit(table(x), y, weights).predict(table(x if at is None else at))
+    )
 
 
 def test_smooth_fills_a_missing_y():
@@ -55,7 +57,9 @@ def test_weights_are_precisions(params):
 
 def test_smooth_returns_unsorted_ties_in_input_order():
     order = np.arange(20) * 7 % 20
-    assert_near(smooth((x // 3)[order], wave[order]).fitted, smooth(x // 3, wave).fitted[order], 1e-9)
+    assert_near(
+        smooth((x // 3)[order], wave[order]).fitted, smooth(x // 3, wave).fitted[order], 1e-9
+    )
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, pd.Series, pd.DatetimeIndex, lambda d: d.tolist()])

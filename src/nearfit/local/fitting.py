@@ -49,7 +49,9 @@ class Settings:
         return [1] + [d for d in (2, 3) if term_count(n_features, d) <= _MOST_TERMS_TRIED]
 
 
-def fit_local(X: Floats, y: Floats, weights: Floats, settings: Settings, report: Report) -> LocalModel:
+def fit_local(
+    X: Floats, y: Floats, weights: Floats, settings: Settings, report: Report
+) -> LocalModel:
     """Choose what the settings leave open, and make the robustness passes."""
     degree = settings.degrees(X.shape[1])[0]
     if term_count(X.shape[1], degree) > MAX_TERMS:

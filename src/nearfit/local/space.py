@@ -25,6 +25,7 @@ from nearfit.local.terms import fill_higher_terms, term_table
 from nearfit.local.windows import GAUSSIAN, TIE, UNIFORM, reach_squared, window_weights
 
 _BATCH = 6 * BLOCK  # Rows added to the normal equations at a time, while they are in cache.
+_DENSE_TERMS = 12  # With more terms, it pays to squeeze out the rows that have no weight.
 _WEAK_PIVOT = 1e-4  # Below this share of its diagonal entry, the careful solve runs.
 _CHUNK_WORK = 1 << 27  # Multiplications in one call at worst, which keeps Ctrl-C prompt.
 
@@ -231,6 +232,8 @@ def _fit(
                 count, block = _gather(
                     columns, rows, near, block, query, radius, window, nearest, batch, enough
                 )
+                if table.shape[1] > _DENSE_TERMS:
+                    count = _drop_weightless(batch, count, query.size)
                 _add_products(table, batch, count, scratch)
             influence[i] = _solve_normal(scratch, coefficients[i])
         if math.isnan(influence[i]):
@@ -252,4 +255,7 @@ def _drop_weightless(gathered: Floats, count: int, n_features: int) -> int:
             for row in range(BASIS + 1 + n_features):
                 gathered[row, kept] = gathered[row, i]
             kept += 1
+    for row in range(BASIS + 1 + n_features):
+        for i in range(kept, kept + -kept % LANES):
+            gathered[row, i] = 0.0
     return kept

@@ -1,0 +1,1 @@
+"""nearfit beside its peers. Run `python -m benchmarks --help` from the repository."""

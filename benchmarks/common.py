@@ -1,0 +1,76 @@
+"""Timing, data and printing for the benchmarks."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def race(*contenders, seconds=4.0):
+    """Return each function's (best time, result). They take turns until the time is used."""
+    times, results = [[] for _ in contenders], [None] * len(contenders)
+    for turn in range(9):
+        for i, run in enumerate(contenders):
+            if turn == 0 or sum(times[i]) < seconds:
+                start = time.perf_counter()
+                results[i] = run()
+                times[i].append(time.perf_counter() - start)
+    return [(min(spent), result) for spent, result in zip(times, results, strict=True)]
+
+
+def in_fresh_process(code):
+    """Run code that prints numbers; return them, and last the peak memory in MB."""
+    peak = "print(int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) / 1024)"
+    output = subprocess.run(
+        [sys.executable, "-c", f"{code}\n{peak}"], stdout=subprocess.PIPE, text=True, check=True
+    )
+    return [float(word) for word in output.stdout.split()]
+
+
+def show(title, columns, rows):
+    """Print a Markdown table."""
+
+    def text(cell):
+        if isinstance(cell, str):
+            return cell
+        return f"{cell:,.0f}" if abs(cell) >= 1000 else f"{cell:.3g}"
+
+    lines = [columns, *([text(cell) for cell in row] for row in rows)]
+    widths = [max(len(line[j]) for line in lines) for j in range(len(columns))]
+    lines.insert(1, ["-" * width for width in widths])
+    print(f"\n## {title}\n")
+    for line in lines:
+        print("| " + " | ".join(map(str.ljust, line, widths)) + " |", flush=True)
+
+
+def rmse(predicted, actual):
+    return float(np.sqrt(np.mean((np.asarray(predicted) - actual) ** 2)))
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(values), axis=0)))
+
+
+def available(names):
+    """Return the tables that are present, and say which are not."""
+    missing = [name for name in names if not (DATA / f"{name}.csv").exists()]
+    if missing:
+        print(f"\nSkipping {', '.join(missing)}: give the folder of tables with --data.")
+    return [name for name in names if name not in missing]
+
+
+def read(name):
+    """Return a table's raw X, with text as 0/1 columns, and its last column."""
+    frame = pd.read_csv(DATA / f"{name}.csv")
+    return pd.get_dummies(frame.iloc[:, :-1]).to_numpy(float), frame.iloc[:, -1].to_numpy(float)
+
+
+def split(X, y, seed=0):
+    """Return X_train, y_train, X_test, y_test: 80/20 at random."""
+    train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [int(0.8 * len(y))])
+    return X[train], y[train], X[test], y[test]

@@ -1,0 +1,52 @@
+"""From a model's name and NAME=VALUE settings to an estimator."""
+
+import ast
+import math
+import sys
+from typing import Any
+
+import nearfit
+
+MODELS = {
+    "piecewise": "PiecewiseSVR",
+    "local": "LocalRegressor",
+    "svr": "SVR",
+    "nusvr": "NuSVR",
+    "lssvr": "LSSVR",
+    "parnusvr": "ParNuSVR",
+}
+_WORDS = {"none": None, "true": True, "false": False, "inf": math.inf}
+
+
+def parse_value(text: str) -> Any:
+    """Read a number, a list, None, a truth value, or else a word."""
+    if text.strip().lower() in _WORDS:
+        return _WORDS[text.strip().lower()]
+    try:
+        return ast.literal_eval(text.strip())
+    except (ValueError, SyntaxError):
+        return text.strip()
+
+
+def parse_settings(settings: list[str] | None) -> dict[str, Any]:
+    """Read the values of --set."""
+    pairs = [setting.partition("=") for setting in settings or []]
+    for name, equals, _ in pairs:
+        if not equals:
+            raise ValueError(f"--set takes NAME=VALUE, such as degree=2; got {name!r}.")
+    return {name.strip(): parse_value(value) for name, _, value in pairs}
+
+
+def make_estimator(model: str, parameters: dict[str, Any]) -> Any:
+    """Build an estimator, which shows its progress on a terminal only."""
+    key = model.lower().replace("-", "").replace("_", "")
+    key = next((short for short, name in MODELS.items() if key == name.lower()), key)
+    if key not in MODELS:
+        raise ValueError(f"There is no model {model!r}. Choose from {', '.join(MODELS)}.")
+    estimator = getattr(nearfit, MODELS[key])(verbose=sys.stderr.isatty())
+    for name in parameters:
+        if name not in estimator.get_params():
+            known = ", ".join(estimator.get_params())
+            raise ValueError(f"{MODELS[key]} has no parameter {name!r}. It has {known}.")
+    estimator.set_params(**parameters)._validate_params()
+    return estimator

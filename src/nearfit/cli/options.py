@@ -1,0 +1,77 @@
+"""Arguments and options that several commands share."""
+
+import sys
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from nearfit.io.values import ValueReader
+
+
+class DecimalMark(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
+
+
+def share(value: float) -> float:
+    """Check an option that must lie between 0 and 1."""
+    if not 0 < value < 1:
+        raise typer.BadParameter("it must lie between 0 and 1, such as 0.95.")
+    return value
+
+
+def _column(flag: str, description: str) -> Any:
+    return Option(flag, metavar="COL", help=description)
+
+
+File = Annotated[
+    str, Argument(metavar="FILE", help="CSV, TSV, xlsx or Parquet; .gz too. - is standard input.")
+]
+Target = Annotated[str | None, _column("--y", "The target. Default: the last column.")]
+Predictors = Annotated[
+    list[str] | None, _column("--x", "A predictor; repeatable. Default: the rest.")
+]
+Dropped = Annotated[list[str] | None, _column("--drop", "Leave this column out; repeatable.")]
+Categories = Annotated[list[str] | None, _column("--category", "Read as labels; repeatable.")]
+By = Annotated[str | None, _column("--by", "Fit each of this column's groups on its own.")]
+Weight = Annotated[str | None, _column("--weight", "The rows' weights.")]
+Level = Annotated[float, Option(callback=share, help="The share that intervals should cover.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Set an estimator parameter; repeatable."),
+]
+Output = Annotated[
+    str | None,
+    Option(
+        "--output", "-o", metavar="FILE", help="Write the table here: .csv, .tsv, .xlsx, .parquet."
+    ),
+]
+Plot = Annotated[str | None, Option(metavar="FILE", help="Draw a picture: .png, .svg or .pdf.")]
+Report = Annotated[str | None, Option(metavar="FILE.html", help="Write a self-contained page.")]
+Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="The text encoding, if not UTF-8.")]
+Decimal = Annotated[DecimalMark | None, Option(help="The decimal mark, if the file leaves doubt.")]
+DayFirst = Annotated[
+    bool | None, Option("--day-first/--month-first", help="How to read dates like 01/02/2031.")
+]
+
+
+def note(message: str) -> None:
+    """Print one line on standard error, with nothing in it that a terminal would act on."""
+    line = "".join(c if c.isprintable() else " " for c in " ".join(message.split()))
+    print(f"nearfit: {line}", file=sys.stderr)
+
+
+def value_reader(
+    sheet: str | None, encoding: str | None, decimal: DecimalMark | None, day_first: bool | None
+) -> "ValueReader":
+    """Gather the options for reading a file."""
+    from nearfit.io.reader import ReadOptions
+    from nearfit.io.values import ValueReader
+
+    mark = {None: None, DecimalMark.POINT: ".", DecimalMark.COMMA: ","}[decimal]
+    return ValueReader(ReadOptions(sheet, encoding, mark, day_first))

@@ -1,0 +1,65 @@
+"""A command's output files: checked before the work, and in place only once all are written."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from nearfit.io.atomic import replacing
+from nearfit.io.writer import Write, open_writer, table_format
+
+
+class Outputs:
+    """The temporary files that stand for the outputs while a command runs."""
+
+    def __init__(self, names: dict[str, str], paths: dict[str, Path]) -> None:
+        self.names, self.paths = names, paths
+
+    def table(self) -> AbstractContextManager[Write]:
+        """Open the output table: the file of -o, or standard output."""
+        return open_writer(self.paths.get("table"), table_format(self.names.get("table", "-")))
+
+    def draw(self, make: Callable[[], Any]) -> None:
+        """Make and save the figure, if --plot was given."""
+        if "plot" in self.paths:
+            from nearfit.report.style import save_figure, styled
+
+            with styled():
+                save_figure(make(), self.paths["plot"], Path(self.names["plot"]).suffix)
+
+    def publish(self, make: Callable[[], str]) -> None:
+        """Make and save the page, if --report was given."""
+        if "report" in self.paths:
+            self.paths["report"].write_text(make(), encoding="utf-8")
+
+
+def _is_same(output: str, other: str) -> bool:
+    if other == "-":
+        try:
+            return os.path.samestat(os.stat(output), os.fstat(sys.stdin.fileno()))
+        except (OSError, ValueError):
+            return False
+    if os.path.exists(output) and os.path.exists(other):
+        return os.path.samefile(output, other)
+    return Path(output).resolve() == Path(other).resolve()
+
+
+@contextmanager
+def outputs(inputs: list[str], **wanted: str | None) -> Iterator[Outputs]:
+    """Reserve the files named `table`, `plot`, `report` and `model`."""
+    names = {role: name for role, name in wanted.items() if name is not None}
+    if names.get("table") == "-":
+        del names["table"]
+    table_format(names.get("table", "-"))
+    for role, suffixes in {"plot": (".png", ".svg", ".pdf"), "report": (".html", ".htm")}.items():
+        if role in names and Path(names[role]).suffix.lower() not in suffixes:
+            raise ValueError(f"End the name given to --{role} in {' or '.join(suffixes)}.")
+    for i, name in enumerate(names.values()):
+        if os.path.isfile(name) and any(_is_same(name, source) for source in inputs):
+            raise ValueError(f"{name!r} is an input, and would be lost. Choose another name.")
+        if any(_is_same(name, other) for other in list(names.values())[:i]):
+            raise ValueError(f"Two outputs are both named {name!r}. Give each its own name.")
+    with ExitStack() as stack:
+        yield Outputs(names, {r: stack.enter_context(replacing(n)) for r, n in names.items()})

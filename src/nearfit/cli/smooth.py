@@ -1,0 +1,82 @@
+"""`nearfit smooth`."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from nearfit.cli import options as o
+from nearfit.cli.estimators import make_estimator, parse_settings, parse_value
+
+
+def smooth(
+    file: o.File,
+    x: o.Predictors = None,
+    y: o.Target = None,
+    span: Annotated[
+        str | None, Option(metavar="S", help="The share of the rows in each window, or cv.")
+    ] = None,
+    bandwidth: Annotated[
+        str | None, Option(metavar="T", help="A fixed radius instead (days, for dates), or cv.")
+    ] = None,
+    degree: Annotated[int | None, Option(metavar="D", help="Of the polynomials: 0 to 3.")] = None,
+    robust: Annotated[bool, Option("--robust", help="Take weight from outliers.")] = False,
+    by: o.By = None,
+    weight: o.Weight = None,
+    drop: o.Dropped = None,
+    category: o.Categories = None,
+    level: o.Level = 0.95,
+    settings: o.Settings = None,
+    output: o.Output = None,
+    plot: o.Plot = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
+    decimal: o.Decimal = None,
+    day_first: o.DayFirst = None,
+) -> None:
+    """Smooth by local regression; adds fitted, lower and upper.
+
+    What you leave out is chosen from the data. The band is a confidence band for the curve.
+    """
+    from nearfit.cli.outputs import outputs
+    from nearfit.io.dataset import Roles, read_dataset
+    from nearfit.io.reader import read_table
+    from nearfit.io.table_model import Inputs, fit_table
+
+    given = {"span": span, "bandwidth": bandwidth}
+    parameters = {name: parse_value(text) for name, text in given.items() if text is not None}
+    parameters |= {"degree": degree, "robust_iter": 3 * robust} | parse_settings(settings)
+    estimator = make_estimator("local", parameters)
+    reader = o.value_reader(sheet, encoding, decimal, day_first)
+    with outputs([file], table=output, plot=plot) as out:
+        table = read_table(file, reader.options)
+        roles = Roles(y, x or [], by, weight, drop or [], category or [])
+        data = read_dataset(table, roles, reader, o.note)
+        model, inputs = fit_table(data, estimator, o.note), Inputs.of(data)
+        band = model.band(inputs, level, "confidence")
+        o.note(_summary(model))
+
+        def picture() -> Any:
+            from nearfit.report.curves import fit_figure
+            from nearfit.report.tables import table_fits
+
+            return fit_figure(table_fits(model, inputs, data.y, level, "confidence"))
+
+        out.draw(picture)
+        with out.table() as write:
+            write(
+                table,
+                dict(zip(("fitted", "lower", "upper"), band, strict=True)),
+                reader.numbers_read,
+            )
+
+
+def _summary(model: Any) -> str:
+    from nearfit.io.table import counted, listing
+
+    group = model.groups[0]
+    what = f"Smoothed {model.target!r} against {listing([c.name for c in group.columns])}"
+    if model.by is not None:
+        return f"{what}, in {counted(len(model.groups), 'group')} of {model.by!r}."
+    fit = group.estimator
+    extent = f"span {fit.span_:.3g}" if fit.span_ else f"bandwidth {fit.bandwidth_:.4g}"
+    return f"{what}: degree {fit.degree_}, {extent}."

@@ -1,0 +1,134 @@
+"""Read a table's columns as numbers, times or labels, settling how the file spells them."""
+
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+
+from nearfit._typing import Floats
+from nearfit._validation import days_since_1970
+from nearfit.io.cells import read_dates, read_durations, read_numbers, tidy
+from nearfit.io.reader import ReadOptions
+from nearfit.io.table import Table
+
+_SAMPLE = 2000
+
+
+class ValueReader:
+    """Reads the blocks of one file; a spelling that one block settles holds for the next."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self.options = options
+        self.decimal: dict[int, str] = {}
+        self.day_first: dict[int, bool] = {}
+        self.numbers_read: dict[int, Floats] = {}  # The latest block's, by column.
+
+    def kind(self, table: Table, column: int) -> str:
+        """Return "number", "date", "duration", "category" or "empty", by most cells' vote."""
+        cells = table.cells[column]
+        if cells.dtype.kind in "iufmM":
+            return {"M": "date", "m": "duration"}.get(cells.dtype.kind, "number")
+        text = tidy(cells).dropna()
+        if text.empty:
+            return "empty"
+        text = text.iloc[:: 1 + len(text) // _SAMPLE]
+        if np.isfinite(np.fmax(*(read_numbers(text, mark) for mark in ".,"))).mean() >= 0.5:
+            return "number"
+        if np.isfinite(np.fmax(read_dates(text, True), read_dates(text, False))).mean() >= 0.5:
+            return "date"
+        spans = _native(cells, datetime.timedelta).any()
+        return (
+            "duration" if spans or np.isfinite(read_durations(text)).mean() >= 0.5 else "category"
+        )
+
+    def labels(self, table: Table, column: int) -> pd.Series:
+        """Return the cells as stripped text, with "" for gaps and 7.0 written as 7."""
+        cells = table.cells[column]
+        text = cells.astype("string[pyarrow]").str.strip().fillna("")
+        return text.str.replace(r"^(-?[0-9]+)\.0+$", r"\1", regex=True)
+
+    def numbers(self, table: Table, column: int) -> Floats:
+        """Return a column of numbers, with NaN for gaps. A typo is an error."""
+        cells = table.cells[column]
+        if cells.dtype.kind in "iufb":
+            values = cells.to_numpy(float, na_value=np.nan, copy=True)
+            self._refuse(table, column, np.isinf(values), "is not finite. Blank or mend that cell.")
+            return values
+        # A spreadsheet's own numbers are never spelled with commas.
+        native = np.zeros(len(cells), bool) if table.separator else _native(cells, float, Decimal)
+        text = tidy(cells.mask(native) if native.any() else cells)
+        values = read_numbers(text, self._decimal(table, column, text))
+        values[native] = cells[native].to_numpy(float)
+        fix = "is not a number. Mend or blank that cell; for a column of labels, use --category."
+        self._refuse(table, column, text.notna().to_numpy() & np.isnan(values), fix)
+        self.numbers_read[column] = values
+        return values
+
+    def _decimal(self, table: Table, column: int, text: pd.Series) -> str:
+        mark = self.options.decimal or self.decimal.get(column) or _decimal_evidence(text)
+        if mark:
+            return self.decimal.setdefault(column, mark)
+        unclear = text.str.contains("^[^.,]*[0-9][.,][0-9]{3}[^.,]*$", na=False).to_numpy(bool)
+        if not unclear.any():
+            return "."
+        others = {_decimal_evidence(tidy(cells[:_SAMPLE])) for _, cells in table.cells.items()}
+        if len(others - {None}) == 1:
+            return self.decimal.setdefault(column, str((others - {None}).pop()))
+        if table.separator == ";" or text.str.contains(",", na=False).any():
+            fix = (
+                "could have a decimal or a thousands mark. Give --decimal point or --decimal comma."
+            )
+            self._refuse(table, column, unclear, fix)
+        return self.decimal.setdefault(column, ".")
+
+    def dates(self, table: Table, column: int, habit: bool | None = None) -> Floats:
+        """Return days since 1970. `habit` is the order to assume if the cells fit both."""
+        cells = table.cells[column]
+        if cells.dtype.kind == "M":
+            return days_since_1970(cells.astype(object).where(cells.notna()))
+        text = tidy(cells)
+        day_first = self.day_first.get(column, self.options.day_first)
+        days = read_dates(text, day_first is not False)
+        if day_first is None and text.str.match("[0-9]{1,2}[-/.][0-9]", na=False).any():
+            other = read_dates(text, False)
+            lead = int(np.isfinite(days).sum() - np.isfinite(other).sum())
+            if lead == 0 and habit is None:
+                fix = "fits both day-first and month-first. Give --day-first or --month-first."
+                self._refuse(table, column, np.abs(days - other) > 0, fix)
+            if lead or habit is not None:
+                self.day_first[column] = lead > 0 if lead else bool(habit)
+                days = days if self.day_first[column] else other
+        elif day_first is not None:
+            self.day_first[column] = day_first
+        fix = "is not a date. Write it like 2031-03-25, or blank it."
+        self._refuse(table, column, text.notna().to_numpy() & np.isnan(days), fix)
+        return days
+
+    def durations(self, table: Table, column: int) -> Floats:
+        """Return times of day or lengths of time, in days."""
+        cells = table.cells[column]
+        if cells.dtype.kind == "m":
+            return cells.dt.total_seconds().to_numpy(float, na_value=np.nan) / 86_400
+        native, text = _native(cells, datetime.timedelta), tidy(cells)
+        days = np.array(read_durations(text))
+        days[native] = days_since_1970(pd.to_timedelta(cells[native]))
+        fix = "is not a time. Write it like 13:05:00, or blank it."
+        self._refuse(table, column, text.notna().to_numpy() & np.isnan(days), fix)
+        return days
+
+    @staticmethod
+    def _refuse(table: Table, column: int, bad: np.ndarray, problem: str) -> None:
+        if bad.any():
+            raise table.complaint(column, table.cells.index[np.argmax(bad)], problem)
+
+
+def _native(cells: pd.Series, *types: type) -> np.ndarray:
+    return np.array([isinstance(cell, types) for cell in cells], dtype=bool)
+
+
+def _decimal_evidence(text: pd.Series) -> str | None:
+    # The mark under which more cells are numbers.
+    text = text[text.str.contains("[.,]", na=False)]
+    lead = np.isfinite(read_numbers(text, ".")).sum() - np.isfinite(read_numbers(text, ",")).sum()
+    return "." if lead > 0 else "," if lead < 0 else None

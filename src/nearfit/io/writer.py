@@ -1,0 +1,156 @@
+"""Write the input's rows, unchanged, with new columns beside them."""
+
+import csv
+import datetime
+import gzip
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from decimal import Decimal
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nearfit.io.table import Table, plain_name
+
+Columns = dict[str, Any]
+# Takes a block, its new columns, and those of its own columns that were read as numbers.
+Write = Callable[[Table, Columns, dict[int, Any]], None]
+
+_SHEET_ROWS, _SHEET_TEXT = 1_048_576, 32_767
+_EXACT_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
+_ISO_DATE = re.compile(r"(19|2[0-9])[0-9]{2}-[0-9]{2}-[0-9]{2}( [0-9]{2}:[0-9]{2}:[0-9]{2})?")
+
+
+def table_format(name: str) -> str:
+    """Return the format that a file's suffix names."""
+    suffixes = ".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".xlsx", ".parquet"
+    if name == "-" or not Path(name).suffix:
+        return ".csv"
+    for suffix in suffixes:
+        if name.lower().endswith(suffix):
+            return suffix
+    raise ValueError(f"Cannot write a table to {name!r}. End its name in {', '.join(suffixes)}.")
+
+
+def open_writer(path: Path | None, suffix: str) -> AbstractContextManager[Write]:
+    """Open a file, or standard output for None, in a format that `table_format` returned."""
+    if path is not None and suffix in (".xlsx", ".parquet"):
+        return _sheet(path) if suffix == ".xlsx" else _parquet(path)
+    return _text(path, suffix)
+
+
+def _header(table: Table, added: Columns) -> list[str]:
+    header = table.header if any(table.header) else table.names
+    taken = {plain_name(name) for name in header}
+    tails = ["", *(f"_{number}" for number in range(2, len(header) + 3))]
+    tail = next(t for t in tails if not taken & {plain_name(name + t) for name in added})
+    return [*header, *(name + tail for name in added)]
+
+
+def _rows(table: Table, added: Columns, blank: Any) -> Iterator[tuple[Any, ...]]:
+    columns = [cells for _, cells in table.cells.items()] + [pd.Series(v) for v in added.values()]
+    return zip(*(c.astype(object).where(c.notna(), blank).tolist() for c in columns), strict=True)
+
+
+@contextmanager
+def _text(path: Path | None, suffix: str) -> Iterator[Write]:
+    opener: Any = gzip.open if suffix.endswith(".gz") else open
+    if path is None:
+        opener = partial(open, closefd=False)
+    with opener(path or sys.stdout.fileno(), "wt", encoding="utf-8", newline="") as stream:
+        writer = csv.writer(stream, delimiter="\t" if "tsv" in suffix else ",", lineterminator="\n")
+        started = False
+
+        def write(table: Table, added: Columns, numbers: dict[int, Any]) -> None:
+            nonlocal started
+            if not started:
+                writer.writerow(_header(table, added))
+                started = True
+            writer.writerows(_rows(table, added, ""))
+
+        yield write
+
+
+@contextmanager
+def _sheet(path: Path) -> Iterator[Write]:
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(str(path), {"constant_memory": True, "remove_timezone": True}) as book:
+        sheet, at = book.add_worksheet(), 0
+        date, moment = (
+            book.add_format({"num_format": f"yyyy-mm-dd{t}"}) for t in ("", " hh:mm:ss")
+        )
+
+        def put(column: int, cell: Any) -> None:
+            # Each type is written by its own call: `write` would turn "=..." into a formula.
+            if isinstance(cell, bool):
+                sheet.write_boolean(at, column, cell)
+            elif isinstance(cell, datetime.date) and cell.year > 1900:
+                timed = isinstance(cell, datetime.datetime)
+                sheet.write_datetime(at, column, cell, moment if timed else date)
+            elif (isinstance(cell, float) and np.isfinite(cell)) or (
+                isinstance(cell, int | Decimal) and abs(cell) < 10**15
+            ):
+                sheet.write_number(at, column, cell)
+            elif len(str(cell)) > _SHEET_TEXT:
+                raise ValueError(f"Row {at + 1} has a cell too long for xlsx. Write .csv instead.")
+            elif cell != "":
+                sheet.write_string(at, column, str(cell))
+
+        def write(table: Table, added: Columns, numbers: dict[int, Any]) -> None:
+            nonlocal at
+            if at == 0:
+                header = _header(table, added)
+                sheet.set_column(0, len(header) - 1, 14)
+                sheet.freeze_panes(1, 0)
+                for column, name in enumerate(header):
+                    put(column, name)
+            if at + len(table) >= _SHEET_ROWS:
+                raise ValueError(f"A sheet holds {_SHEET_ROWS:,} rows. Write .csv or .parquet.")
+            for i, row in enumerate(_rows(table, added, "")):
+                at += 1
+                for column, cell in enumerate(row):
+                    if column in numbers and np.isfinite(numbers[column][i]):
+                        cell = float(numbers[column][i])
+                    put(column, _typed(cell) if table.separator and isinstance(cell, str) else cell)
+
+        yield write
+
+
+def _typed(text: str) -> Any:
+    # Only what a spreadsheet shows exactly as it was written: 007 and long codes stay text.
+    if len(text) <= 16 and _EXACT_NUMBER.fullmatch(text):
+        return float(text)
+    if _ISO_DATE.fullmatch(text) and not pd.isna(moment := pd.to_datetime(text, errors="coerce")):
+        return moment.to_pydatetime() if " " in text else moment.date()
+    return text
+
+
+@contextmanager
+def _parquet(path: Path) -> Iterator[Write]:
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    writer = None
+
+    def write(table: Table, added: Columns, numbers: dict[int, Any]) -> None:
+        nonlocal writer
+        columns = [
+            cells if cells.dtype != object else numbers.get(j, cells.astype("string[pyarrow]"))
+            for j, cells in table.cells.items()
+        ]
+        arrays = [pa.array(column, from_pandas=True) for column in [*columns, *added.values()]]
+        block = pa.table(arrays, names=_header(table, added))
+        writer = writer or pyarrow.parquet.ParquetWriter(path, block.schema)
+        writer.write_table(block)
+
+    try:
+        yield write
+    finally:
+        if writer is not None:
+            writer.close()

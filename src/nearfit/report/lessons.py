@@ -1,0 +1,76 @@
+"""The teaching pictures of `nearfit demo`."""
+
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from numpy.polynomial import Polynomial
+
+from nearfit.local.estimator import LocalRegressor
+from nearfit.report.style import BLUE, DATA, INK, RED, new_figure
+from nearfit.smoothing import smooth
+
+
+def co2_record() -> Figure:
+    """Smooth the Mauna Loa record with no settings, and with a wide span for its trend."""
+    with (files("nearfit") / "data" / "co2_weekly.csv").open("rb") as file:
+        record = pd.read_csv(file, parse_dates=["date"])
+    figure = new_figure(10.5, 4.2)
+    whole, detail = figure.subplots(1, 2, width_ratios=[3, 2])
+    fit, trend = (
+        smooth(record.date, record.co2),
+        smooth(record.date, record.co2, span=0.3, degree=2),
+    )
+    for ax in whole, detail:
+        fit.plot(ax)
+        ax.plot(record.date, trend.fitted, color=RED, linewidth=1.2, label="trend (span 0.3)")
+        ax.legend().remove()
+        ax.set(xlabel="", ylabel="CO\N{SUBSCRIPT TWO} (ppm)")
+    whole.set_title("Mauna Loa, weekly (Keeling and Whorf)")
+    detail.set(title="Across the gap of 1964", ylim=(314, 325), ylabel="")
+    detail.set_xlim(np.datetime64("1962-10"), np.datetime64("1965-10"))
+    figure.legend(*whole.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    return figure
+
+
+def underfit_and_overfit() -> Figure:
+    """Fit polynomials of degree 1, 2 and 5 to six points."""
+    x = np.array([0.5, 1.2, 2.3, 3.0, 4.4, 5.2])
+    y = np.array([0.7, 2.5, 3.1, 4.2, 4.0, 4.5])
+    grid = np.linspace(0.2, 5.5, 300)
+    figure = new_figure(10.5, 3.5)
+    titles = {1: "Degree 1 underfits", 2: "Degree 2 follows the trend", 5: "Degree 5 overfits"}
+    for ax, (degree, title) in zip(figure.subplots(1, 3, sharey=True), titles.items(), strict=True):
+        ax.plot(grid, Polynomial.fit(x, y, degree)(grid), color=BLUE)
+        ax.scatter(x, y, color=INK, zorder=3)
+        ax.set(title=title, xlabel="x", ylabel="y", ylim=(-0.5, 6.5))
+        ax.label_outer()
+    return figure
+
+
+def local_weights() -> Figure:
+    """Show one query's weights and local line, beside the global line, at three values of tau."""
+    x, query = np.linspace(-3, 3, 61), 1.6
+    y = x**2 + np.random.default_rng(0).normal(0, 0.5, x.size)
+    global_line = LocalRegressor(bandwidth=np.inf).fit(x[:, None], y).predict(x[:, None])
+    figure = new_figure(10.5, 5)
+    grid = figure.subplots(2, 3, sharex=True, sharey="row", height_ratios=[3, 1])
+    for (top, bottom), tau in zip(grid.T, [0.3, 1.0, 5.0], strict=True):
+        model = LocalRegressor(bandwidth=tau, window="gaussian", degree=1).fit(x[:, None], y)
+        ((value, slope),) = model.local_model([[query]])
+        weights = np.exp(-((x - query) ** 2) / (2 * tau**2))
+        top.scatter(
+            x, y, s=5 + 35 * weights, color=DATA, linewidths=0, label="rows, sized by weight"
+        )
+        top.plot(x, global_line, color=INK, linestyle="--", linewidth=1, label="global line")
+        top.plot(x, value + slope * (x - query), color=BLUE, label="local line")
+        top.scatter(query, value, s=70, color=RED, zorder=3, label="prediction at the query")
+        top.set(title=f"\N{GREEK SMALL LETTER TAU} = {tau:g}", ylabel="y", ylim=(-2, 10.5))
+        bottom.fill_between(x, weights, color=BLUE, alpha=0.3, linewidth=0)
+        bottom.set(xlabel="x", ylabel="weight", ylim=(0, 1.05))
+        for ax in top, bottom:
+            ax.axvline(query, color=RED, linewidth=0.7)
+            ax.label_outer()
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    return figure
