@@ -103,8 +103,6 @@ def main():
         1_000_000, {"fastlowess, default": fast(), "fastlowess, textbook ends": fast(**TEXTBOOK)}
     )
     code = "import nearfit, numpy as n; x = n.random.rand(10**6); nearfit.lowess(n.sin(x), x, 0.3)"
-    print(
-        f"\nPeak memory of a process that smooths a million rows: {in_fresh_process(code)[0]:.0f} MB"
-    )
+    print(f"\nPeak memory for a million rows: {in_fresh_process(code)[0]:.0f} MB")
     gaussian()
     surface()

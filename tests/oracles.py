@@ -3,6 +3,7 @@
 from itertools import combinations_with_replacement
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 WINDOWS = {
     "tricube": lambda u: np.clip(1 - u**3, 0, None) ** 3,
@@ -59,3 +60,21 @@ def lowess(y, x, frac, it):
         u = np.abs(y - fitted) / (6 * np.median(np.abs(y - fitted)))
         robustness = np.clip(1 - u**2, 0, None) ** 2
     return fitted
+
+
+def kernel_matrix(A, B, kernel="rbf", gamma=1.0, degree=3, coef0=0.0):
+    if kernel in ("linear", "poly"):
+        return A @ B.T if kernel == "linear" else (A * gamma @ B.T + coef0) ** degree
+    r = cdist(A * np.sqrt(2 * gamma), B * np.sqrt(2 * gamma))  # In length scales.
+    return {
+        "rbf": np.exp(-(r**2) / 2),
+        "matern32": (1 + np.sqrt(3) * r) * np.exp(-np.sqrt(3) * r),
+        "matern52": (1 + np.sqrt(5) * r + 5 * r**2 / 3) * np.exp(-np.sqrt(5) * r),
+    }[kernel]
+
+
+def lssvr(K, y, ridge):
+    """Return a and b from the bordered linear system."""
+    system = np.block([[K + np.diag(ridge), np.ones((len(y), 1))], [np.ones(len(y)), 0]])
+    solution = np.linalg.solve(system, np.append(y, 0))
+    return solution[:-1], solution[-1]

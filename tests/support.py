@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -25,3 +26,17 @@ def assert_near(actual, expected, tolerance):
 
 def rms(values):
     return float(np.sqrt(np.mean(np.square(values))))
+
+
+def table(name, rows=None):
+    """Return a reference table's X and y; `rows` takes a seeded sample."""
+    frame = pd.read_csv(SHARED / "data" / f"{name}.csv").sample(frac=1, random_state=0)[:rows]
+    return pd.get_dummies(frame.iloc[:, :-1]).to_numpy(float), frame.iloc[:, -1].to_numpy(float)
+
+
+def hills(n, p=3, noise=0.2, seed=0):
+    """Return X, a noisy y and the truth, which depends on the first two columns at most."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (n, p))
+    truth = np.sin(3 * X[:, 0]) + X[:, min(1, p - 1)] ** 2
+    return X, truth + noise * rng.normal(size=n), truth

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from support import assert_near
+from support import assert_near, rms
 
-from nearfit import LocalRegressor
+from nearfit import LSSVR, SVR, LocalRegressor, NuSVR, ParNuSVR
 
-ESTIMATORS = [LocalRegressor]
+ESTIMATORS = [LocalRegressor, SVR, NuSVR, LSSVR, ParNuSVR]
 x = np.arange(20.0)
 X, wave = x[:, None], np.sin(x)
 
@@ -53,6 +53,36 @@ def test_zero_weight_means_absent(kind):
     assert_near(
         weighted.predict(both, return_std=True), dropped.predict(both, return_std=True), 1e-9
     )
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS[1:])
+def test_whole_weights_equal_repeated_rows(kind):
+    counts = 1 + np.arange(20) % 3
+    repeated = kind().fit(np.repeat(X, counts, axis=0), np.repeat(wave, counts))
+    assert_near(fitted(kind, X, wave, counts), repeated.predict(X), 1e-12)
+
+
+def test_constant_y(kind):
+    model = kind().fit(X, np.full(20, 4.0))
+    assert_near(model.predict(X + 0.5), 4, 1e-9)
+    assert_near(model.predict_interval(X + 0.5), 4, 1e-6)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 6, 11])
+@pytest.mark.parametrize("p", [1, 3])
+def test_tiny_samples(kind, n, p):
+    table = np.sin(np.outer(x, np.arange(1, p + 1)))
+    model = kind().fit(table[:n], x[:n])
+    assert np.isfinite(model.predict(table)).all()
+    assert not np.isnan(model.predict_interval(table)).any()
+
+
+def test_constant_duplicate_and_binary_columns(kind):
+    rng = np.random.default_rng(0)
+    u, flag = rng.uniform(0, 6, 400), rng.integers(0, 2, 400)
+    table, truth = np.c_[u, u, np.full(400, 0.1), flag], np.sin(u) + 2 * flag
+    model = kind().fit(table[:300], truth[:300] + 0.1 * rng.normal(size=300))
+    assert rms(model.predict(table[300:]) - truth[300:]) < 0.07
 
 
 @pytest.mark.parametrize(("weights", "message"), [(x - 1, "negative"), (0 * x, "No usable row")])

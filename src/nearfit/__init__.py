@@ -7,13 +7,18 @@ if TYPE_CHECKING:
     from nearfit.local.estimator import LocalRegressor
     from nearfit.local.lowess import lowess
     from nearfit.smoothing import Smooth, smooth
+    from nearfit.svr.estimators import LSSVR, SVR, NuSVR, ParNuSVR
 
 __version__ = "0.1.0"
-__all__ = ["LocalRegressor", "Smooth", "lowess", "smooth"]
+__all__ = ["LSSVR", "SVR", "LocalRegressor", "NuSVR", "ParNuSVR", "Smooth", "lowess", "smooth"]
 
 # Names load on first use, so that `nearfit --help` does not wait for NumPy and Numba.
 _HOMES = {
     "LocalRegressor": "local.estimator",
+    "SVR": "svr.estimators",
+    "NuSVR": "svr.estimators",
+    "ParNuSVR": "svr.estimators",
+    "LSSVR": "svr.estimators",
     "Smooth": "smoothing",
     "lowess": "local.lowess",
     "smooth": "smoothing",

@@ -44,6 +44,10 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
     _models: list[Model]
     _flat: bool  # y had shape (n,)
 
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's `locals()` as they are, as scikit-learn requires."""
+        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+
     def _fit_target(
         self, X: Floats, y: Floats, weights: Floats, target: int, report: Report
     ) -> Model:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -113,6 +113,24 @@ class _Task:
                 return self.function(*arguments)
         finally:
             _thread.cancelled = outer
+
+
+def map_threads(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+    """Return function(item) for each item, one thread each: for fits too brief for joblib."""
+    if len(items) < 2 or thread_count() == 1:
+        return [function(item) for item in items]
+    results: dict[int, Result] = {}
+    cancelled = _thread.cancelled or threading.Event()
+
+    def work(i: int, _: int) -> None:
+        try:
+            results[i] = _Task(function, cancelled)(items[i])
+        except KeyboardInterrupt:
+            cancelled.set()
+            raise
+
+    run_chunks(work, len(items), 1)
+    return [results[i] for i in range(len(items))]
 
 
 def run_fits(function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]]) -> Iterator[Result]:

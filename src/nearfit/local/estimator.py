@@ -89,16 +89,7 @@ class LocalRegressor(Regressor[LocalModel]):
         n_jobs: int | None = None,
         verbose: bool | int = False,
     ) -> None:
-        self.span = span
-        self.bandwidth = bandwidth
-        self.degree = degree
-        self.window = window
-        self.robust_iter = robust_iter
-        self.normalize = normalize
-        self.noise = noise
-        self.solver = solver
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._keep(locals())
 
     def _fit_target(
         self, X: Floats, y: Floats, weights: Floats, target: int, report: Report

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearfit._progress import Report
+from nearfit._rows import sample_rows
 from nearfit._typing import Floats
 from nearfit.local.extent import Extent, FixedRadius, FixedSpan
 from nearfit.local.model import LocalModel
 from nearfit.local.robust import robustness_weights
 from nearfit.local.scaling import trimmed_spread
-from nearfit.local.selection import LeaveOneOut, best_extent, spread_rows
+from nearfit.local.selection import LeaveOneOut, best_extent
 from nearfit.local.smoother import Smoother, engine_type
 from nearfit.local.terms import MAX_TERMS, term_count
 from nearfit.local.windows import UNIFORM, WINDOWS
@@ -97,7 +98,7 @@ def _arrange(X: Floats, y: Floats, weights: Floats, settings: Settings) -> Local
 
 def _choose(model: LocalModel, settings: Settings, report: Report) -> LocalModel:
     n, p = model.points.shape
-    rows = spread_rows(n, n if p == 1 else _MOST_ROWS_SCORED)
+    rows = slice(None) if p == 1 else sample_rows(n, _MOST_ROWS_SCORED)
     weights = model.weights * model.robustness
     validation = LeaveOneOut(model.engine, model.points, model.y, weights, model.window, rows)
     extent, degree, _ = best_extent(

@@ -17,14 +17,6 @@ WIDEST_SPAN = 4.0
 _PATIENCE = 4  # Rungs past the best, and well above it, after which the search stops.
 
 
-def spread_rows(n: int, most: int) -> Ints | slice:
-    """Pick up to `most` rows, evenly but with no period that the data could share."""
-    if n <= most:
-        return slice(None)
-    jitter = np.random.default_rng(0).random(most)
-    return np.unique(((np.arange(most) + jitter) * n / most).astype(np.int64))
-
-
 class LeaveOneOut:
     """The errors at some of the rows when each is taken out of its own window."""
 

@@ -31,17 +31,16 @@ _CHUNK_WORK = 1 << 27  # Multiplications in one call at worst, which keeps Ctrl-
 
 
 class Space:
-    """Rows of shape (n, p) under the Euclidean distance."""
+    """Rows of shape (n, p) under the Euclidean distance. In `order`, they are fastest."""
 
     def __init__(self, points: Floats) -> None:
         self.size = len(points)
-        self.permutation = self.order(points)
-        self.columns, self.boxes = arrange(points[self.permutation])
+        self.columns, self.boxes = arrange(points)
 
     @staticmethod
     def order(points: Floats) -> Ints:
         """Return the order of a k-d tree's leaves, which keeps neighbours together."""
-        return np.asarray(cKDTree(points, leafsize=LANES).indices, dtype=np.int64)
+        return np.asarray(cKDTree(points, LANES, compact_nodes=False).indices, dtype=np.int64)
 
     def _chunk(self, cost: int) -> int:
         return int(np.clip(_CHUNK_WORK // (self.size * cost), 1, 256))
@@ -62,7 +61,7 @@ class Space:
     def load(self, channels: Floats) -> Floats:
         """Prepare the rows' w, w y and optionally w^2 var(y) for `fit`."""
         rows = np.zeros((len(channels), self.columns.shape[1]))
-        rows[:, : self.size] = channels[:, self.permutation]
+        rows[:, : self.size] = channels
         return rows
 
     def fit(

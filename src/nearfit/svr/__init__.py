@@ -1,0 +1,1 @@
+"""Support vector regression on our own solvers."""

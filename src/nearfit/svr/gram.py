@@ -1,0 +1,130 @@
+"""The kernel matrix of the training rows, as the solver asks for it."""
+
+from typing import Any
+
+import numpy as np
+
+from nearfit._jit import kernel as compiled
+from nearfit._simd import LANES, full, load, store, widen
+from nearfit._threads import run_chunks
+from nearfit._typing import Floats, Ints
+from nearfit.svr.kernels import PRECOMPUTED, TILE, Kernel, Reals, aligned, tiled
+
+# With fewer features, computing a kernel value is as quick as reading it from memory.
+_CACHE_FROM_FEATURES = 24
+
+
+class Gram:
+    """Computes blocks on demand, and caches rows over the active columns where that pays."""
+
+    def __init__(self, kernel: Kernel, points: Floats, cache_mb: float = 200) -> None:
+        self.kernel, self.exact_points, self.cache_mb = kernel, points, cache_mb
+        self.size = len(points)
+        self.use(np.float64)
+
+    def use(self, dtype: Any) -> None:
+        """Set the precision of the blocks."""
+        self.points = np.ascontiguousarray(self.exact_points, dtype)
+
+    def diagonal(self) -> Floats:
+        return self.kernel.diagonal(self.exact_points)
+
+    def rounding_scale(self) -> float:
+        """Return the error of a kernel value, in units of the precision's epsilon."""
+        if self.kernel.is_stationary:  # Rounding moves a point in proportion to its coordinates.
+            return 1 + float(np.abs(self.exact_points).max()) / 4
+        return float(max(self.kernel.degree, 1) * np.abs(self.diagonal()).max())
+
+    def columns(self, rows: Ints) -> Floats:
+        """Return K[rows, :] in float64."""
+        return self.kernel.matrix(self.exact_points[rows], self.exact_points)
+
+    def block(self, rows: Ints, out: Reals) -> None:
+        """Fill `out` with K[rows, rows]; their number is a multiple of TILE."""
+        points = self.points[rows]
+        self.kernel.fill(points, tiled(points), out)
+
+    def product(self, weights: Floats, at: Ints | slice, exact: bool = True) -> Floats:
+        """Return (K weights)[at]."""
+        rows, points = np.flatnonzero(weights), self.exact_points if exact else self.points
+        return self.kernel.expansion(points[rows], weights[rows], points[at])
+
+    def focus(self, active: Ints) -> None:
+        """Name the columns that `add_products` serves."""
+        self.tiles = tiled(self.points[active])
+        width = len(self.tiles) * TILE
+        pays = self.points.shape[1] >= _CACHE_FROM_FEATURES
+        capacity = pays * min(
+            active.size, int(self.cache_mb * 2**20 / (width * self.points.itemsize))
+        )
+        self.cache = aligned((capacity, width), self.points.dtype)
+        self.slots, self.cached = np.full(self.size * pays, -1), 0
+
+    def add_products(self, rows: Ints, weights: Floats, out: Floats) -> None:
+        """Add K[active, rows] @ weights to `out`, which is padded to whole tiles."""
+        if len(self.cache):
+            new = np.unique(rows[self.slots[rows] < 0])[: len(self.cache) - self.cached]
+            stop = self.cached + new.size
+            self.kernel.fill(self.points[new], self.tiles, self.cache[self.cached : stop])
+            self.slots[new], self.cached = np.arange(self.cached, stop), stop
+            held = self.slots[rows] >= 0
+            slots, factors = self.slots[rows[held]], weights[held]
+            run_chunks(
+                lambda a, b: _add_rows(self.cache, slots, factors, a, b, out), out.size, 8192
+            )
+            rows, weights = rows[~held], weights[~held]
+        self.kernel.add_products(self.points[rows], weights, self.tiles, out)
+
+
+class GivenGram(Gram):
+    """A matrix that the user computed."""
+
+    def __init__(self, matrix: Floats) -> None:
+        self.matrix, self.size, self.cache_mb = np.ascontiguousarray(matrix), len(matrix), np.inf
+
+    def use(self, dtype: Any) -> None:
+        pass
+
+    def diagonal(self) -> Floats:
+        return self.matrix.diagonal().copy()
+
+    def rounding_scale(self) -> float:
+        return float(np.abs(self.diagonal()).max())
+
+    def columns(self, rows: Ints) -> Floats:
+        return self.matrix[rows]
+
+    def block(self, rows: Ints, out: Reals) -> None:
+        out[:] = self.matrix[np.ix_(rows, rows)]
+
+    def product(self, weights: Floats, at: Ints | slice, exact: bool = True) -> Floats:
+        return (self.matrix @ weights)[at]
+
+    def focus(self, active: Ints) -> None:
+        self.active = active
+
+    def add_products(self, rows: Ints, weights: Floats, out: Floats) -> None:
+        out[: self.active.size] += (weights @ self.matrix[rows])[self.active]
+
+
+def make_gram(kernel: Kernel, points: Floats, cache_mb: float = 200) -> Gram:
+    """Return the kernel matrix of scaled points; a precomputed kernel's points are the matrix."""
+    return GivenGram(points) if kernel.code == PRECOMPUTED else Gram(kernel, points, cache_mb)
+
+
+def subset(kernel: Kernel, points: Floats, rows: Ints, training: Ints) -> Floats:
+    """Return some points, for use with a model of the `training` rows."""
+    return points[np.ix_(rows, training)] if kernel.code == PRECOMPUTED else points[rows]
+
+
+@compiled
+def _add_rows(
+    cache: Reals, slots: Ints, weights: Floats, start: int, stop: int, out: Floats
+) -> None:
+    width, last = cache.shape[1], slots.size - 1
+    for first in range(0, slots.size, 4):
+        for j in range(start, stop, LANES):
+            sums = full(out, 0.0)
+            for i in range(first, min(first + 3, last) + 1):
+                sums += weights[i] * widen(load(cache, slots[i] * width + j))
+            store(out, j, load(out, j) + sums)

@@ -1,0 +1,124 @@
+"""LS-SVR: solve (K + diag(ridge)) a + b = y with sum(a) = 0."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearfit._linalg import cholesky, cholesky_solve, inverse_diagonal
+from nearfit._progress import Report, silent
+from nearfit._threads import stop_if_cancelled
+from nearfit._typing import Floats, Ints
+from nearfit.svr.gram import Gram
+
+_BATCH = 32
+
+
+@dataclass(frozen=True)
+class DirectSolve:
+    """The solution by one Cholesky factorisation of A = K + diag(ridge)."""
+
+    coefficients: Floats
+    intercept: float
+    factor: Floats
+    ones: Floats  # A^-1 1
+
+    def leave_one_out(self) -> Floats:
+        """Return each row's residual under the fit to all the others."""
+        if self.ones.size == 1:
+            return np.zeros(1)
+        return self.coefficients / (inverse_diagonal(self.factor) - self.ones**2 / self.ones.sum())
+
+
+def solve_directly(matrix: Floats, y: Floats, ridge: Floats) -> DirectSolve:
+    """Solve with the kernel matrix, which is overwritten."""
+    diagonal = np.einsum("ii->i", matrix)
+    # A smaller ridge would vanish in the rounding errors of K.
+    diagonal += np.maximum(ridge, 8 * y.size * np.finfo(float).eps * np.abs(diagonal).max())
+    try:
+        factor = cholesky(matrix)
+    except np.linalg.LinAlgError:
+        raise ValueError("The kernel matrix is not positive semi-definite.") from None
+    offset = y.mean()
+    solved, ones = cholesky_solve(factor, np.stack([y - offset, np.ones(y.size)]))
+    intercept = solved.sum() / ones.sum()
+    return DirectSolve(solved - intercept * ones, float(offset + intercept), factor, ones)
+
+
+def low_rank_factor(gram: Gram, rank: int, tolerance: float) -> tuple[Floats, Ints]:
+    """Return F, (rank, n), with F'F near K, and its pivots: a randomly pivoted Cholesky factor.
+
+    F[:, pivots] is upper triangular. It stops early once no diagonal entry is off by `tolerance`.
+    """
+    rng, left = np.random.default_rng(0), gram.diagonal()
+    floor = max(tolerance, 1e-10 * left.max())
+    factor, pivots = np.empty((min(rank, gram.size), gram.size)), []
+    while len(pivots) < len(factor) and left.max() > floor:
+        stop_if_cancelled()
+        known = len(pivots)
+        batch = np.unique(rng.choice(gram.size, _BATCH, p=left / left.sum()))
+        columns = gram.columns(batch) - factor[:known, batch].T @ factor[:known]
+        # Pivot greedily within the batch's own block; `mix` repeats the steps on whole columns.
+        block, mix, steps = columns[:, batch], np.eye(batch.size), []
+        least = max(floor, 1e-3 * block.diagonal().max())
+        while len(pivots) < len(factor) and block.diagonal().max() > least:
+            k = int(block.diagonal().argmax())
+            root = math.sqrt(block[k, k])
+            steps.append(mix[k] / root)
+            pivots.append(batch[k])
+            mix, block = (
+                mix - np.outer(block[k] / root, steps[-1]),
+                block - np.outer(block[k], block[k]) / root**2,
+            )
+        new = factor[known : len(pivots)]
+        new[:] = np.reshape(steps, (-1, batch.size)) @ columns
+        left[batch] *= bool(steps)
+        left = np.maximum(left - np.einsum("ij,ij->j", new, new), 0)
+    return factor[: len(pivots)], np.array(pivots, dtype=np.int64)
+
+
+def solve_iteratively(
+    gram: Gram,
+    y: Floats,
+    ridge: Floats,
+    tolerance: float,
+    rank: int,
+    most_steps: int,
+    report: Report = silent,
+) -> tuple[Floats, float, float, int]:
+    """Return a, b, the largest residual and the steps, by conjugate gradients within sum(a) = 0.
+
+    K is never stored. The preconditioner is a low-rank factor plus the rest of the diagonal.
+    """
+    factor, _ = low_rank_factor(gram, rank, 0.01 * float(ridge.min()))
+    root = np.sqrt(ridge + np.maximum(gram.diagonal() - np.einsum("ij,ij->j", factor, factor), 0))
+    factor /= root
+    core = np.eye(len(factor))
+    for start in range(0, y.size, 2048):
+        core += factor[:, start : start + 2048] @ factor[:, start : start + 2048].T
+    core = cholesky(core) if len(core) else core
+
+    def precondition(vector: Floats) -> Floats:  # Woodbury's identity
+        scaled = vector / root
+        return (scaled - cholesky_solve(core, (factor @ scaled)[None])[0] @ factor) / root
+
+    ones = precondition(np.ones(y.size))
+    a, direction, residual = np.zeros(y.size), np.zeros(y.size), y.copy()
+    intercept, previous, first = 0.0, 1.0, float(np.ptp(y))
+    for step in range(most_steps + 1):
+        stop_if_cancelled()
+        shift = ones @ residual / ones.sum()  # The intercept takes what would break sum(a) = 0.
+        residual, intercept = residual - shift, intercept + shift
+        gap = float(np.abs(residual).max())
+        if gap <= tolerance or step == most_steps:
+            break
+        report(max(math.log(first / gap) / math.log(first / tolerance), 0))
+        search = precondition(residual)
+        search -= ones * (search.sum() / ones.sum())
+        current = residual @ search
+        direction, previous = search + current / previous * direction, current
+        image = gram.product(direction, slice(None)) + ridge * direction
+        length = current / (direction @ image)
+        a += length * direction
+        residual -= length * image
+    return a, float(intercept), gap, step

@@ -1,0 +1,95 @@
+"""The four training problems, in the units of y."""
+
+import math
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from nearfit._progress import Report, silent
+from nearfit._records import Record
+from nearfit._typing import Floats
+from nearfit.svr.gram import Gram
+from nearfit.svr.least_squares import solve_directly, solve_iteratively
+from nearfit.svr.solver import Dual, Limits, Solution, solve
+
+_MOST_CG_STEPS = 2000
+_MOST_RANK = 2000
+
+
+@dataclass
+class Loss(Record):
+    """A problem and its parameters, less the kernel."""
+
+    kind: str  # "epsilon", "nu", "par-nu" or "squared"
+    C: float
+    epsilon: float = 0.0
+    nu: float = 0.5
+    tube_scale: float = 0.0
+
+    def coupling(self, weights: Floats) -> float:
+        """Return the factor of K (a + a*) in the tube's half-width."""
+        return self.tube_scale / (self.C * self.nu * float(weights.sum()))
+
+
+def fits_in(n: int, cache_mb: float) -> bool:
+    """Say whether a float64 kernel matrix fits in the cache."""
+    return 8 * n * n <= cache_mb * 2**20
+
+
+def train(
+    gram: Gram,
+    y: Floats,
+    weights: Floats,
+    loss: Loss,
+    limits: Limits,
+    start: Floats | None = None,
+    report: Report = silent,
+) -> Solution:
+    """Solve the problem. Its tolerance, and the solution, are in y's units."""
+    center = float(np.median(y))
+    unit = 2.0 ** math.frexp(float(np.abs(y - center).mean()))[1]  # A power of two: no rounding.
+    scaled, tolerance = (y - center) / unit, max(limits.tolerance / unit, 1e-11)
+    if loss.kind == "squared":
+        found = _least_squares(
+            gram, scaled, 1 / (loss.C * weights), tolerance, limits.steps, report
+        )
+    else:
+        bounds = loss.C / unit * weights
+        dual = Dual(scaled, bounds, loss.epsilon / unit)
+        if loss.kind != "epsilon":
+            dual = Dual(scaled, bounds, 0.0, loss.nu * bounds.sum(), loss.coupling(weights))
+        inner = Limits(tolerance, limits.steps, limits.shrinking)
+        found = solve(gram, dual, inner, None if start is None else start / unit, report)
+    gap = 0.0 if found.gap <= 1e-11 else found.gap * unit
+    intercept = center + found.intercept * unit
+    return Solution(found.z * unit, intercept, found.width * unit, gap, found.steps)
+
+
+def _least_squares(
+    gram: Gram, y: Floats, ridge: Floats, tolerance: float, steps: int | None, report: Report
+) -> Solution:
+    if fits_in(y.size, gram.cache_mb):
+        direct = solve_directly(gram.columns(np.arange(y.size)), y, ridge)
+        a, intercept, gap, steps = direct.coefficients, direct.intercept, 0.0, 1
+    else:
+        rank = int(
+            np.clip(gram.cache_mb * 2**20 / (8 * y.size), 1, min(_MOST_RANK, y.size / 8 + 1))
+        )
+        a, intercept, gap, steps = solve_iteratively(
+            gram, y, ridge, tolerance, rank, steps or _MOST_CG_STEPS, report
+        )
+    return Solution(np.stack([np.maximum(a, 0), np.minimum(a, 0)]), intercept, 0.0, gap, steps)
+
+
+def warn_if_unfinished(gap: float, tolerance: float, steps: int) -> None:
+    """Say how far from optimal a solve stopped."""
+    if not gap <= tolerance:
+        warnings.warn(
+            f"The solver stopped after {steps:,} steps with an optimality gap of {gap:.3g}, above "
+            f"the tolerance of {tolerance:.3g}. Lower C, leave C and gamma at None, or raise "
+            "max_iter.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )

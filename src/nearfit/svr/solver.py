@@ -1,0 +1,235 @@
+"""One decomposition solver for epsilon-, nu- and par-nu-SVR. With b = a - a* and s = a + a*:
+
+    minimise   1/2 b'K b + coupling/2 s'K s + epsilon sum(s) - y'b
+    subject to sum(b) = 0,  0 <= a, a* <= bounds,  and, if `total` is given, sum(s) = total.
+
+Each round takes the worst violators of the optimality conditions, with the most recent ones,
+runs SMO on their block of K while it sits in cache, and then updates the other rows' residuals
+with one kernel product. Rows that have settled at a bound are set aside until the end.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearfit._progress import Report, silent
+from nearfit._threads import stop_if_cancelled
+from nearfit._typing import Floats, Ints
+from nearfit.svr.gram import Gram
+from nearfit.svr.kernels import TILE, aligned
+from nearfit.svr.working_set import find_violators, refresh, run_smo
+
+_WORKING_SET = 768
+_FRESH = 0.4  # The share of the working set that each round may replace.
+_INNER_REDUCTION = 0.1  # SMO leaves a block once its gap is this share of the whole gap.
+_INNER_STEPS = 8  # And after this many steps a variable at most.
+_SHRINK_EVERY = 4  # Rounds.
+_SHRINK = 0.85  # Rows are set aside once less than this share is unsettled.
+_BASE_STEPS, _STEPS_PER_ROW = 20_000_000, 2000  # Only a hopeless problem takes this many.
+_EPS32 = float(np.finfo(np.float32).eps)
+
+
+@dataclass(frozen=True)
+class Dual:
+    """The problem above, less its kernel."""
+
+    y: Floats
+    bounds: Floats
+    epsilon: float = 0.0
+    total: float | None = None
+    coupling: float = 0.0
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The fit is K (a - a*) + intercept, and its tube coupling K (a + a*) + width."""
+
+    z: Floats  # (2, n): a and -a*
+    intercept: float
+    width: float
+    gap: float  # The largest violation of the optimality conditions, in y's units.
+    steps: int
+
+    @property
+    def coefficients(self) -> Floats:
+        return self.z[0] + self.z[1]
+
+
+def feasible(dual: Dual, start: Floats | None) -> Floats:
+    """Return the variables nearest `start`, roughly, that meet the constraints."""
+    sizes = np.zeros((2, dual.y.size)) if start is None else np.minimum(np.abs(start), dual.bounds)
+    half = sizes.sum(axis=1).min() if dual.total is None else dual.total / 2
+    for side in sizes:
+        if side.sum() > half * (1 + 1e-12):
+            side *= half / side.sum()
+        elif side.sum() < half * (1 - 1e-12):  # Fill rows to their bounds, those in use first.
+            order = np.argsort(side == 0, kind="stable")
+            room = (dual.bounds - side)[order]
+            side[order] += np.clip(half - side.sum() - (np.cumsum(room) - room), 0, room)
+    return np.minimum(sizes, dual.bounds) * [[1], [-1]]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """When to stop, and whether to set settled rows aside on the way."""
+
+    tolerance: float
+    steps: int | None = None
+    shrinking: bool = True
+
+
+def solve(
+    gram: Gram, dual: Dual, limits: Limits, start: Floats | None = None, report: Report = silent
+) -> Solution:
+    """Solve until the gap is within the tolerance, or the steps run out. y should be near 1."""
+    return _Solver(gram, dual, limits, start, report).run()
+
+
+class _Solver:
+    def __init__(
+        self, gram: Gram, dual: Dual, limits: Limits, start: Floats | None, report: Report
+    ) -> None:
+        self.gram, self.dual, self.report = gram, dual, report
+        self.tolerance, self.shrinking = limits.tolerance, limits.shrinking
+        self.most_steps = limits.steps or _BASE_STEPS + _STEPS_PER_ROW * dual.y.size
+        self.groups = 1 if dual.total is None else 2
+        self.z, self.steps, self.first_gap = feasible(dual, start), 0, 0.0
+        self.extremes = np.empty((self.groups, 2))
+        # What a change of 1 in a coefficient adds to a residual's error, with float32 blocks.
+        self.rounding = _EPS32 * gram.rounding_scale() * (1 + dual.coupling)
+        single = 1e-15 < self.rounding < 1e-3 / max(dual.bounds.max(), 1e-3)
+        self.dtype: type = np.float32 if single else np.float64
+
+    def run(self) -> Solution:
+        # Blocks in float32 steer; residuals in float64 decide. So where rounding may matter they
+        # are computed afresh and the solve resumes, as in iterative refinement.
+        self._recompute()
+        refinements = 0
+        while self._gap() > self.tolerance and self.steps < self.most_steps:
+            steps = self.steps
+            self.gram.use(self.dtype)
+            self._descend()
+            error = math.sqrt(self.moved) * self.rounding * (self.dtype is np.float32)
+            if self._gap() <= max(self.tolerance, error) and error > 0.1 * self.tolerance:
+                self._recompute()
+                refinements += 1
+                self.dtype = np.float64 if refinements > 3 else self.dtype
+            elif self.steps == steps:
+                break
+        return self._solution()
+
+    def _recompute(self) -> None:
+        self.moved = 0.0
+        self.residuals = self.dual.y - self.gram.product(self.z[0] + self.z[1], slice(None))
+        self.tubes = np.full(self.dual.y.size, float(self.dual.epsilon))
+        if self.dual.coupling:
+            self.tubes += self.dual.coupling * self.gram.product(self.z[0] - self.z[1], slice(None))
+
+    def _gap(self) -> float:
+        keys, members = np.empty((self.groups, 2, 1)), np.empty((self.groups, 2, 1), np.int64)
+        state = self.z, self.dual.bounds, self.residuals, self.tubes
+        find_violators(*state, np.zeros(self.z.size, np.int64), keys, members, self.extremes)
+        return float(self.extremes.sum(axis=1).max())
+
+    def _descend(self) -> None:
+        # Solve over ever fewer rows; then bring those set aside up to date.
+        active, set_aside = np.arange(self.dual.y.size), []
+        while (kept := self._optimize(active, 0.9 * self.tolerance)) is not None:
+            set_aside.append((active[~kept], self.z.copy()))
+            active = active[kept]
+        for rows, then in set_aside:
+            up, down = self.z - then
+            self.residuals[rows] -= self.gram.product(up + down, rows, exact=False)
+            if self.dual.coupling:
+                self.tubes[rows] += self.dual.coupling * self.gram.product(up - down, rows, False)
+
+    def _optimize(self, active: Ints, goal: float) -> np.ndarray | None:
+        # Returns which of the active rows to go on with, or None when there is no more to do.
+        m, groups, coupling = active.size, self.groups, self.dual.coupling
+        z, bounds = np.ascontiguousarray(self.z[:, active]), self.dual.bounds[active]
+        residuals, tubes = np.zeros((2, -(-m // TILE) * TILE))
+        residuals[:m], tubes[:m] = self.residuals[active], self.tubes[active]
+        self.gram.focus(active)
+        q = min(_WORKING_SET, -(-groups * m // TILE) * TILE)
+        stretch = q // groups
+        hessian, state, change = (
+            aligned((q, q), self.dtype),
+            aligned((5, q), self.dtype),
+            np.empty(q),
+        )
+        keys = np.empty((groups, 2, int(stretch * _FRESH) // 2))
+        members, fresh = np.empty(keys.shape, np.int64), np.empty((groups, stretch), np.int64)
+        variables, counts = np.full((groups, stretch), -1), np.empty(groups, np.int64)
+        taken, problem = np.zeros(2 * m + 1, np.int64), (z, bounds, residuals, tubes)
+        kept, rounds = None, 0
+        while self.steps < self.most_steps:
+            stop_if_cancelled()
+            find_violators(*problem, taken, keys, members, self.extremes)
+            gap = float(self.extremes.sum(axis=1).max())
+            if gap <= goal:
+                break
+            self._show(gap)
+            rounds += 1
+            if self.shrinking and rounds % _SHRINK_EVERY == 0 and m > q // 2:
+                unsettled = self._unsettled(z, bounds, residuals[:m], tubes[:m])
+                if unsettled.mean() < _SHRINK:
+                    kept = unsettled
+                    break
+            refresh(keys, members, self.extremes, taken, fresh, counts)
+            for mine, new, count in zip(variables, fresh, counts, strict=True):
+                mine[:] = np.concatenate([new[:count], mine[: stretch - count]])
+            flat = variables.ravel()
+            rows, signs = active[flat % m], np.where(flat < m, 1.0, -1.0)
+            self.gram.block(rows, hessian)
+            if coupling:
+                hessian *= 1 + coupling * np.outer(signs, signs)
+            limits = (
+                max(_INNER_REDUCTION * gap, 0.9 * goal),
+                min(_INNER_STEPS * q, self.most_steps - self.steps),
+            )
+            steps = run_smo(hessian, flat, groups, *problem, self.extremes, *limits, state, change)
+            self.steps += steps
+            moved = np.flatnonzero(change)
+            if moved.size == 0:
+                break
+            self.moved += float(change @ change)
+            self.gram.add_products(rows[moved], -change[moved], residuals)
+            if coupling:
+                self.gram.add_products(rows[moved], coupling * (signs * change)[moved], tubes)
+            # The next round drops those that rest at a bound first, and then the oldest.
+            sizes = np.abs(z.ravel()[variables])
+            idle = (variables < 0) | (sizes == 0) | (sizes == bounds[variables % m])
+            taken[flat] = 0
+            variables = np.take_along_axis(variables, np.argsort(idle, kind="stable"), axis=1)
+            variables[:, stretch - 2 * keys.shape[2] :] = -1
+            taken[variables] = 1
+        self.z[:, active], self.residuals[active], self.tubes[active] = z, residuals[:m], tubes[:m]
+        return kept
+
+    def _unsettled(self, z: Floats, bounds: Floats, residuals: Floats, tubes: Floats) -> np.ndarray:
+        # A variable is settled if it can move only one way and is in no violating pair.
+        pulls, sizes = np.stack([residuals - tubes, residuals + tubes]), np.abs(z)
+        rises = np.stack([sizes[0] < bounds, sizes[1] > 0])
+        falls = np.stack([sizes[0] > 0, sizes[1] < bounds])
+        top, bottom = self.extremes[:, :1], -self.extremes[:, 1:]
+        return ((rises & (falls | (pulls >= bottom))) | (falls & (pulls <= top))).any(axis=0)
+
+    def _show(self, gap: float) -> None:
+        self.first_gap = max(self.first_gap, gap, 2 * self.tolerance)
+        self.report(math.log(self.first_gap / gap) / math.log(self.first_gap / self.tolerance))
+
+    def _solution(self) -> Solution:
+        # Free variables' pulls equal their group's multiplier; with none, take the middle.
+        gap, sizes = self._gap(), np.abs(self.z)
+        pulls = np.stack([self.residuals - self.tubes, self.residuals + self.tubes])
+        free = ((sizes > 0) & (sizes < self.dual.bounds)).reshape(self.groups, -1)
+        levels = []
+        for pull, inside, ends in zip(
+            pulls.reshape(free.shape), free, self.extremes * [1, -1], strict=True
+        ):
+            levels.append(
+                float(pull[inside].mean() if inside.any() else ends[np.isfinite(ends)].mean())
+            )
+        width = self.dual.epsilon + (levels[0] - levels[-1]) / 2
+        return Solution(self.z, (levels[0] + levels[-1]) / 2, width, max(gap, 0.0), self.steps)
