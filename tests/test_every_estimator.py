@@ -6,9 +6,9 @@ import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import assert_near, rms
 
-from nearfit import LSSVR, SVR, LocalRegressor, NuSVR, ParNuSVR
+from nearfit import LSSVR, SVR, LocalRegressor, NuSVR, ParNuSVR, PiecewiseSVR
 
-ESTIMATORS = [LocalRegressor, SVR, NuSVR, LSSVR, ParNuSVR]
+ESTIMATORS = [LocalRegressor, SVR, NuSVR, LSSVR, ParNuSVR, PiecewiseSVR]
 x = np.arange(20.0)
 X, wave = x[:, None], np.sin(x)
 

@@ -6,11 +6,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nearfit.local.estimator import LocalRegressor
     from nearfit.local.lowess import lowess
+    from nearfit.piecewise.estimator import PiecewiseSVR
     from nearfit.smoothing import Smooth, smooth
     from nearfit.svr.estimators import LSSVR, SVR, NuSVR, ParNuSVR
 
 __version__ = "0.1.0"
-__all__ = ["LSSVR", "SVR", "LocalRegressor", "NuSVR", "ParNuSVR", "Smooth", "lowess", "smooth"]
+__all__ = [
+    "LSSVR",
+    "SVR",
+    "LocalRegressor",
+    "NuSVR",
+    "ParNuSVR",
+    "PiecewiseSVR",
+    "Smooth",
+    "lowess",
+    "smooth",
+]
 
 # Names load on first use, so that `nearfit --help` does not wait for NumPy and Numba.
 _HOMES = {
@@ -19,6 +30,7 @@ _HOMES = {
     "NuSVR": "svr.estimators",
     "ParNuSVR": "svr.estimators",
     "LSSVR": "svr.estimators",
+    "PiecewiseSVR": "piecewise.estimator",
     "Smooth": "smoothing",
     "lowess": "local.lowess",
     "smooth": "smoothing",

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 
 import joblib
@@ -13,6 +14,8 @@ import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller f
 from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
+
+_FEW_FITS = 16  # joblib polls every 10 ms, which would be much of the time that so few take.
 
 
 class _ThreadState(threading.local):
@@ -133,14 +136,18 @@ def map_threads(function: Callable[[Any], Result], items: Sequence[Any]) -> list
     return [results[i] for i in range(len(items))]
 
 
-def run_fits(function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]]) -> Iterator[Result]:
-    """Yield function(*job) for each job in order, through joblib's active backend."""
+def run_fits(
+    function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]], count: int
+) -> Iterator[Result]:
+    """Yield function(*job) for each of `count` jobs in order, through joblib's active backend."""
     backend, _ = joblib.parallel.get_active_backend(prefer="threads")
     in_process = getattr(backend, "supports_sharedmem", False)
-    if _thread.cancelled is not None or (in_process and thread_count() == 1):
-        for job in jobs:
-            stop_if_cancelled()
-            yield function(*job)
+    if _thread.cancelled is not None or (
+        in_process and (count <= _FEW_FITS or thread_count() == 1)
+    ):
+        jobs = iter(jobs)
+        while batch := list(islice(jobs, _FEW_FITS)):
+            yield from map_threads(lambda job: function(*job), batch)
         return
     cancelled = threading.Event()
     task = joblib.delayed(_Task(function, cancelled))

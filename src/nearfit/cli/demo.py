@@ -21,6 +21,7 @@ def demo(
         "co2.png": lessons.co2_record,
         "underfit-overfit.png": lessons.underfit_and_overfit,
         "local-weights.png": lessons.local_weights,
+        "piecewise.png": lessons.piecewise_beside_single,
     }
     for name, draw in pictures.items():
         with styled(), replacing(output / name) as path:

@@ -7,9 +7,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 from numpy.polynomial import Polynomial
 
+from nearfit._typing import Floats
 from nearfit.local.estimator import LocalRegressor
-from nearfit.report.style import BLUE, DATA, INK, RED, new_figure
+from nearfit.piecewise.estimator import PiecewiseSVR
+from nearfit.report.cells import draw_line_cells
+from nearfit.report.style import BLUE, DATA, INK, RED, new_figure, scatter
 from nearfit.smoothing import smooth
+from nearfit.svr.estimators import SVR
 
 
 def co2_record() -> Figure:
@@ -31,6 +35,29 @@ def co2_record() -> Figure:
     detail.set(title="Across the gap of 1964", ylim=(314, 325), ylabel="")
     detail.set_xlim(np.datetime64("1962-10"), np.datetime64("1965-10"))
     figure.legend(*whole.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    return figure
+
+
+def piecewise_beside_single() -> Figure:
+    """Fit a curve that is busy, then calm, then jumps, with one SVR and with cells."""
+    rng = np.random.default_rng(0)
+    X, grid = np.sort(rng.uniform(0, 1, (700, 1)), axis=0), np.linspace(0, 1, 2000)[:, None]
+
+    def truth(x: Floats) -> Floats:
+        return np.sin(1.4 / (x[:, 0] + 0.04)) * np.minimum(0.4 + 4 * x[:, 0], 1) + (x[:, 0] > 0.7)
+
+    y = truth(X) + rng.normal(0, 0.15, len(X))
+    single, piecewise = SVR().fit(X, y), PiecewiseSVR().fit(X, y)
+    figure = new_figure(10.5, 3.8)
+    left, right = figure.subplots(1, 2, sharey=True)
+    scatter(left, X[:, 0], y)
+    left.plot(grid, single.predict(grid), color=RED, linewidth=1.3)
+    left.set_ylabel("y")
+    draw_line_cells(right, piecewise._fitted[0])
+    names = "One SVR", f"PiecewiseSVR, {len(piecewise.cells_)} cells"
+    for ax, model, name in zip((left, right), (single, piecewise), names, strict=True):
+        error = np.sqrt(np.mean((model.predict(X) - truth(X)) ** 2))
+        ax.set(title=f"{name}: error {error:.3f}", xlabel="x")
     return figure
 
 

@@ -23,10 +23,15 @@ from nearfit.svr.least_squares import DirectSolve, solve_directly
 _SCALE_SPREAD = 1.5
 
 
-def deviance(solved: DirectSolve, y: Floats) -> tuple[float, float]:
-    """Return minus the log-likelihood, and s^2."""
-    n = max(y.size - 1, 1)
-    variance = max(float(solved.coefficients @ (y - solved.intercept)) / n, 1e-200)
+def deviance(
+    solved: DirectSolve, y: Floats, within: float = 0.0, pooled: int = 0
+) -> tuple[float, float]:
+    """Return minus the log-likelihood, and s^2.
+
+    If y holds means of rows, `within` is their part of y'P y and `pooled` their surplus number.
+    """
+    n = max(y.size + pooled - 1, 1)
+    variance = max((float(solved.coefficients @ (y - solved.intercept)) + within) / n, 1e-24)
     determinant = 2 * np.log(solved.factor.diagonal()).sum() + math.log(solved.ones.sum())
     return (n * math.log(variance) + float(determinant)) / 2, variance
 
@@ -60,6 +65,12 @@ def deviance_gradient(
     lower, extended = slopes[:, : y.size], np.column_stack([points, np.ones(y.size)])
     sums = lower @ extended + lower.T @ extended
     return value, 2 * (sums[:, :-1] - sums[:, -1:] * points), float(by_ridge), variance
+
+
+def spread_penalty(logs: Floats) -> tuple[float, Floats]:
+    """Return minus the log prior of the log scales, and its gradient."""
+    spread = (logs - logs.mean()) / _SCALE_SPREAD
+    return float(spread @ spread) / 2, spread / _SCALE_SPREAD
 
 
 def descend(
@@ -127,9 +138,9 @@ def learn_scales(
         points, ridge = X * np.exp(logs[:p]), math.exp(logs[p])
         value, by_points, by_ridge, variance = deviance_gradient(kernel, points, y, ridge / weights)
         noises[logs.tobytes()] = math.sqrt(ridge * variance)
-        spread = (logs[:p] - logs[:p].mean()) / _SCALE_SPREAD
-        gradient = np.append((by_points * points).sum(axis=0) + spread / _SCALE_SPREAD, by_ridge)
-        return (value + spread @ spread / 2) * unit, gradient * unit
+        penalty, by_logs = spread_penalty(logs[:p])
+        gradient = np.append((by_points * points).sum(axis=0) + by_logs, by_ridge)
+        return (value + penalty) * unit, gradient * unit
 
     unit = min(10 / n, 1)  # Keeps the first step, which follows the raw gradient, short.
     start = np.log([*[starting_scale(kernel, X, y, weights, 0.1)] * p, 0.1])

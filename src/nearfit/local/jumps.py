@@ -1,0 +1,150 @@
+"""Find true jumps along one predictor: places where a step beats every smooth explanation."""
+
+import bisect
+import math
+
+import numpy as np
+
+from nearfit._jit import kernel
+from nearfit._threads import run_chunks
+from nearfit._typing import Floats
+from nearfit.local.robust import rounding_level
+
+_SMALLEST_WINDOW, _LARGEST_WINDOW = 16, 1 << 14
+_BACKGROUND, _RIVAL = 2, 6  # The degree under the step, and of the polynomial it must beat.
+_RAMP_MARGIN = 6.0  # The gain, in noise variances, by which a ramp shows that a step is smooth.
+
+
+def merge_ties(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the distinct values of sorted x, with their mean y and total weight."""
+    starts = np.flatnonzero(np.r_[True, x[1:] != x[:-1]])
+    if starts.size == x.size:
+        return x, y, weights
+    total = np.add.reduceat(weights, starts)
+    return x[starts], y[0] + np.add.reduceat(weights * (y - y[0]), starts) / total, total
+
+
+def find_jumps(x: Floats, y: Floats, weights: Floats, inflation: float = 1.0) -> Floats:
+    """Return the jumps' positions, midway between rows. x is sorted and the weights positive.
+
+    `inflation` is the factor by which serial correlation raises the variance of a mean.
+    """
+    x, y, weights = merge_ties(x, y, weights / weights.mean())
+    threshold = (2 * math.log(x.size) + 2) * inflation
+    floor = (100 * rounding_level(y)) ** 2 + 1e-300
+    found: list[int] = []  # The first row after each jump.
+    size = _SMALLEST_WINDOW
+    while size <= min(x.size, _LARGEST_WINDOW):
+        starts = np.unique(np.r_[np.arange(0, x.size - size, size // 4), x.size - size])
+        scores, places = _score_windows(x, y, weights, starts, size, floor)
+        strong = np.flatnonzero(scores > threshold)
+        refused: set[int] = set()
+        for i in strong[np.argsort(-scores[strong], kind="stable")]:
+            start, place = int(starts[i]), int(places[i])
+            known = bisect.bisect(found, start) < bisect.bisect_left(found, start + size)
+            if not known and place not in refused:
+                rows = slice(start, start + size)
+                abrupt, lumpiness = _examine(
+                    x[rows], y[rows], weights[rows], place - start, inflation
+                )
+                if abrupt and scores[i] > threshold * max(lumpiness / inflation, 1):
+                    bisect.insort(found, place)
+                if not abrupt:
+                    refused.add(place)
+        size *= 2
+    after = np.array(found, dtype=np.int64)
+    return np.maximum(
+        x[after - 1] + (x[after] - x[after - 1]) / 2, np.nextafter(x[after - 1], np.inf)
+    )
+
+
+def _score_windows(
+    x: Floats, y: Floats, weights: Floats, starts: np.ndarray, size: int, floor: float
+) -> tuple[Floats, Floats]:
+    scores, places = np.empty((2, starts.size))
+
+    def work(a: int, b: int) -> None:
+        _best_steps(
+            x, y, weights, starts[a:b], floor, np.empty((5, size)), scores[a:b], places[a:b]
+        )
+
+    run_chunks(work, starts.size, 1 + (1 << 19) // size)
+    return scores, places
+
+
+@kernel
+def _best_steps(
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    starts: np.ndarray,
+    floor: float,
+    work: Floats,
+    scores: Floats,
+    places: Floats,
+) -> None:
+    # Orthonormal polynomials p_k come from their three-term recurrence and are taken out of y.
+    # A step before row i then gains (sum w r)^2 / (sum w - sum_k (sum w p_k)^2), over rows < i.
+    size = work.shape[1]
+    t, residual, current, previous, spare = work[0], work[1], work[2], work[3], work[4]
+    for window in range(starts.size):
+        first = starts[window]
+        at, values, w = x[first:], y[first:], weights[first:]
+        scale, mass = 2 / (at[size - 1] - at[0]), 0.0
+        for i in range(size):
+            t[i], residual[i] = (at[i] - at[0]) * scale - 1, values[i] - values[size // 2]
+            current[i], previous[i] = 1.0, 0.0
+            mass += w[i]
+            spare[i] = mass
+        stepped, left = np.inf, 0.0
+        for degree in range(_RIVAL + 1):
+            norm = along = middle = left = 0.0
+            for i in range(size):
+                weighted = w[i] * current[i]
+                norm += weighted * current[i]
+                along += weighted * residual[i]
+                middle += weighted * current[i] * t[i]
+            if not norm > 1e-20:
+                break
+            root = math.sqrt(norm)
+            along, middle, inverse = along / norm, middle / norm, 1 / root
+            for i in range(size):
+                residual[i] -= along * current[i]
+                left += w[i] * residual[i] * residual[i]
+                unit = current[i] * inverse
+                current[i], previous[i] = (t[i] - middle) * unit - root * previous[i], unit
+            if degree <= _BACKGROUND:
+                running = pull = best = 0.0
+                for i in range(size - size // 4):
+                    running, pull = running + w[i] * previous[i], pull + w[i] * residual[i]
+                    spare[i] -= running * running
+                    if degree == _BACKGROUND and i >= size // 4 - 1 and spare[i] > 1e-9 * mass:
+                        gain = pull * pull / spare[i]
+                        if gain > best:
+                            best, places[window] = gain, first + i + 1
+                            stepped = max(left - gain, 1e-12 * left)
+        ratio = (left + size * floor) / (stepped + size * floor)
+        scores[window] = (size - _BACKGROUND - 4) * math.log(ratio) if ratio > 1 else 0.0
+
+
+def _examine(
+    x: Floats, y: Floats, weights: Floats, place: int, inflation: float
+) -> tuple[bool, float]:
+    # A steep but smooth rise also beats a polynomial; a ramp over a few rows then beats the step.
+    # And where neither model fits, residuals come in runs: `lumpiness` is the variance of their
+    # sums over an eighth of the window, relative to that of independent ones.
+    root, t = np.sqrt(weights), (x - x[0]) / (x[-1] - x[0])
+    basis = np.linalg.qr(np.vander(t - 0.5, _BACKGROUND + 1) * root[:, None])[0]
+    shapes = [1.0 * (np.arange(x.size) >= place)]
+    for rows in 2 ** np.arange(int(math.log2(x.size)) - 1):
+        for before, after in (rows, rows), (0, 2 * rows), (2 * rows, 0), (0, rows), (rows, 0):
+            low, high = t[max(place - 1 - before, 0)], t[min(place + after, x.size - 1)]
+            shapes.append(np.clip((t - low) / (high - low), 0, 1))
+    columns = np.array([y - y[place], *shapes]) * root
+    columns -= columns @ basis @ basis.T
+    gains = (columns[1:] @ columns[0]) ** 2 / (np.square(columns[1:]).sum(axis=1) + 1e-300)
+    noise = max(columns[0] @ columns[0] - gains.max(), 0) / (x.size - _BACKGROUND - 3)
+    residuals = columns[0] - columns[1] * (columns[1] @ columns[0]) / (columns[1] @ columns[1])
+    runs = residuals.reshape(8, -1).sum(axis=1)
+    lumpiness = 1.5 * (runs @ runs) / (residuals @ residuals + 1e-300)
+    return bool(gains.max() - gains[0] <= _RAMP_MARGIN * inflation * noise), float(lumpiness)

@@ -1,0 +1,1 @@
+"""Piecewise support vector regression."""

@@ -1,0 +1,193 @@
+"""The default partition: cut wherever it might pay, then keep the cuts that validation confirms."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nearfit._progress import Report
+from nearfit._rows import sample_rows
+from nearfit._threads import map_threads, run_fits
+from nearfit._typing import Floats
+from nearfit.local.jumps import find_jumps
+from nearfit.piecewise.metric import Metric
+from nearfit.piecewise.pilot import Pilot, Rows, Tuning, fit_pilot, pool
+from nearfit.piecewise.regions import Region
+from nearfit.piecewise.tree import Cut, Node
+from nearfit.svr.kernels import Kernel
+
+MOST_ROWS = 560  # Of a cell's own, with several predictors: this keeps the cost linear.
+_WHOLE_TABLE = 1000  # But a table this small is first tried as one cell.
+_HALO = 0.6
+_PENALTY = 6.0  # What a further cell must gain, in noise variances.
+_FEWEST_ROWS = 16  # Times the number of predictors, up to four.
+_MOST_ROWS_SCANNED = 100_000
+_MOST_FEATURES_SCANNED = 8
+
+
+@dataclass
+class Branch:
+    """A region while the tree grows."""
+
+    region: Region
+    start: Tuning | None
+    jumps: list[Cut] = field(default_factory=list)
+    failures: int = 0  # Cuts in a row, above it, that did not pay.
+    pilot: Pilot | None = None
+    error: float = np.inf  # The weighted sum of its own rows' squared leave-one-out errors.
+    cut: Cut | None = None
+    children: list["Branch"] = field(default_factory=list)
+
+    def leaves(self) -> Iterator["Branch"]:
+        if not self.children:
+            yield self
+        for child in self.children:
+            yield from child.leaves()
+
+    def frozen(self, numbers: Iterator[int]) -> Node:
+        """Return the tree, numbering its leaves."""
+        children = [child.frozen(numbers) for child in self.children]
+        return Node(self.region.margin, self.cut, children, -1 if children else next(numbers))
+
+
+def region_rows(data: Rows, region: Region) -> Rows:
+    """Copy out a region's rows."""
+    rows = region.rows
+    return Rows(data.points[rows], data.y[rows], data.weights[rows], region.size)
+
+
+def jump_cuts(data: Rows, metric: Metric) -> list[Cut]:
+    """Return a hard cut for each jump of y along one of the most relevant features."""
+    several = data.points.shape[1] > 1
+    rows = sample_rows(data.y.size, _MOST_ROWS_SCANNED if several else data.y.size)
+    cuts = []
+    for feature in np.argsort(-metric.relevance, kind="stable")[:_MOST_FEATURES_SCANNED]:
+        direction = metric.axis(feature)
+        along = data.points[rows] @ direction
+        order = np.argsort(along, kind="stable")
+        along, y, weights = along[order], data.y[rows][order], data.weights[rows][order]
+        if several:  # Mixing blurs ties by rounding, and other features make the noise lumpy.
+            fresh = np.r_[True, np.diff(along) > 1e-9 * np.ptp(along)]
+            along = along[fresh][np.cumsum(fresh) - 1]
+        for offset in find_jumps(along, y, weights, 2.0 if several else 1.0):
+            if not several or _dominates(y, int(np.searchsorted(along, offset))):
+                cuts.append(Cut(direction, float(offset), True))
+    return cuts
+
+
+def _dominates(y: Floats, place: int) -> bool:
+    # The step must also stand out from what the other features do to y around it.
+    below, above = y[max(place - 30, 0) : place], y[place : place + 30]
+    return bool(abs(above.mean() - below.mean()) > 1.5 * max(below.std(), above.std()))
+
+
+class Grower:
+    """Grows the tree a level at a time, so that each level's cells can train in parallel."""
+
+    def __init__(self, data: Rows, kernel: Kernel, most_rows: int | None) -> None:
+        self.data, self.kernel, self.most_rows = data, kernel, most_rows
+        p = data.points.shape[1]
+        self.fewest = _FEWEST_ROWS * min(p, 4)
+        # Along a line, one cut may pay only after the next; elsewhere looking ahead costs too much.
+        self.patience = 2 if p == 1 else 0
+
+    def grow(self, start: Tuning | None, jumps: list[Cut], report: Report) -> Branch:
+        """Return the pruned tree; every leaf has its pilot."""
+        root = Branch(Region.whole(self.data.y.size), start, jumps)
+        level = [root]
+        while large := [branch for branch in level if self._is_too_large(branch)]:
+            cut = map_threads(self._cut_large, large)
+            if not any(cut):
+                break
+            level = [child for branch in level for child in branch.children or [branch]]
+        self._fit(level, lambda share: report(0.7 * share))
+        depth = 0
+        while level := [
+            b for b, cut in zip(level, map_threads(self._cut_small, level), strict=True) if cut
+        ]:
+            children = [child for branch in level for child in branch.children]
+            self._fit(
+                children, lambda share, depth=depth: report(1 - 0.3 * (1 - share / 2) / 2**depth)
+            )  # type: ignore[misc]
+            for branch in level:
+                paid = self._cost(branch.children) < branch.error
+                for child in branch.children:
+                    child.failures = 0 if paid else branch.failures + 1
+            level, depth = children, depth + 1
+        self._prune(root)
+        return root
+
+    def _is_too_large(self, branch: Branch) -> bool:
+        size, points = branch.region.size, self.data.points
+        if self.most_rows is None or size <= max(
+            self.most_rows, _WHOLE_TABLE * (size == len(points))
+        ):
+            return False
+        # Identical points are pooled, so a great many rows at a few settings need no cut.
+        few = branch.region.own[sample_rows(size, 2 * self.most_rows)]
+        return points.shape[1] == 1 or pool(points[few]).max() > self.most_rows / 8
+
+    def _cut_large(self, branch: Branch) -> bool:
+        # Uneven cuts leave every cell nearly full, so the cost a row is the same at any size.
+        cells = max(-(-branch.region.size // (self.most_rows or 1)), 2)
+        cut = self._jump(branch) or branch.region.cut_across(self.data.points, cells // 2 / cells)
+        done = self._split(branch, cut)
+        if done:
+            branch.region = Region(
+                np.arange(0), np.empty(0), 0, branch.region.margin
+            )  # Frees memory.
+        return done
+
+    def _cut_small(self, branch: Branch) -> bool:
+        cut = self._jump(branch)
+        if (
+            cut is None
+            and branch.failures <= self.patience
+            and branch.error > 1e-16 * branch.region.size
+        ):
+            cut = branch.region.cut_across(self.data.points, fewest=self.fewest)
+        return self._split(branch, cut)
+
+    def _jump(self, branch: Branch) -> Cut | None:
+        # The jump that divides the region's rows most evenly.
+        own = self.data.points[branch.region.own] if branch.jumps else self.data.points[:0]
+        below = [int((own @ cut.direction < cut.offset).sum()) for cut in branch.jumps]
+        fewest = [min(count, len(own) - count) for count in below]
+        least = 3 if own.shape[1] == 1 else self.fewest
+        branch.jumps = [
+            cut for cut, count in zip(branch.jumps, fewest, strict=True) if count >= least
+        ]
+        return (
+            branch.jumps[int(np.argmax([n for n in fewest if n >= least]))]
+            if branch.jumps
+            else None
+        )
+
+    def _split(self, branch: Branch, cut: Cut | None) -> bool:
+        if cut is not None:
+            start = branch.start if branch.pilot is None else branch.pilot.tuning
+            sides = branch.region.split(self.data.points, cut, _HALO)
+            branch.cut, branch.children = cut, [Branch(side, start, branch.jumps) for side in sides]
+        return cut is not None
+
+    def _fit(self, branches: list[Branch], report: Report) -> None:
+        jobs = ((region_rows(self.data, b.region), self.kernel, b.start) for b in branches)
+        for done, pilot in enumerate(run_fits(fit_pilot, jobs, len(branches))):
+            branch = branches[done]
+            own = branch.region.own
+            branch.pilot = pilot
+            branch.error = float(self.data.weights[own] @ pilot.errors[: own.size] ** 2)
+            report((done + 1) / len(branches))
+
+    def _cost(self, children: list[Branch]) -> float:
+        error = sum(child.error for child in children)
+        return error * (1 + _PENALTY / sum(child.region.size for child in children))
+
+    def _prune(self, branch: Branch) -> None:
+        for child in branch.children:
+            self._prune(child)
+        if branch.pilot is not None and branch.children:
+            if self._cost(branch.children) < branch.error:
+                branch.error = self._cost(branch.children)
+            else:
+                branch.cut, branch.children = None, []

@@ -1,0 +1,148 @@
+"""A cell's least-squares fit, with its length scale and ridge tuned by marginal likelihood.
+
+It scores the cell for the partition, is the cell's model under the squared loss, and supplies
+the parameters and the pre-selection under the epsilon loss.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearfit._linalg import inverse_diagonal
+from nearfit._threads import stop_if_cancelled
+from nearfit._typing import Floats, Ints
+from nearfit.piecewise.metric import LOWEST_RIDGE
+from nearfit.svr.evidence import deviance
+from nearfit.svr.kernels import Kernel
+from nearfit.svr.least_squares import DirectSolve, solve_directly
+
+MOST_BINS = 256  # Along one predictor, more rows than this are pooled with their neighbours.
+_HIGHEST_RIDGE = 1e4
+_CLEAR_GAIN = 1.0  # In log-likelihood.
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A cell's rows; the first `size` are its own and the rest its halo."""
+
+    points: Floats
+    y: Floats
+    weights: Floats
+    size: int
+
+    def take(self, rows: Ints) -> "Rows":
+        return Rows(
+            self.points[rows], self.y[rows], self.weights[rows], int((rows < self.size).sum())
+        )
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A factor on the points, and the ridge at weight 1."""
+
+    scale: float
+    ridge: float
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """The fit, as an expansion over `centers`."""
+
+    tuning: Tuning
+    centers: Floats
+    masses: Floats  # The weight of the rows at each centre.
+    coefficients: Floats
+    intercept: float
+    fitted: Floats
+    errors: Floats  # Each row's leave-one-out residual.
+
+
+def pool(points: Floats) -> Ints:
+    """Number the rows so that identical points, or near ones along a line, share a number."""
+    if points.shape[1] > 1:
+        if np.unique(points @ np.cos(np.arange(points.shape[1]))).size == len(points):
+            return np.arange(len(points))
+        return np.unique(points, axis=0, return_inverse=True)[1].ravel()
+    values, numbers = np.unique(points[:, 0], return_inverse=True)
+    if values.size <= MOST_BINS:
+        return numbers
+    # Bins are limited in rows and in width, so neither dense nor sparse stretches are blurred.
+    position = np.linspace(0, 0.5, values.size) + 0.5 * (values - values[0]) / np.ptp(values)
+    return np.unique((position * (MOST_BINS - 0.37)).astype(int), return_inverse=True)[1][numbers]
+
+
+class _Pooled:
+    def __init__(self, rows: Rows, kernel: Kernel) -> None:
+        self.rows, self.kernel, self.numbers = rows, kernel, pool(rows.points)
+        self.masses = np.bincount(self.numbers, rows.weights)
+        shares = rows.weights / self.masses[self.numbers]
+        self.centers = np.column_stack(
+            [np.bincount(self.numbers, shares * x) for x in rows.points.T]
+        )
+        self.y = np.bincount(self.numbers, shares * rows.y)
+        self.within = float(rows.weights @ (rows.y - self.y[self.numbers]) ** 2)
+
+    def solve(self, tuning: Tuning) -> tuple[float, DirectSolve]:
+        stop_if_cancelled()
+        points = self.centers * tuning.scale
+        solved = solve_directly(
+            self.kernel.matrix(points, points), self.y, tuning.ridge / self.masses
+        )
+        extra = self.rows.y.size - self.y.size
+        value, _ = deviance(solved, self.y, self.within / tuning.ridge, extra)
+        return value + extra * math.log(tuning.ridge) / 2, solved
+
+
+def fit_pilot(rows: Rows, kernel: Kernel, start: Tuning | None) -> Pilot:
+    """Tune from `start`, or from a ladder of scales, and fit."""
+    pooled = _Pooled(rows, kernel)
+    starts = [] if start is None else [start]
+    if start is None or rows.points.shape[1] == 1:
+        width = float(np.linalg.norm(pooled.centers.std(axis=0))) or 1.0
+        reach = pooled.y.size ** (1 / rows.points.shape[1]) / 2
+        starts += [
+            Tuning(size / width, 0.05)
+            for size in 0.4 * 4.0 ** np.arange(4)
+            if size <= max(reach, 0.4)
+        ]
+    best, (lowest, solved) = min(
+        ((t, pooled.solve(t)) for t in starts), key=lambda pair: round(pair[1][0], 6)
+    )
+
+    # A shorter scale with a larger ridge fits much alike, so the second move runs along that valley.
+    moves = [(1.0, 3.0), (1.7, 4.0)]
+    fine = rows.points.shape[1] == 1 or start is None
+    for scale_step, ridge_step in moves + [(1.4, 1.0), *moves, (1.0, 1.7)] * fine:
+        for direction in 1, -1:
+            first = best
+            while True:
+                trial = Tuning(
+                    best.scale * scale_step**direction, best.ridge * ridge_step**direction
+                )
+                if not LOWEST_RIDGE / 10 <= trial.ridge <= _HIGHEST_RIDGE:
+                    break
+                value, trial_solved = pooled.solve(trial)
+                if not value < lowest - _CLEAR_GAIN * (0.2 if fine else 1):
+                    break
+                best, lowest, solved = trial, value, trial_solved
+            if best is not first:
+                break
+    return _finish(pooled, best, solved)
+
+
+def _finish(pooled: _Pooled, tuning: Tuning, solved: DirectSolve) -> Pilot:
+    rows, numbers, ridge = pooled.rows, pooled.numbers, tuning.ridge / pooled.masses
+    a = solved.coefficients
+    fitted = pooled.kernel.expansion(pooled.centers * tuning.scale, a, rows.points * tuning.scale)
+    fitted += solved.intercept
+    # 1 - leverage is ridge P_ii for a centre, and a row has its share of the centre's leverage.
+    precision = np.maximum(
+        inverse_diagonal(solved.factor) - solved.ones**2 / solved.ones.sum(), 1e-300
+    )
+    shares = rows.weights / pooled.masses[numbers]
+    slack = np.maximum(1 - shares + shares * (ridge * precision)[numbers], 1e-300)
+    alone = np.bincount(numbers)[numbers] == 1  # Then a / P_ii has no cancellation.
+    errors = np.where(alone, (a / precision)[numbers], (rows.y - fitted) / slack)
+    errors *= rows.y.size > 1
+    return Pilot(tuning, pooled.centers, pooled.masses, a, solved.intercept, fitted, errors)

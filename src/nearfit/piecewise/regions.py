@@ -1,0 +1,60 @@
+"""The training rows of a region of the tree, and how a region is cut in two."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearfit._rows import sample_rows
+from nearfit._typing import Floats, Ints
+from nearfit.piecewise.tree import Cut, principal_axis
+
+_WIDEST_MARGIN = 1e6
+_TIE = 1e-7  # Positions closer than this share of their range are equal, in any units.
+
+
+@dataclass(frozen=True)
+class Region:
+    """A region's own rows, and after them its halo: the nearest rows beyond its soft cuts."""
+
+    rows: Ints
+    excess: Floats
+    size: int  # How many of the rows are its own.
+    margin: float
+
+    @classmethod
+    def whole(cls, n: int) -> "Region":
+        return cls(np.arange(n), np.full(n, -np.inf), n, _WIDEST_MARGIN)
+
+    @property
+    def own(self) -> Ints:
+        return self.rows[: self.size]
+
+    def split(self, points: Floats, cut: Cut, halo: float) -> list["Region"]:
+        """Return the two sides, each with up to `halo` further rows for each of its own."""
+        sides = []
+        for excess in cut.excesses(points[self.rows], self.excess):
+            own = np.flatnonzero(excess[: self.size] < 0)
+            outside = np.flatnonzero((excess >= 0) & (excess < self.margin))
+            most, margin = int(halo * own.size), self.margin
+            if outside.size > most:
+                margin = float(np.partition(excess[outside], most)[most])
+                outside = outside[excess[outside] < margin * (1 - _TIE)]
+            kept = np.concatenate([own, outside])
+            sides.append(Region(self.rows[kept], excess[kept], own.size, max(margin, 1e-300)))
+        return sides
+
+    def cut_across(self, points: Floats, share: float = 0.5, fewest: int = 1) -> Cut | None:
+        """Return the cut across the longest axis, between rows, with about `share` of them below."""
+        own = points[self.own]
+        if self.size < 2 * fewest:
+            return None
+        direction = principal_axis(own[sample_rows(self.size, 4000)])
+        if np.ptp(own @ direction) == 0:  # The sample missed the few rows that differ.
+            direction = principal_axis(own)
+        along = np.sort(own @ direction)
+        gaps = 1 + np.flatnonzero(np.diff(along) > _TIE * (along[-1] - along[0]) / self.size)
+        gaps = gaps[(gaps >= fewest) & (gaps <= self.size - fewest)]
+        if gaps.size == 0:
+            return None
+        at = gaps[np.abs(gaps - self.size * share).argmin()]
+        return Cut(direction, float(along[at - 1] + along[at]) / 2, False)

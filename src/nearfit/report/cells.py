@@ -1,0 +1,134 @@
+"""The picture of a piecewise model: cells, support vectors, dropped rows and parameters."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from nearfit._rows import sample_rows
+from nearfit.piecewise.estimator import summarize_cells
+from nearfit.piecewise.model import PiecewiseModel
+from nearfit.report.style import (
+    BLUE,
+    COLORS,
+    DATA,
+    INK,
+    RED,
+    date_axis,
+    literal,
+    new_figure,
+    scatter,
+)
+
+
+def cells_figure(
+    model: PiecewiseModel,
+    names: Sequence[str] | None,
+    target: str,
+    managed: bool = False,
+    is_date: bool = False,
+) -> Figure:
+    """Draw the model; `names` are those of its features."""
+    p = model.X.shape[1]
+    names = [f"x{j + 1}" if p > 1 else "x" for j in range(p)] if names is None else list(names)
+    figure = new_figure(9.5, 6.6, managed)
+    if p == 1:
+        top, *strips = figure.subplots(4, 1, sharex=True, height_ratios=[5, 1, 1, 1])
+        edges = draw_line_cells(top, model)
+        top.set_ylabel(literal(target))
+        strips[-1].set_xlabel(literal(names[0]))
+        if is_date:
+            date_axis(strips[-1])
+    else:
+        grid = figure.subplot_mosaic(
+            ["mr", "gg", "cc", "ee"], height_ratios=[5, 1, 1, 1], width_ratios=[2, 1]
+        )  # type: ignore[arg-type]
+        top, strips = grid["m"], [grid[key] for key in "gce"]
+        draw_cell_map(top, model, names)
+        draw_relevance(grid["r"], model, names)
+        edges = np.arange(len(model.cells) + 1) - 0.5
+        for strip in strips:
+            strip.sharex(strips[0])
+            strip.tick_params(labelbottom=strip is strips[-1])
+        strips[-1].set_xlabel("cell")
+        strips[-1].locator_params(axis="x", integer=True, min_n_ticks=1)
+    cells = summarize_cells(model)
+    rows = {"gamma": [c.gamma for c in cells], "C": [c.C for c in cells]}
+    if any(cell.epsilon for cell in cells):
+        rows["epsilon"] = [cell.epsilon for cell in cells]
+    else:
+        rows["held-out\nerror"] = [cell.validation_error for cell in cells]
+    for strip, (name, values) in zip(strips, rows.items(), strict=True):
+        strip.stairs(values, edges, baseline=None, color=BLUE, linewidth=1.5)
+        strip.set_ylabel(name)
+        if max(values) > 20 * min(values) > 0:
+            strip.set_yscale("log")
+            strip.minorticks_off()
+        else:
+            strip.set_ylim(0, 1.2 * max(values) or 1)
+    figure.align_ylabels()
+    figure.legend(*top.get_legend_handles_labels(), loc="outside upper left", ncols=6)
+    return figure
+
+
+def _mark_roles(ax: Axes, model: PiecewiseModel, across: np.ndarray, up: np.ndarray) -> None:
+    support, dropped = model.roles()
+    shown = np.isin(np.arange(support.size), sample_rows(support.size, 2500))
+    size = float(np.clip(700 / np.sqrt(shown.sum()), 10, 42))
+    if support.all():
+        ax.plot([], [], " ", label="every row is a support vector")
+    else:
+        ring = {"facecolors": "none", "edgecolors": INK, "linewidths": 0.6}
+        label = f"support vectors ({support.sum():,})"
+        ax.scatter(across[support & shown], up[support & shown], size, label=label, **ring)  # type: ignore[arg-type]
+    if dropped.any():
+        rows, label = dropped & shown, f"dropped ({dropped.sum():,})"
+        ax.scatter(across[rows], up[rows], 0.7 * size, RED, marker="x", linewidths=0.9, label=label)
+
+
+def draw_line_cells(ax: Axes, model: PiecewiseModel) -> np.ndarray:
+    """Draw a model of one predictor; return its cells' edges."""
+    x = model.X[:, 0]
+    firsts = np.flatnonzero(np.diff(model.owners)) + 1  # Rows are sorted, and so are the cells.
+    edges = np.r_[x[0], (x[firsts - 1] + x[firsts]) / 2, x[-1]]
+    for i in range(1, len(model.cells), 2):
+        ax.axvspan(*edges[i : i + 2], color=BLUE, alpha=0.08, linewidth=0, label="cells" * (i == 1))
+    scatter(ax, x, model.y, label="rows")
+    _mark_roles(ax, model, x, model.y)
+    grid = np.linspace(x[0], x[-1], 3000)
+    ax.plot(grid, model.predict(grid[:, None]), color=BLUE, linewidth=1.3, label="fit")
+    ax.grid(False, axis="x")
+    return edges
+
+
+def draw_cell_map(ax: Axes, model: PiecewiseModel, names: Sequence[str]) -> None:
+    """Draw the rows over the two most relevant features, coloured by cell."""
+    ranked = np.argsort(-model.metric.relevance, kind="stable")
+    spread = [j for j in ranked if np.unique(model.X[:5000, j]).size > 2]
+    first, second = (spread if len(spread) > 1 else ranked)[:2]
+    rows = sample_rows(model.y.size, 5000)
+    rows = np.random.default_rng(0).permutation(rows)
+    colors = np.array(COLORS)[model.owners[rows] % len(COLORS)]
+    ax.scatter(
+        *model.X[rows][:, [first, second]].T,
+        s=8,
+        c=colors,
+        linewidths=0,
+        alpha=0.7,
+        rasterized=True,
+    )
+    _mark_roles(ax, model, model.X[:, first], model.X[:, second])
+    count = len(model.cells)
+    title = "One cell holds all rows" if count == 1 else f"Rows, coloured by cell ({count:,} cells)"
+    ax.set(xlabel=literal(names[first]), ylabel=literal(names[second]), title=title)
+
+
+def draw_relevance(ax: Axes, model: PiecewiseModel, names: Sequence[str]) -> None:
+    """Draw the most relevant features' shares."""
+    relevance = model.metric.relevance
+    shown = np.argsort(-relevance, kind="stable")[:15][::-1]
+    ax.barh(range(shown.size), relevance[shown], color=DATA, height=0.7)
+    ax.set_yticks(range(shown.size), [literal(names[j], 20) for j in shown])
+    ax.set(title="Learned relevance", xlabel="share")
+    ax.grid(False, axis="y")
