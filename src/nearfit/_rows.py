@@ -52,6 +52,12 @@ def sample_rows(n: int, most: int, seed: int = 0) -> Ints:
     return np.random.default_rng(seed).integers(edges[:-1], edges[1:])
 
 
+def assign_folds(n: int, folds: int) -> Ints:
+    """Deal rows into folds so that each run of `folds` consecutive rows has one in each."""
+    hands = np.tile(np.arange(folds), (-(-n // folds), 1))
+    return np.random.default_rng(0).permuted(hands, axis=1).ravel()[:n]
+
+
 def moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Return the weighted mean and sd along the first axis; a constant's sd is exactly 0."""
     shares, offsets = weights / weights.sum(), values - values[0]

@@ -38,7 +38,7 @@ def test_a_real_jump_gets_a_hard_cut(p):
 @pytest.mark.parametrize("p", [1, 3])
 def test_predictions_are_continuous_across_blended_seams(p):
     X, y, _ = hills(3000, p)
-    model = PiecewiseSVR().fit(X, y + np.sin(25 * X[:, 0]) * np.exp(2 * X[:, 0] - 2))
+    model = PiecewiseSVR().fit(X, y + np.sin(12 * np.exp(2 * X[:, 0])))
     low, high = np.random.default_rng(1).uniform(-1.5, 1.5, (2, 60, p))
     differ = model.apply(low) != model.apply(high)
     low, high = low[differ], high[differ]

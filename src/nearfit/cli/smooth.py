@@ -79,4 +79,9 @@ def _summary(model: Any) -> str:
         return f"{what}, in {counted(len(model.groups), 'group')} of {model.by!r}."
     fit = group.estimator
     extent = f"span {fit.span_:.3g}" if fit.span_ else f"bandwidth {fit.bandwidth_:.4g}"
-    return f"{what}: degree {fit.degree_}, {extent}."
+    details = [f"degree {fit.degree_}", extent]
+    if fit.span is fit.bandwidth is None:
+        details[1] = f"median {extent}"
+        details += [counted(fit.jumps_.size, "jump")] * (fit.jumps_.size > 0)
+        details += [f"serial correlation {fit.correlation_:.2f}"] * (fit.correlation_ > 0)
+    return f"{what}: {', '.join(details)}."

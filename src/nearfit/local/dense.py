@@ -47,6 +47,9 @@ def dense_window(
     gathered, scratch = workspace(max(n, table.shape[1]), table)
     gathered[:] = scratch[:] = 0
     offsets = model.points - query
+    if model.jumps.size:
+        sides = np.searchsorted(model.jumps, np.append(model.points, query), "right")
+        weights = weights * (sides[:-1] == sides[-1])
     if radius > 0:
         gathered[WEIGHT, :n] = weights / weights.max()
         gathered[BASIS + 1 : BASIS + 1 + p, :n] = offsets.T / radius

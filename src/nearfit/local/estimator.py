@@ -9,8 +9,9 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from nearfit._base import Regressor
 from nearfit._progress import Report
+from nearfit._rows import sample_rows
 from nearfit._typing import Floats
-from nearfit.local.extent import FixedRadius, FixedSpan
+from nearfit.local.extent import FixedRadius
 from nearfit.local.fitting import Settings, fit_local
 from nearfit.local.model import LocalModel
 from nearfit.local.windows import WINDOWS
@@ -23,7 +24,9 @@ class LocalRegressor(Regressor[LocalModel]):
     ----------
     span : float or "cv", optional
         The share of the rows in each window, as in R's loess. "cv" picks the best single span by
-        leave-one-out error.
+        leave-one-out error. With neither span nor bandwidth, the span is chosen at each place,
+        windows stop at jumps, serial correlation is allowed for, and each predictor's scale is
+        learned.
     bandwidth : float or "cv", optional
         A fixed radius instead of a span: tau, for the Gaussian window. ``inf`` gives ordinary
         least squares.
@@ -36,7 +39,8 @@ class LocalRegressor(Regressor[LocalModel]):
     normalize : bool, default=True
         With several predictors, divide each by its trimmed standard deviation, as R does.
     noise : {"auto", "constant"}, default="auto"
-        "constant" gives R's standard errors and t intervals.
+        "auto" learns how the noise varies and how it is distributed. "constant" gives R's
+        standard errors and t intervals.
     solver : {"direct", "gradient"}, default="direct"
         "gradient" reaches the same predictions by batch gradient descent, far more slowly.
     n_jobs : int, optional
@@ -47,7 +51,12 @@ class LocalRegressor(Regressor[LocalModel]):
     Attributes
     ----------
     span_, bandwidth_ : float or None
-        The one in use; the other is None.
+        The one in use; the other is None. Where the span varies, this is its median over the
+        rows, and `span_at` gives it anywhere.
+    jumps_ : ndarray
+        Where the default found jumps along its one predictor.
+    correlation_ : float
+        The serial correlation of the noise that the default allowed for.
     degree_ : int
     scale_ : ndarray of shape (n_features,)
         What each predictor is multiplied by before distances are taken; 0 if it is ignored.
@@ -131,9 +140,35 @@ class LocalRegressor(Regressor[LocalModel]):
         end = 1 + self.n_features_in_
         return self._stack([_pad(part[:, :end], end)[:, 1:] for part in parts])
 
+    def span_at(self, X: ArrayLike) -> Floats:
+        """Return the span in use at each query.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            Shares of the rows; above 1, the window is wider than the data. NaN with a bandwidth.
+        """
+        return self._stack(self._evaluate(X, lambda m, table: m.extent.spans(m.locate(table))))
+
     @property
     def span_(self) -> Any:
-        return self._each(lambda m: m.extent.span if isinstance(m.extent, FixedSpan) else None)
+        def typical(model: LocalModel) -> float | None:
+            spans = model.extent.spans(model.points[sample_rows(model.y.size, 2000)])
+            return None if isinstance(model.extent, FixedRadius) else float(np.median(spans))
+
+        return self._each(typical)
+
+    @property
+    def jumps_(self) -> Any:
+        return self._each(lambda m: m.jumps / m.scale.max() + m.center[m.scale.argmax()])
+
+    @property
+    def correlation_(self) -> Any:
+        return self._each(lambda model: model.correlation)
 
     @property
     def bandwidth_(self) -> Any:

@@ -5,9 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearfit._records import Record
+from nearfit._records import Record, derived, shaped
 from nearfit._typing import Floats
-from nearfit.local.smoother import Engine
+from nearfit.local.smoother import Engine, Smoother
+from nearfit.local.space import Space
+from nearfit.local.windows import TRICUBE
+
+_GAP_GROWTH = 2.5
+_ANCHOR_NEIGHBORS = 40
 
 
 def span_radii(engine: Engine, queries: Floats, ranks: Floats | float, n: int) -> Floats:
@@ -24,6 +29,9 @@ class FixedSpan(Record):
 
     span: float
 
+    def spans(self, queries: Floats) -> Floats:
+        return np.full(len(queries), self.span)
+
     def radii(self, engine: Engine, queries: Floats, n: int) -> Floats:
         rank = n * self.span if self.span > 1 else math.floor(n * self.span + 1e-5)  # R's rounding
         return span_radii(engine, queries, rank, n)
@@ -35,10 +43,51 @@ class FixedRadius(Record):
 
     bandwidth: float
 
+    def spans(self, queries: Floats) -> Floats:
+        return np.full(len(queries), np.nan)
+
     def radii(self, engine: Engine, queries: Floats, n: int) -> Floats:
         if math.isinf(self.bandwidth):  # Paired with the uniform window: every row, equally.
             return span_radii(engine, queries, 4 * n, n)
         return np.full(len(queries), self.bandwidth)
 
 
-Extent = FixedSpan | FixedRadius
+@dataclass
+class VaryingRadius(Record):
+    """Along one predictor, a radius that is interpolated between knots."""
+
+    knots: Floats = shaped("knots")
+    knot_radii: Floats = shaped("knots")
+    knot_spans: Floats = shaped("knots")
+    fewest: int  # Rows that every window reaches.
+
+    def spans(self, queries: Floats) -> Floats:
+        return np.interp(queries.ravel(), self.knots, self.knot_spans)
+
+    def radii(self, engine: Engine, queries: Floats, n: int) -> Floats:
+        radii = np.interp(queries.ravel(), self.knots, self.knot_radii)
+        # In a gap the window grows quickly, to rest on both sides instead of extrapolating one.
+        radii += _GAP_GROWTH * np.maximum(span_radii(engine, queries, 1, n) - radii / 4, 0)
+        return np.maximum(radii, span_radii(engine, queries, self.fewest, n))
+
+
+@dataclass
+class VaryingSpan(Record):
+    """With several predictors, a span whose logarithm is a local mean over anchor points."""
+
+    anchors: Floats = shaped("anchors", "features")
+    log_spans: Floats = shaped("anchors")
+
+    @derived
+    def _smoother(self) -> Smoother:
+        return Smoother(Space(self.anchors), self.log_spans, np.ones(self.log_spans.size))
+
+    def spans(self, queries: Floats) -> Floats:
+        radii = span_radii(self._smoother.engine, queries, _ANCHOR_NEIGHBORS, self.log_spans.size)
+        return np.exp(self._smoother.fit(queries, radii, TRICUBE, 0).values)
+
+    def radii(self, engine: Engine, queries: Floats, n: int) -> Floats:
+        return span_radii(engine, queries, n * self.spans(queries), n)
+
+
+Extent = FixedSpan | FixedRadius | VaryingRadius | VaryingSpan

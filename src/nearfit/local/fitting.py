@@ -5,19 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearfit._progress import Report
+from nearfit._progress import Report, silent
 from nearfit._rows import sample_rows
 from nearfit._typing import Floats
+from nearfit.local.adaptive import adapt_along_line
 from nearfit.local.extent import Extent, FixedRadius, FixedSpan
 from nearfit.local.model import LocalModel
+from nearfit.local.relevance import learn_factors, vary_span
 from nearfit.local.robust import robustness_weights
 from nearfit.local.scaling import trimmed_spread
 from nearfit.local.selection import LeaveOneOut, best_extent
 from nearfit.local.smoother import Smoother, engine_type
-from nearfit.local.terms import MAX_TERMS, term_count
+from nearfit.local.terms import MAX_TERMS, affordable_degrees, term_count
 from nearfit.local.windows import UNIFORM, WINDOWS
 
-_MOST_TERMS_TRIED = 70
 _MOST_ROWS_SCORED = 2000  # With several predictors; one predictor scores every row.
 
 
@@ -41,13 +42,16 @@ class Settings:
             return FixedRadius if self.bandwidth == "cv" else FixedRadius(float(self.bandwidth))
         return FixedSpan if self.span in (None, "cv") else FixedSpan(float(self.span))  # type: ignore[arg-type]
 
+    @property
+    def adapts(self) -> bool:
+        return self.span is None and self.bandwidth is None
+
     def degrees(self, n_features: int) -> list[int]:
         """Return the degrees to try."""
-        if self.degree is not None:
-            return [self.degree]
-        if self.bandwidth == math.inf:
-            return [1]
-        return [1] + [d for d in (2, 3) if term_count(n_features, d) <= _MOST_TERMS_TRIED]
+        if self.degree is not None or self.bandwidth == math.inf:
+            return [1 if self.degree is None else int(self.degree)]
+        # A span that varies leaves a cubic little to add, and it is wild beyond the data.
+        return affordable_degrees([1, 2] if self.adapts else [1, 2, 3], n_features)
 
 
 def fit_local(
@@ -69,10 +73,10 @@ def fit_local(
         order = np.lexsort((y, *X.T))  # Any order of the rows gives the same choices.
         X, y, weights = X[order], y[order], weights[order]
     model = _arrange(X, y, weights, settings)
-    model = _reweight(_choose(model, settings, report), settings.robust_iter)
-    if settings.robust_iter:  # Outliers swayed the first choice.
-        model = _reweight(_choose(model, settings, report), settings.robust_iter)
-    return model
+    if settings.robust_iter:  # A first fit finds the outliers, so that they do not sway the choice.
+        model = _reweight(_choose(model, settings, silent), settings.robust_iter)
+    model = (_adapt if settings.adapts else _choose)(model, settings, report)
+    return _reweight(model, settings.robust_iter)
 
 
 def _arrange(X: Floats, y: Floats, weights: Floats, settings: Settings) -> LocalModel:
@@ -90,10 +94,17 @@ def _arrange(X: Floats, y: Floats, weights: Floats, settings: Settings) -> Local
     extent = FixedSpan(1.0) if isinstance(settings.extent, type) else settings.extent
     window = UNIFORM if settings.bandwidth == math.inf else WINDOWS.index(settings.window)
     points, y, weights = (np.array(values[rows]) for values in (X, y, weights))
-    degree = settings.degrees(p)[0]
-    return LocalModel(
-        points, y, weights, np.ones(y.size), center, scale, extent, window, degree, settings.solver
-    )
+    options = extent, window, settings.degrees(p)[0], settings.solver, settings.noise
+    return LocalModel(points, y, weights, np.ones(y.size), center, scale, *options, np.empty(0))
+
+
+def _rescale(model: LocalModel, factors: Floats) -> LocalModel:
+    scale = model.scale.copy()
+    scale[scale > 0] *= factors
+    points = np.ascontiguousarray(model.points[:, factors > 0] * factors[factors > 0])
+    rows = engine_type(points).order(points)
+    arrays = {name: getattr(model, name)[rows] for name in ("y", "weights", "robustness")}
+    return replace(model, points=points[rows], scale=scale, **arrays)
 
 
 def _choose(model: LocalModel, settings: Settings, report: Report) -> LocalModel:
@@ -101,10 +112,17 @@ def _choose(model: LocalModel, settings: Settings, report: Report) -> LocalModel
     rows = slice(None) if p == 1 else sample_rows(n, _MOST_ROWS_SCORED)
     weights = model.weights * model.robustness
     validation = LeaveOneOut(model.engine, model.points, model.y, weights, model.window, rows)
-    extent, degree, _ = best_extent(
-        validation, settings.degrees(model.scale.size), settings.extent, report
-    )
+    extent, degree, _ = best_extent(validation, settings.degrees(p), settings.extent, report)
     return replace(model, extent=extent, degree=degree)
+
+
+def _adapt(model: LocalModel, settings: Settings, report: Report) -> LocalModel:
+    if model.points.shape[1] > 1 and settings.normalize:
+        factors = learn_factors(model, settings.degrees(1), lambda share: report(share / 2))
+        model = _rescale(model, factors)
+    if model.points.shape[1] == 1:
+        return adapt_along_line(model, settings.degrees(1), report)
+    return vary_span(_choose(model, settings, lambda share: report(0.5 + 0.4 * share)))
 
 
 def _reweight(model: LocalModel, passes: int) -> LocalModel:

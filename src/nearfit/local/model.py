@@ -6,12 +6,15 @@ import numpy as np
 
 from nearfit._records import Record, derived, shaped
 from nearfit._typing import Floats
-from nearfit.local import classical
+from nearfit.local.broken import BrokenLine
+from nearfit.local.classical import ClassicalErrors
 from nearfit.local.dense import descend
+from nearfit.local.errors import LocalErrors, calibrations
 from nearfit.local.extent import Extent
 from nearfit.local.least_squares import LocalFits
 from nearfit.local.smoother import Engine, Smoother, engine_type
-from nearfit.local.terms import term_table
+from nearfit.local.terms import term_count, term_table
+from nearfit.uncertainty.calibration import Calibration
 from nearfit.uncertainty.forecast import Forecast
 
 
@@ -29,9 +32,15 @@ class LocalModel(Record):
     window: int
     degree: int
     solver: str
+    noise: str
+    jumps: Floats = shaped("jumps")  # Along one predictor; no window reaches across one.
+    correlation: float = 0.0  # Of the noise, from one distinct x to the next.
+    calibrations: list[Calibration] | None = None  # Made when they are first needed.
 
     @derived
     def engine(self) -> Engine:
+        if self.jumps.size:
+            return BrokenLine(self.points, self.jumps)
         return engine_type(self.points)(self.points)
 
     @derived
@@ -43,8 +52,21 @@ class LocalModel(Record):
         return self.radii(self.points)
 
     @derived
-    def classical(self) -> classical.ClassicalErrors:
-        return classical.ClassicalErrors(self)
+    def errors(self) -> ClassicalErrors | LocalErrors:
+        return (
+            ClassicalErrors(self)
+            if self.noise == "constant"
+            else LocalErrors(self, self.calibrate())
+        )
+
+    def calibrate(self) -> list[Calibration]:
+        if self.calibrations is None:
+            self.calibrations = [] if self.noise == "constant" else calibrations(self)
+        return self.calibrations
+
+    @property
+    def terms(self) -> int:
+        return term_count(self.points.shape[1], self.degree)
 
     def radii(self, queries: Floats) -> Floats:
         return self.extent.radii(self.engine, queries, self.y.size)
@@ -58,19 +80,29 @@ class LocalModel(Record):
         used = self.scale > 0
         return np.ascontiguousarray((X - self.center)[:, used] * self.scale[used])
 
-    def at(self, X: Floats, smoother: Smoother, shrink: float = 1.0) -> LocalFits:
+    def at(
+        self, X: Floats, smoother: Smoother, shrink: float = 1.0, degree: int | None = None
+    ) -> LocalFits:
         """Fit at the rows of X, in their order, with radii multiplied by `shrink`."""
         queries = self.locate(X)
         order = self.engine.order(queries)
         queries = queries[order]
-        fits = smoother.fit(queries, shrink * self.radii(queries), self.window, self.degree)
+        fits = smoother.fit(
+            queries,
+            shrink * self.radii(queries),
+            self.window,
+            self.degree if degree is None else degree,
+        )
         for array in fits:
             array[order] = array.copy()
         return fits
 
     def _coefficients(self, X: Floats) -> Floats:
         if self.solver == "gradient":
-            return descend(self, self.locate(X))
+            queries = self.locate(X)
+            order, coefficients = self.engine.order(queries), np.empty((len(X), self.terms))
+            coefficients[order] = descend(self, queries[order])
+            return coefficients
         return self.at(X, self.smoother).coefficients
 
     def predict(self, X: Floats) -> Floats:
@@ -85,4 +117,4 @@ class LocalModel(Record):
         return result
 
     def forecast(self, X: Floats) -> Forecast:
-        return self.classical.forecast(X)
+        return self.errors.forecast(X)

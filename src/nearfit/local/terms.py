@@ -11,11 +11,17 @@ from nearfit._simd import LANES, load, store
 from nearfit._typing import Floats, Ints
 
 MAX_TERMS = 500
+_MOST_TERMS_TRIED = 70
 
 
 def term_count(n_features: int, degree: int) -> int:
     """Return the number of terms in a full polynomial."""
     return math.comb(n_features + degree, degree)
+
+
+def affordable_degrees(degrees: list[int], n_features: int) -> list[int]:
+    """Return the first degree, and those of the others that have few enough terms to try."""
+    return degrees[:1] + [d for d in degrees[1:] if term_count(n_features, d) <= _MOST_TERMS_TRIED]
 
 
 @cache

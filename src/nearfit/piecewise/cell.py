@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 
 from nearfit._records import Record, derived, shaped
-from nearfit._rows import sample_rows
+from nearfit._rows import assign_folds, sample_rows
 from nearfit._typing import Bools, Floats, Ints
 from nearfit.piecewise.complexity import complexity
 from nearfit.piecewise.pilot import Pilot, Rows, fit_pilot
@@ -19,7 +19,6 @@ from nearfit.piecewise.tree import principal_axis
 from nearfit.svr.gram import Gram
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.losses import Loss, train, warn_if_unfinished
-from nearfit.svr.search import assign_folds
 from nearfit.svr.solver import Limits, Solution
 
 MOST_EPSILON_ROWS = 4000  # The default partition gives the epsilon loss no larger cell.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearfit._records import Record, shaped
-from nearfit._rows import Origins
+from nearfit._records import Record, derived, shaped
+from nearfit._rows import Origins, sample_rows
 from nearfit._threads import map_threads
 from nearfit._typing import Bools, Floats, Ints
 from nearfit.piecewise.cell import Cell
@@ -14,10 +14,13 @@ from nearfit.piecewise.complexity import Division
 from nearfit.piecewise.metric import Metric
 from nearfit.piecewise.tree import Node
 from nearfit.svr.kernels import Kernel
+from nearfit.svr.posterior import Posterior
+from nearfit.uncertainty.calibration import MOST_ROWS, Calibration, calibrate
 from nearfit.uncertainty.forecast import Forecast
 
 _BLOCK = 1 << 18  # Rows predicted at a time, which bounds memory.
 _PIECE = 4096  # Rows for one thread at a time.
+_MOST_RANK, _POSTERIOR_CELLS = 192, 1e7
 
 
 @dataclass
@@ -37,6 +40,7 @@ class PiecewiseModel(Record):
     tree: Node
     cells: list[Cell]
     division: Division | None
+    calibration: Calibration | None = None  # Made when it is first needed.
 
     def blended(self, X: Floats, compute: Callable[[int, Floats], Floats]) -> Floats:
         """Return the weighted mean over cells of compute(cell number, points)."""
@@ -71,5 +75,36 @@ class PiecewiseModel(Record):
             support[cell.support], dropped[cell.dropped] = True, True
         return support, dropped & ~support
 
+    @derived
+    def _posteriors(self) -> dict[int, Posterior]:
+        return {}
+
+    def _variance(self, leaf: int, points: Floats, own_weights: Floats | None = None) -> Floats:
+        cell = self.cells[leaf]
+        if leaf not in self._posteriors:
+            rank = int(np.clip(np.sqrt(_POSTERIOR_CELLS / len(self.cells)), 32, _MOST_RANK))
+            ridge = min(cell.ridge, 1)  # Even a flat cell may stray by a noise sd beyond its rows.
+            self._posteriors[leaf] = Posterior(
+                self.kernel, cell.centers * cell.scale, cell.masses, ridge, rank
+            )
+        return self._posteriors[leaf].variance(points * cell.scale, own_weights)
+
+    def calibrate(self) -> Calibration:
+        if self.calibration is None:
+            rows = sample_rows(self.y.size, MOST_ROWS)
+            points, variances = self.metric.locate(self.X[rows]), np.empty(rows.size)
+            owners, weights = self.owners[rows], self.weights[rows] / self.weights.mean()
+
+            def work(leaf: int) -> None:
+                own = owners == leaf
+                variances[own] = self._variance(leaf, points[own], weights[own])
+
+            map_threads(work, np.unique(owners).tolist())
+            errors = self.errors[rows] / np.sqrt(1 + variances)
+            self.calibration = calibrate(self.X[rows], self.predict(self.X[rows]), errors)
+        return self.calibration
+
     def forecast(self, X: Floats) -> Forecast:
-        raise NotImplementedError
+        calibration, values = self.calibrate(), self.predict(X)
+        noise = calibration.noise(X, values)
+        return calibration.forecast(values, noise, noise * np.sqrt(self.blended(X, self._variance)))

@@ -41,9 +41,7 @@ def cells_figure(
         if is_date:
             date_axis(strips[-1])
     else:
-        grid = figure.subplot_mosaic(
-            ["mr", "gg", "cc", "ee"], height_ratios=[5, 1, 1, 1], width_ratios=[2, 1]
-        )  # type: ignore[arg-type]
+        grid = figure.subplot_mosaic("mr;gg;cc;ee", height_ratios=[5, 1, 1, 1], width_ratios=[2, 1])  # type: ignore[arg-type]
         top, strips = grid["m"], [grid[key] for key in "gce"]
         draw_cell_map(top, model, names)
         draw_relevance(grid["r"], model, names)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from nearfit._typing import Floats
+from nearfit.local.estimator import LocalRegressor
 from nearfit.report.style import BLUE, COLORS, DATA, INK, date_axis, literal, new_figure, scatter
 
 _MOST_PANELS = 12
@@ -54,10 +55,16 @@ class Fit:
     band: Callable[[Floats], Floats]  # The same, to (3, rows): the value, lower and upper end.
     band_name: str
     label: str = ""
+    span: Callable[[Floats], Floats] | None = None  # The span in use, where that varies.
 
     @property
     def table(self) -> Floats:
         return np.column_stack([axis.values for axis in self.axes])
+
+
+def has_varying_span(estimator: object) -> bool:
+    """Say whether this is a local regression that chose its span from place to place."""
+    return isinstance(estimator, LocalRegressor) and estimator.span is estimator.bandwidth is None
 
 
 def draw_curves(ax: Axes, fits: list[Fit]) -> None:
@@ -211,7 +218,22 @@ def draw_effect(ax: Axes, axis: Axis, grid: Floats, effect: Floats) -> None:
 def fit_figure(fits: list[Fit], managed: bool = False) -> Figure:
     """Draw one fit, or one for each group, in the way that suits its predictors."""
     fit = fits[0]
-    if len(fit.axes) == 1 and len(fits) <= len(COLORS):
+    if len(fit.axes) == 1 and len(fits) == 1 and fit.span and fit.axes[0].categories is None:
+        figure = new_figure(9, 5.6, managed)
+        top, strip = figure.subplots(2, 1, sharex=True, height_ratios=[5, 1])
+        draw_curves(top, fits)
+        top.label_outer()
+        grid = fit.axes[0].grid(600)
+        spans = fit.span(grid[:, None])
+        strip.semilogy(grid, spans, color=DATA, linewidth=1.2)
+        strip.set(ylabel="span", ylim=(spans.min() / 2.5, spans.max() * 2.5))
+        strip.yaxis.set_major_locator(
+            LogLocator(subs=(1, 3) if np.ptp(np.log10(spans)) < 1 else (1,))
+        )
+        strip.yaxis.set_major_formatter("{x:g}")
+        strip.minorticks_off()
+        fit.axes[0].label(strip)
+    elif len(fit.axes) == 1 and len(fits) <= len(COLORS):
         figure = new_figure(9, 4.8, managed)
         draw_curves(figure.subplots(), fits)
     elif len(fits) > 1:

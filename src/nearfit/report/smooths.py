@@ -9,7 +9,14 @@ from matplotlib.figure import Figure
 
 from nearfit._typing import Floats
 from nearfit._validation import as_floats, is_time
-from nearfit.report.curves import Axis, Fit, draw_agreement, draw_curves, fit_figure
+from nearfit.report.curves import (
+    Axis,
+    Fit,
+    draw_agreement,
+    draw_curves,
+    fit_figure,
+    has_varying_span,
+)
 from nearfit.report.style import styled
 
 if TYPE_CHECKING:
@@ -46,6 +53,9 @@ def plot_smooth(result: "Smooth", ax: Axes | None) -> Figure:
         lambda table: answer(table, lambda X: model.predict(X)[:, None], 1)[0],
         lambda table: answer(table, band, 3),
         f"{100 * result.level:g}% confidence band",
+        span=(lambda table: answer(table, lambda X: model.span_at(X)[:, None], 1)[0])
+        if has_varying_span(model)
+        else None,
     )
     with styled():
         if ax is None:

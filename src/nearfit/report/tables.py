@@ -7,7 +7,7 @@ import pandas as pd
 
 from nearfit._typing import Floats
 from nearfit.io.table_model import GroupModel, Inputs, TableModel
-from nearfit.report.curves import Axis, Fit
+from nearfit.report.curves import Axis, Fit, has_varying_span
 
 
 def table_fits(model: TableModel, inputs: Inputs, y: Floats, level: float, kind: str) -> list[Fit]:
@@ -29,10 +29,15 @@ def table_fits(model: TableModel, inputs: Inputs, y: Floats, level: float, kind:
             lambda table, read=as_inputs: model.band(read(table), level, kind),  # type: ignore[misc]
             f"{100 * level:g}% {kind} band",
             group.label,
+            partial(_spans, model, group) if has_varying_span(group.estimator) else None,
         )
         if np.isfinite(fit.table).any(axis=0).all():
             fits.append(fit)
     return fits
+
+
+def _spans(model: TableModel, group: GroupModel, table: Floats) -> Floats:
+    return model.apply(_as_inputs(group, table), lambda e, X, _: e.span_at(X), 1)[:, 0]
 
 
 def _as_inputs(group: GroupModel, table: Floats) -> Inputs:

@@ -10,10 +10,9 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from nearfit._threads import threads
 from nearfit._typing import Floats
 from nearfit.svr.base import POSITIVE, KernelRegressor
-from nearfit.svr.gram import make_gram
-from nearfit.svr.least_squares import solve_directly
 from nearfit.svr.losses import Loss, fits_in
 from nearfit.svr.model import KernelModel
+from nearfit.svr.validation import leave_one_out
 
 _SMO = {
     **KernelRegressor._parameter_constraints,
@@ -247,10 +246,7 @@ class LSSVR(KernelRegressor):
         if not fits_in(model.y.size, model.cache_mb):
             raise AttributeError("Leave-one-out needs the kernel matrix: raise cache_size.")
         with threads(self.n_jobs):
-            matrix = make_gram(model.kernel, model.points).columns(np.arange(model.y.size))
-            return solve_directly(
-                matrix, model.y, 1 / (model.loss.C * model.weights)
-            ).leave_one_out()
+            return leave_one_out(model)
 
     @property
     def loo_residuals_(self) -> Floats:

@@ -168,6 +168,8 @@ class Kernel(Record):
 
     def expansion(self, centers: Reals, weights: Floats, points: Reals) -> Floats:
         """Return sum_i weights[i] K(centers[i], x) at each point."""
+        if self.code == PRECOMPUTED:  # The points are already K(x, centers).
+            return np.asarray(points @ weights, dtype=float)
         tiles = tiled(points)
         out = np.zeros(len(tiles) * TILE)
         self.add_products(np.ascontiguousarray(centers), weights, tiles, out)

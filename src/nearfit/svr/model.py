@@ -5,13 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearfit._records import Record, derived, shaped
-from nearfit._rows import Origins
+from nearfit._rows import Origins, moments, sample_rows
 from nearfit._typing import Floats, Ints
+from nearfit.svr.gram import make_gram
 from nearfit.svr.kernels import PRECOMPUTED, Kernel
 from nearfit.svr.losses import Loss
+from nearfit.svr.posterior import Posterior
+from nearfit.svr.validation import held_out_errors
+from nearfit.uncertainty.calibration import MOST_ROWS, Calibration, calibrate
 from nearfit.uncertainty.forecast import Forecast
 
 _BLOCK = 1 << 16  # Rows predicted at a time, which bounds memory.
+_MOST_RANK, _POSTERIOR_CELLS = 512, 2e7
 
 
 @dataclass
@@ -33,6 +38,8 @@ class KernelModel(Record):
     tolerance: float
     steps: int
     cache_mb: float
+    calibration: Calibration | None = None  # Made when it is first needed.
+    ridge: float = 0.0  # Of the Gaussian process that stands in for the fit; made with it.
 
     @derived
     def points(self) -> Floats:
@@ -75,5 +82,41 @@ class KernelModel(Record):
         sizes = (self.z[0] - self.z[1])[self.support] * self.loss.coupling(self.weights)
         return np.maximum(self._expand(X, sizes) + self.width, 0)
 
+    @derived
+    def _posterior(self) -> Posterior:
+        rank = int(np.clip(_POSTERIOR_CELLS / self.y.size, 32, _MOST_RANK))
+        return Posterior(
+            self.kernel, self.points, self.weights / self.weights.mean(), self.ridge, rank
+        )
+
+    def _noise_features(self, points: Floats) -> Floats:
+        return points[:, :0] if self.kernel.code == PRECOMPUTED else points
+
+    def calibrate(self) -> Calibration:
+        if self.calibration is None:
+            rows, errors = held_out_errors(self)
+            kept = sample_rows(rows.size, MOST_ROWS)
+            rows, errors = rows[kept], errors[kept]
+            # A coefficient is residual / ridge under the squared loss, and at most C otherwise.
+            # The process must also be free to stray as far as y does.
+            noise, spread = (
+                float(moments(errors, self.weights[rows])[1]),
+                moments(self.y, self.weights)[1],
+            )
+            ridge = (1 if self.loss.kind == "squared" else noise) / (
+                self.loss.C * self.weights.mean()
+            )
+            size = make_gram(self.kernel, self.points).diagonal().mean()
+            self.ridge = float(min(ridge, size * (noise / spread) ** 2) if spread else ridge)
+            points, weights = self.points[rows], self.weights[rows] / self.weights.mean()
+            errors = errors / np.sqrt(1 + self._posterior.variance(points, weights))
+            values = self.kernel.expansion(self.points, self.z.sum(axis=0), points) + self.intercept
+            self.calibration = calibrate(self._noise_features(points), values, errors)
+        return self.calibration
+
     def forecast(self, X: Floats) -> Forecast:
-        raise NotImplementedError
+        calibration, values, points = self.calibrate(), self.predict(X), self.locate(X)
+        noise = calibration.noise(self._noise_features(points), values)
+        return calibration.forecast(
+            values, noise, noise * np.sqrt(self._posterior.variance(points))
+        )

@@ -6,15 +6,16 @@ long as the real solver does clearly better on held-out rows.
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from nearfit._rows import moments, sample_rows, snapped
+from nearfit._rows import assign_folds, moments, sample_rows, snapped
 from nearfit._threads import map_threads
 from nearfit._typing import Floats, Ints
 from nearfit.svr.evidence import learn_ridge, learn_scales
 from nearfit.svr.gram import make_gram, subset
-from nearfit.svr.kernels import PRECOMPUTED, Kernel
+from nearfit.svr.kernels import Kernel
 from nearfit.svr.least_squares import solve_directly
 from nearfit.svr.losses import Loss, train
 from nearfit.svr.solver import Limits
@@ -24,6 +25,7 @@ _VALIDATION_ROWS = 8000
 _LEAVE_ONE_OUT_ROWS = 1500
 _FOLDS = 5
 _HELD_OUT = 300  # Folds are added until they hold this many rows.
+_INSIDE_TUBE = 0.2
 _CLEAR_GAIN = 0.99
 # The factor by which each parameter moves, and how often at most.
 _MOVES = {"scale": (1.6, 9), "C": (4.0, 2), "epsilon": (4.0, 2), "tube_scale": (4.0, 2)}
@@ -72,8 +74,12 @@ def choose(
         matrix = make_gram(kernel, few).columns(np.arange(rows.size))
         size = float(matrix.diagonal().mean() - matrix.mean()) or 1.0
         ridge, noise, _ = learn_ridge(matrix, y[rows], weights[rows], lowest)
+    # The tube follows the small errors, so that it does not swallow the quiet part of uneven noise.
+    matrix = make_gram(kernel, subset(kernel, points, rows, rows)).columns(np.arange(rows.size))
+    errors = solve_directly(matrix, y[rows], ridge / weights[rows]).leave_one_out()
+    tube = min(float(np.quantile(np.abs(errors), _INSIDE_TUBE)), noise / 2)
     # LS-SVR's coefficients are residual / ridge; the box is to hold those of a typical residual.
-    proposed = {"C": min(noise / ridge, _LARGEST_C / size), "epsilon": noise / 2, "tube_scale": 4.0}
+    proposed = {"C": min(noise / ridge, _LARGEST_C / size), "epsilon": tube, "tube_scale": 4.0}
     if loss.kind == "squared":
         proposed["C"] = 1 / ridge
     start = {
@@ -122,22 +128,12 @@ class Validation:
         found = train(gram, self.y[kept], self.weights[kept], loss, self.limits)
         at = self._points(candidate, held, kept)
 
-        def expand(coefficients: Floats) -> Floats:
-            if self.kernel.code == PRECOMPUTED:
-                return at @ coefficients
-            return self.kernel.expansion(centers, coefficients, at)
-
+        expand = partial(self.kernel.expansion, centers, points=at)
         errors = np.abs(self.y[held] - expand(found.coefficients) - found.intercept)
         if loss.kind != "par-nu":
             return float(self.weights[held] @ errors**2)
         tube = found.width + loss.coupling(self.weights[kept]) * expand(found.z[0] - found.z[1])
         return float(self.weights[held] @ (loss.nu * tube + np.maximum(errors - tube, 0)))
-
-
-def assign_folds(n: int, folds: int) -> Ints:
-    """Deal rows into folds so that each run of `folds` consecutive rows has one in each."""
-    hands = np.tile(np.arange(folds), (-(-n // folds), 1))
-    return np.random.default_rng(0).permuted(hands, axis=1).ravel()[:n]
 
 
 def _refine(validation: Validation, best: Candidate, free: list[str]) -> Candidate:

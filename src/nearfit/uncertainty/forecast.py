@@ -21,16 +21,17 @@ class ErrorLaw(Protocol):
 
 @dataclass(frozen=True)
 class Student:
-    """Student's t."""
+    """Student's t, times a scale."""
 
     df: float
+    scale: float = 1.0
 
     def bounds(self, level: float) -> tuple[float, float]:
-        upper = float(stdtrit(self.df, (1 + level) / 2))
+        upper = self.scale * float(stdtrit(self.df, (1 + level) / 2))
         return -upper, upper
 
     def p_values(self, errors: Floats) -> Floats:
-        return np.asarray(2 * stdtr(self.df, -np.abs(errors)))
+        return np.asarray(2 * stdtr(self.df, -np.abs(errors) / self.scale))
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Forecast:
 
     value: Floats
     std: Floats  # The standard error of the value.
-    bias: Floats | float  # The allowance for smoothing bias that confidence bands add.
+    bias: Floats | float  # The smoothing bias that confidence bands allow for.
     df: float  # Of the standard error.
     scale: Floats  # Of a new reading's error.
     errors: ErrorLaw
@@ -48,11 +49,11 @@ class Forecast:
         """Return the ends, shape (n, 2), for a "prediction" or for the curve ("confidence")."""
         if kind == "prediction":
             return self.value[:, None] + np.outer(self.scale, self.errors.bounds(level))
-        margin = Student(self.df).bounds(level)[1] * self.std + self.bias
+        margin = Student(self.df).bounds(level)[1] * np.hypot(self.std, self.bias)
         return np.column_stack([self.value - margin, self.value + margin])
 
     def p_values(self, y: Floats) -> Floats:
         """Return each reading's two-sided p-value."""
         difference = y - self.value
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             return self.errors.p_values(np.where(difference == 0, 0, difference / self.scale))

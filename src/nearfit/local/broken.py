@@ -1,0 +1,50 @@
+"""The engine for one predictor with jumps: no window reaches across one."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nearfit._typing import Floats
+from nearfit.local.least_squares import LocalFits
+from nearfit.local.line import Line
+from nearfit.local.summaries import Summaries
+
+
+class BrokenLine:
+    """One `Line` between each two jumps, with the same methods. Queries must be sorted."""
+
+    order = staticmethod(Line.order)
+
+    def __init__(self, points: Floats, jumps: Floats) -> None:
+        self.jumps = jumps
+        self.rows = list(self._stretches(points))
+        self.lines = [Line(points[rows]) for rows in self.rows]
+
+    def _stretches(self, points: Floats) -> Iterator[slice]:
+        edges = [0, *np.searchsorted(points.ravel(), self.jumps), len(points)]
+        return map(slice, edges, edges[1:])
+
+    def neighbor_distances(self, queries: Floats, ranks: Floats) -> Floats:
+        distances = np.empty(len(queries))
+        for line, at in zip(self.lines, self._stretches(queries), strict=True):
+            within = np.minimum(ranks[at], line.x.size)
+            distances[at] = line.neighbor_distances(queries[at], within) * np.sqrt(
+                ranks[at] / within
+            )
+        return distances
+
+    def load(self, channels: Floats) -> list[Summaries]:
+        parts = [np.array(channels[:, rows]) for rows in self.rows]
+        for part in parts:
+            if not part[0].any():  # Robustness took every row; the stretch keeps the typical y.
+                part[0] = 1
+        return [line.load(part) for line, part in zip(self.lines, parts, strict=True)]
+
+    def fit(
+        self, rows: list[Summaries], queries: Floats, radii: Floats, window: int, degree: int
+    ) -> LocalFits:
+        parts = [
+            line.fit(own, queries[at], radii[at], window, degree)
+            for line, own, at in zip(self.lines, rows, self._stretches(queries), strict=True)
+        ]
+        return LocalFits(*map(np.concatenate, zip(*parts, strict=True)))

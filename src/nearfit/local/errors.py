@@ -1,0 +1,71 @@
+"""A local regression's side of the shared uncertainty layer."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nearfit._rows import sample_rows
+from nearfit._typing import Floats
+from nearfit.local.smoother import Smoother
+from nearfit.uncertainty.calibration import MOST_ROWS, Calibration, calibrate
+from nearfit.uncertainty.forecast import Forecast
+from nearfit.uncertainty.serial import inflation
+
+if TYPE_CHECKING:
+    from nearfit.local.model import LocalModel
+
+_BIAS_RADIUS = 0.7  # Residuals are smoothed with this share of the radius to show the bias.
+
+
+def calibrations(model: "LocalModel") -> list[Calibration]:
+    """Calibrate on the studentised residuals; with uneven weights, also at unit weight."""
+    n, weights = model.y.size, model.weights * model.robustness
+    rows = sample_rows(n, MOST_ROWS)
+    points = model.points[rows]
+    smoother = Smoother(model.engine, model.y, weights, 1 / model.weights)
+    fits = smoother.fit(points, model.radii(points), model.window, model.degree)
+    # A residual's variance is 1 - 2 l_ii + sum_j l_ij^2 of the noise's; this is the leave-one-out
+    # error over its own sd.
+    leverage, spread = weights[rows] * fits.influence, model.weights[rows] * fits.variance
+    left = 1 - 2 * leverage + spread
+    if model.correlation:
+        taken = (2 * leverage - spread) * inflation(
+            model.correlation, 1 / np.maximum(spread, 1e-12)
+        )
+        left = np.clip(1 - taken, 0.3 * left, left)
+    errors, usable = model.y[rows] - fits.values, (left > 1e-6) & (leverage < 1 - 1e-6)
+    if usable.sum() < max(2, 0.1 * rows.size):  # The fit interpolates: all of y may be noise.
+        errors, left, usable = (
+            model.y[rows] - model.y.mean(),
+            np.ones(rows.size),
+            np.full(rows.size, True),
+        )
+    rows, values, errors = rows[usable], fits.values[usable], errors[usable] / np.sqrt(left[usable])
+    factors = [1.0] if np.ptp(model.weights) == 0 else [1.0, np.sqrt(model.weights[rows])]
+    return [
+        calibrate(model.points[rows], values, errors * f, model.robustness[rows]) for f in factors
+    ]
+
+
+class LocalErrors:
+    """Standard errors as sum_i l_i^2 var(y_i), and the bias that smoothed residuals reveal."""
+
+    def __init__(self, model: "LocalModel", calibrated: list[Calibration]) -> None:
+        self.model, self.calibration = model, calibrated[0]
+        weights, fitted = model.weights * model.robustness, model.at_rows(model.smoother).values
+        noise = calibrated[-1].noise(model.points, fitted)
+        self.unit = float(noise.max())  # Keeps the squares in range.
+        variances = (noise / self.unit) ** 2 / (model.weights if len(calibrated) > 1 else 1)
+        self.smoother = Smoother(model.engine, model.y, weights, variances)
+        self.residuals = Smoother(model.engine, model.y - fitted, weights)
+
+    def forecast(self, X: Floats) -> Forecast:
+        model, values = self.model, self.model.predict(X)
+        noise = self.calibration.noise(model.locate(X), values)
+        std = self.unit * np.sqrt(model.at(X, self.smoother).variance)
+        if model.correlation:
+            std *= np.sqrt(
+                inflation(model.correlation, (noise / np.maximum(std, 1e-6 * noise)) ** 2)
+            )
+        bias = model.at(X, self.residuals, _BIAS_RADIUS, degree=0).values
+        return self.calibration.forecast(values, noise, std, bias)

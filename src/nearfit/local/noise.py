@@ -1,0 +1,37 @@
+"""The noise along one predictor, measured without a fit."""
+
+import numpy as np
+
+from nearfit._rows import sample_rows
+from nearfit._typing import Floats
+from nearfit.local.jumps import merge_ties
+from nearfit.local.robust import rounding_level
+from nearfit.uncertainty.scale import fit_scale
+from nearfit.uncertainty.serial import chord_errors
+
+_MOST_ROWS = 20_000
+
+
+def rough_noise(x: Floats, y: Floats, weights: Floats) -> Floats:
+    """Return each row's noise sd at unit weight, were it independent. x is sorted.
+
+    Replicates measure it where most rows have them; otherwise chords between neighbours do.
+    """
+    distinct, means, masses = merge_ties(x, y, weights)
+    floor = 100 * rounding_level(y) + 1e-150
+    if distinct.size < 3:
+        return np.full(x.size, max(float(y.std()), floor))
+    rows = 1 + sample_rows(distinct.size - 2, _MOST_ROWS)
+    at, errors = distinct[rows], chord_errors(distinct, means, masses, rows, 1)
+    if distinct.size < x.size / 3:
+        group = np.searchsorted(distinct, x)
+        rows = np.flatnonzero(
+            (np.abs(y - means[group]) > floor) & (masses[group] > 1.001 * weights)
+        )
+        if rows.size > x.size / 3:
+            rows = rows[np.lexsort((y[rows], x[rows]))][sample_rows(rows.size, _MOST_ROWS)]
+            variances = 1 / weights[rows] - 1 / masses[group[rows]]
+            at, errors = x[rows], (y[rows] - means[group[rows]]) / np.sqrt(variances)
+    scale, held_out = fit_scale(at[:, None], errors)
+    spread = np.sqrt(np.mean(np.minimum(np.abs(errors) / held_out, 8) ** 2))
+    return np.maximum(spread * scale(x[:, None]), floor)

@@ -1,0 +1,123 @@
+"""With several predictors: each one's scale, and a span that varies, by leave-one-out error."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from nearfit._progress import Report
+from nearfit._rows import sample_rows
+from nearfit._typing import Floats
+from nearfit.local.extent import FixedSpan, VaryingSpan, span_radii
+from nearfit.local.model import LocalModel
+from nearfit.local.selection import WIDEST_SPAN, LeaveOneOut, best_extent, fewest_rows
+from nearfit.local.smoother import Smoother, engine_type
+from nearfit.local.terms import affordable_degrees
+from nearfit.local.windows import TRICUBE
+
+_MOST_ROWS, _MOST_SCORED = 3000, 600
+_MOST_SEARCHED = 12
+_STEPS = 3.0, 3.0, 1.7
+_ANCHORS, _ANCHOR_NEIGHBORS = 2000, 120
+_RUNGS = 2.0 ** np.arange(-2, 2.1)
+
+
+class _Trials:
+    """Scores of column factors on a sample of the rows."""
+
+    def __init__(self, model: LocalModel, degrees: list[int]) -> None:
+        weights = model.weights * model.robustness
+        rows = np.flatnonzero(weights)
+        rows = rows[sample_rows(rows.size, _MOST_ROWS)]
+        self.points, self.y, self.weights = model.points[rows], model.y[rows], weights[rows]
+        self.window, self.degrees = model.window, degrees
+        self.scored = np.isin(np.arange(rows.size), sample_rows(rows.size, _MOST_SCORED))
+
+    def validation(self, factors: Floats) -> LeaveOneOut:
+        points = np.ascontiguousarray(self.points[:, factors > 0] * factors[factors > 0])
+        order = engine_type(points).order(points)
+        points, scored = points[order], np.flatnonzero(self.scored[order])
+        y, weights = self.y[order], self.weights[order]
+        return LeaveOneOut(engine_type(points)(points), points, y, weights, self.window, scored)
+
+    def retune(self, factors: Floats) -> tuple[FixedSpan, int, float]:
+        degrees = affordable_degrees(self.degrees, np.count_nonzero(factors))
+        return best_extent(self.validation(factors), degrees, FixedSpan, rounds=1)  # type: ignore[return-value]
+
+
+def learn_factors(model: LocalModel, degrees: list[int], report: Report) -> Floats:
+    """Return a factor for each column of the points; 0 leaves the column out."""
+    trials, p = _Trials(model, degrees), model.points.shape[1]
+    factors = np.ones(p)
+    if p > _MOST_SEARCHED:
+        factors = 1.0 * np.isin(np.arange(p), _screen(trials.points, trials.y))
+    clear = max(0.005, 2 / trials.scored.sum())
+    for number, step in enumerate(_STEPS):
+        extent, degree, lowest = trials.retune(factors)
+        for j in np.flatnonzero(factors):
+            # A column must earn its place, but a change of scale must earn the change.
+            for change, needed in (0.0, 1 + clear / 4), (1 / step, 1 - clear), (step, 1 - clear):
+                trial = factors * np.where(np.arange(p) == j, change, 1)
+                if (
+                    trial.any()
+                    and (score := trials.validation(trial).score(extent, degree)) < needed * lowest
+                ):
+                    factors, lowest = trial, score
+                    break
+        report((number + 1) / len(_STEPS))
+    if p > _MOST_SEARCHED and trials.retune(np.ones(p))[2] < lowest:
+        return np.ones(p)
+    return factors / factors.max()
+
+
+def _screen(points: Floats, y: Floats) -> list[int]:
+    # Forward selection for a sum of one parabola a column.
+    pairs = np.stack([points, points**2], axis=2)
+    pairs = pairs - pairs.mean(axis=0)
+    floor = 1e-12 * np.square(pairs).sum(axis=0) + 1e-300
+    chosen: list[int] = []
+    for _ in range(_MOST_SEARCHED):
+        gains = np.einsum("i,ijk->jk", y - y.mean(), pairs) ** 2 / (
+            np.square(pairs).sum(axis=0) + floor
+        )
+        gains[chosen] = -1
+        chosen.append(int(gains.max(axis=1).argmax()))
+        for k in range(2):
+            column = pairs[:, chosen[-1], k].copy()
+            along = np.tensordot(column, pairs, 1) / (column @ column + floor[chosen[-1], k])
+            pairs -= column[:, None, None] * along
+    return chosen
+
+
+def vary_span(model: LocalModel) -> LocalModel:
+    """Let a fixed span vary from place to place, if that lowers the leave-one-out error."""
+    (n, p), weights = model.points.shape, model.weights * model.robustness
+    if n < 2 * _ANCHOR_NEIGHBORS or not isinstance(model.extent, FixedSpan):
+        return model
+    rows = sample_rows(n, _ANCHORS)
+    validation = LeaveOneOut(model.engine, model.points, model.y, weights, model.window, rows)
+    anchors = validation.queries
+    spans = np.clip(
+        model.extent.span * _RUNGS, fewest_rows(p, model.degree, model.window) / n, WIDEST_SPAN
+    )
+
+    def losses(span: Floats | float) -> Floats:
+        radii = span_radii(model.engine, anchors, span * n, n)
+        return validation.weights * validation.errors(radii, model.degree)[0] ** 2
+
+    # Each rung's loss is averaged around each anchor, with the anchor's own loss and without it.
+    engine = engine_type(anchors)(anchors)
+    radii, ones = span_radii(engine, anchors, _ANCHOR_NEIGHBORS, rows.size), np.ones(rows.size)
+    own = np.array([losses(span) for span in spans])
+    fits = [Smoother(engine, loss, ones).fit(anchors, radii, TRICUBE, 0) for loss in own]
+    around, share = np.array([fit.values for fit in fits]), np.minimum(fits[0].influence, 0.5)
+
+    def log_spans(mean_losses: Floats) -> Floats:
+        odds = -np.log(np.maximum(mean_losses, 1e-300)) / (2 * share) - np.log(_RUNGS)[:, None] ** 2
+        odds = np.exp(odds - odds.max(axis=0))
+        return np.log(spans) @ odds / odds.sum(axis=0)
+
+    honest = losses(np.exp(log_spans((around - share * own) / (1 - share)))).sum()
+    if not honest < (1 - 1 / math.sqrt(10 * rows.size)) * own[_RUNGS.size // 2].sum():
+        return model
+    return replace(model, extent=VaryingSpan(anchors, log_spans(around)))

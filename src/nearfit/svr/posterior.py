@@ -1,0 +1,57 @@
+"""The variance of a kernel fit, from reading it as a Gaussian process of low rank."""
+
+import numpy as np
+
+from nearfit._linalg import cholesky, solve_lower
+from nearfit._threads import run_chunks
+from nearfit._typing import Floats
+from nearfit.svr.gram import make_gram
+from nearfit.svr.kernels import PRECOMPUTED, Kernel
+from nearfit.svr.least_squares import low_rank_factor
+
+
+class Posterior:
+    """K is split into a low-rank part and a remainder that counts as noise (FITC).
+
+    Variances are relative to the noise at weight 1. They grow to 1 / ridge far from the rows.
+    """
+
+    def __init__(self, kernel: Kernel, points: Floats, weights: Floats, ridge: float, rank: int):
+        gram = make_gram(kernel, points)
+        self.kernel, self.ridge = kernel, max(ridge, 1e-9 * float(gram.diagonal().mean()), 1e-300)
+        factor, self.pivots = low_rank_factor(gram, rank, 0.02 * self.ridge / weights.max())
+        self.landmarks, self.root = (
+            points[self.pivots],
+            np.ascontiguousarray(factor[:, self.pivots].T),
+        )
+        rest = np.maximum(gram.diagonal() - np.einsum("ij,ij->j", factor, factor), 0)
+        self.typical_rest = float(rest.mean())
+        design = np.vstack([factor, np.ones(len(points))]) / np.sqrt(self.ridge / weights + rest)
+        precision = np.diag(np.append(np.ones(len(factor)), 0))  # The intercept has a flat prior.
+        for start in range(0, len(points), 4096):
+            precision += design[:, start : start + 4096] @ design[:, start : start + 4096].T
+        np.einsum("ii->i", precision)[:] *= 1 + 1e-13
+        self.precision_root = cholesky(precision)
+
+    def variance(self, points: Floats, own_weights: Floats | None = None) -> Floats:
+        """Return the fit's variance; for training rows and their weights, with each left out."""
+        rest, explained = np.empty((2, len(points)))
+
+        def work(a: int, b: int) -> None:
+            features = np.ones((b - a, self.pivots.size + 1))
+            if self.kernel.code == PRECOMPUTED:  # K(x, x) is not known at new points.
+                features[:, :-1], rest[a:b] = points[a:b, self.pivots], self.typical_rest
+            else:
+                features[:, :-1] = self.kernel.matrix(points[a:b], self.landmarks)
+            if self.pivots.size:
+                solve_lower(self.root, features[:, :-1])
+            if self.kernel.code != PRECOMPUTED:
+                captured = np.einsum("ij,ij->i", features[:, :-1], features[:, :-1])
+                rest[a:b] = np.maximum(self.kernel.diagonal(points[a:b]) - captured, 0)
+            solve_lower(self.precision_root, features)
+            explained[a:b] = np.einsum("ij,ij->i", features, features)
+
+        run_chunks(work, len(points), 1024)
+        if own_weights is not None:
+            explained /= np.maximum(1 - explained / (self.ridge / own_weights + rest), 1e-9)
+        return (rest + explained) / self.ridge

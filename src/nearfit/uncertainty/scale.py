@@ -1,0 +1,135 @@
+"""How the size of errors varies from place to place.
+
+log E|error| is a sum of one broken line for each feature, fitted as a gamma regression with a
+penalty on the lines' steps. Approximate leave-one-out deviance picks the penalty, and which
+features to use, so even noise gives a constant.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import block_diag, eigh
+
+from nearfit._records import Record, shaped
+from nearfit._rows import sample_rows
+from nearfit._typing import Floats, Ints
+
+_MOST_FEATURES = 12
+_MOST_CELLS = 1_500_000  # Of the design matrix; more rows than this allows are sampled.
+_MOST_KNOTS, _FEWEST_KNOTS = 40, 8
+_FEWEST_ROWS = 30
+_OUTLIER = 6.0  # An error counts as at most this many local mean sizes.
+_CLEAR_GAIN = 1.5  # In summed deviance.
+
+
+@dataclass
+class Curve(Record):
+    """One feature's part of the log scale; level beyond its knots."""
+
+    feature: int
+    knots: Floats = shaped("knots")
+    heights: Floats = shaped("knots")
+
+
+@dataclass
+class Scale(Record):
+    """The mean absolute error as a function of the features."""
+
+    level: float
+    curves: list[Curve]
+
+    def __call__(self, features: Floats) -> Floats:
+        logs = np.zeros(len(features))
+        for curve in self.curves:
+            logs += np.interp(features[:, curve.feature], curve.knots, curve.heights)
+        return self.level * np.exp(logs)
+
+
+def fit_scale(features: Floats, errors: Floats, last_is_fit: bool = False) -> tuple[Scale, Floats]:
+    """Return the scale, and its value at each row as it would be without that row.
+
+    With `last_is_fit`, the last feature is the fitted value, which is also tried alone and left out.
+    """
+    sizes = np.abs(errors)
+    typical = float(np.quantile(sizes, 0.9)) or float(sizes.mean()) or 1e-300
+    level = float(np.minimum(sizes, 4 * typical).mean()) or typical
+    best = Scale(level, []), np.full(sizes.size, level)
+    if sizes.size < _FEWEST_ROWS or not sizes.any():
+        return best
+    sizes = sizes / level + 1e-3  # Where errors vanish, the scale stays positive.
+    p = features.shape[1] - last_is_fit
+    chosen = _most_related(features[:, :p], sizes)
+    lowest = _deviance(sizes, np.zeros(sizes.size)) - _CLEAR_GAIN
+    for columns in ([p], chosen, [*chosen, p]) if last_is_fit else (chosen,):
+        columns = [j for j in columns if np.ptp(features[:, j]) > 0]
+        if columns:
+            deviance, curves, logs = _fit_curves(features, columns, sizes)
+            if deviance < lowest:
+                lowest, best = deviance - _CLEAR_GAIN, (Scale(level, curves), level * np.exp(logs))
+    return best
+
+
+def _most_related(features: Floats, sizes: Floats) -> list[int]:
+    if features.shape[1] <= _MOST_FEATURES:
+        return list(range(features.shape[1]))
+    rows = sample_rows(sizes.size, 4000)
+    order = np.argsort(features[rows], axis=0, kind="stable")
+    parts = np.array_split(np.sqrt(sizes[rows])[order], 4)
+    spread = np.var([part.mean(axis=0) for part in parts], axis=0)
+    return sorted(np.argsort(-spread, kind="stable")[:_MOST_FEATURES].tolist())
+
+
+def _deviance(sizes: Floats, logs: Floats) -> float:
+    # Gamma deviance, with the influence of each ratio capped as in the fit.
+    ratios = sizes * np.exp(-logs)
+    capped = np.minimum(ratios, _OUTLIER)
+    return float(np.sum(logs + capped + _OUTLIER * np.log(ratios / capped)))
+
+
+def _hats(values: Floats, knots: Floats) -> Floats:
+    position = np.interp(values, knots, np.arange(knots.size))
+    return np.maximum(1 - np.abs(position[:, None] - np.arange(knots.size)), 0)
+
+
+def _fit_curves(
+    features: Floats, columns: list[int], sizes: Floats
+) -> tuple[float, list[Curve], Floats]:
+    count = int(
+        np.clip(min(sizes.size / 4, 2 * _MOST_KNOTS / (1 + len(columns))), _FEWEST_KNOTS, None)
+    )
+    shares = np.linspace(0, 1, count)
+    knots = [np.unique(np.quantile(features[:, j], shares, method="nearest")) for j in columns]
+    rows: Ints = sample_rows(sizes.size, _MOST_CELLS // (count * len(columns)))
+    design = np.hstack([_hats(features[rows, j], k) for j, k in zip(columns, knots, strict=True)])
+    # Steps are penalised, and changes of step more, so that a steady trend reaches the ends.
+    penalties = []
+    for k in knots:
+        steps, bends = (np.diff(np.eye(k.size), order, axis=0) for order in (1, 2))
+        penalties.append(steps.T @ steps + count / 10 * bends.T @ bends + 1e-9 * np.eye(k.size))
+    gram, penalty = design.T @ design, block_diag(*penalties)
+    # In this basis the Gram matrix is diag(seen) and the penalty diag(1 - seen).
+    seen, basis = eigh(gram, gram + penalty)
+    design, seen = design @ basis, np.clip(seen, 0, 1)
+    squares, logs, observed = design * design, np.zeros(rows.size), sizes[rows]
+    best, misses = (np.inf, seen, logs), 0
+    for strength in rows.size * 3.0 ** np.arange(1, -14, -1):
+        gain = 1 / (seen + strength * (1 - seen))
+        for _ in range(6):  # Fisher scoring; the gamma family's weights are constant.
+            pull = np.minimum(observed * np.exp(-logs), _OUTLIER) - 1
+            coefficients = gain * ((logs + pull) @ design)
+            logs, before = design @ coefficients, logs
+            if np.abs(logs - before).max() < 0.02:
+                break
+        leverage = np.minimum(squares @ gain, 0.9)
+        pull = np.minimum(observed * np.exp(-logs), _OUTLIER) - 1
+        held_out = logs + np.log(np.maximum(1 - leverage / (1 - leverage) * pull, 0.1))
+        deviance = _deviance(observed, held_out)
+        misses = 0 if deviance < best[0] else misses + 1
+        best = best if misses else (deviance, coefficients, held_out)
+        if misses == 3:
+            break
+    heights = np.split(basis @ best[1], np.cumsum([k.size for k in knots])[:-1])
+    curves = [Curve(j, k, h) for j, k, h in zip(columns, knots, heights, strict=True)]
+    logs = np.log(Scale(1.0, curves)(features))
+    logs[rows] = best[2]
+    return _deviance(sizes, logs), curves, logs
