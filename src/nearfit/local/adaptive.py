@@ -28,6 +28,8 @@ _CHANGES = {0.01: 0.0, 0.5: -1.0}
 _FURTHER = 0.4  # The odds of a change going one rung further.
 # Leave-one-out error charges 2 for a degree of freedom. Choosing locally spends a little more.
 _SURCHARGE = 1.0
+_TEMPERATURE = 1.3  # The scores rest on a rough noise level, so they count for a little less.
+_PER_DEGREE = 1.0  # Log prior: where the scores cannot tell, a quadratic draws the calmer curve.
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ class _Search:
         shared = ladder.leverage * serial.inflation(rho, 2 + 2 / mean_leverage)
         losses = ladder.squares * serial.chord_variance(rho) + 2 * (shared - ladder.leverage)
         losses += _SURCHARGE * shared
-        losses /= 2 * serial.inflation(rho)
+        losses /= 2 * _TEMPERATURE * serial.inflation(rho)
         least = losses.min(axis=1, keepdims=True)
         likelihood = np.exp(-np.minimum(losses - least, 200))
         rungs = np.arange(ladder.ranks.size)
@@ -115,7 +117,7 @@ class _Search:
         for a, b in zip(self.stretches[:-1], self.stretches[1:], strict=True):
             work = np.empty((3, rungs.size))
             evidence += _forward_backward(likelihood[a:b], leaving[a:b], moves, work, result[a:b])
-        return result, evidence + _CHANGES[changes]
+        return result, evidence + _CHANGES[changes] + _PER_DEGREE * ladder.degree
 
     def best(self, ladders: list[_Ladder], rho: float) -> LocalModel:
         """Return the model with the likeliest degree and its posterior mean radius."""
@@ -132,7 +134,7 @@ class _Search:
         for a, b in zip(self.stretches[:-1], self.stretches[1:], strict=True):
             for _ in range(2):  # Neighbour distances are jagged, and would make the curve so.
                 log_radii[a:b] = _running_mean(
-                    log_radii[a:b], self.middles[a:b], np.exp(log_ranks[a:b]) / 6
+                    log_radii[a:b], self.middles[a:b], np.exp(log_ranks[a:b]) / 4
                 )
         spans = np.exp(log_ranks) / self.x.size
         fewest = min(fewest_rows(1, ladder.degree, self.model.window), self.x.size)

@@ -74,8 +74,8 @@ def _mark_roles(ax: Axes, model: PiecewiseModel, across: np.ndarray, up: np.ndar
     support, dropped = model.roles()
     shown = np.isin(np.arange(support.size), sample_rows(support.size, 2500))
     size = float(np.clip(700 / np.sqrt(shown.sum()), 10, 42))
-    if support.all():
-        ax.plot([], [], " ", label="every row is a support vector")
+    if support.mean() > 0.9:  # Rings around nearly every row would only hide the rows.
+        ax.plot([], [], " ", label=f"{support.mean():.0%} of the rows are support vectors")
     else:
         ring = {"facecolors": "none", "edgecolors": INK, "linewidths": 0.6}
         label = f"support vectors ({support.sum():,})"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearfit._linalg import cholesky, solve_lower
+from nearfit._linalg import cholesky, inverse_diagonal, solve_lower
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats
 from nearfit.svr.gram import make_gram
@@ -35,7 +35,7 @@ class Posterior:
 
     def variance(self, points: Floats, own_weights: Floats | None = None) -> Floats:
         """Return the fit's variance; for training rows and their weights, with each left out."""
-        rest, explained = np.empty((2, len(points)))
+        (rest, explained), nearest = np.empty((2, len(points))), np.full(len(points), -1)
 
         def work(a: int, b: int) -> None:
             features = np.ones((b - a, self.pivots.size + 1))
@@ -43,6 +43,9 @@ class Posterior:
                 features[:, :-1], rest[a:b] = points[a:b, self.pivots], self.typical_rest
             else:
                 features[:, :-1] = self.kernel.matrix(points[a:b], self.landmarks)
+            if own_weights is not None and self.pivots.size and self.kernel.is_stationary:
+                on_landmark = features[:, :-1].max(axis=1) > 1 - 1e-12
+                nearest[a:b] = np.where(on_landmark, features[:, :-1].argmax(axis=1), -1)
             if self.pivots.size:
                 solve_lower(self.root, features[:, :-1])
             if self.kernel.code != PRECOMPUTED:
@@ -53,5 +56,8 @@ class Posterior:
 
         run_chunks(work, len(points), 1024)
         if own_weights is not None:
+            # Without its row, a landmark would have the remainder that the others leave it.
+            unexplained = explained + np.append(1 / inverse_diagonal(self.root), 0)[nearest]
             explained /= np.maximum(1 - explained / (self.ridge / own_weights + rest), 1e-9)
+            explained = np.maximum(explained, unexplained)
         return (rest + explained) / self.ridge

@@ -6,42 +6,60 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearfit._records import Record, derived, shaped
-from nearfit._typing import Floats
+from nearfit._rows import sample_rows
+from nearfit._typing import Floats, Ints
 from nearfit.uncertainty.forecast import ErrorLaw, Forecast, Student
 from nearfit.uncertainty.scale import Scale, fit_scale
 
 MOST_ROWS = 20_000  # Calibration needs no more; larger fits use a sample.
 _FEWEST_FOR_QUANTILES = 30
+_GROUP_ROWS, _MOST_GROUPS = 300, 6
+_UNEVEN = 2.0  # Errors are grouped where their scale varies this much.
 
 
 class Empirical:
-    """The k-th of n sorted errors is the k / (n + 1) quantile; Pareto tails go on from the ends."""
+    """Each row's quantiles, interpolated between those of two groups of errors.
 
-    def __init__(self, errors: Floats) -> None:
-        self.errors, self.last = errors, 1 / (errors.size + 1)
-        self.shares = self.last * np.arange(1, errors.size + 1)
-        self.tails = [_tail(-errors[::-1]), _tail(errors)]
+    The k-th of a group's m sorted errors is its k / (m + 1) quantile. Pareto tails go on from there.
+    """
 
-    def bounds(self, level: float) -> tuple[float, float]:
-        share = (1 - level) / 2
-        ends = np.interp([share, 1 - share], self.shares, self.errors)
-        if share < self.last:
-            ends += [
-                s * width / shape * ((self.last / share) ** shape - 1)
-                for s, (width, shape) in zip((-1, 1), self.tails, strict=True)
-            ]
-        return float(ends[0]), float(ends[1])
+    def __init__(self, groups: Floats, tails: list[tuple[float, float]], places: Floats) -> None:
+        self.groups, self.tails, self.size = groups, tails, groups.shape[1]
+        self.lower = places.astype(int)
+        self.upper, self.mix = np.minimum(self.lower + 1, len(groups) - 1), places - self.lower
+
+    def _ordered(self, k: int | Ints) -> Floats:
+        return (1 - self.mix) * self.groups[self.lower, k] + self.mix * self.groups[self.upper, k]
+
+    def bounds(self, level: float) -> Floats:
+        rank, ends = (1 - level) / 2 * (self.size + 1), []
+        k, fraction = divmod(max(rank - 1, 0), 1)
+        for sign, (width, shape) in zip((-1, 1), self.tails, strict=True):
+            outer = int(k) if sign < 0 else self.size - 1 - int(k)
+            end = (1 - fraction) * self._ordered(outer) + fraction * self._ordered(outer - sign)
+            ends.append(end + sign * width / shape * (min(rank, 1) ** -shape - 1))
+        return np.column_stack(ends)
 
     def p_values(self, errors: Floats) -> Floats:
-        # Tied errors count toward both tails.
-        below = np.interp(errors, self.errors, self.shares)
-        above = np.interp(-errors, -self.errors[::-1], self.shares)
-        shares = np.minimum(below, above)
-        beyond = self.errors[0] - errors, errors - self.errors[-1]
-        for distance, (width, shape) in zip(beyond, self.tails, strict=True):
-            out = distance > 0
-            shares[out] = self.last * (1 + shape * distance[out] / width) ** (-1 / shape)
-        return np.minimum(2 * shares, 1)
+        ranks = [
+            self._rank(errors, sign, *tail) for sign, tail in zip((-1, 1), self.tails, strict=True)
+        ]
+        return np.minimum(2 * np.minimum(*ranks) / (self.size + 1), 1)
+
+    def _rank(self, errors: Floats, sign: int, width: float, shape: float) -> Floats:
+        # How many errors lie at least this far out on one side, by bisection from that end.
+        def margin(k: Ints) -> Floats:
+            return sign * (self._ordered(k if sign < 0 else self.size - 1 - k) - errors)
+
+        low, high = np.zeros(errors.size, np.int64), np.full(errors.size, self.size - 1)
+        for _ in range(self.size.bit_length()):
+            middle = (low + high) // 2
+            further = margin(middle) >= 0
+            low, high = np.where(further, middle, low), np.where(further, high, middle)
+        outer = margin(low)
+        with np.errstate(all="ignore"):
+            inside = 1 + low + np.fmin(outer / (outer - margin(high)), 1)
+            return np.where(outer >= 0, inside, (1 - shape * outer / width) ** (-1 / shape))
 
 
 def _tail(ascending: Floats) -> tuple[float, float]:
@@ -58,17 +76,20 @@ def _tail(ascending: Floats) -> tuple[float, float]:
 
 @dataclass
 class Calibration(Record):
-    """The noise around one fit."""
+    """The noise around one fit.
+
+    Errors are grouped by their scale, since their shape varies with it too: where the noise is
+    small, the fit's own error is more of the whole.
+    """
 
     scale: Scale  # Of the features, with the fitted value as the last.
-    errors: Floats = shaped("errors")  # Over their scales, sorted.
+    groups: Floats = shaped("groups", "errors")  # Errors over their scales; each row is sorted.
+    log_scales: Floats = shaped("groups")  # Each group's median.
     spread: float  # The noise sd over the scale.
 
     @derived
-    def _law(self) -> ErrorLaw:
-        if self.errors.size < _FEWEST_FOR_QUANTILES:
-            return Student(max(self.errors.size - 1, 1), self.spread)
-        return Empirical(self.errors)
+    def _tails(self) -> list[tuple[float, float]]:
+        return [_tail(np.sort(sign * self.groups.ravel())) for sign in (-1, 1)]
 
     def noise(self, points: Floats, values: Floats) -> Floats:
         """Return the noise sd."""
@@ -78,10 +99,16 @@ class Calibration(Record):
         self, values: Floats, noise: Floats, std: Floats, bias: Floats | float = 0.0
     ) -> Forecast:
         """Combine the noise with the fit's own standard error."""
-        if self.errors.size < 2:  # Nothing can be said of the noise.
+        df = max(self.groups.size - 1, 1)
+        law: ErrorLaw = Student(df, self.spread)
+        if self.groups.size >= _FEWEST_FOR_QUANTILES:
+            places = np.interp(
+                np.log(noise / self.spread), self.log_scales, range(len(self.groups))
+            )
+            law = Empirical(self.groups, self._tails, places)
+        if self.groups.size < 2:  # Nothing can be said of the noise.
             noise = std = np.full(values.size, np.inf)
-        scale = np.hypot(noise, std) / self.spread
-        return Forecast(values, std, bias, max(self.errors.size - 1, 1), scale, self._law)
+        return Forecast(values, std, bias, df, np.hypot(noise, std) / self.spread, law)
 
 
 def calibrate(
@@ -96,4 +123,11 @@ def calibrate(
     if trust is not None and not trust.any():
         trust = None
     spread = math.sqrt(np.average(np.minimum(np.abs(standard), 1e100) ** 2, weights=trust))
-    return Calibration(scale, np.sort(standard), spread or 1.0)
+    uneven = np.quantile(held_out, 0.9) > _UNEVEN * np.quantile(held_out, 0.1)
+    count = int(np.clip(errors.size // _GROUP_ROWS, 1, _MOST_GROUPS)) if uneven else 1
+    order = np.argsort(held_out, kind="stable")[
+        sample_rows(errors.size, errors.size // count * count)
+    ]
+    groups = order.reshape(count, -1)
+    log_scales = np.log(np.median(held_out[groups], axis=1))
+    return Calibration(scale, np.sort(standard[groups], axis=1), log_scales, spread or 1.0)

@@ -12,8 +12,8 @@ from nearfit._typing import Floats
 class ErrorLaw(Protocol):
     """The distribution of a new reading's error, in units of its scale."""
 
-    def bounds(self, level: float) -> tuple[float, float]:
-        """Return the central interval that holds this share of errors."""
+    def bounds(self, level: float) -> Floats:
+        """Return the central interval that holds this share of errors: shape (2,) or (n, 2)."""
 
     def p_values(self, errors: Floats) -> Floats:
         """Return twice the smaller tail probability of each error."""
@@ -26,9 +26,9 @@ class Student:
     df: float
     scale: float = 1.0
 
-    def bounds(self, level: float) -> tuple[float, float]:
+    def bounds(self, level: float) -> Floats:
         upper = self.scale * float(stdtrit(self.df, (1 + level) / 2))
-        return -upper, upper
+        return np.array([-upper, upper])
 
     def p_values(self, errors: Floats) -> Floats:
         return np.asarray(2 * stdtr(self.df, -np.abs(errors) / self.scale))
@@ -48,7 +48,7 @@ class Forecast:
     def interval(self, level: float, kind: str) -> Floats:
         """Return the ends, shape (n, 2), for a "prediction" or for the curve ("confidence")."""
         if kind == "prediction":
-            return self.value[:, None] + np.outer(self.scale, self.errors.bounds(level))
+            return self.value[:, None] + self.scale[:, None] * self.errors.bounds(level)
         margin = Student(self.df).bounds(level)[1] * np.hypot(self.std, self.bias)
         return np.column_stack([self.value - margin, self.value + margin])
 
