@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nearfit.io.models import load, save
     from nearfit.local.estimator import LocalRegressor
     from nearfit.local.lowess import lowess
     from nearfit.piecewise.estimator import PiecewiseSVR
@@ -19,7 +20,9 @@ __all__ = [
     "ParNuSVR",
     "PiecewiseSVR",
     "Smooth",
+    "load",
     "lowess",
+    "save",
     "smooth",
 ]
 
@@ -32,6 +35,8 @@ _HOMES = {
     "LSSVR": "svr.estimators",
     "PiecewiseSVR": "piecewise.estimator",
     "Smooth": "smoothing",
+    "load": "io.models",
+    "save": "io.models",
     "lowess": "local.lowess",
     "smooth": "smoothing",
 }

@@ -43,10 +43,19 @@ class _CompileNotice(event.Listener):
     def on_start(self, started: Any) -> None:
         if not self.shown and started.data["dispatcher"].__module__.startswith("nearfit."):
             self.shown = True
-            print("nearfit: compiling for this machine; later runs skip this.", file=sys.stderr)
+            print(
+                "nearfit: compiling for this machine; each routine needs this once.",
+                file=sys.stderr,
+            )
 
     def on_end(self, ended: Any) -> None:
         pass
 
 
-event.register("numba:compile", _CompileNotice())
+_notice = _CompileNotice()
+event.register("numba:compile", _notice)
+
+
+def has_compiled() -> bool:
+    """Say whether this process found some kernel missing from the cache."""
+    return _notice.shown

@@ -37,3 +37,23 @@ def progress(label: str, verbose: bool | int) -> Iterator[Report]:
 
         yield log
         log(1)
+
+
+@contextmanager
+def counter(label: str, verbose: bool) -> Iterator[Callable[[int], object]]:
+    """Yield a function that adds to a running count, for work whose size is not known."""
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn
+
+    columns = SpinnerColumn(), "{task.completed:,.0f} " + label
+    console = Console(stderr=True)
+    with Progress(
+        *columns,
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=verbose,
+        disable=not verbose,
+    ) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda count: bar.advance(task, count)

@@ -33,6 +33,10 @@ class derived(Generic[Value]):
 class Record:
     """A dataclass whose fields are its whole state: derived values are never pickled or saved."""
 
+    def is_consistent(self) -> bool:
+        """Check, for a loaded record, what its fields' types and shapes do not."""
+        return True
+
     def __getstate__(self) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in fields(self)}  # type: ignore[arg-type]
 

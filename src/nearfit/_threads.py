@@ -109,7 +109,7 @@ class _Task:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Task, (self.function,)
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, arguments: tuple[Any, ...]) -> Any:
         outer, _thread.cancelled = _thread.cancelled, self.cancelled
         try:
             with threads(1):
@@ -127,7 +127,7 @@ def map_threads(function: Callable[[Any], Result], items: Sequence[Any]) -> list
 
     def work(i: int, _: int) -> None:
         try:
-            results[i] = _Task(function, cancelled)(items[i])
+            results[i] = _Task(function, cancelled)((items[i],))
         except KeyboardInterrupt:
             cancelled.set()
             raise
@@ -157,6 +157,7 @@ def run_fits(
         return_as="generator" if backend.supports_return_generator else "list",
     )
     try:
-        yield from parallel(task(*job) for job in jobs)
+        # A job travels as one tuple. Bare arrays would be scattered, and lost with their worker.
+        yield from parallel(task(job) for job in jobs)
     finally:
         cancelled.set()

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from nearfit import __version__
-from nearfit.cli import demo, smooth
+from nearfit.cli import check, compare, demo, fit, predict, smooth
 from nearfit.cli.options import note
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for _command in smooth.smooth, demo.demo:
+for _command in smooth.smooth, fit.fit, predict.predict, check.check, compare.compare, demo.demo:
     app.command()(_command)
 
 
@@ -37,11 +37,13 @@ def run(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(str(message))
-            return int(app(arguments, prog_name="nearfit", standalone_mode=False) or 0)
+            status = int(app(arguments, prog_name="nearfit", standalone_mode=False) or 0)
+        sys.stdout.flush()
+        return status
     except KeyboardInterrupt:
         return 130
-    except SystemExit as stop:
-        if not isinstance(stop.__context__, BrokenPipeError):
+    except (SystemExit, BrokenPipeError) as stop:  # Typer turns the second into the first.
+        if isinstance(stop, SystemExit) and not isinstance(stop.__context__, BrokenPipeError):
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.__stdout__.fileno())  # type: ignore[union-attr]
         return 141  # As if ended by SIGPIPE; status 1 would say that `check` flagged a row.

@@ -30,6 +30,10 @@ def _column(flag: str, description: str) -> Any:
 File = Annotated[
     str, Argument(metavar="FILE", help="CSV, TSV, xlsx or Parquet; .gz too. - is standard input.")
 ]
+Model = Annotated[str, Argument(metavar="MODEL", help="A file that `nearfit fit` saved.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster; see docs/scale.md.")
+]
 Target = Annotated[str | None, _column("--y", "The target. Default: the last column.")]
 Predictors = Annotated[
     list[str] | None, _column("--x", "A predictor; repeatable. Default: the rest.")

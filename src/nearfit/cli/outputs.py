@@ -17,6 +17,11 @@ class Outputs:
     def __init__(self, names: dict[str, str], paths: dict[str, Path]) -> None:
         self.names, self.paths = names, paths
 
+    @property
+    def may_show_progress(self) -> bool:
+        """Whether standard error is a terminal that the table does not also go to."""
+        return sys.stderr.isatty() and ("table" in self.names or not sys.stdout.isatty())
+
     def table(self) -> AbstractContextManager[Write]:
         """Open the output table: the file of -o, or standard output."""
         return open_writer(self.paths.get("table"), table_format(self.names.get("table", "-")))
@@ -28,6 +33,20 @@ class Outputs:
 
             with styled():
                 save_figure(make(), self.paths["plot"], Path(self.names["plot"]).suffix)
+
+    def draw_fit(self, model: Any, inputs: Any, y: Any, level: float, kind: str) -> None:
+        """Draw a `TableModel` over its rows, if --plot was given."""
+
+        def make() -> Any:
+            from nearfit.report.curves import fit_figure
+            from nearfit.report.tables import table_fits
+
+            fits = table_fits(model, inputs, y, level, kind)
+            if not fits:
+                raise ValueError("There is nothing to plot: no row has a prediction.")
+            return fit_figure(fits)
+
+        self.draw(make)
 
     def publish(self, make: Callable[[], str]) -> None:
         """Make and save the page, if --report was given."""
@@ -53,6 +72,8 @@ def outputs(inputs: list[str], **wanted: str | None) -> Iterator[Outputs]:
     if names.get("table") == "-":
         del names["table"]
     table_format(names.get("table", "-"))
+    if names.get("model", "").lower().endswith(("-", ".csv", ".tsv", ".xlsx", ".parquet")):
+        raise ValueError("-o names the model file, not a table. Try -o model.nearfit.")
     for role, suffixes in {"plot": (".png", ".svg", ".pdf"), "report": (".html", ".htm")}.items():
         if role in names and Path(names[role]).suffix.lower() not in suffixes:
             raise ValueError(f"End the name given to --{role} in {' or '.join(suffixes)}.")

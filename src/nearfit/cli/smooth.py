@@ -37,6 +37,7 @@ def smooth(
 
     What you leave out is chosen from the data. The band is a confidence band for the curve.
     """
+    from nearfit._jit import has_compiled
     from nearfit.cli.outputs import outputs
     from nearfit.io.dataset import Roles, read_dataset
     from nearfit.io.reader import read_table
@@ -55,19 +56,26 @@ def smooth(
         band = model.band(inputs, level, "confidence")
         o.note(_summary(model))
 
-        def picture() -> Any:
-            from nearfit.report.curves import fit_figure
-            from nearfit.report.tables import table_fits
-
-            return fit_figure(table_fits(model, inputs, data.y, level, "confidence"))
-
-        out.draw(picture)
+        if has_compiled():
+            _compile_the_rest()
+        out.draw_fit(model, inputs, data.y, level, "confidence")
         with out.table() as write:
             write(
                 table,
                 dict(zip(("fitted", "lower", "upper"), band, strict=True)),
                 reader.numbers_read,
             )
+
+
+def _compile_the_rest() -> None:
+    # The first run pays for every kernel that smoothing can need, so that no later one does.
+    import numpy as np
+
+    from nearfit.local.estimator import LocalRegressor
+
+    X = np.random.default_rng(0).random((150, 2))
+    LocalRegressor(robust_iter=1).fit(X[:, :1], X[:, 1])
+    LocalRegressor(span=0.5, degree=1).fit(X, X[:, 1]).predict(X[:1])
 
 
 def _summary(model: Any) -> str:

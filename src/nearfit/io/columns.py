@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nearfit._records import Record, derived, shaped
-from nearfit._typing import Bools, Floats
+from nearfit._typing import Floats
 from nearfit.io.table import Table, counted, listing, plain_name
 from nearfit.io.values import ValueReader
 
@@ -16,7 +16,6 @@ Note = Callable[[str], None]
 
 MAX_CATEGORIES = 10_000
 _MOST_INDICATORS = 12  # A column with more categories is coded by their mean targets.
-_MOST_ROWS_DROPPED = 0.1  # With more rows incomplete, gaps are filled in instead.
 _ID_NAME = re.compile(r"(^|[^a-z])(id|uuid|guid|key|index|rownames?|serial|unnamed.*|no\.?|nr|#)$")
 _TIME_NAME = re.compile(
     r"(^|[^a-z])(x|t|time|second|minute|hour|day|week|month|year|age|cycle)s?\b"
@@ -31,16 +30,23 @@ class Column(Record):
     kind: str  # "number", "date", "duration" or "category"
     day_first: bool | None
     fill: float | None  # Stands in for gaps, which an extra 0/1 feature marks; None: no answer.
+    lowest: float
+    highest: float
     categories: list[str]
-    codes: Floats = shaped("categories", "width")  # One more row, last, is for unseen categories.
+    codes: Floats = shaped("codes", "width")  # One more row, last, is for unseen categories.
 
     @derived
     def _positions(self) -> pd.Index:
         return pd.Index([label.casefold() for label in self.categories], dtype=object)
 
     @property
-    def width(self) -> int:
-        return self.codes.shape[1] if self.kind == "category" else 1 + (self.fill is not None)
+    def feature_names(self) -> list[str]:
+        if self.kind == "category" and self.codes.shape[1] > 1:
+            return [f"{self.name} = {label}" for label in self.categories]
+        return [self.name] + [f"{self.name} missing"] * (self.fill is not None)
+
+    def is_consistent(self) -> bool:
+        return self.kind != "category" or len(self.codes) == len(self.categories) + 1
 
     def read(self, table: Table, reader: ValueReader) -> pd.Series:
         """Return the column's values: floats, or labels for categories."""
@@ -92,8 +98,9 @@ def describe(
 ) -> Column:
     """Learn a column's coding from the training rows. `compact` keeps it to one feature."""
     if kind != "category":
-        filler = float(values.median()) if fill and values.isna().any() else None
-        return Column(name, kind, None, 0.0 if filler != filler else filler, [], np.empty((0, 0)))
+        lowest, middle, highest = map(float, values.quantile([0, 0.5, 1]).fillna(0))
+        filler = middle if fill and values.isna().any() else None
+        return Column(name, kind, None, filler, lowest, highest, [], np.empty((0, 0)))
     rows = pd.DataFrame({"label": values, "y": y}).groupby(values.str.casefold(), sort=True)
     counts, means = rows.size().to_numpy(float), rows["y"].mean().to_numpy(float)
     if len(counts) > MAX_CATEGORIES:
@@ -112,14 +119,7 @@ def describe(
         between = max(np.var(means) - np.mean(within / counts), 0.01 * np.var(means), 1e-300)
         codes = (between / (between + within / counts) * (means - y.mean()))[:, None]
     codes = np.vstack([codes, counts @ codes / counts.sum()])
-    return Column(name, kind, None, None, rows["label"].min().tolist(), codes)
-
-
-def complete_rows(values: list[pd.Series], known: Bools) -> tuple[Bools, bool]:
-    """Return the rows to train on among those with a known target, and whether to fill gaps."""
-    gaps = np.any([column.isna().to_numpy() for column in values], axis=0)
-    fill = len(values) > 1 and bool(gaps[known].mean() > _MOST_ROWS_DROPPED)
-    return known if fill else known & ~gaps, fill
+    return Column(name, kind, None, None, 0.0, 0.0, rows["label"].min().tolist(), codes)
 
 
 def report_coding(column: Column, values: pd.Series, note: Note) -> None:

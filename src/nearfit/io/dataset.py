@@ -93,7 +93,7 @@ def read_dataset(table: Table, roles: Roles, reader: ValueReader, note: Note) ->
         )
 
     groups = np.full(len(y), "", object) if by is None else group_labels(table, by, reader)
-    weights = np.ones(len(y)) if weight is None else _weights(table, weight, reader, y)
+    weights = np.ones(len(y)) if weight is None else read_weights(table, weight, reader, y)
     data = Dataset(name, y, predictors, weights, None if by is None else table.names[by], groups)
     if not data.known.any():
         raise ValueError(f"No usable row is left: column {name!r} has no value with any weight.")
@@ -134,7 +134,8 @@ def _informative(predictors: list[Predictor], named: bool, note: Note) -> list[P
     return kept
 
 
-def _weights(table: Table, column: int, reader: ValueReader, y: Floats) -> Floats:
+def read_weights(table: Table, column: int, reader: ValueReader, y: Floats) -> Floats:
+    """Read a column of weights; only a row without a target may lack one."""
     weights = reader.numbers(table, column)
     bad = ~(weights >= 0) & ~np.isnan(y)
     if bad.any():

@@ -32,6 +32,12 @@ class ReadOptions:
     day_first: bool | None = None
 
 
+def is_parquet(path: str) -> bool:
+    """Say whether the path names a Parquet file or a folder of them."""
+    named = Path(path).suffix.lower() in (".parquet", ".pq")
+    return named or (Path(path).is_dir() and any(Path(path).rglob("*.parquet")))
+
+
 def read_table(path: str, options: ReadOptions) -> Table:
     """Read a whole file; "-" is standard input."""
     blocks = list(read_blocks(path, options))
@@ -44,12 +50,9 @@ def read_blocks(path: str, options: ReadOptions) -> Iterator[Table]:
     source = "standard input" if path == "-" else Path(path).name
     if path != "-" and not Path(path).exists():
         raise ValueError(f"There is no file {path!r}. Check its name and folder.")
-    suffix = Path(path).suffix.lower()
-    if suffix in (".parquet", ".pq") or (
-        Path(path).is_dir() and any(Path(path).rglob("*.parquet"))
-    ):
+    if is_parquet(path):
         blocks = _parquet_blocks(path, source)
-    elif suffix in _SPREADSHEETS:
+    elif Path(path).suffix.lower() in _SPREADSHEETS:
         blocks = _blocks(enumerate(_sheet_rows(path, source, options.sheet), 1), source, "")
     else:
         blocks = _text_blocks(path, source, options.encoding or "utf-8-sig")

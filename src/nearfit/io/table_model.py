@@ -10,11 +10,13 @@ from sklearn.base import clone
 
 from nearfit._records import Record
 from nearfit._typing import Bools, Floats
-from nearfit.io.columns import Column, Note, complete_rows, describe, report_coding
+from nearfit.io.columns import Column, Note, describe, report_coding
 from nearfit.io.dataset import Dataset, group_labels
 from nearfit.io.reader import ReadOptions
 from nearfit.io.table import Table, counted, listing
 from nearfit.io.values import ValueReader
+
+_MOST_ROWS_DROPPED = 0.1  # With more rows incomplete, gaps are filled in instead.
 
 
 @dataclass
@@ -24,6 +26,9 @@ class GroupModel(Record):
     label: str
     columns: list[Column]
     estimator: Any
+
+    def is_consistent(self) -> bool:
+        return self.estimator.n_features_in_ == sum(len(c.feature_names) for c in self.columns)
 
     def encode(self, values: list[pd.Series]) -> Floats:
         """Return the features; a row with NaN has no answer."""
@@ -68,6 +73,9 @@ class TableModel(Record):
     target: str
     by: str | None
     groups: list[GroupModel]
+
+    def is_consistent(self) -> bool:
+        return bool(self.groups)
 
     def read(self, table: Table, reader: ValueReader) -> Inputs:
         """Find and read the model's columns."""
@@ -121,10 +129,6 @@ class TableModel(Record):
 
         return self.apply(inputs, compute, 3).T
 
-    def surprises(self, inputs: Inputs, y: Floats) -> Floats:
-        """Return the p-values of the readings; NaN where there is none."""
-        return self.apply(inputs, lambda e, X, rows: e.p_values(X, y[rows]), 1, ~np.isnan(y))[:, 0]
-
     def _inputs(self, frame: pd.DataFrame) -> Inputs:
         return self.read(Table.from_frame(pd.DataFrame(frame), first=0), ValueReader(ReadOptions()))
 
@@ -141,12 +145,38 @@ class TableModel(Record):
 
     def p_values(self, X: pd.DataFrame, y: Any) -> Floats:
         """Return each reading's p-value, as the estimators' `p_values` does."""
-        return self.surprises(self._inputs(X), np.asarray(y, dtype=float))
+        readings = np.asarray(y, dtype=float)
+        if readings.shape != (len(X),):
+            raise ValueError(f"y must be a vector of {len(X)} readings.")
+        known = ~np.isnan(readings)
+        return self.apply(
+            self._inputs(X), lambda e, X, rows: e.p_values(X, readings[rows]), 1, known
+        )[:, 0]
+
+
+def usable_rows(data: Dataset) -> tuple[Bools, bool]:
+    """Return the rows to train on, and whether gaps in their predictors are to be filled in."""
+    gaps = np.any([predictor.values.isna().to_numpy() for predictor in data.predictors], axis=0)
+    fill = len(data.predictors) > 1 and bool(gaps[data.known].mean() > _MOST_ROWS_DROPPED)
+    return data.known if fill else data.known & ~gaps, fill
+
+
+def learn_columns(data: Dataset, fill: bool, compact: bool, note: Note) -> list[Column]:
+    """Learn the predictors' codings from usable rows."""
+    columns = []
+    for p in data.predictors:
+        columns.append(
+            replace(
+                describe(p.name, p.kind, p.values, data.y, fill, compact), day_first=p.day_first
+            )
+        )
+        report_coding(columns[-1], p.values, note)
+    return columns
 
 
 def fit_table(data: Dataset, estimator: Any, note: Note) -> TableModel:
     """Fit a copy of the estimator to each group's usable rows."""
-    usable, fill = complete_rows([predictor.values for predictor in data.predictors], data.known)
+    usable, fill = usable_rows(data)
     if not usable.any():
         raise ValueError(f"No usable row is left: none has {data.target!r} and every predictor.")
     if (data.known & ~usable).any():
@@ -158,15 +188,7 @@ def fit_table(data: Dataset, estimator: Any, note: Note) -> TableModel:
     groups = []
     for label, rows in Inputs.of(data).rows_by_group().items():
         part = data.take(rows)
-        columns = [
-            replace(
-                describe(p.name, p.kind, p.values, part.y, fill, compact), day_first=p.day_first
-            )
-            for p in part.predictors
-        ]
-        for column, predictor in zip(columns, part.predictors, strict=True):
-            report_coding(column, predictor.values, note)
-        group = GroupModel(label, columns, clone(estimator))
+        group = GroupModel(label, learn_columns(part, fill, compact, note), clone(estimator))
         group.estimator.fit(group.encode(Inputs.of(part).values), part.y, part.weights)
         groups.append(group)
     return TableModel(data.target, data.by, groups)

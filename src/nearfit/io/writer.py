@@ -44,7 +44,8 @@ def open_writer(path: Path | None, suffix: str) -> AbstractContextManager[Write]
     return _text(path, suffix)
 
 
-def _header(table: Table, added: Columns) -> list[str]:
+def output_header(table: Table, added: Columns) -> list[str]:
+    """Return the names of all columns; new ones get a number if the input has their names."""
     header = table.header if any(table.header) else table.names
     taken = {plain_name(name) for name in header}
     tails = ["", *(f"_{number}" for number in range(2, len(header) + 3))]
@@ -69,7 +70,7 @@ def _text(path: Path | None, suffix: str) -> Iterator[Write]:
         def write(table: Table, added: Columns, numbers: dict[int, Any]) -> None:
             nonlocal started
             if not started:
-                writer.writerow(_header(table, added))
+                writer.writerow(output_header(table, added))
                 started = True
             writer.writerows(_rows(table, added, ""))
 
@@ -105,7 +106,7 @@ def _sheet(path: Path) -> Iterator[Write]:
         def write(table: Table, added: Columns, numbers: dict[int, Any]) -> None:
             nonlocal at
             if at == 0:
-                header = _header(table, added)
+                header = output_header(table, added)
                 sheet.set_column(0, len(header) - 1, 14)
                 sheet.freeze_panes(1, 0)
                 for column, name in enumerate(header):
@@ -145,7 +146,7 @@ def _parquet(path: Path) -> Iterator[Write]:
             for j, cells in table.cells.items()
         ]
         arrays = [pa.array(column, from_pandas=True) for column in [*columns, *added.values()]]
-        block = pa.table(arrays, names=_header(table, added))
+        block = pa.table(arrays, names=output_header(table, added))
         writer = writer or pyarrow.parquet.ParquetWriter(path, block.schema)
         writer.write_table(block)
 

@@ -17,7 +17,8 @@ _ANCHOR_NEIGHBORS = 40
 
 def span_radii(engine: Engine, queries: Floats, ranks: Floats | float, n: int) -> Floats:
     """Return the radii of windows of `ranks` rows. Beyond n they grow as sqrt(span), as in R."""
-    radii = engine.neighbor_distances(queries, np.full(len(queries), np.clip(ranks, 1.0, n)))
+    within = np.full(len(queries), np.fmin(np.fmax(ranks, 1.0), n))
+    radii = engine.neighbor_distances(queries, within)
     if np.max(ranks, initial=0) > n:
         radii *= np.sqrt(np.maximum(ranks, n) / n)
     return radii
@@ -75,7 +76,7 @@ class VaryingRadius(Record):
 class VaryingSpan(Record):
     """With several predictors, a span whose logarithm is a local mean over anchor points."""
 
-    anchors: Floats = shaped("anchors", "features")
+    anchors: Floats = shaped("anchors", "used")
     log_spans: Floats = shaped("anchors")
 
     @derived

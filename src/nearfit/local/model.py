@@ -13,7 +13,8 @@ from nearfit.local.errors import LocalErrors, calibrations
 from nearfit.local.extent import Extent
 from nearfit.local.least_squares import LocalFits
 from nearfit.local.smoother import Engine, Smoother, engine_type
-from nearfit.local.terms import term_count, term_table
+from nearfit.local.terms import MAX_TERMS, term_count, term_table
+from nearfit.local.windows import WINDOWS
 from nearfit.uncertainty.calibration import Calibration
 from nearfit.uncertainty.forecast import Forecast
 
@@ -36,6 +37,16 @@ class LocalModel(Record):
     jumps: Floats = shaped("jumps")  # Along one predictor; no window reaches across one.
     correlation: float = 0.0  # Of the noise, from one distinct x to the next.
     calibrations: list[Calibration] | None = None  # Made when they are first needed.
+
+    def is_consistent(self) -> bool:
+        (n, p), ends = self.points.shape, np.r_[-np.inf, self.jumps, np.inf]
+        settings = self.degree in range(4) and self.window in range(len(WINDOWS))
+        if not (settings and n and p == (self.scale > 0).sum() and self.terms <= MAX_TERMS):
+            return False
+        x = self.points[:, 0]
+        in_order = (np.diff(x) >= 0).all() and (np.diff(np.searchsorted(x, ends)) > 0).all()
+        laid_out = in_order if p == 1 else not self.jumps.size
+        return bool(laid_out and np.isfinite(self.points).all() and (self.weights > 0).all())
 
     @derived
     def engine(self) -> Engine:

@@ -1,89 +1,101 @@
 """Put the three parts together: a partition, a pre-selection and a model for each cell."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
 
 from nearfit._progress import Report
-from nearfit._rows import merge_rows, moments
+from nearfit._rows import Origins, merge_rows, moments
 from nearfit._threads import map_threads, run_fits
 from nearfit._typing import Floats
 from nearfit.piecewise.cell import MOST_EPSILON_ROWS, Cell, Recipe, fit_cell, needs_training
 from nearfit.piecewise.complexity import divide
 from nearfit.piecewise.growth import MOST_ROWS, Branch, Grower, jump_cuts, region_rows
 from nearfit.piecewise.metric import Metric, learn_metric, standard_metric
-from nearfit.piecewise.model import PiecewiseModel
-from nearfit.piecewise.pilot import Rows, Tuning
+from nearfit.piecewise.model import PiecewiseModel, posterior_rank
+from nearfit.piecewise.pilot import Pilot, Rows, Tuning
+from nearfit.piecewise.regions import Region
 from nearfit.svr.kernels import MATERN32, MATERN52, RBF, Kernel
 
 MAX_FEATURES = 2000
 
+Settings = tuple[str, str | None, str]  # The partition, the pre-selection and the loss.
+
 
 @dataclass(frozen=True)
-class Geometry:
+class Plan:
     """What all cells share."""
 
+    partition: str
+    recipe: Recipe
+    seed: int
     metric: Metric
-    kernel: Kernel
     start: Tuning | None
+    center: float  # Cells fit (y - center) / unit.
+    unit: float
 
 
-def learn_geometry(X: Floats, y: Floats, weights: Floats, partition: str) -> Geometry:
-    """Choose the metric and kernel for merged rows."""
+def make_plan(X: Floats, y: Floats, weights: Floats, settings: Settings, seed: int) -> Plan:
+    """Choose the metric and the kernel from merged rows."""
     if X.shape[1] > MAX_FEATURES:
         raise ValueError(
             f"X has {X.shape[1]:,} features, and PiecewiseSVR's limit is {MAX_FEATURES:,}. "
             "Reduce them first, or use LSSVR or SVR."
         )
-    if partition == "complexity":
-        return Geometry(standard_metric(X, weights), Kernel(RBF), None)
-    center, spread = moments(y, weights)
-    if X.shape[1] == 1 or y.size < 5 or spread == 0:
-        return Geometry(standard_metric(X, weights), Kernel(MATERN52), None)
-    metric, ridge = learn_metric(
-        X, (y - center) / spread, weights / weights.mean(), Kernel(MATERN32)
+    (partition, preselect, loss), (center, spread) = settings, map(float, moments(y, weights))
+    if partition == "complexity" or X.shape[1] == 1 or y.size < 5 or spread == 0:
+        kernel, start = Kernel(RBF if partition == "complexity" else MATERN52), None
+        metric = standard_metric(X, weights)
+    else:
+        kernel = Kernel(MATERN32)
+        metric, ridge = learn_metric(X, (y - center) / spread, weights / weights.mean(), kernel)
+        start = Tuning(1.0, ridge)
+    return Plan(
+        partition, Recipe(kernel, loss, preselect), seed, metric, start, center, spread or 1.0
     )
-    return Geometry(metric, Kernel(MATERN32), Tuning(1.0, ridge))
 
 
 def fit_piecewise(
-    X: Floats,
-    y: Floats,
-    weights: Floats,
-    settings: tuple[str, str | None, str],
-    seed: int,
-    report: Report,
-    geometry: Geometry | None = None,
+    X: Floats, y: Floats, weights: Floats, settings: Settings, seed: int, report: Report
 ) -> PiecewiseModel:
-    """Fit one target; `settings` names the partition, the pre-selection and the loss."""
-    partition, preselect, loss = settings
+    """Fit one target."""
     X, y, weights, origins = merge_rows(X, y, weights)
-    geometry = geometry or learn_geometry(X, y, weights, partition)
-    metric, kernel = geometry.metric, geometry.kernel
-    center, spread = map(float, moments(y, weights))
-    unit = spread or 1.0
-    data = Rows(metric.locate(X), (y - center) / unit, weights / weights.mean(), y.size)
-    rng, division = np.random.default_rng(seed), None
-    if partition == "complexity":
-        root, division = divide(data, unit, rng)
-    else:
-        pooled = loss != "epsilon" and preselect != "center"  # Then a line's cells have no limit.
-        most_rows = MOST_ROWS if X.shape[1] > 1 else None if pooled else MOST_EPSILON_ROWS
-        grower = Grower(data, kernel, most_rows)
-        root = grower.grow(
-            geometry.start, jump_cuts(data, metric), lambda share: report(0.9 * share)
-        )
+    plan = make_plan(X, y, weights, settings, seed)
+    return replace(fit_region(X, y, weights, Region.whole(y.size), plan, report), origins=origins)
 
-    leaves = list(root.leaves())
-    cells, errors, owners = [], np.empty(y.size), np.empty(y.size, np.int64)
-    trained = _train(data, leaves, Recipe(kernel, loss, preselect), rng, report)
-    for number, (leaf, (cell, own_errors)) in enumerate(zip(leaves, trained, strict=True)):
-        cells.append(cell)
-        errors[leaf.region.own], owners[leaf.region.own] = unit * own_errors, number
-    tree = root.frozen(count())
+
+def fit_region(
+    X: Floats, y: Floats, weights: Floats, region: Region, plan: Plan, report: Report
+) -> PiecewiseModel:
+    """Fit merged rows, of which the region's own come first; the model keeps only those."""
+    n, recipe = region.size, plan.recipe
+    data = Rows(plan.metric.locate(X), (y - plan.center) / plan.unit, weights / weights.mean(), n)
+    rng, division = np.random.default_rng(plan.seed), None
+    if plan.partition == "complexity":
+        root, division = divide(data, plan.unit, rng)
+    else:
+        # Along a line, least squares pools its rows, so that its cells need no limit.
+        pooled = recipe.loss != "epsilon" and recipe.preselect != "center"
+        most_rows = MOST_ROWS if X.shape[1] > 1 else None if pooled else MOST_EPSILON_ROWS
+        root = Branch(region, plan.start, jump_cuts(data, plan.metric))
+        Grower(data, recipe.kernel, most_rows).grow(root, lambda share: report(0.9 * share))
+
+    leaves, cells = list(root.leaves()), []
+    errors, owners = np.empty(n), np.empty(n, np.int64)
+    for leaf, (cell, own_errors) in zip(
+        leaves, _train(data, leaves, recipe, rng, report), strict=True
+    ):
+        errors[leaf.region.own], owners[leaf.region.own] = plan.unit * own_errors, len(cells)
+        cells.append(
+            replace(
+                cell, support=cell.support[cell.support < n], dropped=cell.dropped[cell.dropped < n]
+            )
+        )
+    rows = X[:n], y[:n], errors, weights[:n], owners, Origins(np.arange(n), np.ones(n))
+    shared = plan.center, plan.unit, plan.metric, recipe.kernel
     return PiecewiseModel(
-        X, y, errors, weights, owners, origins, center, unit, metric, kernel, tree, cells, division
+        *rows, *shared, root.frozen(count()), cells, division, posterior_rank(len(cells))
     )
 
 
@@ -92,7 +104,7 @@ def _train(
 ) -> list[tuple[Cell, Floats]]:
     seeds = rng.integers(2**32, size=len(leaves))
 
-    def job(i: int) -> tuple[Rows, np.ndarray, object, Recipe, int]:
+    def job(i: int) -> tuple[Rows, np.ndarray, Pilot | None, Recipe, int]:
         leaf = leaves[i]
         return region_rows(data, leaf.region), leaf.region.rows, leaf.pilot, recipe, int(seeds[i])
 

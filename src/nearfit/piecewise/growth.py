@@ -91,9 +91,8 @@ class Grower:
         # Along a line, one cut may pay only after the next; elsewhere looking ahead costs too much.
         self.patience = 2 if p == 1 else 0
 
-    def grow(self, start: Tuning | None, jumps: list[Cut], report: Report) -> Branch:
-        """Return the pruned tree; every leaf has its pilot."""
-        root = Branch(Region.whole(self.data.y.size), start, jumps)
+    def grow(self, root: Branch, report: Report) -> None:
+        """Grow and prune the tree under the root; every leaf gets its pilot."""
         level = [root]
         while large := [branch for branch in level if self._is_too_large(branch)]:
             cut = map_threads(self._cut_large, large)
@@ -115,7 +114,6 @@ class Grower:
                     child.failures = 0 if paid else branch.failures + 1
             level, depth = children, depth + 1
         self._prune(root)
-        return root
 
     def _is_too_large(self, branch: Branch) -> bool:
         size, points = branch.region.size, self.data.points

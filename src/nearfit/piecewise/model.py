@@ -1,7 +1,8 @@
 """The fitted state of a piecewise SVR on one target."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from nearfit.uncertainty.forecast import Forecast
 
 _BLOCK = 1 << 18  # Rows predicted at a time, which bounds memory.
 _PIECE = 4096  # Rows for one thread at a time.
+_FEW_ROWS = 256  # Not worth waking a thread for.
 _MOST_RANK, _POSTERIOR_CELLS = 192, 1e7
 
 
@@ -40,30 +42,45 @@ class PiecewiseModel(Record):
     tree: Node
     cells: list[Cell]
     division: Division | None
+    rank: int  # Of the cells' posteriors.
     calibration: Calibration | None = None  # Made when it is first needed.
 
-    def blended(self, X: Floats, compute: Callable[[int, Floats], Floats]) -> Floats:
-        """Return the weighted mean over cells of compute(cell number, points)."""
-        result = np.zeros(len(X))
+    def is_consistent(self) -> bool:
+        return self.kernel.is_stationary and self.tree.leaves() == list(range(len(self.cells)))
+
+    def weighted_sums(
+        self, points: Floats, compute: Callable[[int, Floats], Floats], excess: Floats | None = None
+    ) -> Floats:
+        """Return the sums over cells of weight * compute(cell number, points), and of weight."""
+        parts = [
+            (leaf, rows[i : i + _PIECE], weights[i : i + _PIECE])
+            for leaf, rows, weights in self.tree.weights(points, excess)
+            for i in range(0, rows.size, _PIECE)
+        ]
+
+        def work(part: tuple[int, Ints, Floats]) -> Floats:
+            return part[2] * compute(part[0], points[part[1]])
+
+        sums = np.zeros((2, len(points)))
+        values = map_threads(work, parts) if len(points) > _FEW_ROWS else map(work, parts)
+        for (_, rows, weights), value in zip(parts, values, strict=True):
+            sums[0, rows] += value
+            sums[1, rows] += weights
+        return sums
+
+    def _blended(self, X: Floats, compute: Callable[[int, Floats], Floats]) -> Floats:
+        result = np.empty(len(X))
         for start in range(0, len(X), _BLOCK):
             points = self.metric.locate(X[start : start + _BLOCK])
-            parts = [
-                (leaf, rows[i : i + _PIECE], weights[i : i + _PIECE])
-                for leaf, rows, weights in self.tree.blend(points)
-                for i in range(0, rows.size, _PIECE)
-            ]
-
-            def work(part: tuple[int, Ints, Floats], points: Floats = points) -> Floats:
-                return part[2] * compute(part[0], points[part[1]])
-
-            values = map_threads(work, parts) if len(X) > 256 else map(work, parts)
-            for (_, rows, _), value in zip(parts, values, strict=True):
-                result[start + rows] += value
+            result[start : start + _BLOCK] = np.divide(*self.weighted_sums(points, compute))
         return result
 
+    def cell_values(self, leaf: int, points: Floats) -> Floats:
+        """Return one cell's predictions."""
+        return self.center + self.unit * self.cells[leaf].predict(self.kernel, points)
+
     def predict(self, X: Floats) -> Floats:
-        values = self.blended(X, lambda leaf, points: self.cells[leaf].predict(self.kernel, points))
-        return self.center + self.unit * values
+        return self._blended(X, self.cell_values)
 
     def apply(self, X: Floats) -> Ints:
         return self.tree.owners(self.metric.locate(X))
@@ -79,32 +96,80 @@ class PiecewiseModel(Record):
     def _posteriors(self) -> dict[int, Posterior]:
         return {}
 
-    def _variance(self, leaf: int, points: Floats, own_weights: Floats | None = None) -> Floats:
+    def cell_variances(
+        self, leaf: int, points: Floats, own_weights: Floats | None = None
+    ) -> Floats:
+        """Return the variance of one cell's fit, relative to the noise."""
         cell = self.cells[leaf]
         if leaf not in self._posteriors:
-            rank = int(np.clip(np.sqrt(_POSTERIOR_CELLS / len(self.cells)), 32, _MOST_RANK))
             ridge = min(cell.ridge, 1)  # Even a flat cell may stray by a noise sd beyond its rows.
-            self._posteriors[leaf] = Posterior(
-                self.kernel, cell.centers * cell.scale, cell.masses, ridge, rank
-            )
+            centers = cell.centers * cell.scale
+            self._posteriors[leaf] = Posterior(self.kernel, centers, cell.masses, ridge, self.rank)
         return self._posteriors[leaf].variance(points * cell.scale, own_weights)
+
+    def calibration_sample(self, most: int) -> tuple[Floats, Floats, Floats]:
+        """Return the arguments of `calibrate`, for a sample of the rows."""
+        rows = sample_rows(self.y.size, most)
+        points, (values, variances) = self.metric.locate(self.X[rows]), np.empty((2, rows.size))
+        owners, weights = self.owners[rows], self.weights[rows] / self.weights.mean()
+
+        def work(leaf: int) -> None:
+            own = owners == leaf
+            values[own] = self.cell_values(leaf, points[own])
+            variances[own] = self.cell_variances(leaf, points[own], weights[own])
+
+        map_threads(work, np.unique(owners).tolist())
+        return self.X[rows], values, self.errors[rows] / np.sqrt(1 + variances)
 
     def calibrate(self) -> Calibration:
         if self.calibration is None:
-            rows = sample_rows(self.y.size, MOST_ROWS)
-            points, variances = self.metric.locate(self.X[rows]), np.empty(rows.size)
-            owners, weights = self.owners[rows], self.weights[rows] / self.weights.mean()
-
-            def work(leaf: int) -> None:
-                own = owners == leaf
-                variances[own] = self._variance(leaf, points[own], weights[own])
-
-            map_threads(work, np.unique(owners).tolist())
-            errors = self.errors[rows] / np.sqrt(1 + variances)
-            self.calibration = calibrate(self.X[rows], self.predict(self.X[rows]), errors)
+            self.calibration = calibrate(*self.calibration_sample(MOST_ROWS))
         return self.calibration
 
     def forecast(self, X: Floats) -> Forecast:
         calibration, values = self.calibrate(), self.predict(X)
         noise = calibration.noise(X, values)
-        return calibration.forecast(values, noise, noise * np.sqrt(self.blended(X, self._variance)))
+        return calibration.forecast(
+            values, noise, noise * np.sqrt(self._blended(X, self.cell_variances))
+        )
+
+
+def posterior_rank(cells: float) -> int:
+    """Return a rank at which all cells' variances fit in memory together."""
+    return int(np.clip(np.sqrt(_POSTERIOR_CELLS / cells), 32, _MOST_RANK))
+
+
+@dataclass
+class Assembly(Record):
+    """The models of a tree's regions, fitted apart. They are joined when a file is loaded."""
+
+    tree: Node
+    regions: list[PiecewiseModel]
+    calibration: Calibration
+
+    def calibrate(self) -> Calibration:
+        return self.calibration
+
+    def joined(self) -> PiecewiseModel:
+        """Return the one model that they make up."""
+        parts, cells, owners, first_row = self.regions, [], [], 0
+        for part in parts:
+            owners.append(part.owners + len(cells))
+            cells += [
+                replace(c, support=c.support + first_row, dropped=c.dropped + first_row)
+                for c in part.cells
+            ]
+            first_row += part.y.size
+        rows = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in ("X", "y", "errors", "weights")
+        }
+        return replace(
+            parts[0],
+            **rows,
+            owners=np.concatenate(owners),
+            origins=Origins(np.arange(first_row), np.ones(first_row)),
+            tree=self.tree.grafted([part.tree for part in parts], count()),
+            cells=cells,
+            calibration=self.calibration,
+        )

@@ -46,9 +46,19 @@ class Node(Record):
     children: list["Node"]
     leaf: int  # Its number among the leaves, from below to above; -1 if it is cut.
 
-    def reach(self, points: Floats) -> Iterator[tuple[int, Ints, Floats, float]]:
+    def is_consistent(self) -> bool:
+        return self.margin > 0 and len(self.children) == (0 if self.cut is None else 2)
+
+    def leaves(self) -> list[int]:
+        """Return the leaves' numbers, from below to above."""
+        return [leaf for child in self.children for leaf in child.leaves()] or [self.leaf]
+
+    def reach(
+        self, points: Floats, so_far: Floats | None = None
+    ) -> Iterator[tuple[int, Ints, Floats, float]]:
         """Yield each leaf within whose margin some points lie: those, their excess, the margin."""
-        stack = [(self, np.arange(len(points)), np.full(len(points), -np.inf))]
+        so_far = np.full(len(points), -np.inf) if so_far is None else so_far
+        stack = [(self, np.arange(len(points)), so_far)]
         while stack:
             node, rows, excess = stack.pop()
             if node.cut is None:
@@ -60,14 +70,23 @@ class Node(Record):
                 if near.size:
                     stack.append((child, rows[near], side[near]))
 
-    def blend(self, points: Floats) -> list[tuple[int, Ints, Floats]]:
-        """Return, for each leaf that counts somewhere, those points and its weights there."""
-        parts, total = [], np.zeros(len(points))
-        for leaf, rows, excess, margin in self.reach(points):
+    def weights(
+        self, points: Floats, so_far: Floats | None = None
+    ) -> Iterator[tuple[int, Ints, Floats]]:
+        """Yield each leaf that counts somewhere, those points, and its weights before normalising.
+
+        `so_far` is the points' excess for this node, if it lies within a larger tree.
+        """
+        for leaf, rows, excess, margin in self.reach(points, so_far):
             inside = np.clip(0.5 - excess / (2 * margin), 0, 1)
-            parts.append((leaf, rows, inside * inside * (3 - 2 * inside)))
-            total[rows] += parts[-1][2]
-        return [(leaf, rows, weights / total[rows]) for leaf, rows, weights in parts]
+            yield leaf, rows, inside * inside * (3 - 2 * inside)
+
+    def grafted(self, subtrees: list["Node"], numbers: Iterator[int]) -> "Node":
+        """Return a copy with each leaf replaced by its subtree, if any are given, and renumbered."""
+        if subtrees and self.cut is None:
+            return subtrees[self.leaf].grafted([], numbers)
+        children = [child.grafted(subtrees, numbers) for child in self.children]
+        return Node(self.margin, self.cut, children, -1 if children else next(numbers))
 
     def owners(self, points: Floats) -> Ints:
         """Return the leaf that each point lies in."""

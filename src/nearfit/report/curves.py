@@ -58,6 +58,10 @@ class Fit:
     span: Callable[[Floats], Floats] | None = None  # The span in use, where that varies.
 
     @property
+    def complete(self) -> np.ndarray:
+        return np.isfinite(self.table).all(axis=1) & np.isfinite(self.y)
+
+    @property
     def table(self) -> Floats:
         return np.column_stack([axis.values for axis in self.axes])
 
@@ -115,8 +119,7 @@ def draw_agreement(ax: Axes, predicted: Floats, y: Floats, target: str, word: st
 def draw_surface(figure: Figure, fit: Fit) -> None:
     """Draw two numeric predictors: slices along the busier one, and a map."""
     table = fit.table
-    known = np.isfinite(table).all(axis=1) & np.isfinite(fit.y)
-    table, y = table[known], fit.y[known]
+    table, y = table[fit.complete], fit.y[fit.complete]
     middle = np.median(table, axis=0)
 
     def along(j: int, grid: Floats, other: float) -> Floats:
@@ -247,7 +250,7 @@ def fit_figure(fits: list[Fit], managed: bool = False) -> Figure:
             ax.set_title(literal(group.label or "(blank)"))
         if len(fits) > _MOST_PANELS:
             figure.suptitle(f"The first {_MOST_PANELS} of {len(fits):,} groups")
-    elif len(fit.axes) == 2 and all(axis.categories is None for axis in fit.axes):
+    elif len(fit.axes) == 2 and not any(a.categories for a in fit.axes) and fit.complete.sum() > 3:
         figure = new_figure(11, 4.6, managed)
         draw_surface(figure, fit)
     else:

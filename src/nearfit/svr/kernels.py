@@ -122,6 +122,9 @@ class Kernel(Record):
     degree: int = 3
     coef0: float = 0.0
 
+    def is_consistent(self) -> bool:
+        return self.code in range(len(KERNELS))
+
     @property
     def is_stationary(self) -> bool:
         return self.code < LINEAR

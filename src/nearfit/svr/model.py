@@ -41,6 +41,9 @@ class KernelModel(Record):
     calibration: Calibration | None = None  # Made when it is first needed.
     ridge: float = 0.0  # Of the Gaussian process that stands in for the fit; made with it.
 
+    def is_consistent(self) -> bool:
+        return bool(self.y.size and self.origins.row.max() == self.y.size - 1)
+
     @derived
     def points(self) -> Floats:
         return (self.X - self.center) * self.scale

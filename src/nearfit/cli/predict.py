@@ -1,0 +1,59 @@
+"""`nearfit predict`."""
+
+from itertools import chain
+
+from nearfit.cli import options as o
+
+
+def predict(
+    model: o.Model,
+    file: o.File,
+    level: o.Level = 0.95,
+    output: o.Output = None,
+    plot: o.Plot = None,
+    scheduler: o.Scheduler = None,
+    sheet: o.Sheet = None,
+    encoding: o.Encoding = None,
+    decimal: o.Decimal = None,
+    day_first: o.DayFirst = None,
+) -> None:
+    """Predict; adds predicted, lower and upper.
+
+    Columns are matched by name, and the file is read a block at a time.
+    """
+    import numpy as np
+
+    from nearfit._progress import counter
+    from nearfit.cli.outputs import outputs
+    from nearfit.cli.stored import for_table, open_model
+    from nearfit.io.novelty import Novelties
+    from nearfit.io.reader import read_blocks
+
+    if scheduler is not None:
+        from nearfit.cli.remote import predict_remotely
+
+        if plot is not None:
+            raise ValueError("--plot does not go with --scheduler. Leave one out.")
+        return predict_remotely(scheduler, model, file, output, level)
+    reader = o.value_reader(sheet, encoding, decimal, day_first)
+    with outputs([model, file], table=output, plot=plot) as out:
+        stored, blocks = open_model(model), read_blocks(file, reader.options)
+        first = next(blocks)
+        fitted = for_table(stored, first, reader)
+        if plot is not None:  # Of the first block: a picture has no room for more rows.
+            y = np.full(len(first), np.nan)
+            if first.matches(fitted.target):
+                y = reader.numbers(first, first.find(fitted.target))
+            out.draw_fit(fitted, fitted.read(first, reader), y, level, "prediction")
+        novelties = Novelties(fitted)
+        with out.table() as write, counter("rows", out.may_show_progress) as count:
+            for block in chain([first], blocks):
+                reader.numbers_read.clear()
+                inputs = fitted.read(block, reader)
+                novelties.add(inputs)
+                band = fitted.band(inputs, level, "prediction")
+                added = dict(zip(("predicted", "lower", "upper"), band, strict=True))
+                write(block, added, reader.numbers_read)
+                count(len(block))
+    for message in novelties.messages():
+        o.note(message)

@@ -1,0 +1,92 @@
+"""--scheduler: the commands on a Dask cluster."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import joblib
+
+from nearfit.cli.options import note
+from nearfit.cli.outputs import outputs
+from nearfit.cli.scoring import print_json
+from nearfit.cli.stored import for_table, open_model
+from nearfit.io.dataset import Roles
+from nearfit.io.reader import is_parquet
+from nearfit.io.table import counted, listing
+from nearfit.report.scores import number
+
+
+def _connect(address: str) -> Any:
+    try:
+        from nearfit.cluster import connect
+    except ImportError:
+        raise ValueError("--scheduler needs Dask. Install nearfit with its [dask] extra.") from None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    return connect(address)
+
+
+@contextmanager
+def cells_on(address: str | None) -> Iterator[None]:
+    """Train cells on the cluster, if there is one, from a table that is read here."""
+    if address is None:
+        yield
+        return
+    with _connect(address), joblib.parallel_config(backend="dask"):
+        yield
+
+
+def fit_remotely(
+    address: str, file: str, roles: Roles, estimator: Any, output: str | None, as_json: bool
+) -> None:
+    """Fit a Parquet table that only the workers read."""
+    with outputs([file], model=output) as out, _connect(address):
+        from nearfit import cluster
+
+        model = cluster.fit(file, roles, estimator=estimator.set_params(verbose=False))
+        if output is not None:
+            model.save(out.paths["model"])
+    for message in model.notes:
+        note(message)
+    target, names = model.reader.target, [column.name for column in model.reader.groups[0].columns]
+    if as_json:
+        facts = {"model": "PiecewiseSVR", "target": target, "predictors": names, "rows": model.rows}
+        scores = {"held_out": {"rmse": model.rmse}, "linear": {"rmse": model.linear_rmse}}
+        print_json(facts | scores | {"notes": model.notes})
+    else:
+        print(
+            f"PiecewiseSVR predicts {target!r} from {listing(names)}, trained on {counted(model.rows, 'distinct row')}."
+        )
+        print(
+            f"Leave-one-out RMSE {number(model.rmse)}; linear regression's, held out from a sample, {number(model.linear_rmse)}."
+        )
+
+
+def predict_remotely(address: str, model: str, file: str, output: str | None, level: float) -> None:
+    """Predict from one folder of Parquet files into a new one; the workers read and write both."""
+    if not is_parquet(file) or output is None or os.path.lexists(output):
+        raise ValueError("With --scheduler, give a Parquet table, and with -o a folder to create.")
+    stored, folder = open_model(model), Path(output).resolve()
+    with (
+        _connect(address) as client,
+        tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch,
+    ):
+        from nearfit.cluster.frames import as_frame, as_table
+        from nearfit.cluster.model import predict_everywhere
+
+        frame = as_frame(file)
+        fitted = for_table(stored, *as_table(frame._meta, 0))
+        fitted.read(*as_table(frame._meta, 0))  # Names any missing column at once.
+        result = predict_everywhere(
+            client.scatter([fitted], broadcast=True, hash=False)[0], frame, level
+        )
+        digits = len(str(result.npartitions))  # So that the files sort in the rows' order.
+        result.to_parquet(
+            Path(scratch, "parts"),
+            write_index=False,
+            name_function=lambda i: f"part.{i:0{digits}}.parquet",
+        )
+        Path(scratch, "parts").rename(folder)

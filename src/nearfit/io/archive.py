@@ -1,0 +1,124 @@
+"""The container of a model file: a zip of one JSON document and .npy arrays, with a checksum."""
+
+import hashlib
+import io
+import json
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nearfit import __version__
+from nearfit.io.atomic import replacing
+
+FORMAT, VERSION = "nearfit-model", 1
+MAX_BYTES = 8 * 2**30
+_MAX_DOCUMENT_BYTES = 256 * 2**20
+_MAX_COMPRESSION = 100  # Of a file beyond 64 MB; real models hardly compress at all.
+_DOCUMENT, _CHECKSUM = "model.json", "sha256.txt"
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OverflowError
+
+Path = str | os.PathLike[str]
+Store = Callable[[np.ndarray], int]  # Writes an array and returns its number.
+
+
+class ModelFileError(ValueError):
+    """A file that cannot be loaded, with a message that is ready for the user."""
+
+
+def damaged(path: Path, detail: object) -> ModelFileError:
+    """Return the error for a model file that is not as it was written."""
+    return ModelFileError(
+        f"{str(path)!r} is cut short or damaged ({detail}). Copy or fit it again."
+    )
+
+
+def write_archive(path: Path, describe: Callable[[Store], Any]) -> None:
+    """Write, atomically, the document that `describe` returns and the arrays that it stores.
+
+    Arrays go to disk as they come, so a model need never be whole in memory. Equal models give
+    equal bytes.
+    """
+    checksum = hashlib.sha256()
+    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+
+        def add(name: str, content: bytes, most: int) -> None:
+            if len(content) > most or archive.start_dir + len(content) > MAX_BYTES:
+                raise ValueError(
+                    f"This model is beyond the {MAX_BYTES >> 30} GB that a model file holds. "
+                    "Fit fewer rows, or keep it on the workers with nearfit.cluster."
+                )
+            checksum.update(content)
+            archive.writestr(zipfile.ZipInfo(name), content)
+
+        def store(array: np.ndarray) -> int:
+            number, buffer = len(archive.filelist), io.BytesIO()
+            np.save(buffer, np.ascontiguousarray(array, array.dtype.newbyteorder("<")), False)
+            add(f"arrays/{number}.npy", buffer.getvalue(), MAX_BYTES)
+            return number
+
+        header = {"format": FORMAT, "version": VERSION, "written_by": __version__}
+        text = json.dumps(header | {"model": describe(store)}, allow_nan=False)
+        add(_DOCUMENT, text.encode(), _MAX_DOCUMENT_BYTES)
+        add(_CHECKSUM, checksum.hexdigest().encode(), MAX_BYTES)
+
+
+def read_archive(path: Path) -> tuple[Any, list[np.ndarray]]:
+    """Return the document's model and the arrays."""
+    foreign = ModelFileError(
+        f"{str(path)!r} is not a nearfit model. Make one with `nearfit fit` or nearfit.save."
+    )
+    with open(path, "rb") as file:
+        if file.read(2) != b"PK":
+            raise foreign
+        try:
+            with zipfile.ZipFile(file) as archive:
+                if _DOCUMENT not in archive.namelist():
+                    raise foreign
+                _check_size(path, archive)
+                text = archive.read(_DOCUMENT)
+                document = json.loads(text)
+                if not isinstance(document, dict) or document.get("format") != FORMAT:
+                    raise foreign
+                if document["version"] > VERSION:
+                    raise ModelFileError(
+                        f"{str(path)!r} has format version {document['version']}, which is newer "
+                        f"than this nearfit's {VERSION}. Upgrade nearfit."
+                    )
+                checksum, arrays = hashlib.sha256(), []
+                for number in range(sum(name.endswith(".npy") for name in archive.namelist())):
+                    content = archive.read(f"arrays/{number}.npy")
+                    checksum.update(content)
+                    arrays.append(_parse_array(content))
+                checksum.update(text)
+                if archive.read(_CHECKSUM) != checksum.hexdigest().encode():
+                    raise damaged(path, "its checksum differs")
+                return document["model"], arrays
+        except ModelFileError:
+            raise
+        except (*_DAMAGE, OSError, ValueError, KeyError, TypeError) as error:
+            raise damaged(path, error) from None
+
+
+def _check_size(path: Path, archive: zipfile.ZipFile) -> None:
+    size = sum(member.file_size for member in archive.infolist())
+    most = min(MAX_BYTES, max(64 * 2**20, _MAX_COMPRESSION * os.path.getsize(path)))
+    if size > most or archive.getinfo(_DOCUMENT).file_size > _MAX_DOCUMENT_BYTES:
+        raise ModelFileError(
+            f"{str(path)!r} would unpack to {size / 2**20:,.0f} MB, beyond the limit for a model "
+            "file of its size. Use the file as nearfit wrote it."
+        )
+
+
+def _parse_array(content: bytes) -> np.ndarray:
+    header = io.BytesIO(content)
+    np.lib.format.read_magic(header)
+    shape, by_column, dtype = np.lib.format.read_array_header_1_0(header)
+    if by_column or dtype.kind not in "fiu":
+        raise ValueError(f"an array has the type {dtype}")
+    array = np.frombuffer(content, dtype, math.prod(shape), header.tell())
+    return array.reshape(shape).astype(dtype.newbyteorder("="))

@@ -1,0 +1,118 @@
+"""A real cluster of two worker processes on loopback."""
+
+import json
+import os
+import signal
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from support import assert_near, hills, rms
+
+import nearfit
+from nearfit.cli import run
+
+distributed = pytest.importorskip("distributed")
+dd = pytest.importorskip("dask.dataframe")
+cluster = pytest.importorskip("nearfit.cluster")
+pytestmark = pytest.mark.xdist_group("cluster")
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with (
+        distributed.LocalCluster(host="127.0.0.1", silence_logs=50, **options) as workers,
+        distributed.Client(workers) as client,
+    ):
+        yield client
+
+
+def frame(n, seed):
+    X, y, _ = hills(n, seed=seed)
+    kind = np.array(["red", "green", "blue"])[np.arange(n) % 3]
+    return pd.DataFrame(X, columns=["a", "b", "c"]).assign(kind=kind, y=y + (kind == "red"))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tables") / "train"
+    path.mkdir()
+    table = frame(24_000, 0)
+    for i in range(4):
+        table[6000 * i : 6000 * (i + 1)].to_parquet(path / f"part.{i}.parquet", index=False)
+    return path
+
+
+def kill_a_worker_during(client, name, work):
+    """Run `work`, and kill the first worker that is seen on a task of this name."""
+    with ThreadPoolExecutor(1) as pool:
+        running, pids = pool.submit(work), client.run(os.getpid)
+        while not running.done():
+            for address, keys in client.processing().items():
+                if any(name in str(key) for key in keys):
+                    os.kill(pids[address], signal.SIGKILL)
+                    result = running.result(120)
+                    client.wait_for_workers(2, timeout=60)
+                    return result
+            time.sleep(0.005)
+    raise AssertionError(f"No worker ran {name}: {running.result()}")
+
+
+def test_joblib_route_gives_the_local_answer_even_if_a_worker_dies(client):
+    X, y, _ = hills(6000)
+
+    def fit():
+        with joblib.parallel_config(backend="dask"):
+            return nearfit.PiecewiseSVR().fit(X, y)
+
+    remote = kill_a_worker_during(client, "Task", fit)
+    assert_near(remote.predict(X), nearfit.PiecewiseSVR().fit(X, y).predict(X), 0)
+
+
+def test_dataframe_route(client, folder, tmp_path):
+    model = cluster.fit(folder)
+    new = frame(5000, 1)
+    new.loc[7, "a"] = np.nan
+    lazy = dd.from_pandas(new, npartitions=3)
+    result = model.predict(lazy, level=0.9).compute()
+    assert result.index.tolist() == new.index.tolist()
+    assert result.predicted.isna().to_numpy().nonzero()[0].tolist() == [7]
+    assert result.y.between(result.lower, result.upper).mean() == pytest.approx(0.9, abs=0.015)
+
+    train, known = pd.get_dummies(frame(24_000, 0)), new.drop(7)
+    local = nearfit.PiecewiseSVR().fit(train.drop(columns="y"), train.y)
+    expected = rms(local.predict(pd.get_dummies(known).drop(columns="y")) - known.y)
+    assert rms((result.predicted - new.y).drop(7)) == pytest.approx(expected, rel=0.01)
+    assert (model.rows, len(model.regions)) == (24_000, 4)
+
+    model.save(tmp_path / "model")
+    loaded = nearfit.load(tmp_path / "model")
+    assert_near(loaded.predict(new), result.predicted, 1e-10)
+    assert_near(loaded.predict_interval(new, 0.9), result[["lower", "upper"]], 1e-8)
+    assert sum(cell.rows for cell in loaded.groups[0].estimator.cells_) == 24_000
+
+    survivor = kill_a_worker_during(client, "_fit", lambda: cluster.fit(folder, "y"))
+    assert_near(survivor.predict(lazy).predicted.compute(), result.predicted, 1e-10)
+
+
+def test_command_line(client, folder, tmp_path, capfd):
+    address, model, out = client.scheduler.address, str(tmp_path / "m"), tmp_path / "out"
+    assert run(["fit", str(folder), "-o", model, "--scheduler", address, "--json"]) == 0
+    summary = json.loads(capfd.readouterr().out)
+    assert summary["held_out"]["rmse"] < 0.21 < summary["linear"]["rmse"]
+    assert run(["predict", model, str(folder), "-o", str(out), "--scheduler", address]) == 0
+    result = pd.read_parquet(out)
+    assert_near(result.y, frame(24_000, 0).y, 0)
+    assert_near(result.predicted, nearfit.load(model).predict(result), 1e-10)
+
+
+def test_unreachable_scheduler():
+    with socket.socket() as reserved:  # Ours, and not listening.
+        reserved.bind(("127.0.0.1", 0))
+        with pytest.raises(ConnectionError, match="No Dask scheduler answers"):
+            cluster.connect(f"tcp://127.0.0.1:{reserved.getsockname()[1]}", timeout=0.5)
