@@ -18,7 +18,7 @@ def covered(interval, values):
 
 
 def against_best_span(samples):
-    """Return the default's mean error, and that of the quadratic with the best span in hindsight."""
+    """Return the default's mean error, and a quadratic's with the best span in hindsight."""
 
     def error(**params):
         return np.mean(

@@ -51,7 +51,7 @@ def main():
     show(
         "PiecewiseSVR() on raw tables",
         columns,
-        rows + [*map(table_row, common.available(["tecator"]))],
+        [*rows, *map(table_row, common.available(["tecator"]))],
     )
 
     rows = common.with_geometric_mean([curve_row(name) for name in curves.UNEVEN])

@@ -58,9 +58,8 @@ def check(
         for message in novelties.messages():
             notes(message)
         if np.isnan(found.y).any():
-            notes(
-                f"{target!r} is missing in {counted(int(np.isnan(found.y).sum()), 'row')}: not checked."
-            )
+            gaps = counted(int(np.isnan(found.y).sum()), "row")
+            notes(f"{target!r} is missing in {gaps}: not checked.")
         flags, checked = found.flagged(level, threshold), int(found.answered.sum())
         summary = f"Flagged {flags.sum():,} of {counted(checked, 'reading')} of {target!r}."
         scores = {"method": type(fitted.groups[0].estimator).__name__} | found.scores(

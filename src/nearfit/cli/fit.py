@@ -7,7 +7,13 @@ from typer import Option
 
 from nearfit.cli import options as o
 from nearfit.cli.estimators import MODELS, make_estimator, parse_settings
-from nearfit.cli.scoring import Notes, held_out_sentence, print_json, print_scores
+from nearfit.cli.scoring import (
+    Notes,
+    held_out_sentence,
+    print_json,
+    print_scores,
+    training_sentence,
+)
 
 
 def fit(
@@ -46,7 +52,7 @@ def fit(
     from nearfit.io.holdout import Linear, cross_validate, deal_folds
     from nearfit.io.models import save
     from nearfit.io.reader import is_parquet, read_table
-    from nearfit.io.table import counted, listing
+    from nearfit.io.table import counted
     from nearfit.io.table_model import Inputs, fit_table, usable_rows
 
     estimator, notes = make_estimator(model, parse_settings(settings)), Notes()
@@ -71,7 +77,7 @@ def fit(
         ]
         names, rows = [p.name for p in data.predictors], int(usable_rows(data)[0].sum())
         groups = "" if by is None else f" in {counted(len(fitted.groups), 'group')} of {data.by!r}"
-        summary = f"{name} predicts {data.target!r} from {listing(names)}, trained on {counted(rows, 'row')}{groups}."
+        summary = training_sentence(name, data.target, names, counted(rows, "row") + groups)
         sentence = held_out_sentence(data, found)
 
         def page() -> str:

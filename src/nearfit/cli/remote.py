@@ -12,11 +12,11 @@ import joblib
 
 from nearfit.cli.options import note
 from nearfit.cli.outputs import outputs
-from nearfit.cli.scoring import print_json
+from nearfit.cli.scoring import print_json, training_sentence
 from nearfit.cli.stored import for_table, open_model
 from nearfit.io.dataset import Roles
 from nearfit.io.reader import is_parquet
-from nearfit.io.table import counted, listing
+from nearfit.io.table import counted
 from nearfit.report.scores import number
 
 
@@ -57,12 +57,9 @@ def fit_remotely(
         scores = {"held_out": {"rmse": model.rmse}, "linear": {"rmse": model.linear_rmse}}
         print_json(facts | scores | {"notes": model.notes})
     else:
-        print(
-            f"PiecewiseSVR predicts {target!r} from {listing(names)}, trained on {counted(model.rows, 'distinct row')}."
-        )
-        print(
-            f"Leave-one-out RMSE {number(model.rmse)}; linear regression's, held out from a sample, {number(model.linear_rmse)}."
-        )
+        print(training_sentence("PiecewiseSVR", target, names, counted(model.rows, "distinct row")))
+        print(f"Leave-one-out RMSE: {number(model.rmse)}.")
+        print(f"Linear regression's, held out from a sample: {number(model.linear_rmse)}.")
 
 
 def predict_remotely(address: str, model: str, file: str, output: str | None, level: float) -> None:

@@ -19,13 +19,21 @@ class Notes(list[str]):
             note(message)
 
 
+def training_sentence(model: str, target: str, predictors: list[str], rows: str) -> str:
+    """Say what was fitted."""
+    from nearfit.io.table import listing
+
+    return f"{model} predicts {target!r} from {listing(predictors)}, trained on {rows}."
+
+
 def held_out_sentence(data: "Dataset", found: "Assessment") -> str:
     """Say what the scores were measured on."""
     from nearfit.io.table import counted
 
     if not found.answered.any():
         return "There are too few distinct rows to hold any out."
-    text = f"Errors are on {counted(int(found.answered.sum()), 'row')} held out at random, a fifth at a time."
+    rows = counted(int(found.answered.sum()), "row")
+    text = f"Errors are on {rows} held out at random, a fifth at a time."
     if any(predictor.kind == "date" for predictor in data.predictors):
         text += " They measure filling in between dates, not forecasting."
     return text

@@ -88,7 +88,7 @@ def assess(model: TableModel, inputs: Inputs, y: Floats, level: float) -> Assess
 
 
 def deal_folds(data: Dataset) -> np.ndarray:
-    """Give each usable row a fold, and others -1. Copies of a row share one, and order is ignored."""
+    """Give each usable row a fold, and others -1. Copies share one, and order is ignored."""
     columns = [data.groups, *(predictor.values for predictor in data.predictors), data.y]
     frame = pd.DataFrame(dict(enumerate(columns)))[data.known]
     distinct = frame.groupby(list(frame), sort=True, dropna=False).ngroup().to_numpy()

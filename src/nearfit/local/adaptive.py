@@ -153,7 +153,7 @@ class _Search:
 
 
 def adapt_along_line(model: LocalModel, degrees: list[int], report: Report) -> LocalModel:
-    """Return the model with jumps, a varying radius, the best degree and the noise's correlation."""
+    """Return the model with its jumps, varying radius, degree and serial correlation."""
     search = _Search(model)
     rho = serial.correlation_from_differences(*search.series)
     search.break_at_jumps(rho)

@@ -67,7 +67,7 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
         "safe" leaves out only rows that cannot change an epsilon-loss cell. "center" is the
         published distance-to-centre rule, which costs some accuracy. None keeps all rows.
     loss : {"auto", "epsilon", "squared"}, default="auto"
-        "auto" takes the epsilon loss in cells where errors have heavy tails and it validates better.
+        "auto" takes the epsilon loss where errors have heavy tails and it validates better.
     random_state : int, RandomState or None, default=0
         Seeds the published partition and pre-selection; the defaults are not random.
     n_jobs : int, optional

@@ -110,7 +110,7 @@ def fit_pilot(rows: Rows, kernel: Kernel, start: Tuning | None) -> Pilot:
         ((t, pooled.solve(t)) for t in starts), key=lambda pair: round(pair[1][0], 6)
     )
 
-    # A shorter scale with a larger ridge fits much alike, so the second move runs along that valley.
+    # A shorter scale with a larger ridge fits much alike, so the second move follows that valley.
     moves = [(1.0, 3.0), (1.7, 4.0)]
     fine = rows.points.shape[1] == 1 or start is None
     for scale_step, ridge_step in moves + [(1.4, 1.0), *moves, (1.0, 1.7)] * fine:

@@ -26,7 +26,7 @@ _DRAWS = 40
 def solve_safely(
     solve: Solve, pilot_residuals: Floats, epsilon: float, tolerance: float
 ) -> tuple[Solution, Bools]:
-    """Solve without the rows that the pilot puts well inside the tube; return those that stayed out.
+    """Solve without the rows well inside the pilot's tube; also return those that stayed out.
 
     A dropped row that ends up outside the tube comes back, and the solve resumes. So the result
     meets the optimality conditions of the full problem.

@@ -44,7 +44,7 @@ class Region:
         return sides
 
     def cut_across(self, points: Floats, share: float = 0.5, fewest: int = 1) -> Cut | None:
-        """Return the cut across the longest axis, between rows, with about `share` of them below."""
+        """Return the cut across the longest axis that has about `share` of the rows below it."""
         own = points[self.own]
         if self.size < 2 * fewest:
             return None

@@ -82,7 +82,7 @@ class Node(Record):
             yield leaf, rows, inside * inside * (3 - 2 * inside)
 
     def grafted(self, subtrees: list["Node"], numbers: Iterator[int]) -> "Node":
-        """Return a copy with each leaf replaced by its subtree, if any are given, and renumbered."""
+        """Return a renumbered copy, with each leaf replaced by its subtree if any are given."""
         if subtrees and self.cut is None:
             return subtrees[self.leaf].grafted([], numbers)
         children = [child.grafted(subtrees, numbers) for child in self.children]

@@ -194,6 +194,9 @@ def effects(fit: Fit) -> list[tuple[Axis, Floats, Floats]]:
         if axis.categories is not None:
             grid = np.unique(table[:, j])[:40]
             effect = np.array([at(level, table[:200]).mean() for level in grid])
+        elif len(fit.axes) == 1:
+            grid = axis.grid(600)
+            effect = fit.predict(grid[:, None])
         else:
             grid = np.unique(
                 np.quantile(table[:, j], np.linspace(0.01, 0.99, 25), method="nearest")
@@ -212,7 +215,7 @@ def draw_effect(ax: Axes, axis: Axis, grid: Floats, effect: Floats) -> None:
     """Draw one of the `effects`."""
     ax.axhline(0, color=DATA, linewidth=0.8)
     if axis.categories is None:
-        ax.plot(grid, effect, color=BLUE, marker=".", markersize=4)
+        ax.plot(grid, effect, color=BLUE, linewidth=1.2)
     else:
         ax.bar(grid, effect, color=BLUE, width=0.6)
     axis.label(ax)

@@ -16,11 +16,14 @@ h1 { font-size: 1.6rem; line-height: 1.25 }
 h2 { font-size: 1.15rem; margin: 2rem 0 .3rem; padding-top: 1rem; border-top: 1px solid #dde1e6 }
 p, ul { max-width: 46rem; margin: .4rem 0 }
 img { max-width: 100%; height: auto }
-.grid { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, minmax(min(19rem, 100%), 1fr)) }
+.grid { display: grid; gap: 1rem;
+        grid-template-columns: repeat(auto-fill, minmax(min(19rem, 100%), 1fr)) }
 .scroll { overflow-x: auto; margin: .6rem 0 }
-.scroll img { min-width: 38rem }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: .92rem }
-th, td { padding: .25rem .7rem; text-align: right; white-space: nowrap; border-bottom: 1px solid #e9ecef }
+th, td { padding: .25rem .7rem; text-align: right; border-bottom: 1px solid #e9ecef }
+th { overflow-wrap: normal; vertical-align: bottom }
+td { white-space: nowrap }
+@media (max-width: 30rem) { table { font-size: .8rem } th, td { padding: .25rem .3rem } }
 th:first-child, td:first-child { text-align: left; padding-left: 0 }
 """
 
@@ -51,9 +54,7 @@ class Page:
         self.parts.append(f'<div class="scroll"><table>{body}</table></div>')
 
     def picture(self, figure: Figure, description: str) -> None:
-        """Add a picture; a wide one scrolls sideways on a phone, to stay legible."""
-        wide = ' class="scroll"' if figure.get_figwidth() > 6 else ""
-        self.parts.append(f"<div{wide}>{_image(figure, description)}</div>")
+        self.parts.append(f"<div>{_image(figure, description)}</div>")
 
     def pictures(self, figures: Iterable[tuple[Figure, str]]) -> None:
         """Add small pictures, side by side where there is room."""
@@ -75,4 +76,5 @@ def _image(figure: Figure, description: str) -> str:
     buffer = io.BytesIO()
     save_figure(figure, buffer, ".png")
     source = f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
-    return f'<img alt="{escape(description)}" width="{100 * figure.get_figwidth():.0f}" src="{source}">'
+    width = round(100 * figure.get_figwidth())
+    return f'<img alt="{escape(description)}" width="{width}" src="{source}">'

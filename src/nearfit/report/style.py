@@ -66,8 +66,8 @@ def literal(text: object, most: int = 40) -> str:
 
 def scatter(ax: Axes, x: Any, y: Any, color: Any = DATA, label: str | None = None) -> None:
     """Draw the rows, lighter and smaller the more there are; of very many, an even sample."""
-    n = max(len(x), 1)
-    rows = np.random.default_rng(0).permutation(len(x))[:_MOST_POINTS]
+    rows = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
+    n, rows = max(rows.size, 1), np.random.default_rng(0).permutation(rows)[:_MOST_POINTS]
     ax.scatter(
         np.asarray(x)[rows],
         np.asarray(y)[rows],

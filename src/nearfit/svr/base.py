@@ -112,7 +112,7 @@ class KernelRegressor(Regressor[KernelModel]):
             loss, factors = choose(kernel, (X - center) * scale, y, weights, loss, free)
             scale = scale * factors
         spread = float(moments(y, weights)[1]) or 1.0
-        # scikit-learn's absolute tolerance, but never so loose as to go flat or so tight as to stall.
+        # scikit-learn's absolute tolerance, unless that would leave the fit flat or stall it.
         tolerance = self.tol * (spread if self.C is None else max(min(spread, 1), 1e-4 * spread))
         limits = Limits(
             tolerance, None if self.max_iter < 0 else int(self.max_iter), self.shrinking

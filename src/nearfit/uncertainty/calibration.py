@@ -20,7 +20,7 @@ _UNEVEN = 2.0  # Errors are grouped where their scale varies this much.
 class Empirical:
     """Each row's quantiles, interpolated between those of two groups of errors.
 
-    The k-th of a group's m sorted errors is its k / (m + 1) quantile. Pareto tails go on from there.
+    The k-th of a group's m sorted errors is its k / (m + 1) quantile. Pareto tails go on beyond.
     """
 
     def __init__(self, groups: Floats, tails: list[tuple[float, float]], places: Floats) -> None:

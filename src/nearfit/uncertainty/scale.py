@@ -48,7 +48,7 @@ class Scale(Record):
 def fit_scale(features: Floats, errors: Floats, last_is_fit: bool = False) -> tuple[Scale, Floats]:
     """Return the scale, and its value at each row as it would be without that row.
 
-    With `last_is_fit`, the last feature is the fitted value, which is also tried alone and left out.
+    With `last_is_fit`, the last feature is the fitted value, tried alone, absent and added.
     """
     sizes = np.abs(errors)
     typical = float(np.quantile(sizes, 0.9)) or float(sizes.mean()) or 1e-300
