@@ -6,15 +6,18 @@ from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils._param_validation import Interval
 
-from nearfit._progress import Report, progress
+from nearfit._progress import Report, part_of, progress, silent
+from nearfit._rows import assign_folds
 from nearfit._threads import threads
 from nearfit._typing import Floats
 from nearfit._validation import check_features, check_targets, check_weights
 from nearfit.uncertainty.forecast import Forecast
+
+_FOLDS, _ROWS_PER_SCALE, _MOST_ROWS_REFITTED = 10, 25, 2000
 
 
 class TargetModel(Protocol):
@@ -48,7 +51,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` as they are, as scikit-learn requires."""
-        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+        self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
 
     def _fit_target(
         self, X: Floats, y: Floats, weights: Floats, target: int, report: Report
@@ -81,17 +84,19 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
             columns = np.ascontiguousarray(targets.reshape(len(targets), -1).T)
             models: list[Model] = []
             with threads(self.n_jobs), progress(type(self).__name__, self.verbose) as report:
-
-                def report_target(share: float) -> None:
-                    report((len(models) + share) / len(columns))
-
                 for target, column in enumerate(columns):
                     models.append(
-                        self._fit_target(features, column, weights, target, report_target)
+                        self._fit_target(
+                            features,
+                            column,
+                            weights,
+                            target,
+                            part_of(report, target / len(columns), 1 / len(columns)),
+                        )
                     )
         except BaseException:  # A fit that fails or is interrupted leaves the last one whole.
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
         self._models, self._flat = models, targets.ndim == 1
         return self
@@ -116,7 +121,25 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
             return [compute(model, features) for model in models]
 
     def _forecasts(self, X: ArrayLike) -> list[Forecast]:
-        return self._evaluate(X, lambda model, features: model.forecast(features))
+        return self._evaluate(X, lambda model, table: self._calibrated(model).forecast(table))
+
+    def _learned_scales(self) -> bool:
+        """Say whether the models have length scales that were fitted to their own rows."""
+        return False
+
+    def _calibrated(self, model: Any) -> Any:
+        # With few rows for each learned scale, errors at those scales are not out of sample.
+        # Then the whole fit, search and all, is repeated without each fold.
+        if self._learned_scales() and model.calibration is None:
+            X, y, weights = model.X, model.y, model.weights
+            if _FOLDS <= y.size < min(_ROWS_PER_SCALE * (X.shape[1] + 2), _MOST_ROWS_REFITTED):
+                folds, errors = assign_folds(y.size, _FOLDS), np.empty(y.size)
+                for held in (folds == fold for fold in range(_FOLDS)):
+                    refit = clone(self)._fit_target(X[~held], y[~held], weights[~held], 0, silent)
+                    errors[held] = y[held] - refit.predict(X[held])
+                model.calibrate(errors)
+        model.calibrate()
+        return model
 
     def _stack(self, arrays: Sequence[Any]) -> Any:
         return arrays[0] if self._flat else np.stack(arrays, axis=1)

@@ -11,6 +11,11 @@ def silent(share: float) -> None:
     """Ignore a progress report."""
 
 
+def part_of(report: Report, start: float, size: float) -> Report:
+    """Return the report for one stretch of the work."""
+    return lambda share: report(start + size * share)
+
+
 @contextmanager
 def progress(label: str, verbose: bool | int) -> Iterator[Report]:
     """Yield a function that takes the share of the work that is done.

@@ -1,17 +1,12 @@
 """The plain records that fitted models are made of."""
 
 from collections.abc import Callable
-from dataclasses import field, fields
+from dataclasses import fields
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 Value = TypeVar("Value")
-
-
-def shaped(*dimensions: str) -> Any:
-    """Declare an array field. Within a record, dimensions of the same name are equal."""
-    return field(metadata={"shape": dimensions})
 
 
 class derived(Generic[Value]):
@@ -31,7 +26,10 @@ class derived(Generic[Value]):
 
 
 class Record:
-    """A dataclass whose fields are its whole state: derived values are never pickled or saved."""
+    """A dataclass whose fields are its whole state: derived values are never pickled or saved.
+
+    An array field is annotated with the names of its dimensions; those of one name are equal.
+    """
 
     def is_consistent(self) -> bool:
         """Check, for a loaded record, what its fields' types and shapes do not."""

@@ -1,10 +1,11 @@
 """Training rows in one canonical order, with identical ones merged."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from nearfit._records import Record, shaped
+from nearfit._records import Record
 from nearfit._typing import Floats, Ints
 
 
@@ -12,8 +13,8 @@ from nearfit._typing import Floats, Ints
 class Origins(Record):
     """Where each of the user's rows went."""
 
-    row: Ints = shaped("given")  # Its merged row, or -1 if it has no weight.
-    share: Floats = shaped("given")  # Its share of that row's weight.
+    row: Annotated[Ints, "given"]  # Its merged row, or -1 if it has no weight.
+    share: Annotated[Floats, "given"]  # Its share of that row's weight.
 
     def spread(self, values: Floats) -> Floats:
         """Divide the merged rows' values, along the last axis, among the given rows."""
@@ -42,6 +43,15 @@ def merge_rows(X: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, F
     if not first.all():
         X, y = X[first], y[first]
     return X, y, merged, Origins(row, weights / merged[row])
+
+
+def number_points(points: Floats) -> Ints:
+    """Number the rows so that identical ones share a number; with no twins, it is their place."""
+    if np.unique((points * np.cos(np.arange(points.shape[1]))).sum(axis=1)).size == len(points):
+        return np.arange(len(points))
+    if points.shape[1] == 1:
+        return np.unique(points[:, 0], return_inverse=True)[1]
+    return np.unique(points, axis=0, return_inverse=True)[1].ravel()
 
 
 def sample_rows(n: int, most: int, seed: int = 0) -> Ints:

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
@@ -28,7 +28,12 @@ class _ProcessState:
         self.pool = ThreadPoolExecutor(_cores(), thread_name_prefix="nearfit")
         self.lock = threading.Lock()
         self.users = 0
-        self.blas_limit: Any = None
+        # threadpoolctl lets only the thread that set a limit lift it, so one thread does both.
+        self.keeper = ThreadPoolExecutor(1, thread_name_prefix="nearfit-blas")
+        self.blas_limit = ExitStack()
+
+    def limit_blas(self) -> None:
+        self.blas_limit.enter_context(_blas().limit(limits=1, user_api="blas"))
 
 
 _cores = cache(joblib.cpu_count)
@@ -57,7 +62,7 @@ def threads(n_jobs: int | None) -> Iterator[None]:
     _thread.n_jobs = outer if n_jobs is None else n_jobs
     with _process.lock:
         if _process.users == 0:
-            _process.blas_limit = _blas().limit(limits=1, user_api="blas")
+            _process.keeper.submit(_process.limit_blas).result()
         _process.users += 1
     try:
         yield
@@ -65,8 +70,8 @@ def threads(n_jobs: int | None) -> Iterator[None]:
         _thread.n_jobs = outer
         with _process.lock:
             _process.users = max(_process.users - 1, 0)
-            if _process.users == 0 and _process.blas_limit is not None:
-                _process.blas_limit.restore_original_limits()
+            if _process.users == 0:
+                _process.keeper.submit(_process.blas_limit.close).result()
 
 
 def stop_if_cancelled() -> None:

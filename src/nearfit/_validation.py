@@ -57,7 +57,7 @@ def as_table(values: Any) -> Any:
 def as_floats(values: Any, name: str) -> Floats:
     """Return a float64 copy of one or two dimensions, in which gaps are NaN."""
     if np.ma.isMaskedArray(values):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     return check_array(
         times_as_days(values),
         dtype=np.float64,

@@ -48,7 +48,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.__stdout__.fileno())  # type: ignore[union-attr]
         return 141  # As if ended by SIGPIPE; status 1 would say that `check` flagged a row.
     except typer.TyperException as error:
-        message = f"{error.format_message()} See --help."  # type: ignore[attr-defined]
+        message = f"{error.format_message()} See --help."
     except OSError as error:
         message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
     except MemoryError:

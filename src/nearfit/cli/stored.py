@@ -2,6 +2,7 @@
 
 import os
 from math import inf
+from typing import Any
 
 import numpy as np
 
@@ -13,20 +14,20 @@ from nearfit.io.table_model import GroupModel, TableModel
 from nearfit.io.values import ValueReader
 
 
-def open_model(path: str) -> object:
+def open_model(path: str) -> Any:
     """Load a model file."""
     if not os.path.isfile(path):
         raise ValueError(f"There is no model file {path!r}. Make one with `nearfit fit -o MODEL`.")
     return load(path)
 
 
-def for_table(model: object, table: Table, reader: ValueReader) -> TableModel:
+def for_table(model: Any, table: Table, reader: ValueReader) -> TableModel:
     """Return a model that reads tables. An estimator saved from Python has only column names."""
     if isinstance(model, TableModel):
         return model
-    if len(model._models) > 1:  # type: ignore[attr-defined]
+    if len(model._models) > 1:
         raise ValueError("This model has several targets. Use it from Python, with nearfit.load.")
-    count = model.n_features_in_  # type: ignore[attr-defined]
+    count = model.n_features_in_
     names = list(getattr(model, "feature_names_in_", table.names[:count]))
     if not hasattr(model, "feature_names_in_"):
         if len(table.names) not in (count, count + 1):

@@ -192,7 +192,7 @@ def _fit(frame: pd.DataFrame, number: int, survey: Survey, rank: int) -> Piecewi
 
 def _summarize(model: PiecewiseModel, most: int) -> tuple[Any, ...]:
     with threads(1):
-        sample = model.calibration_sample(most)
+        sample = model.calibration_sample(most, model.errors)
     return sample, model.y.size, model.weights.sum(), model.weights @ model.errors**2
 
 

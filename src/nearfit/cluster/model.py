@@ -133,11 +133,11 @@ def _finish(
     weights, values, variances = (
         np.bincount(places.astype(int), part, rows.size) for part in parts
     )
-    values = values / weights
-    noise = model.calibration.noise(X, values)
-    forecast = model.calibration.forecast(values, noise, noise * np.sqrt(variances / weights))
+    fitted = values / weights
+    noise = model.calibration.noise(X, fitted)
+    forecast = model.calibration.forecast(fitted, noise, noise * np.sqrt(variances / weights))
     band = np.full((3, len(frame)), np.nan)
-    band[0, rows], band[1:, rows] = values, forecast.interval(level, "prediction").T
+    band[0, rows], band[1:, rows] = fitted, forecast.interval(level, "prediction").T
     return with_band(frame, band)
 
 

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 
-from nearfit._records import Record, derived, shaped
+from nearfit._records import Record, derived
 from nearfit._typing import Floats
 from nearfit.io.table import Table, counted, listing, plain_name
 from nearfit.io.values import ValueReader
@@ -33,7 +34,7 @@ class Column(Record):
     lowest: float
     highest: float
     categories: list[str]
-    codes: Floats = shaped("codes", "width")  # One more row, last, is for unseen categories.
+    codes: Annotated[Floats, "codes width"]  # One more row, last, is for unseen categories.
 
     @derived
     def _positions(self) -> pd.Index:

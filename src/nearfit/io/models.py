@@ -4,7 +4,6 @@ import math
 import types
 import typing
 from collections.abc import Iterator
-from dataclasses import fields
 from functools import cache
 from typing import Any
 
@@ -15,6 +14,7 @@ from nearfit._base import Regressor
 from nearfit._records import Record
 from nearfit._rows import Origins
 from nearfit._threads import threads
+from nearfit._typing import Ints
 from nearfit.io.archive import Path, Store, damaged, read_archive, write_archive
 from nearfit.io.columns import Column
 from nearfit.io.table_model import GroupModel, TableModel
@@ -99,7 +99,8 @@ def _encode(value: Any, store: Store) -> Any:
         check_is_fitted(value)
         with threads(value.n_jobs):
             for model in value._models:
-                model.calibrate()  # Stored, so that intervals never depend on a later refit.
+                if not isinstance(model, Assembly):
+                    value._calibrated(model)  # Stored, so intervals never depend on a later refit.
         names = getattr(value, "feature_names_in_", None)
         parts = {
             "parameters": [[name, setting] for name, setting in value.get_params().items()],
@@ -150,43 +151,42 @@ def _estimator(
     models = [model.joined() if isinstance(model, Assembly) else model for model in models]
     for model in models:
         _check(model, _ESTIMATORS[kind], {"features": n_features})
+        if isinstance(model, KernelModel) and model.n_features != n_features:
+            raise ValueError("its kernel has the wrong number of features")
     estimator.n_features_in_, estimator._flat, estimator._models = n_features, flat, models
     if feature_names is not None:
         estimator.feature_names_in_ = np.array(feature_names, dtype=object)
     return estimator
 
 
-_hints = cache(typing.get_type_hints)
+@cache
+def _field_types(kind: Any) -> dict[str, Any]:
+    return typing.get_type_hints(kind, include_extras=True)
 
 
 def _check(value: Any, hint: Any, sizes: dict[str, int]) -> None:
     # Compiled code trusts its arrays, so their types and shapes are verified here.
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (types.UnionType, typing.Union):
+    if origin is typing.Annotated:
+        dtype = np.int64 if arguments[0] == Ints else np.float64
+        if not isinstance(value, np.ndarray) or value.dtype != dtype:
+            raise TypeError("an array is missing or has the wrong type")
+        for name, size in zip(arguments[1].split(), value.shape, strict=True):
+            if size != (int(name) if name.isdigit() else sizes.setdefault(name, size)):
+                raise ValueError("an array has the wrong shape")
+    elif origin in (types.UnionType, typing.Union):
         fitting = [a for a in arguments if isinstance(value, typing.get_origin(a) or a)]
         _check(value, (fitting or arguments)[0], sizes)
     elif hint is not Any and not isinstance(
         value, int | float if hint is float else origin or hint
     ):
-        raise TypeError(
-            f"found {type(value).__name__} in place of {getattr(hint, '__name__', hint)}"
-        )
+        raise TypeError(f"found {type(value).__name__} in place of {hint.__name__}")
     elif origin is list:
         for item in value:
             _check(item, arguments[0], sizes)
-    elif origin is np.ndarray and value.dtype != typing.get_args(arguments[1])[0]:
-        raise TypeError(f"an array has the type {value.dtype}")
     elif isinstance(value, Record):
         sizes = {name: size for name, size in sizes.items() if name in _INHERITED}
-        for field in fields(value):  # type: ignore[arg-type]
-            part = getattr(value, field.name)
-            _check(part, _hints(type(value))[field.name], sizes)
-            for name, size in zip(
-                field.metadata.get("shape", ()),
-                np.shape(part) if field.metadata else (),
-                strict=True,
-            ):
-                if size != (int(name) if name.isdigit() else sizes.setdefault(name, size)):
-                    raise ValueError(f"{field.name} has the wrong shape")
+        for name, field_type in _field_types(typing.cast(Any, type(value))).items():
+            _check(getattr(value, name), field_type, sizes)
         if not value.is_consistent():
             raise ValueError(f"its {type(value).__name__} is inconsistent")

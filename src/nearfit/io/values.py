@@ -75,7 +75,11 @@ class ValueReader:
         others = {_decimal_evidence(tidy(cells[:_SAMPLE])) for _, cells in table.cells.items()}
         if len(others - {None}) == 1:
             return self.decimal.setdefault(column, str((others - {None}).pop()))
-        if table.separator == ";" or text.str.contains(",", na=False).any():
+        if (
+            table.separator == ";"
+            or text.str.contains(",", na=False).any()
+            or _looks_grouped(text, unclear)
+        ):
             fix = (
                 "could have a decimal or a thousands mark. Give --decimal point or --decimal comma."
             )
@@ -125,6 +129,13 @@ class ValueReader:
 
 def _native(cells: pd.Series, *types: type) -> np.ndarray:
     return np.array([isinstance(cell, types) for cell in cells], dtype=bool)
+
+
+def _looks_grouped(text: pd.Series, marked: np.ndarray) -> bool:
+    # 456 beside 1.376: read as decimals, the whole numbers would dwarf all the others.
+    sizes = np.abs(read_numbers(text, "."))
+    whole = sizes[~marked & (sizes > 0)]
+    return bool(whole.size and sizes[marked].max() < np.median(whole) < 1000)
 
 
 def _decimal_evidence(text: pd.Series) -> str | None:

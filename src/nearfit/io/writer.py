@@ -3,6 +3,7 @@
 import csv
 import datetime
 import gzip
+import math
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -94,9 +95,7 @@ def _sheet(path: Path) -> Iterator[Write]:
             elif isinstance(cell, datetime.date) and cell.year > 1900:
                 timed = isinstance(cell, datetime.datetime)
                 sheet.write_datetime(at, column, cell, moment if timed else date)
-            elif (isinstance(cell, float) and np.isfinite(cell)) or (
-                isinstance(cell, int | Decimal) and abs(cell) < 10**15
-            ):
+            elif isinstance(cell, int | float | Decimal) and _is_exact_in_a_sheet(cell):
                 sheet.write_number(at, column, cell)
             elif len(str(cell)) > _SHEET_TEXT:
                 raise ValueError(f"Row {at + 1} has a cell too long for xlsx. Write .csv instead.")
@@ -121,6 +120,10 @@ def _sheet(path: Path) -> Iterator[Write]:
                     put(column, _typed(cell) if table.separator and isinstance(cell, str) else cell)
 
         yield write
+
+
+def _is_exact_in_a_sheet(number: Any) -> bool:
+    return math.isfinite(number) if isinstance(number, float) else abs(number) < 10**15
 
 
 def _typed(text: str) -> Any:

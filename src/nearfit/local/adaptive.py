@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearfit._jit import kernel
-from nearfit._progress import Report
+from nearfit._progress import Report, part_of
 from nearfit._typing import Floats, Ints
 from nearfit.local.extent import VaryingRadius, span_radii
 from nearfit.local.jumps import find_jumps, merge_ties
 from nearfit.local.model import LocalModel
 from nearfit.local.noise import rough_noise
-from nearfit.local.selection import WIDEST_SPAN, LeaveOneOut, fewest_rows
+from nearfit.local.selection import WIDEST_SPAN, fewest_rows
 from nearfit.uncertainty import serial
 
 _RUNG = 1.4
@@ -40,7 +40,6 @@ class _Ladder:
     ranks: Floats
     squares: Floats  # Of the leave-one-out errors over the rough noise.
     leverage: Floats  # h / (1 - h)
-    radii: Floats  # At each block's middle.
 
 
 class _Search:
@@ -62,30 +61,14 @@ class _Search:
         self.sizes = np.diff(self.starts, append=n)
         self.middles = self.starts + self.sizes // 2
         self.stretches = np.r_[0, np.searchsorted(self.starts, breaks), self.starts.size]
-        # Rows that are all alike at one x are copies, not replicates, and leave together.
-        removed = self.model.weights * self.model.robustness
-        if firsts.size < n:
-            y, counts = self.model.y, np.diff(firsts, append=n)
-            copies = np.minimum.reduceat(y, firsts) == np.maximum.reduceat(y, firsts)
-            together = np.repeat(np.add.reduceat(removed, firsts), counts)
-            removed = np.where(np.repeat(copies & (copies.mean() > 0.9), counts), together, removed)
-        model = self.model
-        self.validation = LeaveOneOut(
-            model.engine,
-            model.points,
-            model.y,
-            model.weights * model.robustness,
-            model.window,
-            slice(None),
-            removed,
-        )
+        self.validation = self.model.validation(slice(None))
 
     def climb(self, degree: int, report: Report) -> _Ladder:
         model, n = self.model, self.x.size
         narrowest = max(fewest_rows(1, degree, model.window), n / _MOST_BLOCKS / 2)
         count = max(math.ceil(math.log(WIDEST_SPAN * n / narrowest, _RUNG)), 1)
         ranks = WIDEST_SPAN * n / _RUNG ** np.arange(count)[::-1]
-        squares, leverage, radii = np.empty((3, self.starts.size, count))
+        squares, leverage = np.empty((2, self.starts.size, count))
         precision = np.sqrt(self.weights) / self.noise
         for rung, rank in enumerate(ranks):
             radius = span_radii(model.engine, model.points, rank, n)
@@ -93,10 +76,9 @@ class _Search:
             errors *= precision
             squares[:, rung] = np.add.reduceat(np.square(errors, out=errors), self.starts)
             np.minimum(own, 0.9, out=own)
-            leverage[:, rung] = np.add.reduceat(own / (1 - own), self.starts)
-            radii[:, rung] = radius[self.middles]
+            leverage[:, rung] = np.add.reduceat(own / (1 - own) / model.copies, self.starts)
             report((rung + 1) / count)
-        return _Ladder(degree, ranks, squares, leverage, radii)
+        return _Ladder(degree, ranks, squares, leverage)
 
     def posterior(self, ladder: _Ladder, rho: float, changes: float) -> tuple[Floats, float]:
         """Return each block's distribution over the rungs, and the log evidence."""
@@ -129,8 +111,9 @@ class _Search:
         log_ranks = shares @ np.log(ladder.ranks)
         # Ties can make a radius zero; one that stops short of the next x gives the same fit.
         gaps = np.diff(knots) if knots.size > 1 else np.ones(1)
-        least = np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])[: knots.size, None] / 2
-        log_radii = (shares * np.log(np.where(ladder.radii > 0, ladder.radii, least))).sum(axis=1)
+        least = np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])[: knots.size] / 2
+        radii = span_radii(self.model.engine, knots[:, None], np.exp(log_ranks), self.x.size)
+        log_radii = np.log(np.where(radii > 0, radii, least))
         for a, b in zip(self.stretches[:-1], self.stretches[1:], strict=True):
             for _ in range(2):  # Neighbour distances are jagged, and would make the curve so.
                 log_radii[a:b] = _running_mean(
@@ -158,7 +141,7 @@ def adapt_along_line(model: LocalModel, degrees: list[int], report: Report) -> L
     rho = serial.correlation_from_differences(*search.series)
     search.break_at_jumps(rho)
     ladders = [
-        search.climb(degree, lambda share, i=i: report((i + share) / len(degrees)))  # type: ignore[misc]
+        search.climb(degree, part_of(report, i / len(degrees), 1 / len(degrees)))
         for i, degree in enumerate(degrees)
     ]
     model = search.best(ladders, rho)

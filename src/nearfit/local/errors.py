@@ -22,11 +22,14 @@ def calibrations(model: "LocalModel") -> list[Calibration]:
     n, weights = model.y.size, model.weights * model.robustness
     rows = sample_rows(n, MOST_ROWS)
     points = model.points[rows]
-    smoother = Smoother(model.engine, model.y, weights, 1 / model.weights)
+    smoother = Smoother(model.engine, model.y, weights, model.copies / model.weights)
     fits = smoother.fit(points, model.radii(points), model.window, model.degree)
     # A residual's variance is 1 - 2 l_ii + sum_j l_ij^2 of the noise's; this is the leave-one-out
     # error over its own sd.
-    leverage, spread = weights[rows] * fits.influence, model.weights[rows] * fits.variance
+    leverage, spread = (
+        (weights * model.copies)[rows] * fits.influence,
+        model.weights[rows] * fits.variance,
+    )
     left = 1 - 2 * leverage + spread
     if model.correlation:
         taken = (2 * leverage - spread) * inflation(
@@ -34,14 +37,17 @@ def calibrations(model: "LocalModel") -> list[Calibration]:
         )
         left = np.clip(1 - taken, 0.3 * left, left)
     errors, usable = model.y[rows] - fits.values, (left > 1e-6) & (leverage < 1 - 1e-6)
+    held_out = model.y[rows] - errors / np.maximum(1 - leverage, 1e-6)
     if usable.sum() < max(2, 0.1 * rows.size):  # The fit interpolates: all of y may be noise.
         errors, left, usable = (
             model.y[rows] - model.y.mean(),
             np.ones(rows.size),
             np.full(rows.size, True),
         )
-    rows, values, errors = rows[usable], fits.values[usable], errors[usable] / np.sqrt(left[usable])
-    factors = [1.0] if np.ptp(model.weights) == 0 else [1.0, np.sqrt(model.weights[rows])]
+    rows, values, errors = rows[usable], held_out[usable], errors[usable] / np.sqrt(left[usable])
+    factors: list[Floats | float] = (
+        [1.0] if np.ptp(model.weights) == 0 else [1.0, np.sqrt(model.weights[rows])]
+    )
     return [
         calibrate(model.points[rows], values, errors * f, model.robustness[rows]) for f in factors
     ]
@@ -55,7 +61,9 @@ class LocalErrors:
         weights, fitted = model.weights * model.robustness, model.at_rows(model.smoother).values
         noise = calibrated[-1].noise(model.points, fitted)
         self.unit = float(noise.max())  # Keeps the squares in range.
-        variances = (noise / self.unit) ** 2 / (model.weights if len(calibrated) > 1 else 1)
+        variances = (
+            model.copies * (noise / self.unit) ** 2 / (model.weights if len(calibrated) > 1 else 1)
+        )
         self.smoother = Smoother(model.engine, model.y, weights, variances)
         self.residuals = Smoother(model.engine, model.y - fitted, weights)
 

@@ -2,16 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from nearfit._records import Record, derived, shaped
+from nearfit._records import Record, derived
 from nearfit._typing import Floats
 from nearfit.local.smoother import Engine, Smoother
 from nearfit.local.space import Space
 from nearfit.local.windows import TRICUBE
 
-_GAP_GROWTH = 2.5
+_SLACK = 1.25
+_GAP_GROWTH = 3.0
 _ANCHOR_NEIGHBORS = 40
 
 
@@ -57,27 +59,33 @@ class FixedRadius(Record):
 class VaryingRadius(Record):
     """Along one predictor, a radius that is interpolated between knots."""
 
-    knots: Floats = shaped("knots")
-    knot_radii: Floats = shaped("knots")
-    knot_spans: Floats = shaped("knots")
+    knots: Annotated[Floats, "knots"]
+    knot_radii: Annotated[Floats, "knots"]
+    knot_spans: Annotated[Floats, "knots"]
     fewest: int  # Rows that every window reaches.
 
     def spans(self, queries: Floats) -> Floats:
         return np.interp(queries.ravel(), self.knots, self.knot_spans)
 
     def radii(self, engine: Engine, queries: Floats, n: int) -> Floats:
-        radii = np.interp(queries.ravel(), self.knots, self.knot_radii)
+        smooth = np.interp(queries.ravel(), self.knots, self.knot_radii)
+        # Where x is very uneven, a slightly wider window holds many times the rows.
+        ranks = n * self.spans(queries)
+        least = span_radii(engine, queries, np.maximum(ranks / _SLACK, self.fewest), n)
+        radii = np.maximum(
+            np.minimum(smooth, span_radii(engine, queries, ranks * _SLACK, n)), least
+        )
         # In a gap the window grows quickly, to rest on both sides instead of extrapolating one.
-        radii += _GAP_GROWTH * np.maximum(span_radii(engine, queries, 1, n) - radii / 4, 0)
-        return np.maximum(radii, span_radii(engine, queries, self.fewest, n))
+        beyond = np.maximum(span_radii(engine, queries, 1, n) - smooth / 3, 0)
+        return np.maximum(radii, np.minimum(radii, smooth) + _GAP_GROWTH * beyond)
 
 
 @dataclass
 class VaryingSpan(Record):
     """With several predictors, a span whose logarithm is a local mean over anchor points."""
 
-    anchors: Floats = shaped("anchors", "used")
-    log_spans: Floats = shaped("anchors")
+    anchors: Annotated[Floats, "anchors used"]
+    log_spans: Annotated[Floats, "anchors"]
 
     @derived
     def _smoother(self) -> Smoother:

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearfit._progress import Report, silent
+from nearfit._progress import Report, part_of, silent
 from nearfit._rows import sample_rows
+from nearfit._scaling import trimmed_spread
 from nearfit._typing import Floats
 from nearfit.local.adaptive import adapt_along_line
 from nearfit.local.extent import Extent, FixedRadius, FixedSpan
 from nearfit.local.model import LocalModel
 from nearfit.local.relevance import learn_factors, vary_span
 from nearfit.local.robust import robustness_weights
-from nearfit.local.scaling import trimmed_spread
-from nearfit.local.selection import LeaveOneOut, best_extent
+from nearfit.local.selection import best_extent
 from nearfit.local.smoother import Smoother, engine_type
 from nearfit.local.terms import MAX_TERMS, affordable_degrees, term_count
 from nearfit.local.windows import UNIFORM, WINDOWS
@@ -40,7 +40,7 @@ class Settings:
         """The extent if it is given, or else the type of extent to choose."""
         if self.bandwidth is not None:
             return FixedRadius if self.bandwidth == "cv" else FixedRadius(float(self.bandwidth))
-        return FixedSpan if self.span in (None, "cv") else FixedSpan(float(self.span))  # type: ignore[arg-type]
+        return FixedSpan if self.span in (None, "cv") else FixedSpan(float(self.span))
 
     @property
     def adapts(self) -> bool:
@@ -110,19 +110,19 @@ def _rescale(model: LocalModel, factors: Floats) -> LocalModel:
 def _choose(model: LocalModel, settings: Settings, report: Report) -> LocalModel:
     n, p = model.points.shape
     rows = slice(None) if p == 1 else sample_rows(n, _MOST_ROWS_SCORED)
-    weights = model.weights * model.robustness
-    validation = LeaveOneOut(model.engine, model.points, model.y, weights, model.window, rows)
-    extent, degree, _ = best_extent(validation, settings.degrees(p), settings.extent, report)
+    extent, degree, _ = best_extent(
+        model.validation(rows), settings.degrees(p), settings.extent, report
+    )
     return replace(model, extent=extent, degree=degree)
 
 
 def _adapt(model: LocalModel, settings: Settings, report: Report) -> LocalModel:
     if model.points.shape[1] > 1 and settings.normalize:
-        factors = learn_factors(model, settings.degrees(1), lambda share: report(share / 2))
+        factors = learn_factors(model, settings.degrees(1), part_of(report, 0, 0.5))
         model = _rescale(model, factors)
     if model.points.shape[1] == 1:
         return adapt_along_line(model, settings.degrees(1), report)
-    return vary_span(_choose(model, settings, lambda share: report(0.5 + 0.4 * share)))
+    return vary_span(_choose(model, settings, part_of(report, 0.5, 0.4)))
 
 
 def _reweight(model: LocalModel, passes: int) -> LocalModel:

@@ -146,5 +146,5 @@ def _examine(
     noise = max(columns[0] @ columns[0] - gains.max(), 0) / (x.size - _BACKGROUND - 3)
     residuals = columns[0] - columns[1] * (columns[1] @ columns[0]) / (columns[1] @ columns[1])
     runs = residuals.reshape(8, -1).sum(axis=1)
-    lumpiness = 1.5 * (runs @ runs) / (residuals @ residuals + 1e-300)
+    lumpiness = (runs @ runs) / (residuals @ residuals + 1e-300)
     return bool(gains.max() - gains[0] <= _RAMP_MARGIN * inflation * noise), float(lumpiness)

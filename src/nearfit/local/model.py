@@ -1,17 +1,19 @@
 """The fitted state of a local regression on one target."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from nearfit._records import Record, derived, shaped
-from nearfit._typing import Floats
+from nearfit._records import Record, derived
+from nearfit._typing import Floats, Ints
 from nearfit.local.broken import BrokenLine
 from nearfit.local.classical import ClassicalErrors
 from nearfit.local.dense import descend
 from nearfit.local.errors import LocalErrors, calibrations
 from nearfit.local.extent import Extent
 from nearfit.local.least_squares import LocalFits
+from nearfit.local.selection import LeaveOneOut, count_copies
 from nearfit.local.smoother import Engine, Smoother, engine_type
 from nearfit.local.terms import MAX_TERMS, term_count, term_table
 from nearfit.local.windows import WINDOWS
@@ -23,18 +25,18 @@ from nearfit.uncertainty.forecast import Forecast
 class LocalModel(Record):
     """The rows and the settings: a local regression does its work when it is asked."""
 
-    points: Floats = shaped("rows", "used")  # (X - center) * scale, less columns of scale 0
-    y: Floats = shaped("rows")
-    weights: Floats = shaped("rows")
-    robustness: Floats = shaped("rows")
-    center: Floats = shaped("features")
-    scale: Floats = shaped("features")
+    points: Annotated[Floats, "rows used"]  # (X - center) * scale, less columns of scale 0
+    y: Annotated[Floats, "rows"]
+    weights: Annotated[Floats, "rows"]
+    robustness: Annotated[Floats, "rows"]
+    center: Annotated[Floats, "features"]
+    scale: Annotated[Floats, "features"]
     extent: Extent
     window: int
     degree: int
     solver: str
     noise: str
-    jumps: Floats = shaped("jumps")  # Along one predictor; no window reaches across one.
+    jumps: Annotated[Floats, "jumps"]  # Along one predictor; no window reaches across one.
     correlation: float = 0.0  # Of the noise, from one distinct x to the next.
     calibrations: list[Calibration] | None = None  # Made when they are first needed.
 
@@ -57,6 +59,17 @@ class LocalModel(Record):
     @derived
     def smoother(self) -> Smoother:
         return Smoother(self.engine, self.y, self.weights * self.robustness)
+
+    @derived
+    def copies(self) -> Floats:
+        return count_copies(self.points, self.y, self.weights)
+
+    def validation(self, rows: Ints | slice) -> LeaveOneOut:
+        """Prepare to score other settings at these rows."""
+        weights = self.weights * self.robustness
+        return LeaveOneOut(
+            self.engine, self.points, self.y, weights, self.window, rows, self.copies
+        )
 
     @derived
     def row_radii(self) -> Floats:

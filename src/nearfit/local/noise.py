@@ -10,6 +10,7 @@ from nearfit.uncertainty.scale import fit_scale
 from nearfit.uncertainty.serial import chord_errors
 
 _MOST_ROWS = 20_000
+_MOST_ZEROS = 0.2
 
 
 def rough_noise(x: Floats, y: Floats, weights: Floats) -> Floats:
@@ -32,6 +33,8 @@ def rough_noise(x: Floats, y: Floats, weights: Floats) -> Floats:
             rows = rows[np.lexsort((y[rows], x[rows]))][sample_rows(rows.size, _MOST_ROWS)]
             variances = 1 / weights[rows] - 1 / masses[group[rows]]
             at, errors = x[rows], (y[rows] - means[group[rows]]) / np.sqrt(variances)
+    if np.mean(np.abs(errors) <= floor) > _MOST_ZEROS:  # Counts: a quiet run is only chance.
+        return np.full(x.size, max(float(np.sqrt(np.mean(errors**2))), floor))
     scale, held_out = fit_scale(at[:, None], errors)
     spread = np.sqrt(np.mean(np.minimum(np.abs(errors) / held_out, 8) ** 2))
     return np.maximum(spread * scale(x[:, None]), floor)

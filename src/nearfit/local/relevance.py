@@ -10,7 +10,7 @@ from nearfit._rows import sample_rows
 from nearfit._typing import Floats
 from nearfit.local.extent import FixedSpan, VaryingSpan, span_radii
 from nearfit.local.model import LocalModel
-from nearfit.local.selection import WIDEST_SPAN, LeaveOneOut, best_extent, fewest_rows
+from nearfit.local.selection import WIDEST_SPAN, LeaveOneOut, best_extent, count_copies, fewest_rows
 from nearfit.local.smoother import Smoother, engine_type
 from nearfit.local.terms import affordable_degrees
 from nearfit.local.windows import TRICUBE
@@ -30,6 +30,7 @@ class _Trials:
         rows = np.flatnonzero(weights)
         rows = rows[sample_rows(rows.size, _MOST_ROWS)]
         self.points, self.y, self.weights = model.points[rows], model.y[rows], weights[rows]
+        self.copies = count_copies(self.points, self.y, self.weights)
         self.window, self.degrees = model.window, degrees
         self.scored = np.isin(np.arange(rows.size), sample_rows(rows.size, _MOST_SCORED))
 
@@ -38,17 +39,19 @@ class _Trials:
         order = engine_type(points).order(points)
         points, scored = points[order], np.flatnonzero(self.scored[order])
         y, weights = self.y[order], self.weights[order]
-        return LeaveOneOut(engine_type(points)(points), points, y, weights, self.window, scored)
+        return LeaveOneOut(
+            engine_type(points)(points), points, y, weights, self.window, scored, self.copies[order]
+        )
 
     def retune(self, factors: Floats) -> tuple[FixedSpan, int, float]:
-        degrees = affordable_degrees(self.degrees, np.count_nonzero(factors))
+        degrees = affordable_degrees(self.degrees, int(np.count_nonzero(factors)))
         return best_extent(self.validation(factors), degrees, FixedSpan, rounds=1)  # type: ignore[return-value]
 
 
 def learn_factors(model: LocalModel, degrees: list[int], report: Report) -> Floats:
     """Return a factor for each column of the points; 0 leaves the column out."""
     trials, p = _Trials(model, degrees), model.points.shape[1]
-    factors = np.ones(p)
+    factors: Floats = np.ones(p)
     if p > _MOST_SEARCHED:
         factors = 1.0 * np.isin(np.arange(p), _screen(trials.points, trials.y))
     clear = max(0.005, 2 / trials.scored.sum())
@@ -91,11 +94,11 @@ def _screen(points: Floats, y: Floats) -> list[int]:
 
 def vary_span(model: LocalModel) -> LocalModel:
     """Let a fixed span vary from place to place, if that lowers the leave-one-out error."""
-    (n, p), weights = model.points.shape, model.weights * model.robustness
+    n, p = model.points.shape
     if n < 2 * _ANCHOR_NEIGHBORS or not isinstance(model.extent, FixedSpan):
         return model
     rows = sample_rows(n, _ANCHORS)
-    validation = LeaveOneOut(model.engine, model.points, model.y, weights, model.window, rows)
+    validation = model.validation(rows)
     anchors = validation.queries
     spans = np.clip(
         model.extent.span * _RUNGS, fewest_rows(p, model.degree, model.window) / n, WIDEST_SPAN

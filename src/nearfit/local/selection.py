@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from nearfit._progress import Report, silent
+from nearfit._rows import number_points
 from nearfit._typing import Floats, Ints
 from nearfit.local.extent import Extent, FixedRadius, FixedSpan
 from nearfit.local.robust import rounding_level
@@ -14,11 +15,27 @@ from nearfit.local.terms import term_count
 from nearfit.local.windows import GAUSSIAN
 
 WIDEST_SPAN = 4.0
+_FEWEST_SETTINGS = 12
 _PATIENCE = 4  # Rungs past the best, and well above it, after which the search stops.
 
 
+def count_copies(points: Floats, y: Floats, weights: Floats) -> Floats:
+    """Return the weight of each row and its copies, over its own.
+
+    Rows that all have one y at one x are copies, not replicates: each would give the others away.
+    With only a few distinct x, though, leaving a whole x out says nothing.
+    """
+    numbers = number_points(points)
+    if not _FEWEST_SETTINGS < numbers.max() + 1 < y.size:
+        return np.ones(y.size)
+    one = np.empty(numbers.max() + 1)
+    one[numbers] = y
+    alike = np.bincount(numbers, y != one[numbers]) == 0
+    return np.where(alike[numbers], np.bincount(numbers, weights)[numbers] / weights, 1.0)
+
+
 class LeaveOneOut:
-    """The errors at some of the rows when each is taken out of its own window."""
+    """The errors at some of the rows when each is taken out of its window, with its copies."""
 
     def __init__(
         self,
@@ -28,13 +45,13 @@ class LeaveOneOut:
         weights: Floats,
         window: int,
         rows: Ints | slice,
-        removed: Floats | None = None,
+        copies: Floats,
     ) -> None:
         self.engine, self.window, self.n = engine, window, y.size
         self.smoother = Smoother(engine, y, weights)
         self.queries, self.y = points[rows], y[rows]
         self.weights = weights[rows] / max(weights[rows].sum(), np.finfo(float).tiny)
-        self.removed = (weights if removed is None else removed)[rows]
+        self.removed = (weights * copies)[rows]
         # A row that its window cannot predict (a lone far x) must not decide the choice: no
         # error counts as more than four times what ignoring x would typically cost.
         deviations = self.y - self.weights @ self.y

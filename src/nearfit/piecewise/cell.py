@@ -1,10 +1,11 @@
 """One cell's final model: its loss, its pre-selection and its solve."""
 
 from dataclasses import astuple, dataclass, replace
+from typing import Annotated
 
 import numpy as np
 
-from nearfit._records import Record, derived, shaped
+from nearfit._records import Record, derived
 from nearfit._rows import assign_folds, sample_rows
 from nearfit._typing import Bools, Floats, Ints
 from nearfit.piecewise.complexity import complexity
@@ -34,11 +35,11 @@ _TOLERANCE = 1e-4  # In sd(y).
 class Cell(Record):
     """A kernel expansion, for standardised y."""
 
-    centers: Floats = shaped("centers", "features")
-    masses: Floats = shaped("centers")
-    coefficients: Floats = shaped("centers")
-    support: Ints = shaped("support")  # Training rows, of its own or its halo.
-    dropped: Ints = shaped("dropped")
+    centers: Annotated[Floats, "centers features"]
+    masses: Annotated[Floats, "centers"]
+    coefficients: Annotated[Floats, "centers"]
+    support: Annotated[Ints, "support"]  # Training rows, of its own or its halo.
+    dropped: Annotated[Ints, "dropped"]
     intercept: float
     scale: float
     ridge: float

@@ -4,10 +4,11 @@ Our copy of the paper lacks its formulas; cp and h are reconstructed from its pr
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from nearfit._records import Record, shaped
+from nearfit._records import Record
 from nearfit._typing import Floats
 from nearfit.piecewise.growth import Branch
 from nearfit.piecewise.pilot import Rows
@@ -36,10 +37,10 @@ class Division(Record):
     """
 
     cp: float
-    piece_cp: Floats = shaped("pieces")
-    curve_features: Floats = shaped("pieces")
+    piece_cp: Annotated[Floats, "pieces"]
+    curve_features: Annotated[Floats, "pieces"]
     h: float
-    h_by_pieces: Floats = shaped("5")
+    h_by_pieces: Annotated[Floats, "5"]
 
 
 def ordering_direction(data: Rows) -> Floats:

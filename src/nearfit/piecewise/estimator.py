@@ -128,6 +128,9 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
     ) -> PiecewiseModel:
         return fit_piecewise(X, y, weights, *self._recipe(), report)
 
+    def _learned_scales(self) -> bool:
+        return True
+
     def apply(self, X: ArrayLike) -> Ints:
         """Return the cell that each row lies in.
 

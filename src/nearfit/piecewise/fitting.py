@@ -5,8 +5,9 @@ from itertools import count
 
 import numpy as np
 
-from nearfit._progress import Report
-from nearfit._rows import Origins, merge_rows, moments
+from nearfit._outliers import tamed
+from nearfit._progress import Report, part_of
+from nearfit._rows import Origins, merge_rows, moments, sample_rows
 from nearfit._threads import map_threads, run_fits
 from nearfit._typing import Floats
 from nearfit.piecewise.cell import MOST_EPSILON_ROWS, Cell, Recipe, fit_cell, needs_training
@@ -19,6 +20,7 @@ from nearfit.piecewise.regions import Region
 from nearfit.svr.kernels import MATERN32, MATERN52, RBF, Kernel
 
 MAX_FEATURES = 2000
+_MOST_ROWS_PLANNED = 50_000
 
 Settings = tuple[str, str | None, str]  # The partition, the pre-selection and the loss.
 
@@ -43,7 +45,12 @@ def make_plan(X: Floats, y: Floats, weights: Floats, settings: Settings, seed: i
             f"X has {X.shape[1]:,} features, and PiecewiseSVR's limit is {MAX_FEATURES:,}. "
             "Reduce them first, or use LSSVR or SVR."
         )
-    (partition, preselect, loss), (center, spread) = settings, map(float, moments(y, weights))
+    partition, preselect, loss = settings
+    few = sample_rows(y.size, _MOST_ROWS_PLANNED)
+    X, y, weights = X[few], y[few], weights[few]
+    if loss != "squared":
+        y = tamed(standard_metric(X, weights).locate(X), y)
+    center, spread = map(float, moments(y, weights))
     if partition == "complexity" or X.shape[1] == 1 or y.size < 5 or spread == 0:
         kernel, start = Kernel(RBF if partition == "complexity" else MATERN52), None
         metric = standard_metric(X, weights)
@@ -70,7 +77,9 @@ def fit_region(
 ) -> PiecewiseModel:
     """Fit merged rows, of which the region's own come first; the model keeps only those."""
     n, recipe = region.size, plan.recipe
-    data = Rows(plan.metric.locate(X), (y - plan.center) / plan.unit, weights / weights.mean(), n)
+    points = plan.metric.locate(X)
+    usual = y if recipe.loss == "squared" else tamed(points, y)
+    data = Rows(points, (usual - plan.center) / plan.unit, weights / weights.mean(), n)
     rng, division = np.random.default_rng(plan.seed), None
     if plan.partition == "complexity":
         root, division = divide(data, plan.unit, rng)
@@ -79,9 +88,10 @@ def fit_region(
         pooled = recipe.loss != "epsilon" and recipe.preselect != "center"
         most_rows = MOST_ROWS if X.shape[1] > 1 else None if pooled else MOST_EPSILON_ROWS
         root = Branch(region, plan.start, jump_cuts(data, plan.metric))
-        Grower(data, recipe.kernel, most_rows).grow(root, lambda share: report(0.9 * share))
+        Grower(data, recipe.kernel, most_rows).grow(root, part_of(report, 0, 0.9))
 
-    leaves, cells = list(root.leaves()), []
+    leaves = list(root.leaves())
+    cells: list[Cell] = []
     errors, owners = np.empty(n), np.empty(n, np.int64)
     for leaf, (cell, own_errors) in zip(
         leaves, _train(data, leaves, recipe, rng, report), strict=True
@@ -92,6 +102,7 @@ def fit_region(
                 cell, support=cell.support[cell.support < n], dropped=cell.dropped[cell.dropped < n]
             )
         )
+    errors += (y - usual)[:n]
     rows = X[:n], y[:n], errors, weights[:n], owners, Origins(np.arange(n), np.ones(n))
     shared = plan.center, plan.unit, plan.metric, recipe.kernel
     return PiecewiseModel(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nearfit._progress import Report
+from nearfit._progress import Report, part_of
 from nearfit._rows import sample_rows
 from nearfit._threads import map_threads, run_fits
 from nearfit._typing import Floats
@@ -99,15 +99,13 @@ class Grower:
             if not any(cut):
                 break
             level = [child for branch in level for child in branch.children or [branch]]
-        self._fit(level, lambda share: report(0.7 * share))
+        self._fit(level, part_of(report, 0, 0.7))
         depth = 0
         while level := [
             b for b, cut in zip(level, map_threads(self._cut_small, level), strict=True) if cut
         ]:
             children = [child for branch in level for child in branch.children]
-            self._fit(
-                children, lambda share, depth=depth: report(1 - 0.3 * (1 - share / 2) / 2**depth)
-            )  # type: ignore[misc]
+            self._fit(children, part_of(report, 1 - 0.3 / 2**depth, 0.15 / 2**depth))
             for branch in level:
                 paid = self._cost(branch.children) < branch.error
                 for child in branch.children:

@@ -7,20 +7,20 @@ summed over blocks of neighbouring rows, which see the data at the density that 
 
 import math
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 
-from nearfit._records import Record, shaped
+from nearfit._records import Record
 from nearfit._rows import moments, sample_rows, snapped
 from nearfit._threads import map_threads
 from nearfit._typing import Floats, Ints
 from nearfit.piecewise.tree import principal_axis
 from nearfit.svr.evidence import descend, deviance_gradient, spread_penalty, starting_scale
-from nearfit.svr.kernels import Kernel
+from nearfit.svr.kernels import FARTHEST, Kernel
 
 _BLOCK_ROWS = 300
 _MOST_BLOCKS = 8
-_MOST_ROWS = 50_000  # From which blocks are cut.
 _MOST_MIXED = 16
 _MIXING_SD = 0.17  # Of the prior on the share of one feature that is added to another.
 _ROUNDS, _EVALUATIONS = 2, 12
@@ -31,14 +31,14 @@ LOWEST_RIDGE = 1e-10
 class Metric(Record):
     """Maps rows of X to points."""
 
-    center: Floats = shaped("features")
-    unit: Floats = shaped("features")  # 1 / sd, negative for a left-skewed feature; 0 if constant
-    floor: Floats = shaped("features")  # The logarithm is log(1 + (u - floor) / knee),
-    knee: Floats = shaped("features")
-    stretch: Floats = shaped("features")  # times this, which gives it a unit sd.
-    bend: Floats = shaped("features")  # 0 keeps u, and 1 takes its logarithm.
-    scale: Floats = shaped("features")
-    mixing: Floats = shaped("mixed", "mixed")  # Empty if the features are not mixed.
+    center: Annotated[Floats, "features"]
+    unit: Annotated[Floats, "features"]  # 1 / sd, negative for a left-skewed feature; 0 if constant
+    floor: Annotated[Floats, "features"]  # The logarithm is log(1 + (u - floor) / knee),
+    knee: Annotated[Floats, "features"]
+    stretch: Annotated[Floats, "features"]  # times this, which gives it a unit sd.
+    bend: Annotated[Floats, "features"]  # 0 keeps u, and 1 takes its logarithm.
+    scale: Annotated[Floats, "features"]
+    mixing: Annotated[Floats, "mixed mixed"]  # Empty if the features are not mixed.
 
     def straight_and_bent(self, X: Floats) -> tuple[Floats, Floats]:
         """Return the standardised features and their logarithms, mirrored below the floor."""
@@ -53,6 +53,7 @@ class Metric(Record):
         for start in range(0, len(X), 1 << 15):
             straight, bent = self.straight_and_bent(X[start : start + (1 << 15)])
             part = (straight + self.bend * (bent - straight)) * self.scale
+            np.clip(part, -FARTHEST, FARTHEST, out=part)
             points[start : start + len(part)] = part @ self.mixing if self.mixing.size else part
         return points
 
@@ -154,7 +155,7 @@ class _Likelihood:
     def __call__(self, theta: Floats) -> tuple[float, Floats]:
         total = np.sum(map_threads(lambda rows: self.block(theta, rows), self.blocks), axis=0)
         value, gradient = total[0], total[1:]
-        penalty, by_logs = spread_penalty(theta[1 : 1 + self.p])
+        penalty, by_logs = spread_penalty(theta[1 : 1 + self.p], self.y.size)
         gradient[1 : 1 + self.p] += by_logs
         entries, precision = theta[1 + 2 * self.p :], (0.3 / _MIXING_SD) ** 2
         gradient[1 + 2 * self.p :] += precision * entries
@@ -164,14 +165,11 @@ class _Likelihood:
 
 def learn_metric(X: Floats, y: Floats, weights: Floats, kernel: Kernel) -> tuple[Metric, float]:
     """Return the metric and the ridge that suit standardised y."""
-    rows = sample_rows(y.size, _MOST_ROWS)
-    metric = _with_logarithms(standard_metric(X[rows], weights[rows]), X[sample_rows(y.size, 4000)])
-    likelihood = _Likelihood(metric, X[rows], snapped(y[rows]), weights[rows], kernel)
+    metric = _with_logarithms(standard_metric(X, weights), X[sample_rows(y.size, 4000)])
+    likelihood = _Likelihood(metric, X, snapped(y), weights, kernel)
     p, entries = likelihood.p, likelihood.mixed**2
-    few = sample_rows(rows.size, _BLOCK_ROWS)
-    scale = starting_scale(
-        kernel, likelihood.straight[few], likelihood.y[few], weights[rows][few], 0.03
-    )
+    few = sample_rows(y.size, _BLOCK_ROWS)
+    scale = starting_scale(kernel, likelihood.straight[few], likelihood.y[few], weights[few], 0.03)
     theta = np.r_[math.log(0.03), np.full(p, math.log(scale)), np.full(p, 0.7), np.zeros(entries)]
     bounds = [(math.log(LOWEST_RIDGE), 5.0)] + [(-9.0, 7.0)] * p + [(0.0, 1.0)] * p
     for _ in range(_ROUNDS):

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import count
+from typing import Annotated, Any
 
 import numpy as np
 
-from nearfit._records import Record, derived, shaped
+from nearfit._records import Record, derived
 from nearfit._rows import Origins, sample_rows
 from nearfit._threads import map_threads
 from nearfit._typing import Bools, Floats, Ints
@@ -29,11 +30,11 @@ _MOST_RANK, _POSTERIOR_CELLS = 192, 1e7
 class PiecewiseModel(Record):
     """y = center + unit * (the blend of the cells at the metric's point)."""
 
-    X: Floats = shaped("rows", "features")
-    y: Floats = shaped("rows")
-    errors: Floats = shaped("rows")  # Out of sample, in y's units.
-    weights: Floats = shaped("rows")
-    owners: Ints = shaped("rows")
+    X: Annotated[Floats, "rows features"]
+    y: Annotated[Floats, "rows"]
+    errors: Annotated[Floats, "rows"]  # Out of sample, in y's units.
+    weights: Annotated[Floats, "rows"]
+    owners: Annotated[Ints, "rows"]
     origins: Origins
     center: float
     unit: float
@@ -105,25 +106,27 @@ class PiecewiseModel(Record):
             ridge = min(cell.ridge, 1)  # Even a flat cell may stray by a noise sd beyond its rows.
             centers = cell.centers * cell.scale
             self._posteriors[leaf] = Posterior(self.kernel, centers, cell.masses, ridge, self.rank)
-        return self._posteriors[leaf].variance(points * cell.scale, own_weights)
+        return cell.loss.inefficiency * self._posteriors[leaf].variance(
+            points * cell.scale, own_weights
+        )
 
-    def calibration_sample(self, most: int) -> tuple[Floats, Floats, Floats]:
+    def calibration_sample(self, most: int, errors: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the arguments of `calibrate`, for a sample of the rows."""
         rows = sample_rows(self.y.size, most)
-        points, (values, variances) = self.metric.locate(self.X[rows]), np.empty((2, rows.size))
+        points, variances = self.metric.locate(self.X[rows]), np.empty(rows.size)
         owners, weights = self.owners[rows], self.weights[rows] / self.weights.mean()
 
         def work(leaf: int) -> None:
             own = owners == leaf
-            values[own] = self.cell_values(leaf, points[own])
             variances[own] = self.cell_variances(leaf, points[own], weights[own])
 
         map_threads(work, np.unique(owners).tolist())
-        return self.X[rows], values, self.errors[rows] / np.sqrt(1 + variances)
+        return self.X[rows], self.y[rows] - errors[rows], errors[rows] / np.sqrt(1 + variances)
 
-    def calibrate(self) -> Calibration:
+    def calibrate(self, errors: Floats | None = None) -> Calibration:
         if self.calibration is None:
-            self.calibration = calibrate(*self.calibration_sample(MOST_ROWS))
+            errors = self.errors if errors is None else errors
+            self.calibration = calibrate(*self.calibration_sample(MOST_ROWS, errors))
         return self.calibration
 
     def forecast(self, X: Floats) -> Forecast:
@@ -147,12 +150,10 @@ class Assembly(Record):
     regions: list[PiecewiseModel]
     calibration: Calibration
 
-    def calibrate(self) -> Calibration:
-        return self.calibration
-
     def joined(self) -> PiecewiseModel:
         """Return the one model that they make up."""
-        parts, cells, owners, first_row = self.regions, [], [], 0
+        parts, owners, first_row = self.regions, [], 0
+        cells: list[Cell] = []
         for part in parts:
             owners.append(part.owners + len(cells))
             cells += [
@@ -160,7 +161,7 @@ class Assembly(Record):
                 for c in part.cells
             ]
             first_row += part.y.size
-        rows = {
+        rows: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in ("X", "y", "errors", "weights")
         }

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearfit._linalg import inverse_diagonal
+from nearfit._rows import number_points
 from nearfit._threads import stop_if_cancelled
 from nearfit._typing import Floats, Ints
 from nearfit.piecewise.metric import LOWEST_RIDGE
@@ -61,9 +62,7 @@ class Pilot:
 def pool(points: Floats) -> Ints:
     """Number the rows so that identical points, or near ones along a line, share a number."""
     if points.shape[1] > 1:
-        if np.unique(points @ np.cos(np.arange(points.shape[1]))).size == len(points):
-            return np.arange(len(points))
-        return np.unique(points, axis=0, return_inverse=True)[1].ravel()
+        return number_points(points)
     values, numbers = np.unique(points[:, 0], return_inverse=True)
     if values.size <= MOST_BINS:
         return numbers

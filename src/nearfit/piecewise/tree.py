@@ -7,10 +7,11 @@ and the weights are then normalised. Across a hard cut the excess is infinite.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from nearfit._records import Record, shaped
+from nearfit._records import Record
 from nearfit._typing import Floats, Ints
 
 
@@ -25,7 +26,7 @@ def principal_axis(points: Floats) -> Floats:
 class Cut(Record):
     """The plane points @ direction = offset."""
 
-    direction: Floats = shaped("features")
+    direction: Annotated[Floats, "features"]
     offset: float
     hard: bool
 

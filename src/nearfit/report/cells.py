@@ -41,7 +41,7 @@ def cells_figure(
         if is_date:
             date_axis(strips[-1])
     else:
-        grid = figure.subplot_mosaic("mr;gg;cc;ee", height_ratios=[5, 1, 1, 1], width_ratios=[2, 1])  # type: ignore[arg-type]
+        grid = figure.subplot_mosaic("mr;gg;cc;ee", height_ratios=[5, 1, 1, 1], width_ratios=[2, 1])
         top, strips = grid["m"], [grid[key] for key in "gce"]
         draw_cell_map(top, model, names)
         draw_relevance(grid["r"], model, names)
@@ -109,7 +109,8 @@ def draw_cell_map(ax: Axes, model: PiecewiseModel, names: Sequence[str]) -> None
     rows = np.random.default_rng(0).permutation(rows)
     colors = np.array(COLORS)[model.owners[rows] % len(COLORS)]
     ax.scatter(
-        *model.X[rows][:, [first, second]].T,
+        model.X[rows, first],
+        model.X[rows, second],
         s=8,
         c=colors,
         linewidths=0,

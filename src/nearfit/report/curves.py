@@ -34,7 +34,7 @@ class Axis:
             shown = range(0, len(self.categories), 1 + len(self.categories) // 13)
             labels = [literal(self.categories[i] or "(blank)", 12) for i in shown]
             crowded = sum(map(len, labels)) > 22
-            ax.set_xticks(shown, labels, **({"rotation": 45, "ha": "right"} if crowded else {}))
+            ax.set_xticks(shown, labels, rotation=45 * crowded, ha="right" if crowded else "center")
 
     def grid(self, points: int) -> Floats:
         """Return where to evaluate a curve: evenly, and more where the rows are dense."""
@@ -97,7 +97,7 @@ def draw_curves(ax: Axes, fits: list[Fit]) -> None:
         ax.fill_between(grid, lower, upper, color=color, alpha=0.2, linewidth=0, label=name)
         slack = 0.25 * (limits[1] - limits[0])
         if alone:
-            ax.set_ylim(np.clip(ax.get_ylim(), limits[0] - slack, limits[1] + slack))
+            ax.set_ylim(*np.clip(ax.get_ylim(), limits[0] - slack, limits[1] + slack))
     fits[0].axes[0].label(ax)
     ax.set_ylabel(literal(fits[0].target))
     if len(fits) <= len(COLORS):

@@ -55,8 +55,9 @@ def piecewise_beside_single() -> Figure:
     left.set_ylabel("y")
     draw_line_cells(right, piecewise._fitted[0])
     names = "One SVR", f"PiecewiseSVR, {len(piecewise.cells_)} cells"
-    for ax, model, name in zip((left, right), (single, piecewise), names, strict=True):
-        error = np.sqrt(np.mean((model.predict(X) - truth(X)) ** 2))
+    fits = single.predict(X), piecewise.predict(X)
+    for ax, fitted, name in zip((left, right), fits, names, strict=True):
+        error = np.sqrt(np.mean((fitted - truth(X)) ** 2))
         ax.set(title=f"{name}: error {error:.3f}", xlabel="x")
     return figure
 

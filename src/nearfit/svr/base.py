@@ -7,8 +7,10 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, Options, StrOptions
 
 from nearfit._base import Regressor
+from nearfit._outliers import tamed
 from nearfit._progress import Report
 from nearfit._rows import Origins, merge_rows, moments
+from nearfit._scaling import trimmed_spread
 from nearfit._typing import Floats, Ints
 from nearfit.svr.gram import make_gram
 from nearfit.svr.kernels import KERNELS, LINEAR, POLY, PRECOMPUTED, Kernel
@@ -108,10 +110,14 @@ class KernelRegressor(Regressor[KernelModel]):
         center, scale, learn_scale = self._scaling(kernel, X, weights)
         loss, free = self._loss()
         free += ["C"] * (self.C is None) + ["scale"] * learn_scale
+        usual = y
         if free:
-            loss, factors = choose(kernel, (X - center) * scale, y, weights, loss, free)
+            points = (X - center) * scale
+            if loss.kind != "squared" and kernel.code != PRECOMPUTED:  # The fit will ignore them.
+                usual = tamed(points, y)
+            loss, factors = choose(kernel, points, usual, weights, loss, free)
             scale = scale * factors
-        spread = float(moments(y, weights)[1]) or 1.0
+        spread = float(moments(usual, weights)[1]) or 1.0
         # scikit-learn's absolute tolerance, unless that would leave the fit flat or stall it.
         tolerance = self.tol * (spread if self.C is None else max(min(spread, 1), 1e-4 * spread))
         limits = Limits(
@@ -135,6 +141,9 @@ class KernelRegressor(Regressor[KernelModel]):
             float(self.cache_size),
         )
 
+    def _learned_scales(self) -> bool:
+        return self.gamma is None and KERNELS.index(self.kernel) < LINEAR
+
     def _scaling(self, kernel: Kernel, X: Floats, weights: Floats) -> tuple[Floats, Floats, bool]:
         # Returns the centre, the scale and whether the scale is still to be learned.
         p = X.shape[1]
@@ -150,6 +159,8 @@ class KernelRegressor(Regressor[KernelModel]):
             return center, np.ones(p), False
         if self.gamma is None or kernel.code == LINEAR:
             size = np.hypot(sd, mean) * np.sqrt(p) if pinned else sd
+            if kernel.is_stationary:  # A few extreme values must not squash all the others.
+                size = np.minimum(sd, 3 * trimmed_spread(X))
             return center, np.divide(1, size, np.zeros(p), where=size > 0), kernel.is_stationary
         gamma = self.gamma
         if isinstance(gamma, str):

@@ -21,6 +21,7 @@ from nearfit.svr.least_squares import DirectSolve, solve_directly
 
 # Log length scales are drawn toward their mean as by a normal prior with this sd.
 _SCALE_SPREAD = 1.5
+_ROWS_PER_SCALE = 5  # With fewer rows a feature, the prior tightens in proportion.
 
 
 def deviance(
@@ -67,10 +68,11 @@ def deviance_gradient(
     return value, 2 * (sums[:, :-1] - sums[:, -1:] * points), float(by_ridge), variance
 
 
-def spread_penalty(logs: Floats) -> tuple[float, Floats]:
+def spread_penalty(logs: Floats, rows: int) -> tuple[float, Floats]:
     """Return minus the log prior of the log scales, and its gradient."""
-    spread = (logs - logs.mean()) / _SCALE_SPREAD
-    return float(spread @ spread) / 2, spread / _SCALE_SPREAD
+    sd = _SCALE_SPREAD * min(rows / (_ROWS_PER_SCALE * logs.size), 1)
+    spread = (logs - logs.mean()) / sd
+    return float(spread @ spread) / 2, spread / sd
 
 
 def descend(
@@ -138,7 +140,7 @@ def learn_scales(
         points, ridge = X * np.exp(logs[:p]), math.exp(logs[p])
         value, by_points, by_ridge, variance = deviance_gradient(kernel, points, y, ridge / weights)
         noises[logs.tobytes()] = math.sqrt(ridge * variance)
-        penalty, by_logs = spread_penalty(logs[:p])
+        penalty, by_logs = spread_penalty(logs[:p], n)
         gradient = np.append((by_points * points).sum(axis=0) + by_logs, by_ridge)
         return (value + penalty) * unit, gradient * unit
 

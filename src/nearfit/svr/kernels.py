@@ -22,6 +22,7 @@ Reals = NDArray[np.floating[Any]]
 KERNELS = ("rbf", "matern32", "matern52", "linear", "poly", "precomputed")
 RBF, MATERN32, MATERN52, LINEAR, POLY, PRECOMPUTED = range(6)
 _MATERN32_SLOPE, _MATERN52_SLOPE = -1, -2  # -dK/d(d^2); the RBF kernel is its own.
+FARTHEST = 1e15  # Stationary kernels take coordinates up to this; squares must not overflow.
 TILE = 4 * LANES
 _LOG2_E = 1 / math.log(2)
 _RUN = 32  # Terms added in the kernel's own precision before the sum moves to float64.

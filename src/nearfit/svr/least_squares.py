@@ -52,7 +52,8 @@ def low_rank_factor(gram: Gram, rank: int, tolerance: float) -> tuple[Floats, In
     """
     rng, left = np.random.default_rng(0), gram.diagonal()
     floor = max(tolerance, 1e-10 * left.max())
-    factor, pivots = np.empty((min(rank, gram.size), gram.size)), []
+    factor = np.empty((min(rank, gram.size), gram.size))
+    pivots: list[int] = []
     while len(pivots) < len(factor) and left.max() > floor:
         stop_if_cancelled()
         known = len(pivots)

@@ -28,6 +28,11 @@ class Loss(Record):
     nu: float = 0.5
     tube_scale: float = 0.0
 
+    @property
+    def inefficiency(self) -> float:
+        """The fit's variance over that of least squares; for a tube, at most a median's."""
+        return 1.0 if self.kind == "squared" else math.pi / 2
+
     def coupling(self, weights: Floats) -> float:
         """Return the factor of K (a + a*) in the tube's half-width."""
         return self.tube_scale / (self.C * self.nu * float(weights.sum()))

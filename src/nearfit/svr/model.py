@@ -1,14 +1,15 @@
 """The fitted state of a support vector regression on one target."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from nearfit._records import Record, derived, shaped
+from nearfit._records import Record, derived
 from nearfit._rows import Origins, moments, sample_rows
 from nearfit._typing import Floats, Ints
 from nearfit.svr.gram import make_gram
-from nearfit.svr.kernels import PRECOMPUTED, Kernel
+from nearfit.svr.kernels import FARTHEST, PRECOMPUTED, Kernel
 from nearfit.svr.losses import Loss
 from nearfit.svr.posterior import Posterior
 from nearfit.svr.validation import held_out_errors
@@ -23,12 +24,12 @@ _MOST_RANK, _POSTERIOR_CELLS = 512, 2e7
 class KernelModel(Record):
     """f(x) = sum_i (a_i - a*_i) K(x_i, x) + intercept. All rows are kept, for the intervals."""
 
-    X: Floats = shaped("rows", "columns")  # With a precomputed kernel, the rows' own matrix.
-    y: Floats = shaped("rows")
-    weights: Floats = shaped("rows")
-    z: Floats = shaped("2", "rows")  # a and -a*
-    center: Floats = shaped("columns")
-    scale: Floats = shaped("columns")  # The kernel sees (X - center) * scale.
+    X: Annotated[Floats, "rows columns"]  # With a precomputed kernel, the rows' own matrix.
+    y: Annotated[Floats, "rows"]
+    weights: Annotated[Floats, "rows"]
+    z: Annotated[Floats, "2 rows"]  # a and -a*
+    center: Annotated[Floats, "columns"]
+    scale: Annotated[Floats, "columns"]  # The kernel sees (X - center) * scale.
     origins: Origins
     kernel: Kernel
     loss: Loss
@@ -43,6 +44,10 @@ class KernelModel(Record):
 
     def is_consistent(self) -> bool:
         return bool(self.y.size and self.origins.row.max() == self.y.size - 1)
+
+    @property
+    def n_features(self) -> int:
+        return self.origins.row.size if self.kernel.code == PRECOMPUTED else self.scale.size
 
     @derived
     def points(self) -> Floats:
@@ -65,7 +70,12 @@ class KernelModel(Record):
         """Return the rows as the kernel sees them."""
         if self.kernel.code == PRECOMPUTED:
             return X[:, self.origins.row >= 0]
-        return (X - self.center) * self.scale
+        points = (X - self.center) * self.scale
+        return (
+            np.clip(points, -FARTHEST, FARTHEST, out=points)
+            if self.kernel.is_stationary
+            else points
+        )
 
     def _expand(self, X: Floats, coefficients: Floats) -> Floats:
         if self.kernel.code == PRECOMPUTED:
@@ -92,12 +102,17 @@ class KernelModel(Record):
             self.kernel, self.points, self.weights / self.weights.mean(), self.ridge, rank
         )
 
+    def _variance(self, points: Floats, own_weights: Floats | None = None) -> Floats:
+        return self.loss.inefficiency * self._posterior.variance(points, own_weights)
+
     def _noise_features(self, points: Floats) -> Floats:
         return points[:, :0] if self.kernel.code == PRECOMPUTED else points
 
-    def calibrate(self) -> Calibration:
+    def calibrate(self, errors: Floats | None = None) -> Calibration:
         if self.calibration is None:
-            rows, errors = held_out_errors(self)
+            rows, errors = (
+                held_out_errors(self) if errors is None else (np.arange(errors.size), errors)
+            )
             kept = sample_rows(rows.size, MOST_ROWS)
             rows, errors = rows[kept], errors[kept]
             # A coefficient is residual / ridge under the squared loss, and at most C otherwise.
@@ -112,14 +127,12 @@ class KernelModel(Record):
             size = make_gram(self.kernel, self.points).diagonal().mean()
             self.ridge = float(min(ridge, size * (noise / spread) ** 2) if spread else ridge)
             points, weights = self.points[rows], self.weights[rows] / self.weights.mean()
-            errors = errors / np.sqrt(1 + self._posterior.variance(points, weights))
-            values = self.kernel.expansion(self.points, self.z.sum(axis=0), points) + self.intercept
+            values = self.y[rows] - errors  # The fitted values would give the errors away.
+            errors = errors / np.sqrt(1 + self._variance(points, weights))
             self.calibration = calibrate(self._noise_features(points), values, errors)
         return self.calibration
 
     def forecast(self, X: Floats) -> Forecast:
         calibration, values, points = self.calibrate(), self.predict(X), self.locate(X)
         noise = calibration.noise(self._noise_features(points), values)
-        return calibration.forecast(
-            values, noise, noise * np.sqrt(self._posterior.variance(points))
-        )
+        return calibration.forecast(values, noise, noise * np.sqrt(self._variance(points)))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nearfit._linalg import cholesky, inverse_diagonal, solve_lower
+from nearfit._rows import number_points
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats
 from nearfit.svr.gram import make_gram
@@ -25,6 +26,8 @@ class Posterior:
             np.ascontiguousarray(factor[:, self.pivots].T),
         )
         rest = np.maximum(gram.diagonal() - np.einsum("ij,ij->j", factor, factor), 0)
+        numbers = number_points(points)
+        self.landmark_masses = np.bincount(numbers, weights)[numbers[self.pivots]]
         self.typical_rest = float(rest.mean())
         design = np.vstack([factor, np.ones(len(points))]) / np.sqrt(self.ridge / weights + rest)
         precision = np.diag(np.append(np.ones(len(factor)), 0))  # The intercept has a flat prior.
@@ -56,8 +59,9 @@ class Posterior:
 
         run_chunks(work, len(points), 1024)
         if own_weights is not None:
-            # Without its row, a landmark would have the remainder that the others leave it.
-            unexplained = explained + np.append(1 / inverse_diagonal(self.root), 0)[nearest]
+            # Without its only row, a landmark would have the remainder that the others leave it.
+            alone = own_weights > 0.6 * np.append(self.landmark_masses, 0)[nearest]
+            unexplained = explained + alone * np.append(1 / inverse_diagonal(self.root), 0)[nearest]
             explained /= np.maximum(1 - explained / (self.ridge / own_weights + rest), 1e-9)
             explained = np.maximum(explained, unexplained)
         return (rest + explained) / self.ridge

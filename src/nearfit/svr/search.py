@@ -7,6 +7,7 @@ long as the real solver does clearly better on held-out rows.
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -82,7 +83,7 @@ def choose(
     proposed = {"C": min(noise / ridge, _LARGEST_C / size), "epsilon": tube, "tube_scale": 4.0}
     if loss.kind == "squared":
         proposed["C"] = 1 / ridge
-    start = {
+    start: dict[str, Any] = {
         name: max(proposed[name], 1e-9 / size) if name in free else given[name] for name in units
     }
     best = Candidate(replace(loss, **start))

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from nearfit._records import Record, derived, shaped
+from nearfit._records import Record, derived
 from nearfit._rows import sample_rows
 from nearfit._typing import Floats, Ints
 from nearfit.uncertainty.forecast import ErrorLaw, Forecast, Student
@@ -83,8 +84,8 @@ class Calibration(Record):
     """
 
     scale: Scale  # Of the features, with the fitted value as the last.
-    groups: Floats = shaped("groups", "errors")  # Errors over their scales; each row is sorted.
-    log_scales: Floats = shaped("groups")  # Each group's median.
+    groups: Annotated[Floats, "groups errors"]  # Errors over their scales; each row is sorted.
+    log_scales: Annotated[Floats, "groups"]  # Each group's median.
     spread: float  # The noise sd over the scale.
 
     @derived
@@ -116,6 +117,7 @@ def calibrate(
 ) -> Calibration:
     """Learn from out-of-sample errors, each divided by sqrt(1 + fit's variance / noise variance).
 
+    The `values` are out of sample too: fitted ones would give the errors away.
     `trust` gives the robustness weights: outliers widen prediction intervals, but not the curve's.
     """
     scale, held_out = fit_scale(np.column_stack([points, values]), errors, last_is_fit=True)

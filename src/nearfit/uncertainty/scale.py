@@ -5,12 +5,13 @@ penalty on the lines' steps. Approximate leave-one-out deviance picks the penalt
 features to use, so even noise gives a constant.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 from scipy.linalg import block_diag, eigh
 
-from nearfit._records import Record, shaped
+from nearfit._records import Record
 from nearfit._rows import sample_rows
 from nearfit._typing import Floats, Ints
 
@@ -19,6 +20,7 @@ _MOST_CELLS = 1_500_000  # Of the design matrix; more rows than this allows are 
 _MOST_KNOTS, _FEWEST_KNOTS = 40, 8
 _FEWEST_ROWS = 30
 _OUTLIER = 6.0  # An error counts as at most this many local mean sizes.
+_FLOOR = 0.02  # Smaller errors count as this share of the mean size, so that zeros cannot rule.
 _CLEAR_GAIN = 1.5  # In summed deviance.
 
 
@@ -27,8 +29,8 @@ class Curve(Record):
     """One feature's part of the log scale; level beyond its knots."""
 
     feature: int
-    knots: Floats = shaped("knots")
-    heights: Floats = shaped("knots")
+    knots: Annotated[Floats, "knots"]
+    heights: Annotated[Floats, "knots"]
 
 
 @dataclass
@@ -37,12 +39,13 @@ class Scale(Record):
 
     level: float
     curves: list[Curve]
+    highest: float = 0.0  # Of the log scale over the level: that of the largest error.
 
     def __call__(self, features: Floats) -> Floats:
         logs = np.zeros(len(features))
         for curve in self.curves:
             logs += np.interp(features[:, curve.feature], curve.knots, curve.heights)
-        return self.level * np.exp(logs)
+        return self.level * np.exp(np.clip(logs, np.log(_FLOOR), self.highest))
 
 
 def fit_scale(features: Floats, errors: Floats, last_is_fit: bool = False) -> tuple[Scale, Floats]:
@@ -51,21 +54,25 @@ def fit_scale(features: Floats, errors: Floats, last_is_fit: bool = False) -> tu
     With `last_is_fit`, the last feature is the fitted value, tried alone, absent and added.
     """
     sizes = np.abs(errors)
-    typical = float(np.quantile(sizes, 0.9)) or float(sizes.mean()) or 1e-300
-    level = float(np.minimum(sizes, 4 * typical).mean()) or typical
+    level = float(np.minimum(sizes, np.quantile(sizes, 0.99)).mean() or sizes.mean()) or 1e-300
     best = Scale(level, []), np.full(sizes.size, level)
     if sizes.size < _FEWEST_ROWS or not sizes.any():
         return best
-    sizes = sizes / level + 1e-3  # Where errors vanish, the scale stays positive.
+    sizes = np.maximum(sizes / level, _FLOOR)
     p = features.shape[1] - last_is_fit
     chosen = _most_related(features[:, :p], sizes)
-    lowest = _deviance(sizes, np.zeros(sizes.size)) - _CLEAR_GAIN
+    # Where most errors vanish, the few others are no outliers: they are the noise.
+    cap = _OUTLIER / float(np.mean(sizes > 5 * _FLOOR) or 1)
+    lowest = _deviance(sizes, np.zeros(sizes.size), cap) - _CLEAR_GAIN
     for columns in ([p], chosen, [*chosen, p]) if last_is_fit else (chosen,):
         columns = [j for j in columns if np.ptp(features[:, j]) > 0]
         if columns:
-            deviance, curves, logs = _fit_curves(features, columns, sizes)
+            deviance, scale, logs = _fit_curves(features, columns, sizes, cap)
             if deviance < lowest:
-                lowest, best = deviance - _CLEAR_GAIN, (Scale(level, curves), level * np.exp(logs))
+                lowest, best = (
+                    deviance - _CLEAR_GAIN,
+                    (replace(scale, level=level), level * np.exp(logs)),
+                )
     return best
 
 
@@ -79,11 +86,11 @@ def _most_related(features: Floats, sizes: Floats) -> list[int]:
     return sorted(np.argsort(-spread, kind="stable")[:_MOST_FEATURES].tolist())
 
 
-def _deviance(sizes: Floats, logs: Floats) -> float:
+def _deviance(sizes: Floats, logs: Floats, cap: float) -> float:
     # Gamma deviance, with the influence of each ratio capped as in the fit.
     ratios = sizes * np.exp(-logs)
-    capped = np.minimum(ratios, _OUTLIER)
-    return float(np.sum(logs + capped + _OUTLIER * np.log(ratios / capped)))
+    capped = np.minimum(ratios, cap)
+    return float(np.sum(logs + capped + cap * np.log(ratios / capped)))
 
 
 def _hats(values: Floats, knots: Floats) -> Floats:
@@ -92,8 +99,8 @@ def _hats(values: Floats, knots: Floats) -> Floats:
 
 
 def _fit_curves(
-    features: Floats, columns: list[int], sizes: Floats
-) -> tuple[float, list[Curve], Floats]:
+    features: Floats, columns: list[int], sizes: Floats, cap: float
+) -> tuple[float, Scale, Floats]:
     count = int(
         np.clip(min(sizes.size / 4, 2 * _MOST_KNOTS / (1 + len(columns))), _FEWEST_KNOTS, None)
     )
@@ -111,25 +118,29 @@ def _fit_curves(
     seen, basis = eigh(gram, gram + penalty)
     design, seen = design @ basis, np.clip(seen, 0, 1)
     squares, logs, observed = design * design, np.zeros(rows.size), sizes[rows]
-    best, misses = (np.inf, seen, logs), 0
+    coefficients = np.zeros(seen.size)
+    best, misses = (np.inf, coefficients, logs), 0
     for strength in rows.size * 3.0 ** np.arange(1, -14, -1):
         gain = 1 / (seen + strength * (1 - seen))
         for _ in range(6):  # Fisher scoring; the gamma family's weights are constant.
-            pull = np.minimum(observed * np.exp(-logs), _OUTLIER) - 1
-            coefficients = gain * ((logs + pull) @ design)
-            logs, before = design @ coefficients, logs
-            if np.abs(logs - before).max() < 0.02:
+            pull = np.minimum(observed * np.exp(-logs), cap) - 1
+            step = gain * ((logs + pull) @ design) - coefficients
+            change = np.abs(design @ step).max()
+            coefficients = coefficients + step / max(change, 1)  # Damped, or it may overshoot.
+            logs = design @ coefficients
+            if change < 0.02:
                 break
         leverage = np.minimum(squares @ gain, 0.9)
-        pull = np.minimum(observed * np.exp(-logs), _OUTLIER) - 1
+        pull = np.minimum(observed * np.exp(-logs), cap) - 1
         held_out = logs + np.log(np.maximum(1 - leverage / (1 - leverage) * pull, 0.1))
-        deviance = _deviance(observed, held_out)
+        deviance = _deviance(observed, held_out, cap)
         misses = 0 if deviance < best[0] else misses + 1
         best = best if misses else (deviance, coefficients, held_out)
         if misses == 3:
             break
     heights = np.split(basis @ best[1], np.cumsum([k.size for k in knots])[:-1])
     curves = [Curve(j, k, h) for j, k, h in zip(columns, knots, heights, strict=True)]
-    logs = np.log(Scale(1.0, curves)(features))
-    logs[rows] = best[2]
-    return _deviance(sizes, logs), curves, logs
+    scale = Scale(1.0, curves, float(np.log(sizes.max())))
+    logs = np.log(scale(features))
+    logs[rows] = np.clip(best[2], np.log(_FLOOR), scale.highest)
+    return _deviance(sizes, logs, cap), scale, logs

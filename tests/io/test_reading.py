@@ -1,0 +1,204 @@
+"""A table as people save it gives the clean table's values, or a message that names the cause."""
+
+import csv
+import datetime
+import gzip
+import io
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import xlsxwriter
+from support import assert_near
+
+from nearfit.io import reader
+from nearfit.io.dataset import Roles, read_dataset
+from nearfit.io.reader import ReadOptions, read_table
+from nearfit.io.values import ValueReader
+
+EPOCH = datetime.datetime(1970, 1, 1)
+
+
+def read(path, **options):
+    values = ValueReader(ReadOptions(**options))
+    return read_dataset(read_table(str(path), values.options), Roles(), values, lambda _: None)
+
+
+@pytest.fixture
+def text(tmp_path):
+    def read_text(content, **options):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read(path, **options)
+
+    return read_text
+
+
+def saved_somehow(rng):
+    """Return a file's text in a random style, and its true days, labels and y."""
+    n, separator = int(rng.integers(3, 40)), str(rng.choice(list(",;\t|")))
+    days = rng.integers(0, 20_000, n) + rng.integers(0, 1440, n) / 1440 * (
+        timed := rng.random() < 0.4
+    )
+    labels = rng.choice(["north", "south, upper", 'the "old" mill', "Ünye; east"], n)
+    labels[:2] = "north", "south, upper"
+    y = (rng.normal(size=n) * 10.0 ** rng.integers(0, 7)).round(digits := int(rng.integers(0, 4)))
+    y[1:][rng.random(n - 1) < 0.1] = np.nan
+    date_style = rng.choice(
+        ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y"]
+    )
+    date_style += rng.choice([" %H:%M", " %I:%M:%S %p"]) if timed else ""
+    marks = str.maketrans(
+        dict(
+            zip(
+                ",.",
+                [("", "."), (",", "."), (".", ","), ("\xa0", ","), ("", ",")][rng.integers(5)],
+                strict=True,
+            )
+        )
+    )
+    gap = str(rng.choice(["", "NA", "n/a", "#N/A", "-", "NULL"]))
+    rows = [[" When ", "site", "Output"]] + [
+        [
+            (EPOCH + datetime.timedelta(minutes=round(1440 * day))).strftime(date_style),
+            label,
+            gap if np.isnan(value) else f"{value:,.{digits}f}".translate(marks),
+        ]
+        for day, label, value in zip(days, labels, y, strict=True)
+    ]
+    if rng.random() < 0.3:
+        rows = [[*row, ""] for row in rows]
+    if rng.random() < 0.4:
+        rows.insert(int(rng.integers(1, n)), [""] * int(rng.choice([0, 3])))
+    if rng.random() < 0.4:
+        rows = [["Plant report, week 7"], ["Exported", "2031-03-25"], [], *rows]
+    out = io.StringIO()
+    style = {"lineterminator": rng.choice(["\n", "\r\n"]), "quoting": int(rng.integers(2))}
+    csv.writer(out, delimiter=separator, **style).writerows(rows)
+    return "\ufeff" * int(rng.integers(2)) + out.getvalue(), days, labels, y
+
+
+def test_any_style_gives_the_true_values_or_names_its_doubt(text):
+    refusals = []
+    for seed in range(150):
+        content, days, labels, y = saved_somehow(np.random.default_rng(seed))
+        try:
+            data = text(content)
+        except ValueError as error:
+            refusals.append(str(error))
+            continue
+        assert [p.name for p in data.predictors] == ["When", "site"], content
+        assert_near(data.predictors[0].values, days, 1e-9)
+        assert data.predictors[1].values.tolist() == labels.tolist()
+        np.testing.assert_array_equal(data.y, y, content)
+    assert len(refusals) < 15
+    assert all("--decimal" in message or "--day-first" in message for message in refusals), refusals
+
+
+def test_damaged_text_is_read_or_refused_in_one_line(text):
+    messages = []
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        content = bytearray(saved_somehow(rng)[0].encode())
+        for at in rng.integers(len(content), size=rng.integers(1, 6)):
+            content[at] = rng.choice(list(b'",;\n\r\t\x00\xff e-/.9'))
+        try:
+            assert np.isfinite(text(bytes(content[: rng.integers(5, 2 * len(content))])).y).any()
+        except ValueError as error:
+            messages.append(str(error))
+    assert messages
+    assert [
+        m for m in messages if "\n" in m or not re.search("table.csv|target|usable row", m)
+    ] == []
+
+
+@pytest.mark.parametrize(
+    ("content", "y"),
+    [
+        ("x y\n 1   2.5\n 3   4.5\n", [2.5, 4.5]),
+        ("1,2.5\n3,4.5\n", [2.5, 4.5]),
+        ("# made by a logger\n# x,y\n1,2.5\n3,4.5\n", [2.5, 4.5]),
+        ("sep=;\nx;y\n1;2,5\n3;4,5\n", [2.5, 4.5]),
+        ("x,y\n1,1.234\n2,2.345\n", [1.234, 2.345]),
+        ("x;y\n0,5;1.234\n1,5;2.345\n", [1234, 2345]),
+        ('x,y\n0.5,"1,234"\n1.5,"2,345"\n', [1234, 2345]),
+        ("x,y\n1,$5.50\n2,(3)\n3,\N{MINUS SIGN}2\n4,5%\n5,1E3\n", [5.5, -3, -2, 0.05, 1000]),
+        ("x,y\n1,2\n3\n5,6\n", [2, np.nan, 6]),
+        ('note,x,y\n"two\nlines",1,2\nb,3,4\n', [2, 4]),
+    ],
+)
+def test_forms(text, content, y):
+    assert_near(text(content).y, y, 1e-15)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("x,y\n1,2\n2,3.O\n3,4\n", r"row 3, column 'y': '3.O' is not a number"),
+        ("x,y\n1O,2\n2,3\n3,4\n4,5\n", r"row 2, column 'x': '1O' is not a number"),
+        ("x,y\ns,m\n1,2\n2,3\n3,4\n", r"row 2, column 'y': 'm' is not a number"),
+        ("x,y\n1,2\n2,inf\n3,4\n", r"row 3, column 'y': 'inf'"),
+        ("x,y\n2031-01-05,1\n2031-02-30,2\n2031-03-05,3\n", r"row 3.*is not a date"),
+        ("x,y\n01/02/2031,1\n03/02/2031,2\n", "--day-first or --month-first"),
+        ("x;y\n1;1,234\n2;2,345\n", "--decimal"),
+        ("x,y\n1,456\n2,1.376\n3,900\n", "--decimal"),
+        ("x,y\n1,2\n2,3\nTotal,5\n", "row 4.*totals"),
+        ("x,y\n1,2\n2,3,4\n3,4\n4,4\n", "row 3: 3 cells under 2"),
+        ('x,y\n1,2\n2,"3\n3,4\n4,5\n', "row 3: a quote is never closed"),
+        ("x,x,y\n1,2,3\n2,3,5\n", "2 columns named 'x'"),
+        ("x,y\n", "no rows"),
+        ("", "no rows"),
+        ("x,y\n1,a\n2,b\n", "holds text.*--y"),
+        ("x,µ\n1,2\n".encode("cp1252"), "--encoding"),
+        ("x,y\n1,2\n".encode("utf-16"), "--encoding"),
+    ],
+)
+def test_refusals(text, content, message):
+    with pytest.raises(ValueError, match=message):
+        text(content)
+
+
+def test_flags_settle_doubts(text):
+    dates = "x,y\n01/02/1970,1\n03/02/1970,2\n"
+    assert text(dates, day_first=True).predictors[0].values.tolist() == [31, 33]
+    assert text(dates, day_first=False).predictors[0].values.tolist() == [1, 60]
+    assert text("x;y\n1;1,234\n2;2,345\n", decimal=",").y.tolist() == [1.234, 2.345]
+    assert text("x,µ\n1,2\n3,4\n".encode("utf-16"), encoding="utf-16").target == "µ"
+
+
+def test_zones_and_times(text):
+    data = text("x,t,y\n1970-01-02T06:00+06:00,12:00,1\n1970-01-02 12:00:00Z,36:00:00,2\n")
+    assert [p.values.tolist() for p in data.predictors] == [[1, 1.5], [0.5, 1.5]]
+
+
+def test_every_container_gives_the_same_values(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "BLOCK_CELLS", 6)
+    frame = pd.DataFrame({"when": pd.date_range("2031-03-01", periods=7), "kind": list("ababbab")})
+    frame["y"] = [1.234, 2, None, 4.5, 5, 6, 7]
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    frame.to_parquet(tmp_path / "t.parquet")
+    (tmp_path / "t.csv.gz").write_bytes(gzip.compress((tmp_path / "t.csv").read_bytes()))
+    with pd.ExcelWriter(tmp_path / "t.XLSX", engine="xlsxwriter") as book:
+        frame.to_excel(book, index=False, startrow=2, startcol=1)
+        book.sheets["Sheet1"].write(0, 1, "A title")
+    for name in "t.csv", "t.parquet", "t.csv.gz", "t.XLSX":
+        data = read(tmp_path / name)
+        assert_near(data.y, frame.y, 0)
+        assert data.predictors[0].values.tolist() == list(range(22_339, 22_346))
+        assert data.predictors[1].values.tolist() == frame.kind.tolist()
+        (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-30])
+        if name != "t.csv":
+            with pytest.raises(ValueError, match=f"{name} is not a"):
+                read(tmp_path / name)
+
+
+def test_several_sheets_need_a_choice(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        for name, value in ("Old", 1), ("New", 2):
+            sheet = book.add_worksheet(name)
+            sheet.write_column(0, 0, ["x", 1, 2])
+            sheet.write_column(0, 1, ["y", value, value])
+    with pytest.raises(ValueError, match=r"'Old', 'New'.*--sheet"):
+        read(tmp_path / "t.xlsx")
+    assert read(tmp_path / "t.xlsx", sheet="new").y.tolist() == [2, 2]

@@ -1,0 +1,41 @@
+"""The manual's examples run, in order, each page in a folder of its own."""
+
+import re
+import runpy
+import shlex
+
+import matplotlib
+import pytest
+from support import ROOT
+
+from nearfit.cli import run
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+matplotlib.use("agg")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=lambda p: p.name
+)
+def test_examples(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+        elif page.name != "README.md":  # Its commands name the reader's own files.
+            for line in code.splitlines():
+                assert run(shlex.split(line)[1:]) == 0, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
+        assert (page.parent / target).exists(), target
+
+
+def test_fault_detection_example(capsys):
+    runpy.run_path(str(ROOT / "examples" / "fault_detection.py"))["main"]()
+    alarms, _, _, spikes, _, drifts = map(float, re.findall(r"([\d.]+)%", capsys.readouterr().out))
+    assert alarms < 2
+    assert min(spikes, drifts) > 90

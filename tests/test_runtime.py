@@ -1,0 +1,120 @@
+"""Threads, forks, Ctrl-C, read-only installs and the stated limits."""
+
+import multiprocessing
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import assert_near, hills
+from threadpoolctl import threadpool_info
+
+import nearfit
+from nearfit import LSSVR, SVR, LocalRegressor, NuSVR, ParNuSVR, PiecewiseSVR
+from nearfit.io.columns import describe
+
+KINDS = [LocalRegressor, SVR, LSSVR, PiecewiseSVR]
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def intervals(kind):
+    X, y, _ = hills(1300, 2)
+    return kind().fit(X, y).predict_interval(X)
+
+
+def test_fitting_from_several_threads_at_once():
+    before = [library["num_threads"] for library in threadpool_info()]
+    with ThreadPoolExecutor(6) as pool:
+        results = list(pool.map(intervals, KINDS * 2))
+    assert_near(results, [intervals(kind) for kind in KINDS] * 2, 0)
+    assert [library["num_threads"] for library in threadpool_info()] == before
+
+
+@posix
+def test_fitting_after_a_fork():
+    expected = [intervals(kind) for kind in KINDS]
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        pool = multiprocessing.get_context("fork").Pool(2)
+    with pool:
+        assert_near(pool.map_async(intervals, KINDS).get(120), expected, 0)
+
+
+@posix
+@pytest.mark.parametrize(
+    "model",
+    [
+        LocalRegressor(0.5, degree=2, robust_iter=1),
+        SVR(1, 0.1, 9.0),
+        NuSVR(),
+        LSSVR(),
+        ParNuSVR(),
+        PiecewiseSVR(),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_ctrl_c_ends_a_long_fit(model):
+    X = np.random.default_rng(0).random((200_000, 8))
+    timer = threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT))
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(X, np.sin(99 * X.sum(axis=1)))
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, previous)
+    assert not hasattr(model, "n_features_in_")
+
+
+@posix
+def test_an_install_with_nowhere_to_cache(tmp_path):
+    # A file in place of each cache folder stops even root from writing there.
+    package = tmp_path / "nearfit"
+    shutil.copytree(
+        Path(nearfit.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    for folder in [package, *(path for path in package.iterdir() if path.is_dir())]:
+        (folder / "__pycache__").touch()
+    blocked = str(package / "__pycache__")
+    places = {
+        "PYTHONPATH": str(tmp_path),
+        "HOME": blocked,
+        "XDG_CACHE_HOME": blocked,
+        "NUMBA_CACHE_DIR": "",
+    }
+    code = (
+        "import nearfit; print(nearfit.LSSVR(1e9, 1.0).fit([[0], [1]], [3, 5]).predict([[1]])[0])"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | places, capture_output=True, text=True
+    )
+    assert "compiling" in result.stderr
+    assert float(result.stdout) == pytest.approx(5), result.stderr
+
+
+@pytest.mark.parametrize(
+    ("model", "features", "message"),
+    [
+        (LocalRegressor(degree=3), 13, "560 terms.*PiecewiseSVR"),
+        (LocalRegressor(), 500, "limit is 500"),
+        (PiecewiseSVR(), 2001, "limit is 2,000.*LSSVR"),
+        (SVR(), 20_001, "limit is 20,000.*precomputed"),
+    ],
+)
+def test_limits_name_what_to_use_instead(model, features, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(*hills(5, features)[:2])
+
+
+def test_limit_on_categories():
+    labels = pd.Series(np.arange(10_001).astype(str))
+    with pytest.raises(ValueError, match=r"limit is 10,000.*--drop"):
+        describe("part", "category", labels, np.zeros(10_001), False, False)
