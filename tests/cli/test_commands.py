@@ -121,6 +121,35 @@ def test_the_model_remembers_the_order_of_dates(cli, tmp_path):
         assert table(cli("predict m one.csv")).predicted[0] == pytest.approx(31, abs=0.01)
 
 
+def test_the_model_remembers_a_decimal_comma(cli, tmp_path):
+    (tmp_path / "t.csv").write_text("x;y\n500,5;1\n1.000,5;2\n1.500,5;3\n2.000,5;4\n2.500,5;5\n")
+    cli("fit t.csv -o m --model local")
+    (tmp_path / "one.csv").write_text("x;z\n1.500;a\n")
+    assert table(cli("predict m one.csv")).predicted[0] == pytest.approx(2.999)
+    (tmp_path / "one.csv").write_text("x\n1.500\n")
+    assert "--decimal" in cli("predict m one.csv").err
+    (tmp_path / "one.csv").write_text("x\nNA\n500\n\n1500\n\n")
+    assert table(cli("predict m one.csv")).predicted.isna().tolist() == [True, False, True, False]
+
+
+@pytest.mark.parametrize("name", ["o.xlsx", "o.parquet"])
+def test_codes_are_written_as_they_were(cli, name):
+    frame = plant(30, 0).assign(
+        id=[f"{i:05}" for i in range(30)], line=[f"{10**21 + i}" for i in range(30)]
+    )
+    frame.to_csv("t.csv", index=False)
+    cli(f"smooth t.csv -o {name}")
+    cells = reader.read_table(name, reader.ReadOptions()).cells
+    assert cells[[0, 2]].to_numpy().tolist() == frame[["id", "line"]].to_numpy().tolist()
+
+
+def test_parquet_index_and_nested_columns(cli):
+    frame = pd.DataFrame({"tags": [[1, 2]] * 20, "raw": [b"\xff"] * 20, "y": 2.0 * np.arange(20)})
+    frame.set_axis(pd.date_range("2031-03-01", periods=20, tz="Etc/GMT+5")).to_parquet("t.parquet")
+    assert_near(table(cli("smooth t.parquet")).fitted, frame.y, 1e-9)
+    assert cli("smooth t.parquet -o o.xlsx").status == 0
+
+
 def test_check_flags_faults_and_passes_healthy_files(cli):
     cli("fit train.csv -o m --by line")
     assert cli("check m new.csv").status == 0

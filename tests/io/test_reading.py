@@ -123,7 +123,16 @@ def test_damaged_text_is_read_or_refused_in_one_line(text):
         ("x,y\n1,1.234\n2,2.345\n", [1.234, 2.345]),
         ("x;y\n0,5;1.234\n1,5;2.345\n", [1234, 2345]),
         ('x,y\n0.5,"1,234"\n1.5,"2,345"\n', [1234, 2345]),
-        ("x,y\n1,$5.50\n2,(3)\n3,\N{MINUS SIGN}2\n4,5%\n5,1E3\n", [5.5, -3, -2, 0.05, 1000]),
+        ("x,y\n1,$5.50\n2,(3)\n3,\N{MINUS SIGN}2\n5,1E3\n", [5.5, -3, -2, 1000]),
+        ("x,y\n1,5%\n2,0\n3,50 %\n", [0.05, 0, 0.5]),
+        ("Plant,North\n\ntime,temp\n1,2\n2,4\n3,6\n", [2, 4, 6]),
+        ("Lot,4711\nsample,x,temp\nS1,1,2\nS2,2,4\nS3,3,6\n", [2, 4, 6]),
+        ("Exported:,2031-03-01,\nsite,date,temp\na,2031-03-02,2\nb,2031-03-03,4\n", [2, 4]),
+        ("batch,2021,2022\nA,1,2\nB,4,4\nC,9,6\n", [2, 4, 6]),
+        ("x,tags,y\n1,a;b,2\n2,c;d,4\n3,a;c,6\n", [2, 4, 6]),
+        ('x,note,y\n1,"stuck\nfixed at 10, ok, 3",2\n2,,4\n', [2, 4]),
+        ('x, note, y\n1, "a, b", 2\n2, c, 4\n', [2, 4]),
+        ("q,y\ngood,1\npoor,2\ngood,3\npoor,4\ngood,5\naverage,6\n", [1, 2, 3, 4, 5, 6]),
         ("x,y\n1,2\n3\n5,6\n", [2, np.nan, 6]),
         ('note,x,y\n"two\nlines",1,2\nb,3,4\n', [2, 4]),
     ],
@@ -145,8 +154,16 @@ def test_forms(text, content, y):
         ("x,y\n1,456\n2,1.376\n3,900\n", "--decimal"),
         ("x,y\n1,2\n2,3\nTotal,5\n", "row 4.*totals"),
         ("x,y\n1,2\n2,3,4\n3,4\n4,4\n", "row 3: 3 cells under 2"),
-        ('x,y\n1,2\n2,"3\n3,4\n4,5\n', "row 3: a quote is never closed"),
+        ('x,y\n1,2\n2,"3\n3,4\n4,5\n', "row 3: a quote is not closed"),
         ("x,x,y\n1,2,3\n2,3,5\n", "2 columns named 'x'"),
+        (",x,y\n0,1,bad\n1,2,4\n2,3,6\n3,5,9\n", "row 2, column 'y': 'bad'"),
+        ("1,2.O\n2,4\n3,5\n4,6\n", "row 1, column 'column2'"),
+        ('note,x,y\na,1,1\n",2,2\n",3,3\na,4,4\na,5,5\n', "row 3: a quote"),
+        ("n,x,y\na,1,2\nb,2,4\nTotal (2),3,6\nExported by the lab\n", "row 4.*totals"),
+        ("d,y\n24-01-30,1\n24-01-31,2\n24-02-01,3\n", "four-digit years"),
+        ("x,y\n1,10\N{SUPERSCRIPT TWO}\n2,3\n3,4\n", "is not a number"),
+        ("x,y\n1,51%\n2,53\n3,54%\n", "row 3.*lacks the %"),
+        ("x,y\n" + "".join(f"{i / 7},1\nBad,2\nBad,3\n" for i in range(9)), "'Bad' is not a"),
         ("x,y\n", "no rows"),
         ("", "no rows"),
         ("x,y\n1,a\n2,b\n", "holds text.*--y"),
@@ -163,8 +180,23 @@ def test_flags_settle_doubts(text):
     dates = "x,y\n01/02/1970,1\n03/02/1970,2\n"
     assert text(dates, day_first=True).predictors[0].values.tolist() == [31, 33]
     assert text(dates, day_first=False).predictors[0].values.tolist() == [1, 60]
+    assert text("Report,Line 3\nx,y\n1,2\n3,4\n", header=2).target == "y"
     assert text("x;y\n1;1,234\n2;2,345\n", decimal=",").y.tolist() == [1.234, 2.345]
     assert text("x,µ\n1,2\n3,4\n".encode("utf-16"), encoding="utf-16").target == "µ"
+
+
+@pytest.mark.parametrize(
+    ("cells", "days"),
+    [
+        ("19700131 19700201", [30, 31]),
+        ("Jan-70 Feb-70", [0, 31]),
+        ("01/1970 02/1970", [0, 31]),
+        ("12:00AM 6:00PM", [0, 0.75]),
+    ],
+)
+def test_short_spellings_of_time(text, cells, days):
+    content = "t,y\n" + "".join(f"{cell},1\n" for cell in cells.split())
+    assert text(content).predictors[0].values.tolist() == days
 
 
 def test_zones_and_times(text):

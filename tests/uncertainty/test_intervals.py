@@ -30,7 +30,8 @@ def test_skewed_uneven_noise_is_covered_in_each_third(kind):
 def test_coverage_duality_and_widening_with_several_predictors(kind):
     model, (X, y, truth) = kind().fit(*hills(900)[:2]), hills(3000, seed=1)
     assert covered(model.predict_interval(X, 0.9), y).mean() == pytest.approx(0.9, abs=0.03)
-    assert covered(model.predict_interval(X, kind="confidence"), truth).mean() > 0.85
+    fits = [model, *(kind().fit(*hills(900, seed=seed)[:2]) for seed in (2, 3, 4))]
+    assert np.mean([covered(m.predict_interval(X, kind="confidence"), truth) for m in fits]) > 0.88
     spiked = y + np.resize([0, 0.7, -0.9], y.size)
     for level in 0.5, 0.95, 0.9999:
         inside = covered(model.predict_interval(X, level), spiked)

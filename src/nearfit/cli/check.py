@@ -28,6 +28,7 @@ def check(
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
     day_first: o.DayFirst = None,
+    header: o.Header = None,
 ) -> None:
     """Flag readings that do not fit the model; exit 1 if any.
 
@@ -43,7 +44,7 @@ def check(
     from nearfit.io.reader import read_table
     from nearfit.io.table import counted
 
-    reader, notes = o.value_reader(sheet, encoding, decimal, day_first), Notes()
+    reader, notes = o.value_reader(sheet, encoding, decimal, day_first, header), Notes()
     with outputs([model, file], table=output, plot=plot, report=report) as out:
         stored, table = open_model(model), read_table(file, reader.options)
         fitted = for_table(stored, table, reader)

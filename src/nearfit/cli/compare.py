@@ -32,6 +32,7 @@ def compare(
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
     day_first: o.DayFirst = None,
+    header: o.Header = None,
 ) -> None:
     """Cross-validate every method on the same folds, with linear regression as the floor."""
     import pandas as pd
@@ -45,7 +46,7 @@ def compare(
     from nearfit.io.table_model import Inputs, fit_table
 
     estimators, notes = _estimators(parse_settings(settings)), Notes()
-    reader = o.value_reader(sheet, encoding, decimal, day_first)
+    reader = o.value_reader(sheet, encoding, decimal, day_first, header)
     with outputs([file], table=output, plot=plot, report=report) as out:
         table = read_table(file, reader.options)
         roles = Roles(y, x or [], by, weight, drop or [], category or [])

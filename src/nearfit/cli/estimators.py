@@ -24,7 +24,7 @@ def parse_value(text: str) -> Any:
         return _WORDS[text.strip().lower()]
     try:
         return ast.literal_eval(text.strip())
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError):
         return text.strip()
 
 

@@ -43,6 +43,7 @@ def fit(
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
     day_first: o.DayFirst = None,
+    header: o.Header = None,
 ) -> None:
     """Train a model, and report its held-out error beside linear regression's."""
     from nearfit._progress import progress
@@ -56,7 +57,10 @@ def fit(
     from nearfit.io.table_model import Inputs, fit_table, usable_rows
 
     estimator, notes = make_estimator(model, parse_settings(settings)), Notes()
-    name, reader = type(estimator).__name__, o.value_reader(sheet, encoding, decimal, day_first)
+    name, reader = (
+        type(estimator).__name__,
+        o.value_reader(sheet, encoding, decimal, day_first, header),
+    )
     roles = Roles(y, x or [], by, weight, drop or [], category or [])
     if scheduler is not None and is_parquet(file):
         if plot or report or by or name != "PiecewiseSVR":

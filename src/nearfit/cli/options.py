@@ -59,6 +59,9 @@ Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The text encoding, if not UTF-8.")]
 Decimal = Annotated[DecimalMark | None, Option(help="The decimal mark, if the file leaves doubt.")]
+Header = Annotated[
+    int | None, Option(metavar="ROW", min=0, help="The row of the column names; 0 for none.")
+]
 DayFirst = Annotated[
     bool | None, Option("--day-first/--month-first", help="How to read dates like 01/02/2031.")
 ]
@@ -71,11 +74,15 @@ def note(message: str) -> None:
 
 
 def value_reader(
-    sheet: str | None, encoding: str | None, decimal: DecimalMark | None, day_first: bool | None
+    sheet: str | None,
+    encoding: str | None,
+    decimal: DecimalMark | None,
+    day_first: bool | None,
+    header: int | None,
 ) -> "ValueReader":
     """Gather the options for reading a file."""
     from nearfit.io.reader import ReadOptions
     from nearfit.io.values import ValueReader
 
     mark = {None: None, DecimalMark.POINT: ".", DecimalMark.COMMA: ","}[decimal]
-    return ValueReader(ReadOptions(sheet, encoding, mark, day_first))
+    return ValueReader(ReadOptions(sheet, encoding, mark, day_first, header))

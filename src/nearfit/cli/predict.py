@@ -16,6 +16,7 @@ def predict(
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
     day_first: o.DayFirst = None,
+    header: o.Header = None,
 ) -> None:
     """Predict; adds predicted, lower and upper.
 
@@ -35,7 +36,7 @@ def predict(
         if plot is not None:
             raise ValueError("--plot does not go with --scheduler. Leave one out.")
         return predict_remotely(scheduler, model, file, output, level)
-    reader = o.value_reader(sheet, encoding, decimal, day_first)
+    reader = o.value_reader(sheet, encoding, decimal, day_first, header)
     with outputs([model, file], table=output, plot=plot) as out:
         stored, blocks = open_model(model), read_blocks(file, reader.options)
         first = next(blocks)

@@ -32,6 +32,7 @@ def smooth(
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
     day_first: o.DayFirst = None,
+    header: o.Header = None,
 ) -> None:
     """Smooth by local regression; adds fitted, lower and upper.
 
@@ -47,7 +48,7 @@ def smooth(
     parameters = {name: parse_value(text) for name, text in given.items() if text is not None}
     parameters |= {"degree": degree, "robust_iter": 3 * robust} | parse_settings(settings)
     estimator = make_estimator("local", parameters)
-    reader = o.value_reader(sheet, encoding, decimal, day_first)
+    reader = o.value_reader(sheet, encoding, decimal, day_first, header)
     with outputs([file], table=output, plot=plot) as out:
         table = read_table(file, reader.options)
         roles = Roles(y, x or [], by, weight, drop or [], category or [])

@@ -40,7 +40,7 @@ def for_table(model: Any, table: Table, reader: ValueReader) -> TableModel:
     for name in names:
         kind = reader.kind(table, table.find(name)) if table.matches(name) else "number"
         kind = kind if kind in ("date", "duration") else "number"
-        columns.append(Column(name, kind, None, None, -inf, inf, [], np.empty((0, 0))))
+        columns.append(Column(name, kind, None, None, None, -inf, inf, [], np.empty((0, 0))))
     others = [
         name for name in table.names if not any(table.find(name) in table.matches(n) for n in names)
     ]

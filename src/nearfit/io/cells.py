@@ -15,6 +15,10 @@ MISSING = frozenset(
     | {"#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 )
 
+# Full-width characters, and the spaces that group thousands.
+_TO_ASCII = {0xFEE0 + code: code for code in range(33, 127)} | dict.fromkeys(
+    [0xA0, 0x2009, 0x202F, 0x3000], 32
+)
 _CURRENCY = "[$€£¥₹] ?| ?[$€£¥₹]"
 _GROUPING = {
     ".": "[, '\N{RIGHT SINGLE QUOTATION MARK}]",
@@ -31,6 +35,7 @@ _YEAR = r"(?P<year>[0-9]{4}|[0-9]{2})"
 _WEEKDAY = r"(?:[A-Za-z]{3,9},? )?"
 _YEAR_FIRST = r"(?P<year>[0-9]{4})[-/.](?P<month>[0-9]{1,2})[-/.](?P<day>[0-9]{1,2})"
 _ISO = r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.]+(Z|[-+][0-9:]+)?)?"
+PACKED_DATE = "(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])"
 _DATE_FORMS = [
     f"^{form}(?P<time>{_TIME})$"
     for form in (
@@ -38,7 +43,8 @@ _DATE_FORMS = [
         rf"(?P<first>[0-9]{{1,2}})[-/.](?P<second>[0-9]{{1,2}})[-/.]{_YEAR}",
         rf"{_WEEKDAY}{_DAY}[- /]?{_MONTH}[- /,]*{_YEAR}",
         rf"{_WEEKDAY}{_MONTH}[- /]{_DAY}[- /,]+{_YEAR}",
-        rf"{_MONTH}[- /](?P<year>[0-9]{{4}})",
+        rf"{_MONTH}[- /]{_YEAR}",
+        r"(?P<month>[0-9]{1,2})/(?P<year>[0-9]{4})",
         r"(?P<year>[0-9]{4})[-/](?P<month>[0-9]{1,2})",
     )
 ]
@@ -57,8 +63,8 @@ def tidy(cells: pd.Series) -> pd.Series:
     """Return the cells as stripped text, with every spelling of a gap as NA."""
     text = cells.astype("string[pyarrow]")
     unusual = text.str.contains(r"[^ -~]", na=False)
-    if unusual.any():  # Full-width digits, and the narrow spaces that group thousands.
-        text = text.mask(unusual, text[unusual].str.normalize("NFKC"))
+    if unusual.any():
+        text = text.mask(unusual, text[unusual].str.translate(_TO_ASCII))
     text = text.str.strip()
     return text.mask(text.str.lower().isin(MISSING))
 
@@ -91,7 +97,7 @@ def _cast(text: pd.Series) -> Floats:
 def read_dates(text: pd.Series, day_first: bool) -> Floats:
     """Read tidy text as days since 1970; what is not a date is NaN."""
     days = np.full(len(text), np.nan)
-    iso = text.str.fullmatch(_ISO, na=False).to_numpy(bool)
+    iso = text.str.fullmatch(f"{_ISO}|{PACKED_DATE}", na=False).to_numpy(bool)
     days[iso] = _read_iso(text[iso])
     left = np.isnan(days) & text.str.contains("[0-9].*[0-9]", na=False).to_numpy(bool)
     for form in _DATE_FORMS:
@@ -105,12 +111,14 @@ def read_dates(text: pd.Series, day_first: bool) -> Floats:
 
 
 def read_durations(text: pd.Series) -> Floats:
-    """Read tidy text such as 13:05 or 36:10:00.5 as days; anything else is NaN."""
-    clock = text.where(
-        text.str.fullmatch(r"[0-9]+:[0-5][0-9](:[0-5][0-9]([.,][0-9]+)?)?", na=False)
-    )
-    clock = clock.mask(clock.str.count(":").fillna(0) == 1, clock + ":00").str.replace(",", ".")
-    return days_since_1970(pd.to_timedelta(clock, errors="coerce"))
+    """Read tidy text such as 13:05, 1:05 PM or 36:10:00.5 as days; anything else is NaN."""
+    form = r"^([0-9]+):([0-5][0-9])(?::([0-5][0-9](?:[.,][0-9]+)?))? ?(?:([AaPp])[Mm])?$"
+    hours, minutes, seconds, half = (part for _, part in text.str.extract(form).items())
+    clock = _cast(hours)
+    clock = np.where(half.isna(), clock, clock % 12 + 12 * half.isin(["P", "p"]))
+    return (
+        clock + _cast(minutes) / 60 + _cast(seconds.fillna("0").str.replace(",", ".")) / 3600
+    ) / 24
 
 
 def _read_iso(text: pd.Series) -> Floats:

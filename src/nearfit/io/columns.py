@@ -17,7 +17,7 @@ Note = Callable[[str], None]
 
 MAX_CATEGORIES = 10_000
 _MOST_INDICATORS = 12  # A column with more categories is coded by their mean targets.
-_ID_NAME = re.compile(r"(^|[^a-z])(id|uuid|guid|key|index|rownames?|serial|unnamed.*|no\.?|nr|#)$")
+_ID_NAME = re.compile(r"(^|[^a-z])(id|uuid|key|rownames?|serial|unnamed.*|no\.|nr|#)$|^index$")
 _TIME_NAME = re.compile(
     r"(^|[^a-z])(x|t|time|second|minute|hour|day|week|month|year|age|cycle)s?\b"
 )
@@ -29,7 +29,8 @@ class Column(Record):
 
     name: str
     kind: str  # "number", "date", "duration" or "category"
-    day_first: bool | None
+    day_first: bool | None  # How the training file spelled dates and numbers.
+    decimal: str | None
     fill: float | None  # Stands in for gaps, which an extra 0/1 feature marks; None: no answer.
     lowest: float
     highest: float
@@ -51,7 +52,9 @@ class Column(Record):
 
     def read(self, table: Table, reader: ValueReader) -> pd.Series:
         """Return the column's values: floats, or labels for categories."""
-        return read_column(table, table.find(self.name), self.kind, reader, self.day_first)
+        return read_column(
+            table, table.find(self.name), self.kind, reader, self.day_first, self.decimal
+        )
 
     def positions(self, labels: pd.Series) -> np.ndarray:
         """Return each label's place among the categories, or -1 for an unseen one."""
@@ -71,15 +74,23 @@ class Column(Record):
 
 
 def read_column(
-    table: Table, position: int, kind: str, reader: ValueReader, habit: bool | None = None
+    table: Table,
+    position: int,
+    kind: str,
+    reader: ValueReader,
+    day_first: bool | None = None,
+    decimal: str | None = None,
 ) -> pd.Series:
     """Read one column as the given kind."""
     if kind == "category":
         return reader.labels(table, position).reset_index(drop=True)
     if kind == "date":
-        return pd.Series(reader.dates(table, position, habit))
-    read = reader.durations if kind == "duration" else reader.numbers
-    return pd.Series(read(table, position))
+        return pd.Series(reader.dates(table, position, day_first))
+    if kind == "empty":
+        return pd.Series(np.full(len(table), np.nan))
+    if kind == "duration":
+        return pd.Series(reader.durations(table, position))
+    return pd.Series(reader.numbers(table, position, decimal))
 
 
 def is_identifier(name: str, kind: str, values: pd.Series) -> bool:
@@ -101,7 +112,7 @@ def describe(
     if kind != "category":
         lowest, middle, highest = map(float, values.quantile([0, 0.5, 1]).fillna(0))
         filler = middle if fill and values.isna().any() else None
-        return Column(name, kind, None, filler, lowest, highest, [], np.empty((0, 0)))
+        return Column(name, kind, None, None, filler, lowest, highest, [], np.empty((0, 0)))
     rows = pd.DataFrame({"label": values, "y": y}).groupby(values.str.casefold(), sort=True)
     counts, means = rows.size().to_numpy(float), rows["y"].mean().to_numpy(float)
     if len(counts) > MAX_CATEGORIES:
@@ -120,7 +131,7 @@ def describe(
         between = max(np.var(means) - np.mean(within / counts), 0.01 * np.var(means), 1e-300)
         codes = (between / (between + within / counts) * (means - y.mean()))[:, None]
     codes = np.vstack([codes, counts @ codes / counts.sum()])
-    return Column(name, kind, None, None, 0.0, 0.0, rows["label"].min().tolist(), codes)
+    return Column(name, kind, None, None, None, 0.0, 0.0, rows["label"].min().tolist(), codes)
 
 
 def report_coding(column: Column, values: pd.Series, note: Note) -> None:
@@ -128,6 +139,8 @@ def report_coding(column: Column, values: pd.Series, note: Note) -> None:
     if column.fill is not None:
         gaps = counted(int(values.isna().sum()), "gap")
         note(f"{column.name!r} has {gaps}: filled with its median, and marked for the model.")
-    if column.kind == "category" and values.nunique() > len(column.categories):
+    if column.kind == "category":
+        note(f"{column.name!r} is read as categories: {listing(column.categories, 5)}.")
         others = sorted(set(values) - set(column.categories))
+    if column.kind == "category" and others:
         note(f"{column.name!r}: letter case is ignored, so {listing(others)} joined their twins.")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from nearfit._typing import Bools, Floats
 from nearfit.io.columns import Note, is_identifier, read_column
-from nearfit.io.table import Table, counted, listing
+from nearfit.io.table import Table, counted, listing, shortened
 from nearfit.io.values import ValueReader
 
 
@@ -30,6 +30,7 @@ class Predictor:
     name: str
     kind: str
     day_first: bool | None
+    decimal: str | None
     values: pd.Series
 
 
@@ -61,11 +62,19 @@ class Dataset:
 def read_dataset(table: Table, roles: Roles, reader: ValueReader, note: Note) -> Dataset:
     """Take the target from the last column and the predictors from the rest, unless named."""
     if not any(table.header):
-        note(f"{table.source} has no header, so its columns are column1, column2 and so on.")
+        note(
+            f"{table.source} has no header, so its columns are column1, column2, ... If it has, give --header 1."
+        )
+    if table.header_row:
+        note(f"Took the column names from row {table.header_row}; --header chooses another.")
     by, weight = (None if name is None else table.find(name) for name in (roles.by, roles.weight))
     named = [table.find(name) for name in roles.x]
     labelled = {table.find(name) for name in roles.category}
-    aside = {by, weight, *(table.find(name) for name in roles.drop)}
+    aside = {
+        by,
+        weight,
+        *(j for name in roles.drop for j in table.matches(name) or [table.find(name)]),
+    }
     free = [j for j in range(len(table.header)) if j not in aside and j not in named]
     if roles.y is None and not free:
         raise ValueError(f"{table.source} has no column left for the target. Name it with --y.")
@@ -85,7 +94,9 @@ def read_dataset(table: Table, roles: Roles, reader: ValueReader, note: Note) ->
         table.find(table.names[j])
         kind = "category" if j in labelled else reader.kind(table, j)
         values = read_column(table, j, kind, reader)
-        predictors.append(Predictor(table.names[j], kind, reader.day_first.get(j), values))
+        predictors.append(
+            Predictor(table.names[j], kind, reader.day_first.get(j), reader.decimal.get(j), values)
+        )
     predictors = _informative(predictors, bool(named), note)
     if not predictors:
         raise ValueError(
@@ -114,14 +125,17 @@ def _informative(predictors: list[Predictor], named: bool, note: Note) -> list[P
     empty = [p for p in predictors if p.values.isna().all()]
     if named and empty:
         raise ValueError(f"Column {empty[0].name!r} has no values. Leave it out of --x.")
-    reasons = {p.name: "no values" for p in empty}
+    reasons = {p.name: "no values that can be fitted" for p in empty}
     for p in predictors:
         if named or p.name in reasons:
             continue
         if p.values.nunique(dropna=False) == 1:
             reasons[p.name] = "the same value in every row"
         elif is_identifier(p.name, p.kind, p.values):
-            reasons[p.name] = "values that only identify the rows"
+            reasons[p.name] = "it only numbers the rows"
+            if p.kind == "category":
+                example = shortened(p.values.max())
+                reasons[p.name] = f"text that differs in each row, such as {example!r}"
     kept = [p for p in predictors if p.name not in reasons]
     # A row counter is the x of a series that has no other.
     usable = [p for p in predictors if p.kind not in ("category", "empty")]

@@ -1,8 +1,10 @@
 """Find the separator and the header in the first rows of a file."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 from nearfit.io.cells import MISSING, is_value
@@ -11,13 +13,16 @@ Row = Sequence[Any]
 SAMPLE_ROWS = 200
 # A comma may be a decimal mark and a space part of a date, so those two come last.
 _SEPARATORS = "\t;|, "
+_MOST_TITLE_ROWS, _MOST_LABELLED_VALUES = 40, 3
+_YEAR = re.compile("(19|20)[0-9]{2}")
+_TYPO = re.compile(r"[-+]?[0-9]+[.,][0-9A-Za-z.,]*")
 
 
-def split_lines(lines: Iterable[str], separator: str) -> Any:
+def split_lines(lines: Iterable[str], separator: str, padded: bool = False) -> Any:
     """Return a csv reader; with no separator, each line is one cell."""
     if separator == " ":
-        lines = (line.strip(" \r\n") for line in lines)
-    return csv.reader(lines, delimiter=separator or "\x1f", skipinitialspace=separator == " ")
+        lines, padded = (line.strip(" \r\n") for line in lines), True
+    return csv.reader(lines, delimiter=separator or "\x1f", skipinitialspace=padded, strict=True)
 
 
 def filled(row: Row) -> int:
@@ -26,23 +31,25 @@ def filled(row: Row) -> int:
 
 
 def find_separator(lines: list[str]) -> str:
-    """Return the separator that splits the most lines, a header among them, into equal parts."""
-    shares = {}
+    """Return the separator that splits the longest run of lines, and so the header too."""
+    runs = {}
     for separator in _SEPARATORS:
-        rows = [row for row in _tolerantly(split_lines(lines, separator)) if filled(row)]
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        if widths:
-            width, count = widths.most_common(1)[0]
-            full = [row for row in rows if len(row) > 1]
-            # Lone decimal commas, or dates with times, split every line but their header.
-            if len(rows[0]) > 1 or not any(is_value(cell) for cell in full[0][1:]) or width > 2:
-                shares[separator] = (count if separator in ", " else len(full)) / len(rows)
-                if separator == " " and find_header([r for r in rows if len(r) == width]) is None:
-                    shares[separator] *= all(len(row) == width for row in rows)
-    best = max(shares.values(), default=0)
-    if shares.get(",", 0) > 0.3:
-        shares[" "], best = 0, max(share for mark, share in shares.items() if mark != " ")
-    return next((mark for mark, share in shares.items() if share >= max(0.8 * best, 0.15)), "")
+        text = (line.strip() if separator == " " else line for line in lines)
+        parts = csv.reader(text, delimiter=separator, skipinitialspace=True)
+        rows = [row for row in _tolerantly(parts) if filled(row)]
+        split = [row for row in rows if len(row) > 1]
+        if not split:
+            continue
+        width = Counter(map(len, split)).most_common(1)[0][0]
+        if separator == " ":  # Spaces are in most text, so they must split the first line alike.
+            fits = [len(row) == width == len(split[0]) for row in rows]
+        else:
+            fits = [len(row) > 1 for row in rows]
+        # Lone decimal commas, or dates with times, split every line but their header.
+        lone = separator in ", " and len(rows[0]) == 1 and width == 2 and is_value(split[0][1])
+        if not lone and 3 * len(split) >= len(rows[len(rows) // 2 :]):
+            runs[separator] = max(len(list(run)) * fit for fit, run in groupby(fits))
+    return max(runs, key=runs.__getitem__, default="") if any(runs.values()) else ""
 
 
 def _tolerantly(rows: Iterable[Row]) -> Iterator[Row]:
@@ -52,12 +59,14 @@ def _tolerantly(rows: Iterable[Row]) -> Iterator[Row]:
         return
 
 
-def find_header(rows: Sequence[Row]) -> int | None:
+def find_header(numbered: Sequence[tuple[int, Row]]) -> int | None:
     """Return the position of the column names among non-empty rows, or None if there are none."""
-    if not rows:
-        return None
+    rows = [
+        [str(cell).strip() if isinstance(cell, str) else cell for cell in row]
+        for _, row in numbered
+    ]
     late = rows[len(rows) // 2 :]
-    width = Counter(len(row) for row in late).most_common(1)[0][0]
+    width = Counter(map(len, late)).most_common(1)[0][0]
     valued = [
         j
         for j in range(width)
@@ -65,29 +74,49 @@ def find_header(rows: Sequence[Row]) -> int | None:
         > sum(j < len(row) and not _is_missing(row[j]) for row in late)
     ]
 
+    def is_names(row: Row) -> bool:
+        # Words, not a mistyped number, over some number column; or years as names.
+        cells = [row[j] for j in valued if j < len(row) and not _is_missing(row[j])]
+        years = [int(cell) for cell in cells if _YEAR.fullmatch(str(cell))]
+        if len(years) == len(cells) > 1 and years == list(range(years[0], years[0] + len(years))):
+            return row is rows[0] and len(valued) < width
+        words = [cell for cell in cells if not is_value(cell)]
+        return not valued or any(not _TYPO.fullmatch(str(word)) for word in words)
+
     def is_data(row: Row) -> bool:
         cells = [row[j] for j in valued if j < len(row)]
-        if not valued or len(cells) < len(valued) or not filled(row[1:] or row):
-            return False
-        return all(is_value(cell) or _is_missing(cell) for cell in cells) and any(
-            map(is_value, cells)
-        )
+        return len(cells) == len(valued) and any(map(is_value, cells)) and not is_names(row)
 
-    start = next((i for i, row in enumerate(rows) if is_data(row)), len(rows))
-    if start == 0:
+    # A line such as "Lot,4711" above the names looks like data, but the next line does not.
+    data = [is_data(row) for row in rows] + [True]
+    clean = [is_names(row) and not any(map(is_value, row)) and filled(row) >= width for row in rows]
+    first_clean = clean.index(True) if any(clean[:_MOST_TITLE_ROWS]) else 0
+    if sum(data[:first_clean]) > _MOST_LABELLED_VALUES or (
+        all(data[:first_clean]) and len(valued) == width
+    ):
+        first_clean = 0
+    start = data.index(True, first_clean)
+    candidates = [i for i in range(start) if is_names(rows[i])]
+    if not candidates:
         return None
 
-    def likeness(i: int) -> tuple[bool, int, int, bool]:
-        # The header has words over the numbers, the most distinct names, and comes first, unless
-        # it is a comment or a label such as "Exported:".
-        row = [str(cell).strip() for cell in rows[i][:width]]
-        words = sum(j < len(row) and not is_value(row[j]) and bool(row[j]) for j in valued)
-        aside = row[0].startswith("#") or row[0].endswith(":")
-        return len(rows[i]) >= width, len(set(row) - {""}), words, not aside
+    def likeness(i: int) -> tuple[Any, ...]:
+        row = rows[i][:width]
+        names = {
+            cell for j, cell in enumerate(row) if cell != "" or j == 0
+        }  # An index has no name.
+        aside = str(row[0]).startswith("#") or str(row[0]).endswith(":")
+        blank_lines = (numbered[i][0] - i) * bool(valued)  # Titles end at one.
+        return (
+            len(row) == width,
+            -sum(map(is_value, row)),
+            len(names),
+            blank_lines,
+            not aside,
+            i * (width == 1) * bool(valued),
+        )
 
-    best = max(map(likeness, range(start)))
-    alike = [i for i in range(start) if likeness(i) == best]
-    return alike[0] if not valued else max(i for i in alike if i - 1 not in alike or width == 1)
+    return max(candidates, key=likeness)
 
 
 def _is_missing(cell: object) -> bool:

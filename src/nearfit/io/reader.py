@@ -7,7 +7,7 @@ import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,8 @@ from nearfit.io.table import Table, listing
 
 BLOCK_CELLS = 500_000
 _SPREADSHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-_TOTALS = re.compile(r"(grand |sub)?(totals?|sum|average|mean):?", re.IGNORECASE)
+_FOOTER_ROWS = 6
+_TOTALS = re.compile(r"(?i)(grand |sub-?)?(totals?|sum(me)?|(?P<mean>average|mean)) *(:|\(|$)")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class ReadOptions:
     encoding: str | None = None
     decimal: str | None = None  # "." or ","
     day_first: bool | None = None
+    header: int | None = None  # The row of the column names; 0 if there is none.
 
 
 def is_parquet(path: str) -> bool:
@@ -42,7 +44,7 @@ def read_table(path: str, options: ReadOptions) -> Table:
     """Read a whole file; "-" is standard input."""
     blocks = list(read_blocks(path, options))
     cells = pd.concat([block.cells for block in blocks])
-    return Table(blocks[0].source, blocks[0].header, cells, blocks[0].separator)
+    return replace(blocks[0], cells=cells)
 
 
 def read_blocks(path: str, options: ReadOptions) -> Iterator[Table]:
@@ -53,9 +55,11 @@ def read_blocks(path: str, options: ReadOptions) -> Iterator[Table]:
     if is_parquet(path):
         blocks = _parquet_blocks(path, source)
     elif Path(path).suffix.lower() in _SPREADSHEETS:
-        blocks = _blocks(enumerate(_sheet_rows(path, source, options.sheet), 1), source, "")
+        blocks = _blocks(
+            enumerate(_sheet_rows(path, source, options.sheet), 1), source, "", options.header
+        )
     else:
-        blocks = _text_blocks(path, source, options.encoding or "utf-8-sig")
+        blocks = _text_blocks(path, source, options.encoding or "utf-8-sig", options.header)
     last = None
     for block in blocks:
         if last is not None:
@@ -68,16 +72,23 @@ def read_blocks(path: str, options: ReadOptions) -> Iterator[Table]:
 
 
 def _refuse_totals(table: Table) -> None:
-    for j, cell in enumerate(table.cells.iloc[-1]):
-        if isinstance(cell, str) and _TOTALS.fullmatch(cell.strip()):
-            above = table.cells.iloc[:-1, j]
-            if len(above) and not (above.astype(str) == cell).any():
+    # A label that says so, first in one of the last rows, and that is no ordinary category.
+    for place in range(max(len(table) - _FOOTER_ROWS, 1), len(table)):
+        j, cell = next(
+            ((j, c) for j, c in enumerate(table.cells.iloc[place]) if str(c).strip()), (0, "")
+        )
+        if isinstance(cell, str) and (label := _TOTALS.match(cell.strip())):
+            above = table.cells.iloc[:place, j].astype(str)
+            is_category = (above == cell).any() or (
+                label["mean"] and above.nunique() < len(above) / 2
+            )
+            if not is_category:
                 raise table.complaint(
-                    j, table.cells.index[-1], "marks a totals row. Delete that row."
+                    j, table.cells.index[place], "marks a totals row. Delete that row."
                 )
 
 
-def _text_blocks(path: str, source: str, encoding: str) -> Iterator[Table]:
+def _text_blocks(path: str, source: str, encoding: str, header: int | None) -> Iterator[Table]:
     opener: Any = gzip.open if path.lower().endswith(".gz") else open
     try:
         file = sys.stdin.fileno() if path == "-" else path
@@ -87,12 +98,14 @@ def _text_blocks(path: str, source: str, encoding: str) -> Iterator[Table]:
                 raise UnicodeError
             separator = find_separator(head)
             lines = (line.removeprefix("\ufeff") for line in head)
-            reader = split_lines(chain(lines, stream), separator)
-            yield from _blocks(_numbered(reader, source), source, separator)
+            reader = split_lines(
+                chain(lines, stream), separator, any(f'{separator} "' in line for line in head)
+            )
+            yield from _blocks(_numbered(reader, source), source, separator or "\x1f", header)
     except UnicodeError:
         raise ValueError(
             f"{source} is not {encoding.removesuffix('-sig').upper()} text. Name its encoding, "
-            "such as --encoding cp1252 or --encoding utf-16."
+            "such as --encoding cp1252 or --encoding utf-16; or unpack it, if it is compressed."
         ) from None
     except LookupError:
         raise ValueError(f"There is no text encoding {encoding!r}. Try cp1252 or utf-16.") from None
@@ -110,15 +123,15 @@ def _numbered(reader: Any, source: str) -> Iterator[tuple[int, Row]]:
             yield start, row
             start = reader.line_num + 1
     except csv.Error:
-        raise ValueError(f"{source}, row {start}: a quote is never closed. Remove it.") from None
+        raise ValueError(
+            f"{source}, row {start}: a quote is not closed properly. Remove it."
+        ) from None
 
 
 def _holds_rows(row: Row, separator: str) -> bool:
-    for cell in row:
-        lines = cell.splitlines()[1:]
-        if lines and all(separator in line and any(map(str.isdigit, line)) for line in lines):
-            return cell.endswith(("\n", "\r")) or len(lines) > 3 or cell is row[-1]
-    return False
+    lines = separator.join(row).splitlines()
+    counts = {line.count(separator) for line in lines}
+    return len(counts) == 1 and 0 not in counts and all(re.search("[0-9]", line) for line in lines)
 
 
 def _sheet_rows(path: str, source: str, sheet: str | None) -> Iterator[Row]:
@@ -148,23 +161,43 @@ def _as_typed(cell: Any) -> Any:
     return cell.isoformat() if isinstance(cell, datetime.time) else cell
 
 
-def _blocks(rows: Iterable[tuple[int, Row]], source: str, separator: str) -> Iterator[Table]:
-    rows = ((n, row) for n, row in rows if row and (str(row[0]).strip() or filled(row)))
-    rows = ((n, row) for n, row in rows if len(row) > 1 or not str(row[0]).startswith("```"))
-    head = list(islice(rows, SAMPLE_ROWS))
-    at = find_header([row for _, row in head])
+def _blocks(
+    rows: Iterable[tuple[int, Row]], source: str, separator: str, header_row: int | None
+) -> Iterator[Table]:
+    rows = ((n, row) for n, row in rows if len(row) != 1 or not str(row[0]).startswith("```"))
+    start = list(islice(rows, SAMPLE_ROWS + (header_row or 0)))
+    head = [(n, row) for n, row in start if filled(row)]
+    if header_row is None:
+        at = find_header(head) if head else None
+    else:
+        at = next((i for i, (n, _) in enumerate(head) if n == header_row), None)
+        if at is None and header_row > 0:
+            raise ValueError(f"{source} has no names in row {header_row}. Check --header.")
     body = head if at is None else head[at + 1 :]
     if not body:
         return
     header = [""] * len(body[0][1]) if at is None else [str(cell) for cell in head[at][1]]
-    header[0] = header[0].removeprefix("# ")
     while not header[-1].strip() and not any(filled(row[len(header) - 1 :]) for _, row in body):
         header.pop()
-    width, rows = len(header), chain(body, rows)
+    width, above = len(header), 0 if at is None else head[at][0]
+    rows = _without_empty(chain((pair for pair in start if pair[0] > above), rows), width)
     while block := list(islice(rows, 1 + BLOCK_CELLS // width)):
         cells = [row if len(row) == width else _fit(row, width, n, source) for n, row in block]
         frame = pd.DataFrame(cells, index=[n for n, _ in block], dtype=object)
-        yield Table(source, header, frame, separator)
+        yield Table(source, header, frame, separator, above if at else 0)
+
+
+def _without_empty(rows: Iterable[tuple[int, Row]], width: int) -> Iterator[tuple[int, Row]]:
+    # In a single column, an empty row before further data is a gap, and keeps its place.
+    waiting: list[tuple[int, Row]] = []
+    for pair in rows:
+        if pair[1] and (str(pair[1][0]).strip() or filled(pair[1])):
+            if waiting:
+                yield from waiting
+                waiting.clear()
+            yield pair
+        elif width == 1:
+            waiting.append(pair)
 
 
 def _fit(row: Row, width: int, number: int, source: str) -> Row:
@@ -182,11 +215,17 @@ def _parquet_blocks(path: str, source: str) -> Iterator[Table]:
 
     try:
         dataset = pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
-        names = [name for name in dataset.schema.names if not re.fullmatch("__.*__", name)]
+        # A pandas index is stored last but belongs first; one of bare row numbers is no data.
+        index = (dataset.schema.pandas_metadata or {}).get("index_columns", [])
+        fields = sorted(dataset.schema, key=lambda field: field.name not in index)
+        names = [
+            f.name for f in fields if not (f.name.startswith("__") and pa.types.is_integer(f.type))
+        ]
         size, first = 1 + BLOCK_CELLS // max(len(names), 1), 1
         for batch in dataset.to_batches(names, batch_size=size, use_threads=False):
             if batch.num_rows and names:
                 frame = batch.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+                frame = frame.rename(columns={"__index_level_0__": "index"})
                 yield Table.from_frame(frame, source, first)
                 first += batch.num_rows
     except (pa.ArrowException, OSError) as error:

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -10,7 +10,7 @@ import pandas as pd
 
 def plain_name(name: str) -> str:
     """Return a column name without its case, spacing and underscores."""
-    return re.sub(r"[\s_]+", " ", name).strip().casefold()
+    return re.sub(r"[\s_]+", " ", name).strip().removeprefix("# ").casefold()
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,8 @@ class Table:
     source: str
     header: list[str]
     cells: pd.DataFrame
-    separator: str = ""
+    separator: str = ""  # Empty unless the file is text.
+    header_row: int = 0  # Its number, if rows above it were skipped.
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, source: str = "the table", first: int = 1) -> "Table":
@@ -38,7 +39,7 @@ class Table:
 
     def take(self, rows: Any) -> "Table":
         """Return the rows that a mask or positions select."""
-        return Table(self.source, self.header, self.cells.iloc[rows], self.separator)
+        return replace(self, cells=self.cells.iloc[rows])
 
     def matches(self, name: str) -> list[int]:
         """Return the columns of this name, or else those that differ in case or spacing."""
@@ -60,6 +61,8 @@ class Table:
 
     def complaint(self, column: int, row: int, problem: str) -> ValueError:
         """Return the error for the cell at this column and row number."""
+        if row == self.cells.index[0] and " is not a " in f" {problem}":
+            problem += f" If this row holds units, delete it; if the names, give --header {row}."
         value = shortened(str(self.cells.loc[row, column]))
         return ValueError(
             f"{self.source}, row {row}, column {self.names[column]!r}: {value!r} {problem}"

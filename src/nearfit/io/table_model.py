@@ -167,7 +167,9 @@ def learn_columns(data: Dataset, fill: bool, compact: bool, note: Note) -> list[
     for p in data.predictors:
         columns.append(
             replace(
-                describe(p.name, p.kind, p.values, data.y, fill, compact), day_first=p.day_first
+                describe(p.name, p.kind, p.values, data.y, fill, compact),
+                day_first=p.day_first,
+                decimal=p.decimal,
             )
         )
         report_coding(columns[-1], p.values, note)
@@ -188,7 +190,8 @@ def fit_table(data: Dataset, estimator: Any, note: Note) -> TableModel:
     groups = []
     for label, rows in Inputs.of(data).rows_by_group().items():
         part = data.take(rows)
-        group = GroupModel(label, learn_columns(part, fill, compact, note), clone(estimator))
+        columns = learn_columns(part, fill, compact, note if not groups else lambda _: None)
+        group = GroupModel(label, columns, clone(estimator))
         group.estimator.fit(group.encode(Inputs.of(part).values), part.y, part.weights)
         groups.append(group)
     return TableModel(data.target, data.by, groups)

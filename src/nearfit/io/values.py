@@ -5,14 +5,18 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from nearfit._typing import Floats
 from nearfit._validation import days_since_1970
-from nearfit.io.cells import read_dates, read_durations, read_numbers, tidy
+from nearfit.io.cells import MISSING, PACKED_DATE, read_dates, read_durations, read_numbers, tidy
 from nearfit.io.reader import ReadOptions
 from nearfit.io.table import Table
 
 _SAMPLE = 2000
+_YEAR_FIRST_FIX = (
+    "may start with its year. Write four-digit years; if not, give --day-first or --month-first."
+)
 
 
 class ValueReader:
@@ -27,13 +31,21 @@ class ValueReader:
     def kind(self, table: Table, column: int) -> str:
         """Return "number", "date", "duration", "category" or "empty", by most cells' vote."""
         cells = table.cells[column]
-        if cells.dtype.kind in "iufmM":
+        if cells.dtype.kind in "fmM":
             return {"M": "date", "m": "duration"}.get(cells.dtype.kind, "number")
+        if _is_opaque(cells):
+            return "empty"
         text = tidy(cells).dropna()
         if text.empty:
             return "empty"
         text = text.iloc[:: 1 + len(text) // _SAMPLE]
-        if np.isfinite(np.fmax(*(read_numbers(text, mark) for mark in ".,"))).mean() >= 0.5:
+        if text.str.fullmatch(PACKED_DATE).all():
+            return "date"
+        if text.str.fullmatch("[0-9]{20,}").mean() > 0.5:  # Serial numbers, beyond any float.
+            return "category"
+        numeric = np.isfinite(np.fmax(*(read_numbers(text, mark) for mark in ".,")))
+        # Many different numbers among a few words are readings among status messages.
+        if numeric.mean() >= 0.5 or text[numeric].nunique() > 4 * text[~numeric].nunique():
             return "number"
         if np.isfinite(np.fmax(read_dates(text, True), read_dates(text, False))).mean() >= 0.5:
             return "date"
@@ -46,10 +58,11 @@ class ValueReader:
         """Return the cells as stripped text, with "" for gaps and 7.0 written as 7."""
         cells = table.cells[column]
         text = cells.astype("string[pyarrow]").str.strip().fillna("")
+        text = text.mask(text.str.lower().isin(MISSING - {"none", "nil"}), "")
         return text.str.replace(r"^(-?[0-9]+)\.0+$", r"\1", regex=True)
 
-    def numbers(self, table: Table, column: int) -> Floats:
-        """Return a column of numbers, with NaN for gaps. A typo is an error."""
+    def numbers(self, table: Table, column: int, habit: str | None = None) -> Floats:
+        """Return numbers, with NaN for gaps. `habit` is the decimal mark of the training file."""
         cells = table.cells[column]
         if cells.dtype.kind in "iufb":
             values = cells.to_numpy(float, na_value=np.nan, copy=True)
@@ -58,25 +71,37 @@ class ValueReader:
         # A spreadsheet's own numbers are never spelled with commas.
         native = np.zeros(len(cells), bool) if table.separator else _native(cells, float, Decimal)
         text = tidy(cells.mask(native) if native.any() else cells)
-        values = read_numbers(text, self._decimal(table, column, text))
+        values = read_numbers(text, self._decimal(table, column, text, habit))
         values[native] = cells[native].to_numpy(float)
-        fix = "is not a number. Mend or blank that cell; for a column of labels, use --category."
+        fix = "is not a number. Mend or blank it (or, for a predictor of labels, give --category)."
         self._refuse(table, column, text.notna().to_numpy() & np.isnan(values), fix)
-        self.numbers_read[column] = values
+        percent = text.str.endswith("%", na=False).to_numpy(bool)
+        bare = ~percent & (np.abs(values) > 0)
+        if percent.any():
+            self._refuse(table, column, bare, "lacks the % that other cells have. Add it.")
+        if not text.str.fullmatch("0[0-9]+|[0-9]{16,}", na=False).any():  # Codes stay text.
+            self.numbers_read[column] = values
         return values
 
-    def _decimal(self, table: Table, column: int, text: pd.Series) -> str:
+    def _decimal(self, table: Table, column: int, text: pd.Series, habit: str | None) -> str:
         mark = self.options.decimal or self.decimal.get(column) or _decimal_evidence(text)
         if mark:
             return self.decimal.setdefault(column, mark)
         unclear = text.str.contains("^[^.,]*[0-9][.,][0-9]{3}[^.,]*$", na=False).to_numpy(bool)
         if not unclear.any():
             return "."
-        others = {_decimal_evidence(tidy(cells[:_SAMPLE])) for _, cells in table.cells.items()}
+        others = {
+            _decimal_evidence(tidy(cells[:_SAMPLE]))
+            for _, cells in table.cells.items()
+            if not _is_opaque(cells)
+        }
         if len(others - {None}) == 1:
             return self.decimal.setdefault(column, str((others - {None}).pop()))
+        if habit is not None and table.separator == ";":
+            return self.decimal.setdefault(column, habit)
         if (
-            table.separator == ";"
+            habit == ","
+            or table.separator == ";"
             or text.str.contains(",", na=False).any()
             or _looks_grouped(text, unclear)
         ):
@@ -94,6 +119,8 @@ class ValueReader:
         text = tidy(cells)
         day_first = self.day_first.get(column, self.options.day_first)
         days = read_dates(text, day_first is not False)
+        if self.options.day_first is None and column not in self.day_first:
+            self._refuse(table, column, _may_be_year_first(text, days), _YEAR_FIRST_FIX)
         if day_first is None and text.str.match("[0-9]{1,2}[-/.][0-9]", na=False).any():
             other = read_dates(text, False)
             lead = int(np.isfinite(days).sum() - np.isfinite(other).sum())
@@ -125,6 +152,24 @@ class ValueReader:
     def _refuse(table: Table, column: int, bad: np.ndarray, problem: str) -> None:
         if bad.any():
             raise table.complaint(column, table.cells.index[np.argmax(bad)], problem)
+
+
+def _is_opaque(cells: pd.Series) -> bool:
+    # Lists, records and raw bytes, which Parquet can hold.
+    kind = getattr(cells.dtype, "pyarrow_dtype", None)
+    return kind is not None and (pa.types.is_nested(kind) or "binary" in str(kind))
+
+
+def _may_be_year_first(text: pd.Series, days: Floats) -> np.ndarray:
+    # 24-01-30, 24-01-31: read day-first they are years apart, and read year-first, days.
+    short = text.str.fullmatch("[0-9]{2}[-/.][0-9]{2}[-/.][0-9]{2}( .*)?", na=False).to_numpy(bool)
+    if short.sum() < 2:
+        return np.zeros_like(short)
+    other = read_dates("20" + text[short], True)
+    spans = [np.ptp(days[short]), np.ptp(read_dates(text[short], False))]
+    return short & bool(
+        np.isfinite(other).all() and not any(span <= np.ptp(other) for span in spans)
+    )
 
 
 def _native(cells: pd.Series, *types: type) -> np.ndarray:

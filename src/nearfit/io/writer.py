@@ -82,24 +82,32 @@ def _text(path: Path | None, suffix: str) -> Iterator[Write]:
 def _sheet(path: Path) -> Iterator[Write]:
     import xlsxwriter
 
-    with xlsxwriter.Workbook(str(path), {"constant_memory": True, "remove_timezone": True}) as book:
+    with xlsxwriter.Workbook(str(path), {"constant_memory": True}) as book:
         sheet, at = book.add_worksheet(), 0
         date, moment = (
             book.add_format({"num_format": f"yyyy-mm-dd{t}"}) for t in ("", " hh:mm:ss")
         )
 
+        hours = book.add_format({"num_format": "[h]:mm:ss"})
+
         def put(column: int, cell: Any) -> None:
             # Each type is written by its own call: `write` would turn "=..." into a formula.
             if isinstance(cell, bool):
                 sheet.write_boolean(at, column, cell)
-            elif isinstance(cell, datetime.date) and cell.year > 1900:
+            elif (
+                isinstance(cell, datetime.date)
+                and cell.year > 1900
+                and not getattr(cell, "tzinfo", None)
+            ):
                 timed = isinstance(cell, datetime.datetime)
                 sheet.write_datetime(at, column, cell, moment if timed else date)
+            elif isinstance(cell, datetime.timedelta):
+                sheet.write_datetime(at, column, cell, hours)
             elif isinstance(cell, int | float | Decimal) and _is_exact_in_a_sheet(cell):
                 sheet.write_number(at, column, cell)
             elif len(str(cell)) > _SHEET_TEXT:
                 raise ValueError(f"Row {at + 1} has a cell too long for xlsx. Write .csv instead.")
-            elif cell != "":
+            elif str(cell):
                 sheet.write_string(at, column, str(cell))
 
         def write(table: Table, added: Columns, numbers: dict[int, Any]) -> None:
@@ -149,7 +157,12 @@ def _parquet(path: Path) -> Iterator[Write]:
             for j, cells in table.cells.items()
         ]
         arrays = [pa.array(column, from_pandas=True) for column in [*columns, *added.values()]]
-        block = pa.table(arrays, names=output_header(table, added))
+        names = output_header(table, added)
+        if len(set(names)) < len(names):
+            raise ValueError("Parquet needs distinct column names. Rename one, or write .csv.")
+        block = pa.table(arrays, names=names)
+        if writer and block.schema != writer.schema:
+            raise ValueError("A column changes from numbers to codes midway. Write .csv instead.")
         writer = writer or pyarrow.parquet.ParquetWriter(path, block.schema)
         writer.write_table(block)
 

@@ -45,6 +45,9 @@ def calibrations(model: "LocalModel") -> list[Calibration]:
             np.full(rows.size, True),
         )
     rows, values, errors = rows[usable], held_out[usable], errors[usable] / np.sqrt(left[usable])
+    # Scales that were tuned on these errors flatter them, by Akaike's (n + k) / (n - k).
+    spent = min(model.learned / n, 0.6)
+    errors *= np.sqrt((1 + spent) / (1 - spent))
     factors: list[Floats | float] = (
         [1.0] if np.ptp(model.weights) == 0 else [1.0, np.sqrt(model.weights[rows])]
     )

@@ -104,7 +104,8 @@ def _rescale(model: LocalModel, factors: Floats) -> LocalModel:
     points = np.ascontiguousarray(model.points[:, factors > 0] * factors[factors > 0])
     rows = engine_type(points).order(points)
     arrays = {name: getattr(model, name)[rows] for name in ("y", "weights", "robustness")}
-    return replace(model, points=points[rows], scale=scale, **arrays)
+    learned = points.shape[1] * (1 + math.log(factors.size / points.shape[1]))
+    return replace(model, points=points[rows], scale=scale, learned=learned, **arrays)
 
 
 def _choose(model: LocalModel, settings: Settings, report: Report) -> LocalModel:

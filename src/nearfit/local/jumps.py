@@ -12,7 +12,7 @@ from nearfit.local.robust import rounding_level
 
 _SMALLEST_WINDOW, _LARGEST_WINDOW = 16, 1 << 14
 _BACKGROUND, _RIVAL = 2, 6  # The degree under the step, and of the polynomial it must beat.
-_RAMP_MARGIN = 6.0  # The gain, in noise variances, by which a ramp shows that a step is smooth.
+_RAMP_MARGIN = 9.0  # The gain, in noise variances, by which a ramp shows that a step is smooth.
 
 
 def merge_ties(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
@@ -47,7 +47,7 @@ def find_jumps(x: Floats, y: Floats, weights: Floats, inflation: float = 1.0) ->
                 abrupt, lumpiness = _examine(
                     x[rows], y[rows], weights[rows], place - start, inflation
                 )
-                if abrupt and scores[i] > threshold * max(lumpiness / inflation, 1):
+                if abrupt and scores[i] > threshold * max(lumpiness / inflation - 0.5, 1):
                     bisect.insort(found, place)
                 if not abrupt:
                     refused.add(place)

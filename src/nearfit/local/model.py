@@ -38,6 +38,7 @@ class LocalModel(Record):
     noise: str
     jumps: Annotated[Floats, "jumps"]  # Along one predictor; no window reaches across one.
     correlation: float = 0.0  # Of the noise, from one distinct x to the next.
+    learned: float = 0.0  # The degrees of freedom spent on choosing columns and their scales.
     calibrations: list[Calibration] | None = None  # Made when they are first needed.
 
     def is_consistent(self) -> bool:

@@ -54,7 +54,7 @@ def learn_factors(model: LocalModel, degrees: list[int], report: Report) -> Floa
     factors: Floats = np.ones(p)
     if p > _MOST_SEARCHED:
         factors = 1.0 * np.isin(np.arange(p), _screen(trials.points, trials.y))
-    clear = max(0.005, 2 / trials.scored.sum())
+    clear = max(0.005, 2 / (trials.scored / trials.copies).sum())
     for number, step in enumerate(_STEPS):
         extent, degree, lowest = trials.retune(factors)
         for j in np.flatnonzero(factors):

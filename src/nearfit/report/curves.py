@@ -199,7 +199,7 @@ def effects(fit: Fit) -> list[tuple[Axis, Floats, Floats]]:
             effect = fit.predict(grid[:, None])
         else:
             grid = np.unique(
-                np.quantile(table[:, j], np.linspace(0.01, 0.99, 25), method="nearest")
+                np.quantile(table[:, j], np.linspace(0.01, 0.99, 49), method="nearest")
             )
             effect = np.zeros(grid.size)
             if grid.size > 1:

@@ -75,7 +75,7 @@ def scatter(ax: Axes, x: Any, y: Any, color: Any = DATA, label: str | None = Non
         color=color,
         alpha=float(np.clip(25 / np.sqrt(n), 0.25, 0.75)),
         linewidths=0,
-        label=label,
+        label=label if rows.size else None,
         rasterized=n > 3000,
     )
 

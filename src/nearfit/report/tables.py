@@ -17,7 +17,9 @@ def table_fits(model: TableModel, inputs: Inputs, y: Floats, level: float, kind:
         axes = [
             Axis(c.name, np.where(c.positions(v) < 0, np.nan, c.positions(v)), False, c.categories)
             if c.kind == "category"
-            else Axis(c.name, v.to_numpy(float), c.kind == "date")
+            else Axis(
+                c.name + " (days)" * (c.kind == "duration"), v.to_numpy(float), c.kind == "date"
+            )
             for c, v in zip(group.columns, values, strict=True)
         ]
         as_inputs = partial(_as_inputs, group)

@@ -64,14 +64,13 @@ class Empirical:
 
 
 def _tail(ascending: Floats) -> tuple[float, float]:
-    # A generalised Pareto law by probability-weighted moments (Hosking and Wallis 1987), never
-    # lighter than exponential. Returns its width at the largest error, and its shape.
+    # A generalised Pareto law by probability-weighted moments (Hosking and Wallis 1987), made a
+    # little heavier for the doubt about it. Returns its width at the largest error, and its shape.
     count = int(2 * math.sqrt(ascending.size))
     excess = ascending[-count:] - ascending[-count - 1]
     mean, weighted = excess.mean(), excess @ (1 - (np.arange(count) + 0.65) / count) / count
-    shape = (
-        float(np.clip(2 - mean / (mean - 2 * weighted), 1e-6, 0.5)) if mean > 2 * weighted else 1e-6
-    )
+    estimate = 2 - mean / (mean - 2 * weighted) if mean > 2 * weighted else 0.0
+    shape = float(np.clip(estimate + 0.7 / math.sqrt(count), 1 / count, 0.5))
     return max(float(mean * (1 - shape) + shape * excess[-1]), 1e-6), shape
 
 

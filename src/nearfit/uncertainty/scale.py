@@ -21,7 +21,7 @@ _MOST_KNOTS, _FEWEST_KNOTS = 40, 8
 _FEWEST_ROWS = 30
 _OUTLIER = 6.0  # An error counts as at most this many local mean sizes.
 _FLOOR = 0.02  # Smaller errors count as this share of the mean size, so that zeros cannot rule.
-_CLEAR_GAIN = 1.5  # In summed deviance.
+_CLEAR_GAIN = 3.0  # In summed deviance.
 
 
 @dataclass
@@ -61,13 +61,15 @@ def fit_scale(features: Floats, errors: Floats, last_is_fit: bool = False) -> tu
     sizes = np.maximum(sizes / level, _FLOOR)
     p = features.shape[1] - last_is_fit
     chosen = _most_related(features[:, :p], sizes)
+    # Fitted values that differ by less than an error may differ because of that very error.
+    finest = np.append(np.zeros(p), level)
     # Where most errors vanish, the few others are no outliers: they are the noise.
     cap = _OUTLIER / float(np.mean(sizes > 5 * _FLOOR) or 1)
     lowest = _deviance(sizes, np.zeros(sizes.size), cap) - _CLEAR_GAIN
     for columns in ([p], chosen, [*chosen, p]) if last_is_fit else (chosen,):
-        columns = [j for j in columns if np.ptp(features[:, j]) > 0]
+        columns = [j for j in columns if np.ptp(features[:, j]) > finest[j]]
         if columns:
-            deviance, scale, logs = _fit_curves(features, columns, sizes, cap)
+            deviance, scale, logs = _fit_curves(features, columns, finest, sizes, cap)
             if deviance < lowest:
                 lowest, best = (
                     deviance - _CLEAR_GAIN,
@@ -93,19 +95,28 @@ def _deviance(sizes: Floats, logs: Floats, cap: float) -> float:
     return float(np.sum(logs + capped + cap * np.log(ratios / capped)))
 
 
+def _knots(values: Floats, shares: Floats, finest: float) -> Floats:
+    first, *others = np.quantile(values, shares, method="nearest")
+    knots = [first]
+    for knot in others:
+        if knot - knots[-1] > finest:
+            knots.append(knot)
+    return np.array(knots)
+
+
 def _hats(values: Floats, knots: Floats) -> Floats:
     position = np.interp(values, knots, np.arange(knots.size))
     return np.maximum(1 - np.abs(position[:, None] - np.arange(knots.size)), 0)
 
 
 def _fit_curves(
-    features: Floats, columns: list[int], sizes: Floats, cap: float
+    features: Floats, columns: list[int], finest: Floats, sizes: Floats, cap: float
 ) -> tuple[float, Scale, Floats]:
     count = int(
         np.clip(min(sizes.size / 4, 2 * _MOST_KNOTS / (1 + len(columns))), _FEWEST_KNOTS, None)
     )
     shares = np.linspace(0, 1, count)
-    knots = [np.unique(np.quantile(features[:, j], shares, method="nearest")) for j in columns]
+    knots = [_knots(features[:, j], shares, finest[j]) for j in columns]
     rows: Ints = sample_rows(sizes.size, _MOST_CELLS // (count * len(columns)))
     design = np.hstack([_hats(features[rows, j], k) for j, k in zip(columns, knots, strict=True)])
     # Steps are penalised, and changes of step more, so that a steady trend reaches the ends.
