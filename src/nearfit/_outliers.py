@@ -1,4 +1,4 @@
-"""Pull in gross outliers of y, so that a handful of bad readings cannot steer a parameter search."""
+"""Pull in gross outliers of y, so that a few bad readings cannot steer a parameter search."""
 
 import numpy as np
 from scipy.spatial import cKDTree

@@ -10,10 +10,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import NDArray
 
 LANES = 16
 Lanes = Any  # A vector, as the annotations of compiled functions see it.
@@ -24,6 +26,14 @@ _INDEX = ir.IntType(32)
 def padded(count: int) -> int:
     """Round up to whole vectors."""
     return -(-count // LANES) * LANES
+
+
+def aligned(shape: tuple[int, ...], dtype: Any = float) -> NDArray[Any]:
+    """Allocate an array that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 class Vector(types.Type):

@@ -62,9 +62,7 @@ class Dataset:
 def read_dataset(table: Table, roles: Roles, reader: ValueReader, note: Note) -> Dataset:
     """Take the target from the last column and the predictors from the rest, unless named."""
     if not any(table.header):
-        note(
-            f"{table.source} has no header, so its columns are column1, column2, ... If it has, give --header 1."
-        )
+        note(f"{table.source} seems to have no header (see --header): using column1, ...")
     if table.header_row:
         note(f"Took the column names from row {table.header_row}; --header chooses another.")
     by, weight = (None if name is None else table.find(name) for name in (roles.by, roles.weight))

@@ -187,7 +187,7 @@ def fit_table(data: Dataset, estimator: Any, note: Note) -> TableModel:
         note(f"Left {lost} out of the fit for gaps in {listing(gappy)}.")
     data = data.take(usable)
     compact = type(estimator).__name__ == "LocalRegressor"  # Each feature multiplies its terms.
-    groups = []
+    groups: list[GroupModel] = []
     for label, rows in Inputs.of(data).rows_by_group().items():
         part = data.take(rows)
         columns = learn_columns(part, fill, compact, note if not groups else lambda _: None)

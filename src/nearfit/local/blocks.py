@@ -8,6 +8,7 @@ from nearfit._jit import helper, inline, kernel
 from nearfit._simd import (
     LANES,
     Lanes,
+    aligned,
     any_below,
     full,
     if_less,
@@ -29,8 +30,8 @@ def arrange(points: Floats) -> tuple[Floats, Floats]:
     """Return the padded columns, (p, rows), and each block's corners, (2, p, blocks)."""
     n, p = points.shape
     starts = np.arange(0, n, BLOCK)
-    columns = np.full((p, starts.size * BLOCK), _FAR)
-    columns[:, :n] = points.T
+    columns = aligned((p, starts.size * BLOCK))
+    columns[:, :n], columns[:, n:] = points.T, _FAR
     boxes = np.full((2, p, padded(starts.size)), _FAR)
     boxes[0, :, : starts.size] = np.minimum.reduceat(points, starts).T
     boxes[1, :, : starts.size] = np.maximum.reduceat(points, starts).T

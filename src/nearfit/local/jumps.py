@@ -132,7 +132,7 @@ def _examine(
 ) -> tuple[bool, float]:
     # A steep but smooth rise also beats a polynomial; a ramp over a few rows then beats the step.
     # And where neither model fits, residuals come in runs: `lumpiness` is the variance of their
-    # sums over an eighth of the window, relative to that of independent ones.
+    # sums over parts of the window, relative to that of independent ones.
     root, t = np.sqrt(weights), (x - x[0]) / (x[-1] - x[0])
     basis = np.linalg.qr(np.vander(t - 0.5, _BACKGROUND + 1) * root[:, None])[0]
     shapes = [1.0 * (np.arange(x.size) >= place)]
@@ -145,6 +145,6 @@ def _examine(
     gains = (columns[1:] @ columns[0]) ** 2 / (np.square(columns[1:]).sum(axis=1) + 1e-300)
     noise = max(columns[0] @ columns[0] - gains.max(), 0) / (x.size - _BACKGROUND - 3)
     residuals = columns[0] - columns[1] * (columns[1] @ columns[0]) / (columns[1] @ columns[1])
-    runs = residuals.reshape(8, -1).sum(axis=1)
-    lumpiness = (runs @ runs) / (residuals @ residuals + 1e-300)
+    runs = [residuals.reshape(parts, -1).sum(axis=1) for parts in (8, 32, 128) if parts < x.size]
+    lumpiness = max(run @ run for run in runs) / (residuals @ residuals + 1e-300)
     return bool(gains.max() - gains[0] <= _RAMP_MARGIN * inflation * noise), float(lumpiness)

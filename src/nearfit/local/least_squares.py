@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit._jit import helper, inline
-from nearfit._simd import LANES, full, if_less, load, maximum, padded, store, total
+from nearfit._simd import LANES, aligned, full, if_less, load, maximum, padded, store, total
 from nearfit._typing import Floats, Ints
 from nearfit.local.terms import fill_higher_terms, recenter
 
@@ -42,7 +42,7 @@ def workspace(rows: int, table: Ints) -> tuple[Floats, Floats]:
     _, terms, n_features = table.shape
     width = max(terms, 1 + n_features)
     # The odd number of vectors in a row keeps rows from sharing cache sets.
-    return np.empty((BASIS + width, padded(rows) + LANES | LANES)), np.empty((terms + 3, width))
+    return aligned((BASIS + width, padded(rows) + LANES | LANES)), np.empty((terms + 3, width))
 
 
 @inline

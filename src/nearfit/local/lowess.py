@@ -8,6 +8,7 @@ from nearfit._threads import threads
 from nearfit._typing import Bools, Floats, Ints
 from nearfit._validation import as_floats, as_table, require_finite
 from nearfit.local.extent import span_radii
+from nearfit.local.least_squares import LocalFits
 from nearfit.local.line import Line
 from nearfit.local.robust import robustness_weights
 from nearfit.local.smoother import Smoother
@@ -81,7 +82,7 @@ def lowess(
         robustness = robustness_weights(y, curve.fitted, it, np.ones(x.size), cutoff=0.0)
         if at is not None:
             rows = _sorted_rows(at, np.isfinite(at))
-            result[rows] = curve.at(at[rows], curve.radii(at[rows]), robustness)
+            result[rows] = curve.at(at[rows], curve.radii(at[rows]), robustness).values
         elif return_sorted:
             return np.column_stack([x, curve.fitted(robustness)])
         else:
@@ -109,12 +110,14 @@ class _Curve:
     def radii(self, queries: Floats) -> Floats:
         return span_radii(self.line, queries, self.neighbors, self.x.size)
 
-    def at(self, queries: Floats, radii: Floats, robustness: Floats) -> Floats:
-        return Smoother(self.line, self.y, robustness).fit(queries, radii, TRICUBE, 1).values
+    def at(self, queries: Floats, radii: Floats, robustness: Floats) -> LocalFits:
+        return Smoother(self.line, self.y, robustness).fit(queries, radii, TRICUBE, 1)
 
     def fitted(self, robustness: Floats) -> Floats:
-        values = self.at(self.anchors, self.anchor_radii, robustness)
-        _keep_lone_rows(self.x, self.y, robustness, self.anchors, self.anchor_radii, values)
+        fits = self.at(self.anchors, self.anchor_radii, robustness)
+        values = fits.values
+        if fits.influence.max() > 0.5:  # Else every window holds a weight of two rows or more.
+            _keep_lone_rows(self.x, self.y, robustness, self.anchors, self.anchor_radii, values)
         return np.interp(self.x, self.anchors, values) if self.delta > 0 else values
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from nearfit._jit import helper, kernel
-from nearfit._simd import LANES, any_below, full, if_less, load, smallest, store, total
+from nearfit._simd import LANES, aligned, any_below, full, if_less, load, smallest, store, total
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats, Ints
 from nearfit.local.blocks import BLOCK, arrange, box_distances, rank_distances, squared_distances
@@ -40,7 +40,9 @@ class Space:
     @staticmethod
     def order(points: Floats) -> Ints:
         """Return the order of a k-d tree's leaves, which keeps neighbours together."""
-        return np.asarray(cKDTree(points, LANES, compact_nodes=False).indices, dtype=np.int64)
+        return np.asarray(
+            cKDTree(points, LANES, compact_nodes=False, balanced_tree=False).indices, dtype=np.int64
+        )
 
     def _chunk(self, cost: int) -> int:
         return int(np.clip(_CHUNK_WORK // (self.size * cost), 1, 256))
@@ -50,7 +52,7 @@ class Space:
         distances = np.empty(len(queries))
 
         def work(a: int, b: int) -> None:
-            near, found = np.empty(self.boxes.shape[2]), np.empty(self.columns.shape[1])
+            near, found = np.empty(self.boxes.shape[2]), aligned(self.columns.shape[1:])
             rank_distances(
                 self.columns, self.boxes, queries[a:b], ranks[a:b], near, found, distances[a:b]
             )
@@ -60,8 +62,8 @@ class Space:
 
     def load(self, channels: Floats) -> Floats:
         """Prepare the rows' w, w y and optionally w^2 var(y) for `fit`."""
-        rows = np.zeros((len(channels), self.columns.shape[1]))
-        rows[:, : self.size] = channels
+        rows = aligned((len(channels), self.columns.shape[1]))
+        rows[:, : self.size], rows[:, self.size :] = channels, 0
         return rows
 
     def fit(

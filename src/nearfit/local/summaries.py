@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit._jit import helper, kernel
-from nearfit._simd import LANES, full, load, padded, store, total
+from nearfit._simd import LANES, aligned, full, load, padded, store, total
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats
 from nearfit.local.least_squares import BASIS
@@ -40,7 +40,8 @@ def summarize(x: Floats, channels: Floats) -> Summaries:
 
     def build(level: int) -> None:
         def work(start: int, stop: int) -> None:
-            buffer = np.zeros((7, LEAF))
+            buffer = aligned((7, LEAF))
+            buffer[:] = 0
             _build(x, channels, nodes, level, start, stop, _FROM_MOMENTS, buffer)
 
         run_chunks(work, leaves >> level, 1024)
@@ -71,10 +72,10 @@ def _build(
     count = LEAF if level == 0 else 2 * POINTS
     for index in range(start, stop):
         first = index * size
-        origin, half = x[first], (x[first + size - 1] - x[first]) / 2
+        origin, inverse = x[first], 2 / (x[first + size - 1] - x[first])
         if level == 0:
             for i in range(LEAF):
-                buffer[3, i] = (x[first + i] - origin) / half - 1
+                buffer[3, i] = (x[first + i] - origin) * inverse - 1
             for c in range(n_channels):
                 for i in range(0, LEAF, LANES):
                     store(buffer, c * LEAF + i, load(channels, c * x.size + first + i))
@@ -84,7 +85,7 @@ def _build(
                 child = _slot(level - 1, 2 * index + side)
                 for i in range(POINTS):
                     offset = (low - origin) + (high - low) / 2 * (1 + _NODES[i])
-                    buffer[3, side * POINTS + i] = offset / half - 1
+                    buffer[3, side * POINTS + i] = offset * inverse - 1
                     for c in range(n_channels):
                         buffer[c, side * POINTS + i] = nodes[child, c, i]
         for c in range(n_channels):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from nearfit._jit import inline
-from nearfit._simd import LANES, Lanes, exp2, full, if_less, maximum, minimum, sqrt
+from nearfit._simd import LANES, Lanes, aligned, exp2, full, if_less, maximum, minimum, sqrt
 from nearfit._typing import Floats
 
 WINDOWS = ("tricube", "biweight", "epanechnikov", "uniform", "gaussian")
@@ -58,7 +58,8 @@ def shift_table(window: int) -> Floats:
         UNIFORM: ([1], 1),
     }[window]
     coefficients = polynomial.polypow(base, power)
-    table = np.zeros((2, len(coefficients), LANES))
+    table = aligned((2, len(coefficients), LANES))
+    table[:] = 0
     for m, coefficient in enumerate(coefficients):
         for j in range(m + 1):
             table[m % 2, m - j, j] = coefficient * math.comb(m, j)

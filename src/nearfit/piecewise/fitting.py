@@ -10,7 +10,7 @@ from nearfit._progress import Report, part_of
 from nearfit._rows import Origins, merge_rows, moments, sample_rows
 from nearfit._threads import map_threads, run_fits
 from nearfit._typing import Floats
-from nearfit.piecewise.cell import MOST_EPSILON_ROWS, Cell, Recipe, fit_cell, needs_training
+from nearfit.piecewise.cell import MOST_EPSILON_ROWS, Cell, Recipe, fit_cell
 from nearfit.piecewise.complexity import divide
 from nearfit.piecewise.growth import MOST_ROWS, Branch, Grower, jump_cuts, region_rows
 from nearfit.piecewise.metric import Metric, learn_metric, standard_metric
@@ -119,7 +119,7 @@ def _train(
         leaf = leaves[i]
         return region_rows(data, leaf.region), leaf.region.rows, leaf.pilot, recipe, int(seeds[i])
 
-    hard = [i for i, leaf in enumerate(leaves) if needs_training(leaf.pilot, recipe)]
+    hard = [i for i, leaf in enumerate(leaves) if recipe.needs_training(leaf.pilot)]
     results = {}
     for done, result in enumerate(run_fits(fit_cell, map(job, hard), len(hard))):
         results[hard[done]] = result

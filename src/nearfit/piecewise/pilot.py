@@ -19,8 +19,9 @@ from nearfit.svr.kernels import Kernel
 from nearfit.svr.least_squares import DirectSolve, solve_directly
 
 MOST_BINS = 256  # Along one predictor, more rows than this are pooled with their neighbours.
+_MOST_ROWS_TUNED = 480
 _HIGHEST_RIDGE = 1e4
-_CLEAR_GAIN = 1.0  # In log-likelihood.
+_CLEAR_GAIN = 2.0  # In log-likelihood.
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,17 @@ class _Pooled:
 def fit_pilot(rows: Rows, kernel: Kernel, start: Tuning | None) -> Pilot:
     """Tune from `start`, or from a ladder of scales, and fit."""
     pooled = _Pooled(rows, kernel)
+    if start is None or rows.points.shape[1] == 1 or rows.y.size <= _MOST_ROWS_TUNED:
+        return _finish(pooled, *_tune(pooled, start))
+    # Trials cost the cube of the rows, so they use only those nearest the middle, at full density.
+    distances = np.square(rows.points - rows.points[: rows.size].mean(axis=0)).sum(axis=1)
+    ranks = np.argsort(distances.round(9), kind="stable")
+    tuning, _ = _tune(_Pooled(rows.take(np.sort(ranks[:_MOST_ROWS_TUNED])), kernel), start)
+    return _finish(pooled, tuning, pooled.solve(tuning)[1])
+
+
+def _tune(pooled: _Pooled, start: Tuning | None) -> tuple[Tuning, DirectSolve]:
+    rows = pooled.rows
     starts = [] if start is None else [start]
     if start is None or rows.points.shape[1] == 1:
         width = float(np.linalg.norm(pooled.centers.std(axis=0))) or 1.0
@@ -122,12 +134,12 @@ def fit_pilot(rows: Rows, kernel: Kernel, start: Tuning | None) -> Pilot:
                 if not LOWEST_RIDGE / 10 <= trial.ridge <= _HIGHEST_RIDGE:
                     break
                 value, trial_solved = pooled.solve(trial)
-                if not value < lowest - _CLEAR_GAIN * (0.2 if fine else 1):
+                if not value < lowest - _CLEAR_GAIN * (0.1 if fine else 1):
                     break
                 best, lowest, solved = trial, value, trial_solved
             if best is not first:
                 break
-    return _finish(pooled, best, solved)
+    return best, solved
 
 
 def _finish(pooled: _Pooled, tuning: Tuning, solved: DirectSolve) -> Pilot:

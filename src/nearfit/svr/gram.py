@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from nearfit._jit import kernel as compiled
-from nearfit._simd import LANES, full, load, store, widen
+from nearfit._simd import LANES, aligned, full, load, store, widen
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats, Ints
-from nearfit.svr.kernels import PRECOMPUTED, TILE, Kernel, Reals, aligned, tiled
+from nearfit.svr.kernels import PRECOMPUTED, TILE, Kernel, Reals, tiled
 
 # With fewer features, computing a kernel value is as quick as reading it from memory.
 _CACHE_FROM_FEATURES = 24

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from nearfit._jit import inline, kernel
 from nearfit._records import Record
-from nearfit._simd import LANES, Lanes, exp2, full, load, sqrt, store, widen
+from nearfit._simd import LANES, Lanes, aligned, exp2, full, load, sqrt, store, widen
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats
 
@@ -95,14 +95,6 @@ def _add_products(
             for k, sums in enumerate((a, b, c, d)):
                 at = t * TILE + k * LANES
                 store(out, at, load(out, at) + widen(sums))
-
-
-def aligned(shape: tuple[int, ...], dtype: Any) -> Reals:
-    """Allocate an array that starts on a cache line, so that no vector straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def tiled(points: Reals) -> Reals:

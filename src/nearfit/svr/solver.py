@@ -14,10 +14,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearfit._progress import Report, silent
+from nearfit._simd import aligned
 from nearfit._threads import stop_if_cancelled
 from nearfit._typing import Floats, Ints
 from nearfit.svr.gram import Gram
-from nearfit.svr.kernels import TILE, aligned
+from nearfit.svr.kernels import TILE
 from nearfit.svr.working_set import find_violators, refresh, run_smo
 
 _WORKING_SET = 768
