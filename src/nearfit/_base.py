@@ -17,6 +17,7 @@ from nearfit._typing import Floats
 from nearfit._validation import check_features, check_targets, check_weights
 from nearfit.uncertainty.forecast import Forecast
 
+_BRIEF = 1000  # Cells of X.
 _FOLDS, _ROWS_PER_SCALE, _MOST_ROWS_REFITTED = 10, 25, 2000
 
 
@@ -114,10 +115,12 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         values = [read(model) for model in self._fitted]
         return values[0] if self._flat else values
 
-    def _evaluate(self, X: ArrayLike, compute: Callable[[Model, Floats], Any]) -> list[Any]:
+    def _evaluate(
+        self, X: ArrayLike, compute: Callable[[Model, Floats], Any], plain: bool = False
+    ) -> list[Any]:
         models = self._fitted
         features = check_features(self, X, reset=False)
-        with threads(self.n_jobs):
+        with threads(self.n_jobs, brief=plain and features.size <= _BRIEF):
             return [compute(model, features) for model in models]
 
     def _forecasts(self, X: ArrayLike) -> list[Forecast]:
@@ -159,7 +162,9 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         std : ndarray of the same shape, only with `return_std`
         """
         if not return_std:
-            return self._stack(self._evaluate(X, lambda model, features: model.predict(features)))
+            return self._stack(
+                self._evaluate(X, lambda model, table: model.predict(table), plain=True)
+            )
         forecasts = self._forecasts(X)
         return self._stack([f.value for f in forecasts]), self._stack([f.std for f in forecasts])
 

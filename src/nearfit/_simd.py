@@ -213,10 +213,14 @@ def _exp2(builder: Any, x: Any) -> Any:
     magic = number(1.5 * 2.0**mantissa + bias)
     whole = _call(builder, "rint", x)
     rounded, fraction = builder.fadd(whole, magic), builder.fsub(x, whole)
-    series = number(math.log(2) ** order / math.factorial(order))
-    for power in reversed(range(order)):
-        term = number(math.log(2) ** power / math.factorial(power))
-        series = _call(builder, "fmuladd", series, fraction, term)
+    terms = [number(math.log(2) ** power / math.factorial(power)) for power in range(order + 1)]
+    square, halves = builder.fmul(fraction, fraction), []
+    for *lower, series in terms[1::2], terms[2::2]:  # Odd and even terms: two short chains.
+        for term in reversed(lower):
+            series = _call(builder, "fmuladd", series, square, term)
+        halves.append(series)
+    series = _call(builder, "fmuladd", halves[1], fraction, halves[0])
+    series = _call(builder, "fmuladd", series, fraction, terms[0])
     shift = _constant(ir.IntType(bits), [mantissa] * LANES)
     exponent = builder.shl(builder.bitcast(rounded, shift.type), shift)
     return builder.fmul(series, builder.bitcast(exponent, x.type))

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
@@ -53,13 +53,23 @@ def thread_count() -> int:
 
 
 @contextmanager
-def threads(n_jobs: int | None) -> Iterator[None]:
+def threads(n_jobs: int | None, brief: bool = False) -> Iterator[None]:
     """Let the calls inside use `n_jobs` threads (None: as many as the caller may).
 
     BLAS is held to one thread meanwhile, which keeps its results independent of `n_jobs`.
+    A `brief` call skips that: its products are too small for BLAS to share out.
     """
     outer = _thread.n_jobs
     _thread.n_jobs = outer if n_jobs is None else n_jobs
+    try:
+        with nullcontext() if brief else _serial_blas():
+            yield
+    finally:
+        _thread.n_jobs = outer
+
+
+@contextmanager
+def _serial_blas() -> Iterator[None]:
     with _process.lock:
         if _process.users == 0:
             _process.keeper.submit(_process.limit_blas).result()
@@ -67,7 +77,6 @@ def threads(n_jobs: int | None) -> Iterator[None]:
     try:
         yield
     finally:
-        _thread.n_jobs = outer
         with _process.lock:
             _process.users = max(_process.users - 1, 0)
             if _process.users == 0:

@@ -80,6 +80,14 @@ def test_fit_then_predict(cli, model):
     assert_near(nearfit.load("m").predict(plant(100, 1)), result.predicted, 1e-12)
 
 
+def test_the_order_of_columns_does_not_matter(cli):
+    plant(300, 0).iloc[:, ::-1].to_csv("turned.csv", index=False)
+    first, second = (
+        json.loads(cli(f"fit {name}.csv --y heat --json").out) for name in ("train", "turned")
+    )
+    assert first["held_out"] == second["held_out"]
+
+
 def test_copies_of_rows_do_not_flatter_the_held_out_error(cli):
     noise = plant(80, 0)[["Load"]].assign(y=np.random.default_rng(5).normal(size=80))
     pd.concat([noise] * 4).to_csv("t.csv", index=False)

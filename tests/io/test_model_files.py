@@ -1,6 +1,7 @@
 import hashlib
 import json
 import pickle
+import re
 import zipfile
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from support import assert_near, hills
 
 import nearfit
 from nearfit import LSSVR, SVR, LocalRegressor, NuSVR, ParNuSVR, PiecewiseSVR
-from nearfit.io import archive
+from nearfit.io import archive, models
 
 STORED = Path(__file__).parent / "stored"
 MODELS = [
@@ -59,6 +60,13 @@ def test_stored_files_keep_opening(path):
     expected = json.loads((path.parent / "answers.json").read_text())[path.stem]
     X = pd.DataFrame(expected["X"])
     assert_near(answers(nearfit.load(path), X, expected["y"]), expected["answers"], 1e-7)
+
+
+def test_the_stored_files_hold_every_kind_of_record():
+    documents = [
+        zipfile.ZipFile(path).read("model.json").decode() for path in STORED.glob("v1/*.nearfit")
+    ]
+    assert set(re.findall(r'"type": "([A-Z]\w+)"', "".join(documents))) >= set(models._BY_NAME)
 
 
 @pytest.fixture(params=[LocalRegressor, SVR, PiecewiseSVR])

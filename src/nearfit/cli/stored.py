@@ -44,4 +44,6 @@ def for_table(model: Any, table: Table, reader: ValueReader) -> TableModel:
     others = [
         name for name in table.names if not any(table.find(name) in table.matches(n) for n in names)
     ]
-    return TableModel(others[-1] if others else "y", None, [GroupModel("", columns, model)])
+    return TableModel(
+        others[-1] if others else "y", None, [GroupModel("", columns, model, list(range(count)))]
+    )

@@ -135,7 +135,7 @@ def _survey(
     if not usable.any():
         raise ValueError(f"No usable row is left: none has {data.target!r} and every predictor.")
     data = data.take(usable)
-    group = GroupModel("", learn_columns(data, fill, False, notes.append), estimator)
+    group = GroupModel("", learn_columns(data, fill, False, notes.append), estimator, data.by_name)
     X, y, weights, _ = merge_rows(group.encode(Inputs.of(data).values), data.y, data.weights)
     with threads(None):
         plan = make_plan(X, y, weights, *estimator._recipe())

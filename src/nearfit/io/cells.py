@@ -90,6 +90,13 @@ def read_numbers(text: pd.Series, decimal: str) -> Floats:
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
+def read_plain_numbers(cells: pd.Series) -> Floats | None:
+    """Read text that is all bare, finite numbers with a decimal point; otherwise return None."""
+    text = cells.astype("string[pyarrow]")
+    numbers = _cast(text) if text.str.fullmatch(_PLAIN_NUMBER).all() else None
+    return numbers.copy() if numbers is not None and np.isfinite(numbers).all() else None
+
+
 def _cast(text: pd.Series) -> Floats:
     return text.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from nearfit._typing import Bools, Floats
 from nearfit.io.columns import Note, is_identifier, read_column
-from nearfit.io.table import Table, counted, listing, shortened
+from nearfit.io.table import Table, counted, listing, plain_name, shortened
 from nearfit.io.values import ValueReader
 
 
@@ -49,6 +49,13 @@ class Dataset:
     def known(self) -> Bools:
         """The rows that have a target and a positive weight."""
         return ~np.isnan(self.y) & (self.weights > 0)
+
+    @property
+    def by_name(self) -> list[int]:
+        """The predictors in the order of their names, so that the file's order cannot matter."""
+        return sorted(
+            range(len(self.predictors)), key=lambda j: plain_name(self.predictors[j].name)
+        )
 
     def take(self, rows: np.ndarray) -> "Dataset":
         """Return the rows that a mask or positions select."""

@@ -89,7 +89,7 @@ def assess(model: TableModel, inputs: Inputs, y: Floats, level: float) -> Assess
 
 def deal_folds(data: Dataset) -> np.ndarray:
     """Give each usable row a fold, and others -1. Copies share one, and order is ignored."""
-    columns = [data.groups, *(predictor.values for predictor in data.predictors), data.y]
+    columns = [data.groups, *(data.predictors[j].values for j in data.by_name), data.y]
     frame = pd.DataFrame(dict(enumerate(columns)))[data.known]
     distinct = frame.groupby(list(frame), sort=True, dropna=False).ngroup().to_numpy()
     folds = np.full(data.y.size, -1)

@@ -12,6 +12,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nearfit.io.layout import SAMPLE_ROWS, Row, filled, find_header, find_separator, split_lines
@@ -181,9 +182,17 @@ def _blocks(
         header.pop()
     width, above = len(header), 0 if at is None else head[at][0]
     rows = _without_empty(chain((pair for pair in start if pair[0] > above), rows), width)
-    while block := list(islice(rows, 1 + BLOCK_CELLS // width)):
-        cells = [row if len(row) == width else _fit(row, width, n, source) for n, row in block]
-        frame = pd.DataFrame(cells, index=[n for n, _ in block], dtype=object)
+    while True:
+        # One flat list: a list for each row would keep the garbage collector busy.
+        numbers, cells = [], list[Any]()
+        for n, row in islice(rows, 1 + BLOCK_CELLS // width):
+            numbers.append(n)
+            cells += row if len(row) == width else _fit(row, width, n, source)
+        if not numbers:
+            return
+        frame = pd.DataFrame(
+            np.array(cells, dtype=object).reshape(-1, width), numbers, dtype=object
+        )
         yield Table(source, header, frame, separator, above if at else 0)
 
 

@@ -55,7 +55,11 @@ class Table:
             raise ValueError(f"{self.source} has {len(found)} columns named {name!r}. Rename one.")
         if not found:
             close = difflib.get_close_matches(name, self.names, 1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"It has {listing(self.names)}."
+            hint = (
+                f"Did you mean {close[0]!r}?"
+                if close
+                else f"It has {listing(self.names)} (see --header)."
+            )
             raise ValueError(f"{self.source} has no column {name!r}. {hint}")
         return found[0]
 

@@ -26,13 +26,19 @@ class GroupModel(Record):
     label: str
     columns: list[Column]
     estimator: Any
+    order: list[int]  # Of the columns among the features.
 
     def is_consistent(self) -> bool:
-        return self.estimator.n_features_in_ == sum(len(c.feature_names) for c in self.columns)
+        complete = sorted(self.order) == list(range(len(self.columns)))
+        return complete and self.estimator.n_features_in_ == len(self.feature_names)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [name for j in self.order for name in self.columns[j].feature_names]
 
     def encode(self, values: list[pd.Series]) -> Floats:
         """Return the features; a row with NaN has no answer."""
-        return np.hstack([c.encode(v) for c, v in zip(self.columns, values, strict=True)])
+        return np.hstack([self.columns[j].encode(values[j]) for j in self.order])
 
     def table(self, features: Floats) -> Any:
         """Return the features as the estimator was given them."""
@@ -191,7 +197,7 @@ def fit_table(data: Dataset, estimator: Any, note: Note) -> TableModel:
     for label, rows in Inputs.of(data).rows_by_group().items():
         part = data.take(rows)
         columns = learn_columns(part, fill, compact, note if not groups else lambda _: None)
-        group = GroupModel(label, columns, clone(estimator))
+        group = GroupModel(label, columns, clone(estimator), data.by_name)
         group.estimator.fit(group.encode(Inputs.of(part).values), part.y, part.weights)
         groups.append(group)
     return TableModel(data.target, data.by, groups)

@@ -9,7 +9,15 @@ import pyarrow as pa
 
 from nearfit._typing import Floats
 from nearfit._validation import days_since_1970
-from nearfit.io.cells import MISSING, PACKED_DATE, read_dates, read_durations, read_numbers, tidy
+from nearfit.io.cells import (
+    MISSING,
+    PACKED_DATE,
+    read_dates,
+    read_durations,
+    read_numbers,
+    read_plain_numbers,
+    tidy,
+)
 from nearfit.io.reader import ReadOptions
 from nearfit.io.table import Table
 
@@ -68,6 +76,11 @@ class ValueReader:
             values = cells.to_numpy(float, na_value=np.nan, copy=True)
             self._refuse(table, column, np.isinf(values), "is not finite. Blank or mend that cell.")
             return values
+        if table.separator and self.decimal.get(column) == ".":  # Later blocks of a plain file.
+            plain = read_plain_numbers(cells)
+            if plain is not None:
+                self.numbers_read[column] = plain
+                return plain
         # A spreadsheet's own numbers are never spelled with commas.
         native = np.zeros(len(cells), bool) if table.separator else _native(cells, float, Decimal)
         text = tidy(cells.mask(native) if native.any() else cells)

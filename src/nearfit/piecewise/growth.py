@@ -20,6 +20,7 @@ MOST_ROWS = 560  # Of a cell's own, with several predictors: this keeps the cost
 _WHOLE_TABLE = 1000  # But a table this small is first tried as one cell.
 _HALO = 0.6
 _PENALTY = 6.0  # What a further cell must gain, in noise variances.
+_UNEVEN = 2.0  # In standard errors.
 _FEWEST_ROWS = 16  # Times the number of predictors, up to four.
 _MOST_ROWS_SCANNED = 100_000
 _MOST_FEATURES_SCANNED = 8
@@ -60,19 +61,24 @@ def jump_cuts(data: Rows, metric: Metric) -> list[Cut]:
     """Return a hard cut for each jump of y along one of the most relevant features."""
     several = data.points.shape[1] > 1
     rows = sample_rows(data.y.size, _MOST_ROWS_SCANNED if several else data.y.size)
-    cuts = []
-    for feature in np.argsort(-metric.relevance, kind="stable")[:_MOST_FEATURES_SCANNED]:
+    points, targets, masses = data.points[rows], data.y[rows], data.weights[rows]
+
+    def scan(feature: int) -> list[Cut]:
         direction = metric.axis(feature)
-        along = data.points[rows] @ direction
+        along = points @ direction
         order = np.argsort(along, kind="stable")
-        along, y, weights = along[order], data.y[rows][order], data.weights[rows][order]
+        along, y = along[order], targets[order]
         if several:  # Mixing blurs ties by rounding, and other features make the noise lumpy.
             fresh = np.r_[True, np.diff(along) > 1e-9 * np.ptp(along)]
             along = along[fresh][np.cumsum(fresh) - 1]
-        for offset in find_jumps(along, y, weights, 2.0 if several else 1.0):
-            if not several or _dominates(y, int(np.searchsorted(along, offset))):
-                cuts.append(Cut(direction, float(offset), True))
-    return cuts
+        return [
+            Cut(direction, float(offset), True)
+            for offset in find_jumps(along, y, masses[order], 2.0 if several else 1.0)
+            if not several or _dominates(y, int(np.searchsorted(along, offset)))
+        ]
+
+    features = np.argsort(-metric.relevance, kind="stable")[:_MOST_FEATURES_SCANNED]
+    return [cut for cuts in map_threads(scan, features.tolist()) for cut in cuts]
 
 
 def _dominates(y: Floats, place: int) -> bool:
@@ -142,7 +148,17 @@ class Grower:
             and branch.error > 1e-16 * branch.region.size
         ):
             cut = branch.region.cut_across(self.data.points, fewest=self.fewest)
+            if cut is not None and not self.patience and not self._divides_errors(branch, cut):
+                return False
         return self._split(branch, cut)
+
+    def _divides_errors(self, branch: Branch, cut: Cut) -> bool:
+        # Parameters of its own seldom help a half whose errors are just like the other's.
+        assert branch.pilot is not None
+        sizes = np.abs(branch.pilot.errors[: branch.region.size])
+        below = self.data.points[branch.region.own] @ cut.direction < cut.offset
+        difference = abs(sizes[below].mean() - sizes[~below].mean())
+        return bool(difference > _UNEVEN * 2 * sizes.std() / np.sqrt(sizes.size))
 
     def _jump(self, branch: Branch) -> Cut | None:
         # The jump that divides the region's rows most evenly.

@@ -65,6 +65,13 @@ class Node(Record):
             if node.cut is None:
                 yield node.leaf, rows, excess, node.margin
                 continue
+            if rows.size == 1:  # Mostly well to one side, where scalars decide in a microsecond.
+                beyond = float(points[rows[0]] @ node.cut.direction) - node.cut.offset
+                child, other = node.children[:: 1 if beyond < 0 else -1]
+                if abs(beyond) >= other.margin and not node.cut.hard:
+                    if excess[0] < child.margin:
+                        stack.append((child, rows, np.maximum(excess, -abs(beyond))))
+                    continue
             sides = node.cut.excesses(points[rows], excess)
             for child, side in zip(node.children[::-1], sides[::-1], strict=True):
                 near = np.flatnonzero(side < child.margin)

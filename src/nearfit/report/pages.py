@@ -120,7 +120,7 @@ def _add_cells(page: Page, group: GroupModel, target: str, which: str) -> None:
         "The cells",
         f"The model has {counted(len(cells), 'cell')}, each with its own parameters.{which}",
     )
-    names = [name for column in group.columns for name in column.feature_names]
+    names = group.feature_names
     is_date = group.columns[0].kind == "date"
     page.picture(
         cells_figure(group.estimator._fitted[0], names, target, is_date=is_date), "The cells"
