@@ -29,7 +29,7 @@ _FURTHER = 0.4  # The odds of a change going one rung further.
 # Leave-one-out error charges 2 for a degree of freedom. Choosing locally spends a little more.
 _SURCHARGE = 1.0
 _TEMPERATURE = 1.3  # The scores rest on a rough noise level, so they count for a little less.
-_PER_DEGREE = 1.0  # Log prior: where the scores cannot tell, a quadratic draws the calmer curve.
+_PER_DEGREE = 2.5  # Log prior: where the scores cannot tell, a quadratic draws the calmer curve.
 
 
 @dataclass(frozen=True)

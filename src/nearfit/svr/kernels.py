@@ -25,6 +25,7 @@ _MATERN32_SLOPE, _MATERN52_SLOPE = -1, -2  # -dK/d(d^2); the RBF kernel is its o
 FARTHEST = 1e15  # Stationary kernels take coordinates up to this; squares must not overflow.
 TILE = 4 * LANES
 _LOG2_E = 1 / math.log(2)
+_SHARING = 8  # Rows that use a tile while it is in cache.
 _RUN = 32  # Terms added in the kernel's own precision before the sum moves to float64.
 _CHUNK_WORK = 1 << 23  # In (pairs) x (features + 10): a few tenths of a millisecond.
 
@@ -74,11 +75,12 @@ def _tile(
 
 @kernel
 def _fill(code: int, degree: int, coef0: float, rows: Reals, tiles: Reals, out: Reals) -> None:
-    for i in range(rows.shape[0]):
+    for start in range(0, rows.shape[0], _SHARING):
         for t in range(tiles.shape[0]):
-            values = _tile(code, degree, coef0, rows, i, tiles, t)
-            for k in range(4):
-                store(out, i * out.shape[1] + t * TILE + k * LANES, values[k])
+            for i in range(start, min(start + _SHARING, rows.shape[0])):
+                values = _tile(code, degree, coef0, rows, i, tiles, t)
+                for k in range(4):
+                    store(out, i * out.shape[1] + t * TILE + k * LANES, values[k])
 
 
 @kernel
@@ -139,7 +141,7 @@ class Kernel(Record):
         run_chunks(
             lambda a, b: _fill(self.code, self.degree, self.coef0, rows[a:b], tiles, out[a:b]),
             len(rows),
-            1 + _CHUNK_WORK // (1 + len(tiles) * TILE * (rows.shape[1] + 10)),
+            _SHARING + _CHUNK_WORK // (1 + len(tiles) * TILE * (rows.shape[1] + 10)),
         )
 
     def padded_matrix(self, rows: Floats, columns: Floats) -> Floats:
