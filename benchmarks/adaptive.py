@@ -77,17 +77,28 @@ def skewed():
     show("90% prediction intervals, skewed noise that grows 20-fold: % covered", columns, rows)
 
 
+def held_out(kind, name, splits):
+    inside, alarms = [], []
+    for seed in range(splits):
+        X, y, X_test, y_test = common.split(*common.read(name), seed)
+        model = kind().fit(X, y)
+        inside.append(covered(model.predict_interval(X_test, 0.9), y_test))
+        alarms.append(model.p_values(X_test, y_test) < 0.01)
+    return f"{100 * np.mean(inside):.1f} ({100 * np.mean(alarms):.1f})"
+
+
 def tables():
-    rows = []
-    for name in available(TABLES):
-        X, y, X_test, y_test = common.split(*common.read(name))
-        rows.append([name])
-        for kind in ESTIMATORS:
-            model = kind().fit(X, y)
-            share = covered(model.predict_interval(X_test, 0.9), y_test).mean()
-            rows[-1].append(
-                f"{100 * share:.1f} ({100 * np.mean(model.p_values(X_test, y_test) < 0.01):.1f})"
-            )
+    # One split of a small table tests on 200 or 300 rows, which is 2 points of chance either way.
+    runs = [(name, 1) for name in available(TABLES)] + [
+        (name, 10) for name in available(TABLES[:2])
+    ]
+    rows = [
+        [
+            name + f", {splits} splits" * (splits > 1),
+            *(held_out(k, name, splits) for k in ESTIMATORS),
+        ]
+        for name, splits in runs
+    ]
     show("Held-out rows: % in the 90% interval (% of p under 0.01)", ["", *NAMES], rows)
     for name in available(["mcycle"]):
         X, y = common.read(name)

@@ -232,7 +232,7 @@ def fit_figure(fits: list[Fit], managed: bool = False) -> Figure:
         grid = fit.axes[0].grid(600)
         spans = fit.span(grid[:, None])
         strip.semilogy(grid, spans, color=DATA, linewidth=1.2)
-        strip.set(ylabel="span", ylim=(spans.min() / 2.5, spans.max() * 2.5))
+        strip.set(ylabel="span", ylim=(spans.min() / 3.4, spans.max() * 3.4))
         strip.yaxis.set_major_locator(
             LogLocator(subs=(1, 3) if np.ptp(np.log10(spans)) < 1 else (1,))
         )
