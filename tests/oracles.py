@@ -14,7 +14,9 @@ WINDOWS = {
 }
 
 
-def local_operator(X, query, weights, degree, window="tricube", span=None, bandwidth=None):
+def local_operator(
+    X, query, weights, degree, window="tricube", span=None, bandwidth=None, rcond=1e-15
+):
     """Return the matrix, (terms, rows), that maps y to the polynomial fitted around the query."""
     offsets = X - query
     distances = np.linalg.norm(offsets, axis=1)
@@ -29,7 +31,7 @@ def local_operator(X, query, weights, degree, window="tricube", span=None, bandw
     ]
     design = np.column_stack([offsets[:, t].prod(axis=1) for t in terms]) * root[:, None]
     norms = np.linalg.norm(design, axis=0) + 1e-300
-    return np.linalg.pinv(design / norms, rcond=1e-15) * root / norms[:, None]
+    return np.linalg.pinv(design / norms, rcond=rcond) * root / norms[:, None]
 
 
 def local_polynomials(X, y, queries, weights=None, robust_iter=0, **settings):

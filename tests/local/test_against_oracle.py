@@ -52,6 +52,23 @@ def test_coefficients_and_standard_errors(p, window, seed):
     np.testing.assert_allclose(noise, noise[0], rtol=1e-9)
 
 
+@pytest.mark.parametrize("window", oracles.WINDOWS)
+@pytest.mark.parametrize("span", [0.15, 0.6, 2])
+def test_indicator_columns_whose_terms_repeat_each_other(window, span):
+    rng = np.random.default_rng(len(window))
+    X = np.c_[np.eye(3)[rng.integers(0, 3, 900)], rng.normal(size=(900, 2)), rng.random(900) < 0.3]
+    y, settings = np.sin(X).sum(axis=1) + rng.normal(size=900), {"window": window, "span": span}
+    model = LocalRegressor(**settings, degree=2, normalize=False, noise="constant").fit(X, y)
+    # At a row, every least-squares solution has the same value.
+    hat = np.array(
+        [oracles.local_operator(X, q, np.ones(900), 2, rcond=1e-10, **settings)[0] for q in X[:20]]
+    )
+    values, std = model.predict(X[:20], return_std=True)
+    assert_near(values, hat @ y, 1e-8)
+    noise = std / np.linalg.norm(hat, axis=1)
+    np.testing.assert_allclose(noise, noise[0], rtol=1e-8)
+
+
 @pytest.mark.parametrize("p", [1, 2])
 @pytest.mark.parametrize("bandwidth", [0.15, 0.5])
 def test_narrow_gaussian_window(p, bandwidth):

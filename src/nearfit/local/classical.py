@@ -54,6 +54,6 @@ class ClassicalErrors:
         return self.one_delta**2 / float(np.square(residual_maker @ residual_maker.T).sum())
 
     def forecast(self, X: Floats) -> Forecast:
-        variance = self.model.at(X, self.smoother).variance
+        variance = self.model.at(self.model.locate(X), self.smoother).variance
         std, scale = self.noise * np.sqrt(variance), self.noise * np.sqrt(1 + variance)
         return Forecast(self.model.predict(X), std, 0.0, self.df, scale, Student(self.df))

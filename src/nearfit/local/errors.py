@@ -71,12 +71,14 @@ class LocalErrors:
         self.residuals = Smoother(model.engine, model.y - fitted, weights)
 
     def forecast(self, X: Floats) -> Forecast:
-        model, values = self.model, self.model.predict(X)
-        noise = self.calibration.noise(model.locate(X), values)
-        std = self.unit * np.sqrt(model.at(X, self.smoother).variance)
+        model, queries = self.model, self.model.locate(X)
+        coefficients, added = model.answer(X)
+        values = np.ascontiguousarray(coefficients[:, 0])
+        noise = self.calibration.noise(queries, values)
+        std = self.unit * np.sqrt(model.at(queries, self.smoother).variance)
         if model.correlation:
             std *= np.sqrt(
                 inflation(model.correlation, (noise / np.maximum(std, 1e-6 * noise)) ** 2)
             )
-        bias = model.at(X, self.residuals, _BIAS_RADIUS, degree=0).values
-        return self.calibration.forecast(values, noise, std, bias)
+        bias = model.at(queries, self.residuals, _BIAS_RADIUS, degree=0).values
+        return self.calibration.forecast(values, noise, np.hypot(std, added), bias)

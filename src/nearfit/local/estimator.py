@@ -25,8 +25,8 @@ class LocalRegressor(Regressor[LocalModel]):
     span : float or "cv", optional
         The share of the rows in each window, as in R's loess. "cv" picks the best single span by
         leave-one-out error. With neither span nor bandwidth, the span is chosen at each place,
-        windows stop at jumps, serial correlation is allowed for, and each predictor's scale is
-        learned.
+        windows stop at jumps, serial correlation is allowed for, each predictor's scale is
+        learned, and the fit levels off away from the rows.
     bandwidth : float or "cv", optional
         A fixed radius instead of a span: tau, for the Gaussian window. ``inf`` gives ordinary
         least squares.

@@ -67,8 +67,12 @@ class VaryingRadius(Record):
     def spans(self, queries: Floats) -> Floats:
         return np.interp(queries.ravel(), self.knots, self.knot_spans)
 
+    def smooth_radii(self, queries: Floats) -> Floats:
+        """Return the radii as they would be among evenly spread rows."""
+        return np.interp(queries.ravel(), self.knots, self.knot_radii)
+
     def radii(self, engine: Engine, queries: Floats, n: int) -> Floats:
-        smooth = np.interp(queries.ravel(), self.knots, self.knot_radii)
+        smooth = self.smooth_radii(queries)
         # Where x is very uneven, a slightly wider window holds many times the rows.
         ranks = n * self.spans(queries)
         least = span_radii(engine, queries, np.maximum(ranks / _SLACK, self.fewest), n)

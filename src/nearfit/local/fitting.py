@@ -13,6 +13,7 @@ from nearfit.local.adaptive import adapt_along_line
 from nearfit.local.extent import Extent, FixedRadius, FixedSpan
 from nearfit.local.model import LocalModel
 from nearfit.local.relevance import learn_factors, vary_span
+from nearfit.local.restraint import noise_share
 from nearfit.local.robust import robustness_weights
 from nearfit.local.selection import best_extent
 from nearfit.local.smoother import Smoother, engine_type
@@ -76,7 +77,10 @@ def fit_local(
     if settings.robust_iter:  # A first fit finds the outliers, so that they do not sway the choice.
         model = _reweight(_choose(model, settings, silent), settings.robust_iter)
     model = (_adapt if settings.adapts else _choose)(model, settings, report)
-    return _reweight(model, settings.robust_iter)
+    model = _reweight(model, settings.robust_iter)
+    if settings.adapts:
+        model.noise_share = noise_share(model)
+    return model
 
 
 def _arrange(X: Floats, y: Floats, weights: Floats, settings: Settings) -> LocalModel:

@@ -13,7 +13,7 @@ from nearfit.local.terms import fill_higher_terms, recenter
 # window weight K, row weight w and v = w^2 var(y). From BASIS on come the polynomial's terms.
 WEIGHT, MOMENT, SPREAD, BASIS = range(4)
 # A term is aliased when the earlier ones explain all but this share of its squared norm.
-_ALIASED = 1e-20
+ALIASED = 1e-20
 # Summaries carry signed weights; a norm that cancels to this share has lost too many digits.
 _CANCELLED = 1e-5
 
@@ -91,7 +91,7 @@ def _orthogonalize(gathered: Floats, scratch: Floats, norms: Floats, t: int, cou
         norm = _inner(gathered, BASIS + t, BASIS + t, count)
         if norm > 1e-3 * original:
             break
-    return norm if norm > _ALIASED * abs(original) else 0.0
+    return norm if norm > ALIASED * abs(original) else 0.0
 
 
 @helper

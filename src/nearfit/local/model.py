@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from nearfit._records import Record, derived
+from nearfit._rows import moments
 from nearfit._typing import Floats, Ints
 from nearfit.local.broken import BrokenLine
 from nearfit.local.classical import ClassicalErrors
@@ -13,6 +14,7 @@ from nearfit.local.dense import descend
 from nearfit.local.errors import LocalErrors, calibrations
 from nearfit.local.extent import Extent
 from nearfit.local.least_squares import LocalFits
+from nearfit.local.restraint import restrain
 from nearfit.local.selection import LeaveOneOut, count_copies
 from nearfit.local.smoother import Engine, Smoother, engine_type
 from nearfit.local.terms import MAX_TERMS, term_count, term_table
@@ -40,6 +42,7 @@ class LocalModel(Record):
     correlation: float = 0.0  # Of the noise, from one distinct x to the next.
     learned: float = 0.0  # The degrees of freedom spent on choosing columns and their scales.
     calibrations: list[Calibration] | None = None  # Made when they are first needed.
+    noise_share: float | None = None  # Of y's variance; with None, no fit is reined in.
 
     def is_consistent(self) -> bool:
         (n, p), ends = self.points.shape, np.r_[-np.inf, self.jumps, np.inf]
@@ -60,6 +63,20 @@ class LocalModel(Record):
     @derived
     def smoother(self) -> Smoother:
         return Smoother(self.engine, self.y, self.weights * self.robustness)
+
+    @derived
+    def mean_weight(self) -> float:
+        return float(self.weights.mean())
+
+    @derived
+    def spread(self) -> float:
+        return float(moments(self.y, self.weights * self.robustness)[1])
+
+    @derived
+    def unit_noise(self) -> Smoother:
+        """The smoother whose variances are relative to that of a reading of mean weight."""
+        weights = self.weights * self.robustness
+        return Smoother(self.engine, self.y, weights, self.mean_weight / self.weights)
 
     @derived
     def copies(self) -> Floats:
@@ -106,10 +123,9 @@ class LocalModel(Record):
         return np.ascontiguousarray((X - self.center)[:, used] * self.scale[used])
 
     def at(
-        self, X: Floats, smoother: Smoother, shrink: float = 1.0, degree: int | None = None
+        self, queries: Floats, smoother: Smoother, shrink: float = 1.0, degree: int | None = None
     ) -> LocalFits:
-        """Fit at the rows of X, in their order, with radii multiplied by `shrink`."""
-        queries = self.locate(X)
+        """Fit at located queries, in their order, with radii multiplied by `shrink`."""
         order = self.engine.order(queries)
         queries = queries[order]
         fits = smoother.fit(
@@ -122,23 +138,25 @@ class LocalModel(Record):
             array[order] = array.copy()
         return fits
 
-    def _coefficients(self, X: Floats) -> Floats:
+    def answer(self, X: Floats) -> tuple[Floats, Floats]:
+        """Return the coefficients at X, and the sd that distance from the rows adds to a value."""
+        queries = self.locate(X)
+        fits = self.at(queries, self.smoother)
         if self.solver == "gradient":
-            queries = self.locate(X)
-            order, coefficients = self.engine.order(queries), np.empty((len(X), self.terms))
-            coefficients[order] = descend(self, queries[order])
-            return coefficients
-        return self.at(X, self.smoother).coefficients
+            order = self.engine.order(queries)
+            fits.coefficients[order] = descend(self, queries[order])
+        added = restrain(self, queries, fits)
+        return fits.coefficients, added
 
     def predict(self, X: Floats) -> Floats:
-        return np.ascontiguousarray(self._coefficients(X)[:, 0])
+        return np.ascontiguousarray(self.answer(X)[0][:, 0])
 
     def polynomials(self, X: Floats) -> Floats:
         """Return each query's coefficients in X's units, with zeros for unused columns."""
         exponents = term_table(self.scale.size, self.degree)[0]
         kept = ~exponents[:, self.scale == 0].any(axis=1)
         result = np.zeros((len(X), len(exponents)))
-        result[:, kept] = self._coefficients(X) * np.prod(self.scale ** exponents[kept], axis=1)
+        result[:, kept] = self.answer(X)[0] * np.prod(self.scale ** exponents[kept], axis=1)
         return result
 
     def forecast(self, X: Floats) -> Forecast:

@@ -8,7 +8,7 @@ import numpy as np
 from nearfit._progress import Report
 from nearfit._rows import sample_rows
 from nearfit._typing import Floats
-from nearfit.local.extent import FixedSpan, VaryingSpan, span_radii
+from nearfit.local.extent import Extent, FixedSpan, VaryingSpan, span_radii
 from nearfit.local.model import LocalModel
 from nearfit.local.selection import WIDEST_SPAN, LeaveOneOut, best_extent, count_copies, fewest_rows
 from nearfit.local.smoother import Smoother, engine_type
@@ -18,6 +18,7 @@ from nearfit.local.windows import TRICUBE
 _MOST_ROWS, _MOST_SCORED = 3000, 600
 _MOST_SEARCHED = 12
 _STEPS = 3.0, 3.0, 1.7
+_DEGREE_MARGIN = 0.03
 _ANCHORS, _ANCHOR_NEIGHBORS = 2000, 120
 _RUNGS = 2.0 ** np.arange(-2, 2.1)
 
@@ -43,9 +44,11 @@ class _Trials:
             engine_type(points)(points), points, y, weights, self.window, scored, self.copies[order]
         )
 
-    def retune(self, factors: Floats) -> tuple[FixedSpan, int, float]:
+    def retune(self, factors: Floats) -> tuple[Extent, int, float]:
+        # A higher degree makes every trial several times dearer, so it must be clearly better.
         degrees = affordable_degrees(self.degrees, int(np.count_nonzero(factors)))
-        return best_extent(self.validation(factors), degrees, FixedSpan, rounds=1)  # type: ignore[return-value]
+        validation = self.validation(factors)
+        return best_extent(validation, degrees, FixedSpan, rounds=1, margin=_DEGREE_MARGIN)
 
 
 def learn_factors(model: LocalModel, degrees: list[int], report: Report) -> Floats:

@@ -17,6 +17,10 @@ from nearfit.local.windows import GAUSSIAN
 WIDEST_SPAN = 4.0
 _FEWEST_SETTINGS = 12
 _PATIENCE = 4  # Rungs past the best, and well above it, after which the search stops.
+# A fit's variance is at most about this many times terms / rows of its error, since in several
+# dimensions most of a window's rows lie near its edge.
+_VARIANCE_PER_TERM = 8.0
+_MOST_REFINED = 0.15  # The share of the error that lies between two rungs, per log of their ratio.
 
 
 def count_copies(points: Floats, y: Floats, weights: Floats) -> Floats:
@@ -78,9 +82,14 @@ def fewest_rows(n_features: int, degree: int, window: int) -> int:
 
 
 def _minimize(
-    score: Callable[[float], float], narrowest: float, widest: float, step: float, rounds: int
+    score: Callable[[float], float],
+    ladder: tuple[float, float, float],
+    rounds: int,
+    variance_share: Callable[[float], float],
+    rival: float,
 ) -> tuple[float, float]:
     # Walk a geometric ladder upward, then halve the step around the best. Ties go to the widest.
+    narrowest, widest, step = ladder
     scores: dict[float, float] = {}
 
     def best() -> float:
@@ -92,12 +101,46 @@ def _minimize(
         scores[size] = score(size)
         if size > best() * step**_PATIENCE and scores[size] > 1.5 * scores[best()]:
             break
+        if scores[size] * (1 - variance_share(size)) > scores[best()]:  # The rest is bias.
+            break
     for _ in range(rounds):
+        if scores[best()] > rival * (1 + _MOST_REFINED * math.log(step)):
+            break
         step, center = math.sqrt(step), best()
         for size in center / step, center * step:
             if narrowest < size < widest:
                 scores[size] = score(size)
     return float(best()), scores[best()]
+
+
+def _best_size(
+    validation: LeaveOneOut,
+    kind: type[FixedSpan] | type[FixedRadius],
+    degree: int,
+    rounds: int,
+    rival: float,
+) -> tuple[Extent, float]:
+    n, p = validation.n, validation.queries.shape[1]
+    narrowest, widest = min(fewest_rows(p, degree, validation.window) / n, 1.0), WIDEST_SPAN
+    if kind is FixedRadius:
+        narrow, wide = (
+            FixedSpan(span).radii(validation.engine, validation.queries, n)
+            for span in (narrowest, widest)
+        )
+        widest = float(wide.max()) or 1.0
+        narrowest = float(np.median(narrow[narrow > 0])) if narrow.any() else widest / n
+
+    def variance_share(size: float) -> float:
+        # Along a line wide windows cost no more, so there every one is tried.
+        if p == 1 or kind is FixedRadius:
+            return 1.0
+        return _VARIANCE_PER_TERM * term_count(p, degree) / (size * n)
+
+    ladder = narrowest, widest, 1.5 if p == 1 else 2.0
+    size, score = _minimize(
+        lambda size: validation.score(kind(size), degree), ladder, rounds, variance_share, rival
+    )
+    return kind(size), score
 
 
 def best_extent(
@@ -106,31 +149,20 @@ def best_extent(
     given: Extent | type[FixedSpan] | type[FixedRadius],
     report: Report = silent,
     rounds: int = 3,
+    margin: float = 1e-9,
 ) -> tuple[Extent, int, float]:
-    """Return the best extent of the given type (or the given one), degree and score."""
-    n, p = validation.n, validation.queries.shape[1]
+    """Return the best extent of the given type (or the given one), degree and score.
+
+    The degree is the lowest whose score is within a share `margin` of the best.
+    """
     results: list[tuple[Extent, int, float]] = []
     for degree in degrees:
-        if not isinstance(given, type):
-            results.append((given, degree, validation.score(given, degree)))
-            continue
-        narrowest = min(fewest_rows(p, degree, validation.window) / n, 1.0)
-        widest = WIDEST_SPAN
-        if given is FixedRadius:
-            narrow, wide = (
-                FixedSpan(span).radii(validation.engine, validation.queries, n)
-                for span in (narrowest, widest)
-            )
-            widest = float(wide.max()) or 1.0
-            narrowest = float(np.median(narrow[narrow > 0])) if narrow.any() else widest / n
-        size, score = _minimize(
-            lambda size, degree=degree: validation.score(given(size), degree),  # type: ignore[misc]
-            narrowest,
-            widest,
-            1.5 if p == 1 else 2.0,
-            rounds,
-        )
-        results.append((given(size), degree, score))
+        if isinstance(given, type):
+            rival = min((score for _, _, score in results), default=math.inf)
+            extent, score = _best_size(validation, given, degree, rounds, rival)
+        else:
+            extent, score = given, validation.score(given, degree)
+        results.append((extent, degree, score))
         report(len(results) / len(degrees))
     lowest = min(score for _, _, score in results)
-    return next(result for result in results if result[2] <= lowest * (1 + 1e-9))
+    return next(result for result in results if result[2] <= lowest * (1 + margin))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from nearfit._jit import helper, kernel
-from nearfit._simd import LANES, aligned, any_below, full, if_less, load, smallest, store, total
+from nearfit._simd import LANES, aligned, any_below, full, if_less, load, smallest, store
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats, Ints
 from nearfit.local.blocks import BLOCK, arrange, box_distances, rank_distances, squared_distances
@@ -21,12 +21,12 @@ from nearfit.local.least_squares import (
     solve_window,
     workspace,
 )
-from nearfit.local.terms import fill_higher_terms, term_table
+from nearfit.local.normal import add_products, add_variance, solve_normal
+from nearfit.local.terms import term_table
 from nearfit.local.windows import GAUSSIAN, TIE, UNIFORM, reach_squared, window_weights
 
 _BATCH = 6 * BLOCK  # Rows added to the normal equations at a time, while they are in cache.
 _DENSE_TERMS = 12  # With more terms, it pays to squeeze out the rows that have no weight.
-_WEAK_PIVOT = 1e-4  # Below this share of its diagonal entry, the careful solve runs.
 _CHUNK_WORK = 1 << 27  # Multiplications in one call at worst, which keeps Ctrl-C prompt.
 
 
@@ -136,58 +136,6 @@ def _gather(
     return count, block
 
 
-@helper
-def _add_products(table: Ints, batch: Floats, count: int, gram: Floats) -> None:
-    # gram[:terms] gains the lower triangle of B'WB, and gram[terms] gains B'Wy.
-    stride, terms = batch.shape[1], table.shape[1]
-    fill_higher_terms(table, batch[BASIS:], count)
-    for s in range(terms):
-        this, weighted = (BASIS + s) * stride, SPREAD * stride
-        plain = moment = full(batch, 0.0)
-        for i in range(0, count, LANES):
-            term = load(batch, this + i) if s > 0 else full(batch, 1.0)
-            product = load(batch, i) * term
-            store(batch, weighted + i, product)
-            plain += product
-            moment += load(batch, MOMENT * stride + i) * term
-        gram[s, 0] += total(plain)
-        gram[terms, s] += total(moment)
-        for t in range(1, s + 1, 2):
-            one, two = (BASIS + t) * stride, (BASIS + min(t + 1, s)) * stride
-            first = second = full(batch, 0.0)
-            for i in range(0, count, LANES):
-                product = load(batch, weighted + i)
-                first += product * load(batch, one + i)
-                second += product * load(batch, two + i)
-            gram[s, t] += total(first)
-            if t < s:
-                gram[s, t + 1] += total(second)
-
-
-@helper
-def _solve_normal(gram: Floats, coefficients: Floats) -> float:
-    # Cholesky, with B'Wy and the first unit vector as two more rows. Returns the influence,
-    # or NaN at a weak pivot.
-    terms = coefficients.size
-    gram[terms + 1, 0] = 1.0
-    influence = 0.0
-    for t in range(terms):
-        for s in range(t, terms + 2):
-            entry = gram[s, t]
-            for j in range(t):
-                entry -= gram[s, j] * gram[t, j]
-            if s == t and not entry > _WEAK_PIVOT * gram[t, t]:
-                return np.nan
-            gram[s, t] = math.sqrt(entry) if s == t else entry / gram[t, t]
-        influence += gram[terms + 1, t] ** 2
-    for t in range(terms - 1, -1, -1):
-        entry = gram[terms, t]
-        for s in range(t + 1, terms):
-            entry -= gram[s, t] * coefficients[s]
-        coefficients[t] = entry / gram[t, t]
-    return influence
-
-
 @kernel
 def _fit(
     columns: Floats,
@@ -223,20 +171,26 @@ def _fit(
             continue
         if window != GAUSSIAN:
             nearest = 0.0
-        influence[i] = np.nan
-        if rows.shape[0] <= SPREAD:
-            for s in range(scratch.shape[0]):
-                for t in range(scratch.shape[1]):
-                    scratch[s, t] = 0.0
+        for s in range(scratch.shape[0]):
+            for t in range(scratch.shape[1]):
+                scratch[s, t] = 0.0
+        present = variance[i] = 0.0
+        for second_pass in range(1 + (rows.shape[0] > SPREAD)):
             block, enough = start, start + _BATCH
             while block * BLOCK < size:
                 count, block = _gather(
                     columns, rows, near, block, query, radius, window, nearest, batch, enough
                 )
+                if second_pass:
+                    variance[i] += add_variance(table, batch, count, scratch)
+                    continue
                 if table.shape[1] > _DENSE_TERMS:
                     count = _drop_weightless(batch, count, query.size)
-                _add_products(table, batch, count, scratch)
-            influence[i] = _solve_normal(scratch, coefficients[i])
+                present += add_products(table, batch, count, scratch)
+            if not second_pass:
+                influence[i] = solve_normal(scratch, present, coefficients[i])
+                if math.isnan(influence[i]):
+                    break
         if math.isnan(influence[i]):
             count, _ = _gather(
                 columns, rows, near, start, query, radius, window, nearest, gathered, size

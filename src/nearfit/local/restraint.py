@@ -1,0 +1,123 @@
+"""Rein in the default's fits away from the rows, and say how much doubt that leaves.
+
+Nothing changes at the rows, nor anywhere if one polynomial fits them all exactly.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.polynomial.polynomial import polyder, polyval
+
+from nearfit._rows import sample_rows
+from nearfit._typing import Floats
+from nearfit.local.extent import VaryingRadius
+from nearfit.local.least_squares import LocalFits
+
+if TYPE_CHECKING:
+    from nearfit.local.model import LocalModel
+
+_MOST_ROWS_SCORED = 500
+_GAP, _LONG_GAP = 0.5, 1.0  # In radii. A bridge takes over during the next radius of length.
+_CARRIED = 0.15  # How many radii beyond its rows a polynomial is followed.
+
+
+def noise_share(model: "LocalModel") -> float:
+    """Return the leave-one-out mean squared error over the variance of y."""
+    validation = model.validation(sample_rows(model.y.size, _MOST_ROWS_SCORED))
+    score = validation.score(model.extent, model.degree)
+    if score <= validation.floor or model.spread == 0:
+        return 0.0
+    return min(score / model.spread / model.spread, 1.0)
+
+
+def restrain(model: "LocalModel", queries: Floats, fits: LocalFits) -> Floats:
+    """Rein in the fits, in place; return the sd that the doubt adds to each value."""
+    doubt = np.zeros(len(queries))
+    if model.noise_share:
+        _damp_noisy(model, model.noise_share, queries, fits, doubt)
+    if model.noise_share is not None and isinstance(model.extent, VaryingRadius):
+        _bridge_gaps(model, model.extent, queries.ravel(), fits, doubt)
+    return doubt
+
+
+def _damp_noisy(
+    model: "LocalModel", share: float, queries: Floats, fits: LocalFits, doubt: Floats
+) -> None:
+    # Let v be a value's variance over a reading's. Where it exceeds 1, what degree d adds to the
+    # degree below is divided by (1 + (v - 1) share)^(d/2), so that the fit levels off.
+    noisy = np.flatnonzero(fits.influence * model.mean_weight > 1)  # That is never below v.
+    if noisy.size:
+        blend = np.zeros((noisy.size, model.terms))
+        for degree in range(model.degree + 1):
+            fit = model.at(queries[noisy], model.unit_noise, degree=degree)
+            kept = (1 + share * np.maximum(fit.variance[:, None] - 1, 0)) ** (-degree / 2)
+            blend *= 1 - kept
+            blend[:, : fit.coefficients.shape[1]] += kept * fit.coefficients
+        doubt[noisy] = np.abs(fits.values[noisy] - blend[:, 0])
+        fits.coefficients[noisy] = blend
+
+
+def _bridge_gaps(
+    model: "LocalModel", extent: VaryingRadius, at: Floats, fits: LocalFits, doubt: Floats
+) -> None:
+    # The fits at a gap's two edges are carried into it, and a smoothstep passes from one to the
+    # other. That bridge replaces the fit in long gaps; in short ones their difference is the doubt.
+    left, right = _flanks(model, at)
+    lengths = (right - left) / extent.smooth_radii(at)
+    rows = np.flatnonzero(lengths > _GAP)
+    rows = rows[extent.spans(at[rows]) < 1]  # A polynomial that fits all rows is trusted.
+    if rows.size == 0:
+        return
+    at, left, right = at[rows], left[rows], right[rows]
+    sides = [np.searchsorted(model.jumps, place, "right") for place in (left, at, right)]
+    has_left, has_right = (
+        np.isfinite(left) & (sides[0] == sides[1]),
+        np.isfinite(right) & (sides[2] == sides[1]),
+    )
+    left, right = np.where(has_left, left, right), np.where(has_right, right, left)
+    first, first_doubt = _carry(model, extent, left, at)
+    last, last_doubt = _carry(model, extent, right, at)
+    width = np.where(right > left, right - left, np.inf)
+    t = (at - left) / width
+    step = t * t * (3 - 2 * t)
+    bridge = first + step[:, None] * (last - first)
+    if model.degree:
+        bridge[:, 1] += 6 * t * (1 - t) / width * (last - first)[:, 0]
+
+    distrust = np.minimum(4 * (1 - extent.spans(at)), 1)  # Fades out as the span nears 1.
+    change = distrust[:, None] * (bridge - fits.coefficients[rows])
+    taken = np.clip(lengths[rows] - _LONG_GAP, 0, 1)
+    fits.coefficients[rows] += taken[:, None] * change
+    doubt[rows] = (1 - taken * distrust) * np.hypot(doubt[rows], change[:, 0])
+    doubt[rows] += taken * (first_doubt + step * (last_doubt - first_doubt))
+
+
+def _flanks(model: "LocalModel", at: Floats) -> tuple[Floats, Floats]:
+    # The nearest rows on either side, and at a row that row; infinite past an end.
+    x = model.points.ravel()
+    after = np.searchsorted(x, at)
+    right = np.where(after < x.size, x.take(after, mode="clip"), np.inf)
+    left = np.where(right == at, at, np.where(after > 0, x[after - 1], -np.inf))
+    return left, right
+
+
+def _carry(
+    model: "LocalModel", extent: VaryingRadius, edges: Floats, at: Floats
+) -> tuple[Floats, Floats]:
+    # Returns each edge's polynomial, followed for a distance that saturates, and the doubt.
+    # The more of the rows a polynomial describes, the further it is followed.
+    places, which = np.unique(edges, return_inverse=True)
+    coefficients = model.at(places[:, None], model.smoother).coefficients[which].T
+    per_length = (np.maximum(1 - extent.spans(places), 0) / extent.smooth_radii(places))[which]
+    distance = at - edges
+    far = np.minimum(np.abs(distance) * per_length, 1e50)
+    pace = 1 / np.hypot(1, far / _CARRIED)  # The distance shrinks by this, and slopes by its cube.
+    # The polynomial may go on as it began; and a radius or more away, y may be anywhere.
+    sizes = np.abs(coefficients)
+    doubt = polyval(np.abs(distance), sizes, False) - polyval(np.abs(distance) * pace, sizes, False)
+    doubt = np.hypot(doubt, model.spread * far**2 / (1 + far**2))
+    terms = []
+    for power in range(model.degree + 1):
+        terms.append(polyval(distance * pace, coefficients, False) * pace ** (3 * power))
+        coefficients = polyder(coefficients) / (power + 1)
+    return np.column_stack(terms), doubt
