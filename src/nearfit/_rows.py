@@ -47,7 +47,7 @@ def merge_rows(X: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, F
 
 def number_points(points: Floats) -> Ints:
     """Number the rows so that identical ones share a number; with no twins, it is their place."""
-    if np.unique((points * np.cos(np.arange(points.shape[1]))).sum(axis=1)).size == len(points):
+    if np.diff(np.sort((points * np.cos(np.arange(points.shape[1]))).sum(axis=1))).all():
         return np.arange(len(points))
     if points.shape[1] == 1:
         return np.unique(points[:, 0], return_inverse=True)[1]

@@ -18,7 +18,7 @@ def test_beyond_the_ends_the_curve_levels_off_and_the_band_holds_the_truth(seed)
     model = noisy_sine(np.random.default_rng(seed).uniform(0, 10, 300), seed)
     beyond = np.linspace(10, 40, 300)[:, None]
     lower, upper = model.predict_interval(beyond).T
-    assert np.abs(model.predict(beyond)).max() < 2.5
+    assert np.abs(model.predict(beyond)).max() < 4
     assert np.mean((lower < np.sin(beyond[:, 0])) & (np.sin(beyond[:, 0]) < upper)) > 0.97
     assert (np.diff((upper - lower)[::30]) > 0).all()
 

@@ -8,11 +8,13 @@ better, wide elsewhere, and smooth.
 
 import math
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
 from nearfit._jit import kernel
 from nearfit._progress import Report, part_of
+from nearfit._threads import map_threads
 from nearfit._typing import Floats, Ints
 from nearfit.local.extent import VaryingRadius, span_radii
 from nearfit.local.jumps import find_jumps, merge_ties
@@ -23,6 +25,7 @@ from nearfit.uncertainty import serial
 
 _RUNG = 1.4
 _MOST_BLOCKS = 1 << 14  # The chain steps from one block of rows to the next.
+_SLAB_ROWS = 1 << 16  # Scored at a time, so that their arrays stay in cache.
 # Expected changes of rung while a window passes, and the log prior of each: an even curve, or not.
 _CHANGES = {0.01: 0.0, 0.5: -1.0}
 _FURTHER = 0.4  # The odds of a change going one rung further.
@@ -70,14 +73,24 @@ class _Search:
         ranks = WIDEST_SPAN * n / _RUNG ** np.arange(count)[::-1]
         squares, leverage = np.empty((2, self.starts.size, count))
         precision = np.sqrt(self.weights) / self.noise
-        for rung, rank in enumerate(ranks):
-            radius = span_radii(model.engine, model.points, rank, n)
-            errors, own = self.validation.errors(radius, degree)
-            errors *= precision
-            squares[:, rung] = np.add.reduceat(np.square(errors, out=errors), self.starts)
-            np.minimum(own, 0.9, out=own)
-            leverage[:, rung] = np.add.reduceat(own / (1 - own) / model.copies, self.starts)
+        edges = np.append(self.starts, n)
+        slab = max(self.starts.size * _SLAB_ROWS // n, 1)  # In blocks.
+
+        def score(job: tuple[int, int]) -> None:
+            rung, blocks = job[0], slice(job[1], job[1] + slab)
+            starts = self.starts[blocks]
+            rows = slice(starts[0], edges[job[1] + starts.size])
+            radii = span_radii(model.engine, model.points[rows], ranks[rung], n)
+            errors, own = self.validation.errors(radii, degree, rows)
+            squares[blocks, rung] = np.add.reduceat(
+                (errors * precision[rows]) ** 2, starts - starts[0]
+            )
+            own = np.minimum(own, 0.9)
+            odds = own / (1 - own) / model.copies[rows]
+            leverage[blocks, rung] = np.add.reduceat(odds, starts - starts[0])
             report((rung + 1) / count)
+
+        map_threads(score, list(product(range(count), range(0, self.starts.size, slab))))
         return _Ladder(degree, ranks, squares, leverage)
 
     def posterior(self, ladder: _Ladder, rho: float, changes: float) -> tuple[Floats, float]:

@@ -15,6 +15,7 @@ from nearfit.local.terms import term_count
 from nearfit.local.windows import GAUSSIAN
 
 WIDEST_SPAN = 4.0
+_ALL = slice(None)
 _FEWEST_SETTINGS = 12
 _PATIENCE = 4  # Rungs past the best, and well above it, after which the search stops.
 # A fit's variance is at most about this many times terms / rows of its error, since in several
@@ -62,13 +63,13 @@ class LeaveOneOut:
         self.worst = 4 * np.sqrt(deviations**2 + self.weights @ deviations**2)
         self.floor = rounding_level(y) ** 2 * 1e4
 
-    def errors(self, radii: Floats, degree: int) -> tuple[Floats, Floats]:
-        """Return (y - fit) / (1 - leverage) and the leverages."""
-        fits = self.smoother.fit(self.queries, radii, self.window, degree)
-        leverage = self.removed * fits.influence
-        errors = (self.y - fits.values) / np.maximum(1 - leverage, 1e-9)
-        np.clip(errors, -self.worst, self.worst, out=errors)
-        return np.where(leverage < 1 - 1e-9, errors, self.worst), leverage
+    def errors(self, radii: Floats, degree: int, part: slice = _ALL) -> tuple[Floats, Floats]:
+        """Return (y - fit) / (1 - leverage) and the leverages, for a part of the rows."""
+        fits = self.smoother.fit(self.queries[part], radii, self.window, degree)
+        leverage, worst = self.removed[part] * fits.influence, self.worst[part]
+        errors = (self.y[part] - fits.values) / np.maximum(1 - leverage, 1e-9)
+        np.clip(errors, -worst, worst, out=errors)
+        return np.where(leverage < 1 - 1e-9, errors, worst), leverage
 
     def score(self, extent: Extent, degree: int) -> float:
         """Return the mean squared error, which is never below the rounding level."""
