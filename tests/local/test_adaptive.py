@@ -110,3 +110,38 @@ def test_forward_backward_equals_summing_over_all_paths():
     evidence = _forward_backward(likelihood, leaving, moves, np.empty((3, 3)), result)
     assert evidence == pytest.approx(np.log(paths.sum()))
     assert_near(result, [np.einsum(f"abcd->{i}", paths) / paths.sum() for i in "abcd"], 1e-14)
+
+
+@pytest.mark.parametrize("window", ["tricube", "uniform"])
+def test_a_few_settings_of_x_give_their_means_and_no_staircase(window):
+    x = np.repeat(np.arange(9.0), 40)
+    y = np.sin(x) + np.random.default_rng(0).normal(0, 0.01, x.size)
+    model, between = LocalRegressor(window=window).fit(x[:, None], y), np.linspace(0, 8, 200)
+    assert_near(model.predict(x[:, None]), np.sin(x), 0.01)
+    assert_near(
+        model.predict(between[:, None]), np.sin(between), 0.2 if window == "uniform" else 0.1
+    )
+
+
+def test_the_band_does_not_trace_correlated_noise():
+    X = np.arange(600.0)[:, None]
+    y = np.cumsum(np.random.default_rng(1).normal(size=600))
+    widths = np.diff(LocalRegressor().fit(X, y).predict_interval(X))
+    assert widths.max() < 2 * widths.min()
+
+
+@pytest.mark.parametrize("period", [7, 12])
+@pytest.mark.parametrize("noise", [0.1, 0.3])
+def test_a_quick_cycle_is_not_taken_for_correlated_noise(period, noise):
+    X = np.arange(480.0)[:, None]
+    truth = np.sin(2 * np.pi * X[:, 0] / period)
+    model = LocalRegressor().fit(X, truth + np.random.default_rng(0).normal(0, noise, 480))
+    assert np.std(model.predict(X) - truth) < 1.2 * noise
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_filtered_noise_does_not_hide_the_curve(seed):
+    X, white = np.arange(300.0)[:, None], np.random.default_rng(seed).normal(0, 0.3, 304)
+    truth = np.sin(4 * np.pi * X[:, 0] / 300)
+    model = LocalRegressor().fit(X, truth + np.convolve(white, np.ones(5) / 5**0.5, "valid"))
+    assert np.std(model.predict(X) - truth) < 0.2

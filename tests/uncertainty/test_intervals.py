@@ -97,3 +97,12 @@ def test_quantiles_and_tails_follow_the_errors():
     assert_near(forecast.interval(0.9, "prediction")[0], np.quantile(errors, [0.05, 0.95]), 0.01)
     far, further = (forecast.p_values(np.array([size]))[0] for size in (15.0, 30.0))
     assert 0 < further < far < 1e-5
+
+
+@pytest.mark.parametrize("estimator", [SVR, PiecewiseSVR])
+def test_a_quiet_end_gives_no_certainty_beyond_it(estimator):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 10, (400, 1))
+    model = estimator().fit(X, np.minimum(X[:, 0] + rng.normal(0, 0.5, 400), 6))
+    quiet, noisy, beyond = np.diff(model.predict_interval([[9], [2], [20]]))[:, 0]
+    assert 10 * quiet < noisy < 2 * beyond

@@ -27,7 +27,7 @@ from nearfit.piecewise.model import PiecewiseModel, posterior_rank
 from nearfit.piecewise.regions import Region
 from nearfit.piecewise.tree import Node
 from nearfit.uncertainty.calibration import MOST_ROWS as CALIBRATION_ROWS
-from nearfit.uncertainty.calibration import calibrate
+from nearfit.uncertainty.calibration import calibrate_kernel
 
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_REGION = 50_000, 100
 _SMALLEST_REGION = 5000
@@ -199,5 +199,5 @@ def _summarize(model: PiecewiseModel, most: int) -> tuple[Any, ...]:
 def _combine(summaries: list[tuple[Any, ...]]) -> tuple[Any, int, float]:
     samples, sizes, masses, squares = zip(*summaries, strict=True)
     with threads(1):
-        calibration = calibrate(*map(np.concatenate, zip(*samples, strict=True)))
+        calibration = calibrate_kernel(*map(np.concatenate, zip(*samples, strict=True)))
     return calibration, sum(sizes), math.sqrt(sum(squares) / sum(masses))

@@ -134,8 +134,7 @@ def _finish(
         np.bincount(places.astype(int), part, rows.size) for part in parts
     )
     fitted = values / weights
-    noise = model.calibration.noise(X, fitted)
-    forecast = model.calibration.forecast(fitted, noise, noise * np.sqrt(variances / weights))
+    forecast = model.calibration.kernel_forecast(X, fitted, variances / weights)
     band = np.full((3, len(frame)), np.nan)
     band[0, rows], band[1:, rows] = fitted, forecast.interval(level, "prediction").T
     return with_band(frame, band)

@@ -9,6 +9,7 @@ better, wide elsewhere, and smooth.
 import math
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,7 @@ _FURTHER = 0.4  # The odds of a change going one rung further.
 # Leave-one-out error charges 2 for a degree of freedom. Choosing locally spends a little more.
 _SURCHARGE = 1.0
 _TEMPERATURE = 1.3  # The scores rest on a rough noise level, so they count for a little less.
+_STRONG = 0.6  # Of the serial correlation.
 _PER_DEGREE = 2.5  # Log prior: where the scores cannot tell, a quadratic draws the calmer curve.
 
 
@@ -134,18 +136,18 @@ class _Search:
                 )
         spans = np.exp(log_ranks) / self.x.size
         fewest = min(fewest_rows(1, ladder.degree, self.model.window), self.x.size)
-        extent = VaryingRadius(knots, np.exp(log_radii), spans, fewest)
+        engine: Any = self.model.engine
+        radii = np.maximum(np.exp(log_radii), engine.reach_of_distinct(knots[:, None], fewest - 1))
+        extent = VaryingRadius(knots, radii, spans, fewest)
         return replace(self.model, extent=extent, degree=ladder.degree, correlation=rho)
 
-    def confirm(self, model: LocalModel) -> float:
-        """Return the serial correlation that the model's residuals bear out."""
+    def residuals(self, model: LocalModel) -> tuple[Floats, float]:
+        """Return the standardised residuals at each distinct x, and the mean leverage."""
         fits, present = model.at_rows(model.smoother), self.weights > 0
         standard = (model.y - fits.values) / self.noise
         _, residuals, masses = merge_ties(self.x[present], standard[present], self.weights[present])
         leverage = float((model.weights * model.robustness) @ fits.influence) / residuals.size
-        return serial.confirmed_correlation(
-            model.correlation, residuals * np.sqrt(masses), leverage
-        )
+        return residuals * np.sqrt(masses), leverage
 
 
 def adapt_along_line(model: LocalModel, degrees: list[int], report: Report) -> LocalModel:
@@ -157,10 +159,22 @@ def adapt_along_line(model: LocalModel, degrees: list[int], report: Report) -> L
         search.climb(degree, part_of(report, i / len(degrees), 1 / len(degrees)))
         for i, degree in enumerate(degrees)
     ]
+    return _settle_correlation(search, ladders, rho)
+
+
+def _settle_correlation(search: _Search, ladders: list[_Ladder], rho: float) -> LocalModel:
+    # The fit and rho depend on each other, and the first guess of rho was made without a fit.
     model = search.best(ladders, rho)
     for _ in range(2):
-        if model.correlation > 0:
-            model = search.best(ladders, search.confirm(model))
+        if rho > 0:
+            rho = serial.confirmed_correlation(rho, *search.residuals(model))
+            model = search.best(ladders, rho)
+    if rho > _STRONG:  # Signal that a fit leaves out confirms too high a rho, so try lower ones.
+        rivals = [model, *(search.best(ladders, rho - step) for step in (0.1, 0.2))]
+        model = min(rivals, key=lambda rival: serial.whitened_score(*search.residuals(rival)))
+    # A quick cycle in the signal also passes for correlated noise, until the residuals show it.
+    while model.correlation and serial.has_cycles(search.residuals(model)[0], model.correlation):
+        model = search.best(ladders, max(model.correlation - 0.3, 0.0))
     return model
 
 

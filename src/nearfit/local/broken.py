@@ -33,6 +33,10 @@ class BrokenLine:
             )
         return distances
 
+    def reach_of_distinct(self, queries: Floats, count: int) -> Floats:
+        parts = zip(self.lines, self._stretches(queries), strict=True)
+        return np.concatenate([line.reach_of_distinct(queries[at], count) for line, at in parts])
+
     def load(self, channels: Floats) -> list[Summaries]:
         parts = [np.array(channels[:, rows]) for rows in self.rows]
         for part in parts:

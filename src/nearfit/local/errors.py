@@ -51,9 +51,10 @@ def calibrations(model: "LocalModel") -> list[Calibration]:
     factors: list[Floats | float] = (
         [1.0] if np.ptp(model.weights) == 0 else [1.0, np.sqrt(model.weights[rows])]
     )
-    return [
-        calibrate(model.points[rows], values, errors * f, model.robustness[rows]) for f in factors
-    ]
+    # The sizes of AR(1) errors are correlated by about rho^2.
+    stride = max(int(inflation(model.correlation**2) * rows.size / n), 1)
+    points, trust = model.points[rows], model.robustness[rows]
+    return [calibrate(points, values, errors * factor, trust, stride) for factor in factors]
 
 
 class LocalErrors:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -71,11 +71,13 @@ class VaryingRadius(Record):
         """Return the radii as they would be among evenly spread rows."""
         return np.interp(queries.ravel(), self.knots, self.knot_radii)
 
-    def radii(self, engine: Engine, queries: Floats, n: int) -> Floats:
+    def radii(self, engine: Any, queries: Floats, n: int) -> Floats:
         smooth = self.smooth_radii(queries)
         # Where x is very uneven, a slightly wider window holds many times the rows.
         ranks = n * self.spans(queries)
         least = span_radii(engine, queries, np.maximum(ranks / _SLACK, self.fewest), n)
+        # A polynomial through as few tied x as it has terms gives their means, and no staircase.
+        least = np.maximum(least, engine.reach_of_distinct(queries, self.fewest - 1))
         radii = np.maximum(
             np.minimum(smooth, span_radii(engine, queries, ranks * _SLACK, n)), least
         )

@@ -44,6 +44,7 @@ class Line:
         # Tied rows act as one, so a window's cost and its rank depend on distinct x alone.
         self.starts = None if new.all() else np.flatnonzero(np.r_[True, new])
         self.distinct = self.x if self.starts is None else self.x[self.starts]
+        self.untied: Line | None = None if self.starts is None else Line(self.distinct)
 
     @staticmethod
     def order(points: Floats) -> Ints | slice:
@@ -60,6 +61,20 @@ class Line:
             8 * _CHUNK,
         )
         return distances
+
+    def reach_of_distinct(self, queries: Floats, count: int) -> Floats:
+        """Return radii that hold fewer than `count` distinct x at a row, and more between rows.
+
+        They are 0 unless rows are tied, since counting rows then does as well.
+        """
+        if self.untied is None:
+            return np.zeros(len(queries))
+        size = self.distinct.size
+        nearest, farthest = (
+            self.untied.neighbor_distances(queries, np.full(len(queries), float(rank)))
+            for rank in (1, min(count, size))
+        )
+        return farthest * (1 - 10 * TIE if count <= size else 2) + nearest
 
     def load(self, channels: Floats) -> Summaries:
         """Prepare the rows' w, w y and optionally w^2 var(y) for `fit`."""

@@ -17,7 +17,7 @@ from nearfit.piecewise.metric import Metric
 from nearfit.piecewise.tree import Node
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.posterior import Posterior
-from nearfit.uncertainty.calibration import MOST_ROWS, Calibration, calibrate
+from nearfit.uncertainty.calibration import MOST_ROWS, Calibration, calibrate_kernel
 from nearfit.uncertainty.forecast import Forecast
 
 _BLOCK = 1 << 18  # Rows predicted at a time, which bounds memory.
@@ -110,8 +110,8 @@ class PiecewiseModel(Record):
             points * cell.scale, own_weights
         )
 
-    def calibration_sample(self, most: int, errors: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return the arguments of `calibrate`, for a sample of the rows."""
+    def calibration_sample(self, most: int, errors: Floats) -> tuple[Floats, ...]:
+        """Return the arguments of `calibrate_kernel`, for a sample of the rows."""
         rows = sample_rows(self.y.size, most)
         points, variances = self.metric.locate(self.X[rows]), np.empty(rows.size)
         owners, weights = self.owners[rows], self.weights[rows] / self.weights.mean()
@@ -121,20 +121,17 @@ class PiecewiseModel(Record):
             variances[own] = self.cell_variances(leaf, points[own], weights[own])
 
         map_threads(work, np.unique(owners).tolist())
-        return self.X[rows], self.y[rows] - errors[rows], errors[rows] / np.sqrt(1 + variances)
+        return self.X[rows], self.y[rows] - errors[rows], errors[rows], variances
 
     def calibrate(self, errors: Floats | None = None) -> Calibration:
         if self.calibration is None:
             errors = self.errors if errors is None else errors
-            self.calibration = calibrate(*self.calibration_sample(MOST_ROWS, errors))
+            self.calibration = calibrate_kernel(*self.calibration_sample(MOST_ROWS, errors))
         return self.calibration
 
     def forecast(self, X: Floats) -> Forecast:
-        calibration, values = self.calibrate(), self.predict(X)
-        noise = calibration.noise(X, values)
-        return calibration.forecast(
-            values, noise, noise * np.sqrt(self._blended(X, self.cell_variances))
-        )
+        variances = self._blended(X, self.cell_variances)
+        return self.calibrate().kernel_forecast(X, self.predict(X), variances)
 
 
 def posterior_rank(cells: float) -> int:

@@ -13,7 +13,7 @@ from nearfit.svr.kernels import FARTHEST, PRECOMPUTED, Kernel
 from nearfit.svr.losses import Loss
 from nearfit.svr.posterior import Posterior
 from nearfit.svr.validation import held_out_errors
-from nearfit.uncertainty.calibration import MOST_ROWS, Calibration, calibrate
+from nearfit.uncertainty.calibration import MOST_ROWS, Calibration, calibrate_kernel
 from nearfit.uncertainty.forecast import Forecast
 
 _BLOCK = 1 << 16  # Rows predicted at a time, which bounds memory.
@@ -128,11 +128,13 @@ class KernelModel(Record):
             self.ridge = float(min(ridge, size * (noise / spread) ** 2) if spread else ridge)
             points, weights = self.points[rows], self.weights[rows] / self.weights.mean()
             values = self.y[rows] - errors  # The fitted values would give the errors away.
-            errors = errors / np.sqrt(1 + self._variance(points, weights))
-            self.calibration = calibrate(self._noise_features(points), values, errors)
+            self.calibration = calibrate_kernel(
+                self._noise_features(points), values, errors, self._variance(points, weights)
+            )
         return self.calibration
 
     def forecast(self, X: Floats) -> Forecast:
         calibration, values, points = self.calibrate(), self.predict(X), self.locate(X)
-        noise = calibration.noise(self._noise_features(points), values)
-        return calibration.forecast(values, noise, noise * np.sqrt(self._variance(points)))
+        return calibration.kernel_forecast(
+            self._noise_features(points), values, self._variance(points)
+        )

@@ -1,7 +1,7 @@
 """From out-of-sample errors to intervals: a local scale, and the errors' own quantiles."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -86,6 +86,7 @@ class Calibration(Record):
     groups: Annotated[Floats, "groups errors"]  # Errors over their scales; each row is sorted.
     log_scales: Annotated[Floats, "groups"]  # Each group's median.
     spread: float  # The noise sd over the scale.
+    usual_variance: float = math.inf  # A kernel fit's is rarely larger among its own rows.
 
     @derived
     def _tails(self) -> list[tuple[float, float]]:
@@ -94,6 +95,17 @@ class Calibration(Record):
     def noise(self, points: Floats, values: Floats) -> Floats:
         """Return the noise sd."""
         return self.spread * self.scale(np.column_stack([points, values]))
+
+    def kernel_forecast(self, points: Floats, values: Floats, variances: Floats) -> Forecast:
+        """Forecast for a kernel fit whose variances are relative to the noise.
+
+        Beyond its rows, a quiet stretch makes such a fit no surer than typical noise would.
+        """
+        noise = self.noise(points, values)
+        unusual = np.maximum(variances - self.usual_variance, 0)
+        quietness = np.maximum((self.spread * self.scale.level / noise) ** 2 - 1, 0)
+        variances = variances + quietness * unusual * (unusual / np.maximum(variances, 1e-300))
+        return self.forecast(values, noise, noise * np.sqrt(variances))
 
     def forecast(
         self, values: Floats, noise: Floats, std: Floats, bias: Floats | float = 0.0
@@ -112,14 +124,18 @@ class Calibration(Record):
 
 
 def calibrate(
-    points: Floats, values: Floats, errors: Floats, trust: Floats | None = None
+    points: Floats, values: Floats, errors: Floats, trust: Floats | None = None, stride: int = 1
 ) -> Calibration:
     """Learn from out-of-sample errors, each divided by sqrt(1 + fit's variance / noise variance).
 
     The `values` are out of sample too: fitted ones would give the errors away.
     `trust` gives the robustness weights: outliers widen prediction intervals, but not the curve's.
+    Only errors `stride` rows apart are independent, so the scale is learned from those.
     """
-    scale, held_out = fit_scale(np.column_stack([points, values]), errors, last_is_fit=True)
+    features = np.column_stack([points, values])
+    scale, used = fit_scale(features[::stride], errors[::stride], last_is_fit=True)
+    held_out = scale(features)
+    held_out[::stride] = used
     standard = errors / held_out
     if trust is not None and not trust.any():
         trust = None
@@ -132,3 +148,11 @@ def calibrate(
     groups = order.reshape(count, -1)
     log_scales = np.log(np.median(held_out[groups], axis=1))
     return Calibration(scale, np.sort(standard[groups], axis=1), log_scales, spread or 1.0)
+
+
+def calibrate_kernel(
+    points: Floats, values: Floats, errors: Floats, variances: Floats
+) -> Calibration:
+    """Learn from a kernel fit's out-of-sample errors, and its variances relative to the noise."""
+    calibration = calibrate(points, values, errors / np.sqrt(1 + variances))
+    return replace(calibration, usual_variance=float(np.quantile(variances, 0.99)))

@@ -10,6 +10,7 @@ from nearfit._typing import Floats
 HIGHEST = 0.95
 _LAGS = np.array([1, 2, 3, 4, 6, 8])
 _FEWEST_ROWS = 60
+_SWING = 0.2
 _MOST_ROWS = 100_000
 
 
@@ -65,6 +66,23 @@ def confirmed_correlation(proposed: float, residuals: Floats, leverage: float) -
     taken = min(leverage * float(inflation(proposed, 1 / max(leverage, 1e-12))), 0.5)
     rho = min(seen + taken * (1 - seen), proposed + 0.15, HIGHEST)
     return rho if rho > 2.5 / math.sqrt(residuals.size) else 0.0
+
+
+def whitened_score(residuals: Floats, leverage: float) -> float:
+    """Return Schwarz's criterion for a fit under the AR(1) noise that suits its residuals best."""
+    n, before, after = residuals.size, residuals[:-1], residuals[1:]
+    innovations = after @ after - (before @ after) ** 2 / (before @ before + 1e-300)
+    return n * (math.log(max(innovations, 1e-300)) + math.log(n) * leverage)
+
+
+def has_cycles(residuals: Floats, rho: float) -> bool:
+    """Say whether residuals swing back further than AR(1) noise does: then they hold signal."""
+    centered = np.clip(residuals, *np.quantile(residuals, [0.01, 0.99]))[:_MOST_ROWS]
+    centered -= centered.mean()
+    covariances = np.fft.irfft(np.abs(np.fft.rfft(centered, 2 * centered.size)) ** 2)
+    # Bartlett's standard error of an autocorrelation, on top of the swing that any fit leaves.
+    limit = _SWING + 2 * math.sqrt(inflation(rho**2) / centered.size)
+    return bool(covariances[: centered.size // 4].min() < -limit * covariances[0])
 
 
 def inflation(rho: float, rows: Floats | float = math.inf) -> Floats:
