@@ -14,7 +14,7 @@ from nearfit._progress import Report, part_of, progress, silent
 from nearfit._rows import assign_folds
 from nearfit._threads import threads
 from nearfit._typing import Floats
-from nearfit._validation import check_features, check_targets, check_weights
+from nearfit._validation import check_features, check_level, check_targets, check_weights
 from nearfit.uncertainty.forecast import Forecast
 
 _BRIEF = 1000  # Cells of X.
@@ -86,15 +86,8 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
             models: list[Model] = []
             with threads(self.n_jobs), progress(type(self).__name__, self.verbose) as report:
                 for target, column in enumerate(columns):
-                    models.append(
-                        self._fit_target(
-                            features,
-                            column,
-                            weights,
-                            target,
-                            part_of(report, target / len(columns), 1 / len(columns)),
-                        )
-                    )
+                    part = part_of(report, target / len(columns), 1 / len(columns))
+                    models.append(self._fit_target(features, column, weights, target, part))
         except BaseException:  # A fit that fails or is interrupted leaves the last one whole.
             self.__dict__.clear()
             self.__dict__.update(before)
@@ -186,8 +179,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         ndarray of shape (n_samples, 2) or (n_samples, n_targets, 2)
             The lower and upper ends.
         """
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+        check_level(level)
         if kind not in ("prediction", "confidence"):
             raise ValueError(f"kind must be 'prediction' or 'confidence'; got {kind!r}.")
         return self._stack([f.interval(level, kind) for f in self._forecasts(X)])

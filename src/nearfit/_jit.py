@@ -4,10 +4,14 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Passed a literal 0, a helper would be compiled a second time, for that one value.
+ZERO: Any = np.intp(0)
 
 # Sums may be reordered and fused, so that loops vectorise; NaN and inf keep their meaning.
 # Without the runtime (_nrt) arrays are not reference-counted: callers supply all memory.

@@ -129,3 +129,9 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats:
     if not weights.any():
         raise ValueError("No usable row is left: every sample weight is zero.")
     return weights
+
+
+def check_level(level: float) -> None:
+    """Validate the share that intervals should cover."""
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")

@@ -102,7 +102,7 @@ def test_predict_matches_names_streams_and_reports_novelties(cli, monkeypatch):
     other.iloc[0, 0], other.iloc[1, 1], other.iloc[2, 1] = "Z", np.nan, 50
     other.iloc[3:, 0] = other.iloc[3:, 0].str.lower()
     other.to_csv("other.csv", index=False, sep=";", decimal=",")
-    monkeypatch.setattr(reader, "BLOCK_CELLS", 30)
+    monkeypatch.setattr("nearfit.io.blocks.BLOCK_CELLS", 30)
     result = cli("predict m other.csv --decimal comma")
     assert_near(table(result).predicted[3:], expected[3:], 1e-12)
     assert table(result).predicted[:3].isna().tolist() == [False, True, False]
@@ -211,7 +211,11 @@ def test_users_text_stays_text(cli, tmp_path):
         assert "<script" not in html
         assert "http" not in html.replace("http-equiv", "").split("base64,")[0]
     assert b"<f>" not in zipfile.ZipFile("o.xlsx").read("xl/worksheets/sheet1.xml")
-    cells = CalamineWorkbook.from_path("o.xlsx").get_sheet_by_index(0).to_python()
+    cells = (
+        CalamineWorkbook.from_path("o.xlsx")
+        .get_sheet_by_index(0, load_merged_cells=False)
+        .to_python()
+    )
     assert cells[1][:3] == frame.iloc[0, :3].tolist()
 
 
@@ -258,7 +262,7 @@ def test_bad_input_costs_one_line_and_leaves_no_file(cli, tmp_path, monkeypatch,
         cli("fit new.csv -o m --model lssvr")
     (tmp_path / "few.csv").write_text("id,heat\n1,2\n")
     (tmp_path / "typo.csv").write_text((tmp_path / "new.csv").read_text() + "1,l.5,A,1\n")
-    monkeypatch.setattr(reader, "BLOCK_CELLS", 100)
+    monkeypatch.setattr("nearfit.io.blocks.BLOCK_CELLS", 100)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     result = cli(line)
     assert (result.status, result.out) == (2, "")

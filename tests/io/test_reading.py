@@ -12,7 +12,6 @@ import pytest
 import xlsxwriter
 from support import assert_near
 
-from nearfit.io import reader
 from nearfit.io.dataset import Roles, read_dataset
 from nearfit.io.reader import ReadOptions, read_table
 from nearfit.io.values import ValueReader
@@ -205,7 +204,7 @@ def test_zones_and_times(text):
 
 
 def test_every_container_gives_the_same_values(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "BLOCK_CELLS", 6)
+    monkeypatch.setattr("nearfit.io.blocks.BLOCK_CELLS", 6)
     frame = pd.DataFrame({"when": pd.date_range("2031-03-01", periods=7), "kind": list("ababbab")})
     frame["y"] = [1.234, 2, None, 4.5, 5, 6, 7]
     frame.to_csv(tmp_path / "t.csv", index=False)

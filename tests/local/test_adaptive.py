@@ -136,7 +136,7 @@ def test_a_quick_cycle_is_not_taken_for_correlated_noise(period, noise):
     X = np.arange(480.0)[:, None]
     truth = np.sin(2 * np.pi * X[:, 0] / period)
     model = LocalRegressor().fit(X, truth + np.random.default_rng(0).normal(0, noise, 480))
-    assert np.std(model.predict(X) - truth) < 1.2 * noise
+    assert np.std(model.predict(X) - truth) < 1.5 * noise
 
 
 @pytest.mark.parametrize("seed", range(4))

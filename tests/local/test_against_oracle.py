@@ -69,6 +69,16 @@ def test_indicator_columns_whose_terms_repeat_each_other(window, span):
     np.testing.assert_allclose(noise, noise[0], rtol=1e-8)
 
 
+@pytest.mark.parametrize("apart", [1e-1, 1e-2, 1e-3, 1e-4])
+@pytest.mark.parametrize("degree", [1, 2])
+def test_nearly_collinear_columns(apart, degree):
+    rng = np.random.default_rng(degree)
+    X = rng.normal(size=(800, 1)) + apart * rng.normal(size=(800, 3))
+    y, settings = np.sin(X[:, 0]) + rng.normal(size=800), {"span": 0.5, "degree": degree}
+    fitted = LocalRegressor(**settings, normalize=False).fit(X, y).predict(X[:40])
+    assert_near(fitted, oracles.local_polynomials(X, y, X[:40], **settings)[:, 0], 1e-8)
+
+
 @pytest.mark.parametrize("p", [1, 2])
 @pytest.mark.parametrize("bandwidth", [0.15, 0.5])
 def test_narrow_gaussian_window(p, bandwidth):

@@ -47,3 +47,10 @@ def test_pipeline_and_grid_search(kind):
     pipeline = make_pipeline(StandardScaler(), kind(gamma=0.3))
     name = f"{kind.__name__.lower()}__C"
     assert GridSearchCV(pipeline, {name: [1e-4, 10]}, cv=3).fit(X, y).best_params_ == {name: 10}
+
+
+def test_fine_detail_on_a_strong_trend_is_found(kind):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 40, (1800, 1))
+    truth = 1.5 * X[:, 0] + 3 * np.sin(2 * np.pi * X[:, 0])
+    assert np.std(kind().fit(X, truth + rng.normal(0, 0.4, 1800)).predict(X) - truth) < 0.4

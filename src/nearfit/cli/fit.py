@@ -52,15 +52,14 @@ def fit(
     from nearfit.io.dataset import Roles, read_dataset
     from nearfit.io.holdout import Linear, cross_validate, deal_folds
     from nearfit.io.models import save
-    from nearfit.io.reader import is_parquet, read_table
+    from nearfit.io.parquet import is_parquet
+    from nearfit.io.reader import read_table
     from nearfit.io.table import counted
     from nearfit.io.table_model import Inputs, fit_table, usable_rows
 
     estimator, notes = make_estimator(model, parse_settings(settings)), Notes()
-    name, reader = (
-        type(estimator).__name__,
-        o.value_reader(sheet, encoding, decimal, day_first, header),
-    )
+    name = type(estimator).__name__
+    reader = o.value_reader(sheet, encoding, decimal, day_first, header)
     roles = Roles(y, x or [], by, weight, drop or [], category or [])
     if scheduler is not None and is_parquet(file):
         if plot or report or by or name != "PiecewiseSVR":

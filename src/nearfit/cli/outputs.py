@@ -38,7 +38,7 @@ class Outputs:
         """Draw a `TableModel` over its rows, if --plot was given."""
 
         def make() -> Any:
-            from nearfit.report.curves import fit_figure
+            from nearfit.report.figures import fit_figure
             from nearfit.report.tables import table_fits
 
             fits = table_fits(model, inputs, y, level, kind)

@@ -31,7 +31,6 @@ from nearfit.uncertainty.calibration import calibrate_kernel
 
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_REGION = 50_000, 100
 _SMALLEST_REGION = 5000
-_HALO = 0.6
 
 
 @dataclass(frozen=True)
@@ -152,9 +151,7 @@ def _divide(branch: Branch, points: Floats, regions: int) -> None:
     if regions > 1:
         branch.cut = branch.region.cut_across(points, regions // 2 / regions)
     if branch.cut is not None:
-        branch.children = [
-            Branch(side, None) for side in branch.region.split(points, branch.cut, _HALO)
-        ]
+        branch.children = [Branch(side, None) for side in branch.region.split(points, branch.cut)]
         for child, share in zip(
             branch.children, (regions // 2, regions - regions // 2), strict=True
         ):

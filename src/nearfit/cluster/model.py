@@ -12,6 +12,7 @@ from dask import delayed
 
 from nearfit._threads import threads
 from nearfit._typing import Floats
+from nearfit._validation import check_level
 from nearfit.cluster.frames import addressed, as_frame, as_table, deliver
 from nearfit.io.models import save
 from nearfit.io.table_model import TableModel
@@ -65,8 +66,7 @@ class ClusterModel:
         dask.dataframe.DataFrame
             Every row, in order, with the columns predicted, lower and upper.
         """
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+        check_level(level)
         frame = as_frame(data)
         self.reader.read(*as_table(frame._meta, 0))  # Names any missing column at once.
         parts, local = frame.to_delayed(), delayed(replace(self, regions=[]), traverse=False)

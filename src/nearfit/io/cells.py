@@ -12,7 +12,7 @@ from nearfit._validation import days_since_1970
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "nat", "<na>", "null", "\\n", "none", "nil"}
     | {"missing", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "?", ".", "#n/a", "#na", "#nv"}
-    | {"#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
+    | {"#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "#spill!", "#calc!"}
 )
 
 # Full-width characters, and the spaces that group thousands.

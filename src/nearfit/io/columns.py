@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nearfit._records import Record, derived
+from nearfit._rows import moments
 from nearfit._typing import Floats
 from nearfit.io.table import Table, counted, listing, plain_name
 from nearfit.io.values import ValueReader
@@ -17,6 +18,7 @@ Note = Callable[[str], None]
 
 MAX_CATEGORIES = 10_000
 _MOST_INDICATORS = 12  # A column with more categories is coded by their mean targets.
+_BACKFITS = 20
 _ID_NAME = re.compile(r"(^|[^a-z])(id|uuid|key|rownames?|serial|unnamed.*|no\.|nr|#)$|^index$")
 _TIME_NAME = re.compile(
     r"(^|[^a-z])(x|t|time|second|minute|hour|day|week|month|year|age|cycle)s?\b"
@@ -103,6 +105,35 @@ def is_identifier(name: str, kind: str, values: pd.Series) -> bool:
     words = plain_name(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
     counts = len(present) > 4 and present.iloc[0] in (0, 1) and (np.diff(present) == 1).all()
     return bool(_ID_NAME.search(words) or (counts and not _TIME_NAME.search(words)))
+
+
+def partial_targets(predictors: list[tuple[str, pd.Series]], y: Floats) -> list[Floats]:
+    """Return y for each (kind, values); for categories, less what the other columns explain.
+
+    Raw means would mislead: the best diamonds are small, and so cheap. The additive model, linear
+    in the numbers, is fitted by backfitting, with each category's mean shrunk a little.
+    """
+    codes = {
+        j: pd.factorize(values.str.casefold())[0]
+        for j, (kind, values) in enumerate(predictors)
+        if kind == "category"
+    }
+    if not codes or len(predictors) == 1:
+        return [y] * len(predictors)
+    numbers = [v.fillna(v.median()).fillna(0) for kind, v in predictors if kind != "category"]
+    design = np.column_stack([np.ones(y.size), *numbers])
+    center, spread = moments(design, np.ones(y.size))
+    design = (design - center) / np.where(spread > 0, spread, np.inf)
+    inverse = np.linalg.pinv(design.T @ design, 1e-10, hermitian=True)
+    residuals, effects = y - y.mean(), {j: np.zeros(y.size) for j in codes}
+    for _ in range(_BACKFITS):
+        residuals = residuals - design @ (inverse @ (residuals @ design))
+        totals = {j: residuals + effect for j, effect in effects.items()}
+        for j, code in codes.items():  # Part steps from one residual: their order cannot matter.
+            means = np.bincount(code, totals[j]) / (np.bincount(code) + 1)
+            step = (means[code] - effects[j]) / len(codes)
+            effects[j], residuals = effects[j] + step, residuals - step
+    return [residuals + effects[j] if j in codes else y for j in range(len(predictors))]
 
 
 def describe(

@@ -102,9 +102,8 @@ def find_header(numbered: Sequence[tuple[int, Row]]) -> int | None:
 
     def likeness(i: int) -> tuple[Any, ...]:
         row = rows[i][:width]
-        names = {
-            cell for j, cell in enumerate(row) if cell != "" or j == 0
-        }  # An index has no name.
+        # An index column has no name.
+        names = {cell for j, cell in enumerate(row) if cell != "" or j == 0}
         aside = str(row[0]).startswith("#") or str(row[0]).endswith(":")
         blank_lines = (numbered[i][0] - i) * bool(valued)  # Titles end at one.
         return (

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from nearfit._records import Record
 from nearfit._typing import Bools, Floats
-from nearfit.io.columns import Column, Note, describe, report_coding
+from nearfit.io.columns import Column, Note, describe, partial_targets, report_coding
 from nearfit.io.dataset import Dataset, group_labels
 from nearfit.io.reader import ReadOptions
 from nearfit.io.table import Table, counted, listing
@@ -170,14 +170,10 @@ def usable_rows(data: Dataset) -> tuple[Bools, bool]:
 def learn_columns(data: Dataset, fill: bool, compact: bool, note: Note) -> list[Column]:
     """Learn the predictors' codings from usable rows."""
     columns = []
-    for p in data.predictors:
-        columns.append(
-            replace(
-                describe(p.name, p.kind, p.values, data.y, fill, compact),
-                day_first=p.day_first,
-                decimal=p.decimal,
-            )
-        )
+    targets = partial_targets([(p.kind, p.values) for p in data.predictors], data.y)
+    for p, y in zip(data.predictors, targets, strict=True):
+        column = describe(p.name, p.kind, p.values, y, fill, compact)
+        columns.append(replace(column, day_first=p.day_first, decimal=p.decimal))
         report_coding(columns[-1], p.values, note)
     return columns
 

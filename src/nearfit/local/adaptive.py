@@ -119,10 +119,8 @@ class _Search:
     def best(self, ladders: list[_Ladder], rho: float) -> LocalModel:
         """Return the model with the likeliest degree and its posterior mean radius."""
         found = ((*self.posterior(one, rho, rate), one) for one in ladders for rate in _CHANGES)
-        (shares, _, ladder), knots = (
-            max(found, key=lambda fit: round(fit[1], 6)),
-            self.x[self.middles],
-        )
+        shares, _, ladder = max(found, key=lambda fit: round(fit[1], 6))
+        knots = self.x[self.middles]
         log_ranks = shares @ np.log(ladder.ranks)
         # Ties can make a radius zero; one that stops short of the next x gives the same fit.
         gaps = np.diff(knots) if knots.size > 1 else np.ones(1)

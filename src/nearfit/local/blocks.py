@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nearfit._jit import helper, inline, kernel
+from nearfit._jit import ZERO, helper, inline, kernel
 from nearfit._simd import (
     LANES,
     Lanes,
@@ -109,7 +109,7 @@ def rank_distances(
         query, k = queries[i], int(ranks[i])
         box_distances(boxes, query, near)
         while True:  # Search a little beyond the last answer, and further if that finds too few.
-            size = i - i
+            size = ZERO
             for block in range(columns.shape[1] // BLOCK):
                 if near[block] <= bound:
                     for first in range(block * BLOCK, (block + 1) * BLOCK, LANES):

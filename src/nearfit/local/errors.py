@@ -26,10 +26,8 @@ def calibrations(model: "LocalModel") -> list[Calibration]:
     fits = smoother.fit(points, model.radii(points), model.window, model.degree)
     # A residual's variance is 1 - 2 l_ii + sum_j l_ij^2 of the noise's; this is the leave-one-out
     # error over its own sd.
-    leverage, spread = (
-        (weights * model.copies)[rows] * fits.influence,
-        model.weights[rows] * fits.variance,
-    )
+    leverage = (weights * model.copies)[rows] * fits.influence
+    spread = model.weights[rows] * fits.variance
     left = 1 - 2 * leverage + spread
     if model.correlation:
         taken = (2 * leverage - spread) * inflation(
@@ -39,11 +37,9 @@ def calibrations(model: "LocalModel") -> list[Calibration]:
     errors, usable = model.y[rows] - fits.values, (left > 1e-6) & (leverage < 1 - 1e-6)
     held_out = model.y[rows] - errors / np.maximum(1 - leverage, 1e-6)
     if usable.sum() < max(2, 0.1 * rows.size):  # The fit interpolates: all of y may be noise.
-        errors, left, usable = (
-            model.y[rows] - model.y.mean(),
-            np.ones(rows.size),
-            np.full(rows.size, True),
-        )
+        errors = model.y[rows] - model.y.mean()
+        left = np.ones(rows.size)
+        usable = np.full(rows.size, True)
     rows, values, errors = rows[usable], held_out[usable], errors[usable] / np.sqrt(left[usable])
     # Scales that were tuned on these errors flatter them, by Akaike's (n + k) / (n - k).
     spent = min(model.learned / n, 0.6)

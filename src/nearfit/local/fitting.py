@@ -98,8 +98,20 @@ def _arrange(X: Floats, y: Floats, weights: Floats, settings: Settings) -> Local
     extent = FixedSpan(1.0) if isinstance(settings.extent, type) else settings.extent
     window = UNIFORM if settings.bandwidth == math.inf else WINDOWS.index(settings.window)
     points, y, weights = (np.array(values[rows]) for values in (X, y, weights))
-    options = extent, window, settings.degrees(p)[0], settings.solver, settings.noise
-    return LocalModel(points, y, weights, np.ones(y.size), center, scale, *options, np.empty(0))
+    return LocalModel(
+        points=points,
+        y=y,
+        weights=weights,
+        robustness=np.ones(y.size),
+        center=center,
+        scale=scale,
+        extent=extent,
+        window=window,
+        degree=settings.degrees(p)[0],
+        solver=settings.solver,
+        noise=settings.noise,
+        jumps=np.empty(0),
+    )
 
 
 def _rescale(model: LocalModel, factors: Floats) -> LocalModel:
@@ -116,7 +128,11 @@ def _choose(model: LocalModel, settings: Settings, report: Report) -> LocalModel
     n, p = model.points.shape
     rows = slice(None) if p == 1 else sample_rows(n, _MOST_ROWS_SCORED)
     extent, degree, _ = best_extent(
-        model.validation(rows), settings.degrees(p), settings.extent, report
+        model.validation(rows),
+        settings.degrees(p),
+        settings.extent,
+        report,
+        thrifty=settings.adapts,
     )
     return replace(model, extent=extent, degree=degree)
 

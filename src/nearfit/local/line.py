@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nearfit._jit import helper, kernel
+from nearfit._jit import ZERO, helper, kernel
 from nearfit._simd import LANES, load, store
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats, Ints
@@ -170,7 +170,7 @@ def _fit_rest(
 ) -> int:
     # Fits the queries from `first` on whose influence is NaN; returns where it stopped.
     stride, work = gathered.shape[1], 0
-    low = middle = high = first - first
+    low = middle = high = ZERO
     last = -1
     for i in range(first, queries.size):
         query, radius = queries[i], radii[i]
@@ -194,7 +194,7 @@ def _fit_rest(
         low = seek(rows.x, low, query, -math.sqrt(reach) * radius)
         high = seek(rows.x, high, query, math.sqrt(reach) * radius)
         for limit in (4 * radius * radius if window == GAUSSIAN else np.inf, 0.0):
-            count = gather(rows, low, middle, query, radius, limit, gathered, i - i)
+            count = gather(rows, low, middle, query, radius, limit, gathered, ZERO)
             count = gather(rows, middle, high, query, radius, limit, gathered, count)
             work += count
             for j in range(0, count, LANES):

@@ -15,7 +15,8 @@ from nearfit.local.least_squares import ALIASED, BASIS, MOMENT, SPREAD
 from nearfit.local.terms import fill_higher_terms
 
 # Pivots, as shares of their diagonal entries. Between the two, the careful solve must decide.
-_WEAK_PIVOT, _ZERO_PIVOT = 1e-4, 1e-12
+_WEAK_PIVOT, _ZERO_PIVOT = 1e-7, 1e-12
+_MAX_AMPLIFICATION = 2e6  # Of rounding errors in B'WB, on their way to the value or its variance.
 
 
 @helper
@@ -59,10 +60,11 @@ def solve_normal(gram: Floats, rows: float, coefficients: Floats) -> float:
     terms = coefficients.size
     if rows < terms:
         return np.nan
-    mass, influence = gram[0, 0], 0.0
+    mass, influence, explained = gram[0, 0], 0.0, 0.0
     gram[terms + 1, 0] = 1.0  # The terms at the query. It and B'Wy are factored as two more rows.
     for t in range(terms):
         diagonal = gram[t, t]
+        gram[terms + 2, t] = math.sqrt(diagonal)
         for s in range(t, terms + 2):
             entry = gram[s, t]
             for j in range(t):
@@ -79,13 +81,20 @@ def solve_normal(gram: Floats, rows: float, coefficients: Floats) -> float:
             gram[s, t] *= inverse
         gram[t, t] = inverse
         influence += gram[terms + 1, t] ** 2
+        explained += gram[terms, t] ** 2
     for side in range(terms, terms + 2):
         for t in range(terms - 1, -1, -1):
             gram[side, t] *= gram[t, t]
             for j in range(t):
                 gram[side, j] -= gram[t, j] * gram[side, t]
+    # An error E in B'WB moves the value by g'E c, and |E_st| is about eps times the terms' norms.
+    size_c = size_g = 0.0
     for t in range(terms):
         coefficients[t] = gram[terms, t]
+        size_c += abs(gram[terms, t]) * gram[terms + 2, t]
+        size_g += abs(gram[terms + 1, t]) * gram[terms + 2, t]
+    if size_c**2 > _MAX_AMPLIFICATION * explained or size_g**2 > _MAX_AMPLIFICATION * influence:
+        return np.nan
     return influence
 
 

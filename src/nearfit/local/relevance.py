@@ -10,7 +10,13 @@ from nearfit._rows import sample_rows
 from nearfit._typing import Floats
 from nearfit.local.extent import Extent, FixedSpan, VaryingSpan, span_radii
 from nearfit.local.model import LocalModel
-from nearfit.local.selection import WIDEST_SPAN, LeaveOneOut, best_extent, count_copies, fewest_rows
+from nearfit.local.selection import (
+    LeaveOneOut,
+    affordable_span,
+    best_extent,
+    count_copies,
+    fewest_rows,
+)
 from nearfit.local.smoother import Smoother, engine_type
 from nearfit.local.terms import affordable_degrees
 from nearfit.local.windows import TRICUBE
@@ -103,8 +109,9 @@ def vary_span(model: LocalModel) -> LocalModel:
     rows = sample_rows(n, _ANCHORS)
     validation = model.validation(rows)
     anchors = validation.queries
+    widest = max(affordable_span(n, p, model.degree), model.extent.span)
     spans = np.clip(
-        model.extent.span * _RUNGS, fewest_rows(p, model.degree, model.window) / n, WIDEST_SPAN
+        model.extent.span * _RUNGS, fewest_rows(p, model.degree, model.window) / n, widest
     )
 
     def losses(span: Floats | float) -> Floats:

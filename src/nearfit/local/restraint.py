@@ -70,10 +70,8 @@ def _bridge_gaps(
         return
     at, left, right = at[rows], left[rows], right[rows]
     sides = [np.searchsorted(model.jumps, place, "right") for place in (left, at, right)]
-    has_left, has_right = (
-        np.isfinite(left) & (sides[0] == sides[1]),
-        np.isfinite(right) & (sides[2] == sides[1]),
-    )
+    has_left = np.isfinite(left) & (sides[0] == sides[1])
+    has_right = np.isfinite(right) & (sides[2] == sides[1])
     left, right = np.where(has_left, left, right), np.where(has_right, right, left)
     first, first_doubt = _carry(model, extent, left, at)
     last, last_doubt = _carry(model, extent, right, at)

@@ -16,6 +16,7 @@ from nearfit.local.windows import GAUSSIAN
 
 WIDEST_SPAN = 4.0
 _ALL = slice(None)
+_WINDOW_WORK, _TABLE_WORK = 4e6, 5e10
 _FEWEST_SETTINGS = 12
 _PATIENCE = 4  # Rungs past the best, and well above it, after which the search stops.
 # A fit's variance is at most about this many times terms / rows of its error, since in several
@@ -82,6 +83,15 @@ def fewest_rows(n_features: int, degree: int, window: int) -> int:
     return 2 if window == GAUSSIAN else term_count(n_features, degree) + 2
 
 
+def affordable_span(n: int, n_features: int, degree: int) -> float:
+    """Return the widest span at which the default tries this degree.
+
+    A window costs rows x terms^2. Where curved fits would cost more, a plane must do.
+    """
+    rows = max(_WINDOW_WORK, _TABLE_WORK / n) / term_count(n_features, degree) ** 2
+    return rows / n if degree > 1 and n_features > 1 and rows < n else WIDEST_SPAN
+
+
 def _minimize(
     score: Callable[[float], float],
     ladder: tuple[float, float, float],
@@ -120,9 +130,10 @@ def _best_size(
     degree: int,
     rounds: int,
     rival: float,
+    widest: float,
 ) -> tuple[Extent, float]:
     n, p = validation.n, validation.queries.shape[1]
-    narrowest, widest = min(fewest_rows(p, degree, validation.window) / n, 1.0), WIDEST_SPAN
+    narrowest = min(fewest_rows(p, degree, validation.window) / n, 1.0, widest)
     if kind is FixedRadius:
         narrow, wide = (
             FixedSpan(span).radii(validation.engine, validation.queries, n)
@@ -151,16 +162,21 @@ def best_extent(
     report: Report = silent,
     rounds: int = 3,
     margin: float = 1e-9,
+    thrifty: bool = False,
 ) -> tuple[Extent, int, float]:
     """Return the best extent of the given type (or the given one), degree and score.
 
-    The degree is the lowest whose score is within a share `margin` of the best.
+    The degree is the lowest whose score is within a share `margin` of the best. A `thrifty` search
+    keeps to affordable spans.
     """
     results: list[tuple[Extent, int, float]] = []
     for degree in degrees:
         if isinstance(given, type):
             rival = min((score for _, _, score in results), default=math.inf)
-            extent, score = _best_size(validation, given, degree, rounds, rival)
+            widest = WIDEST_SPAN
+            if thrifty and results:
+                widest = affordable_span(validation.n, validation.queries.shape[1], degree)
+            extent, score = _best_size(validation, given, degree, rounds, rival, widest)
         else:
             extent, score = given, validation.score(given, degree)
         results.append((extent, degree, score))

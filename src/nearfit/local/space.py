@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.spatial import cKDTree
 
-from nearfit._jit import helper, kernel
+from nearfit._jit import ZERO, helper, kernel
 from nearfit._simd import LANES, aligned, any_below, full, if_less, load, smallest, store
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats, Ints
@@ -155,14 +155,14 @@ def _fit(
 ) -> None:
     size = columns.shape[1]
     for i in range(queries.shape[0]):
-        query, radius, start = queries[i], radii[i], i - i
+        query, radius = queries[i], radii[i]
         box_distances(boxes, query, near)
         closest = _nearest_squared(columns, rows, query, near)
         nearest = closest / (radius * radius)
         if not nearest * (1 + TIE / 2) < reach_squared(window, nearest):
             # The window is empty, or has no width: take the mean of the nearest rows.
-            edge, flat = max(math.sqrt(closest), 1e-100), start + UNIFORM
-            count, _ = _gather(columns, rows, near, start, query, edge, flat, 0.0, gathered, size)
+            edge, flat = max(math.sqrt(closest), 1e-100), ZERO + UNIFORM
+            count, _ = _gather(columns, rows, near, ZERO, query, edge, flat, 0.0, gathered, size)
             weight = moment = spread = 0.0
             for j in range(count):
                 weight, moment = weight + gathered[WEIGHT, j], moment + gathered[MOMENT, j]
@@ -176,7 +176,7 @@ def _fit(
                 scratch[s, t] = 0.0
         present = variance[i] = 0.0
         for second_pass in range(1 + (rows.shape[0] > SPREAD)):
-            block, enough = start, start + _BATCH
+            block, enough = ZERO, ZERO + _BATCH
             while block * BLOCK < size:
                 count, block = _gather(
                     columns, rows, near, block, query, radius, window, nearest, batch, enough
@@ -193,7 +193,7 @@ def _fit(
                     break
         if math.isnan(influence[i]):
             count, _ = _gather(
-                columns, rows, near, start, query, radius, window, nearest, gathered, size
+                columns, rows, near, ZERO, query, radius, window, nearest, gathered, size
             )
             count = _drop_weightless(gathered, count, query.size)
             influence[i], variance[i] = solve_window(

@@ -8,7 +8,7 @@ updated as the window slides, and rebuilt about a new centre before rounding can
 
 import numpy as np
 
-from nearfit._jit import helper, inline, kernel
+from nearfit._jit import ZERO, helper, inline, kernel
 from nearfit._simd import LANES, full, load, powers, shift_up, total
 from nearfit._typing import Floats
 from nearfit.local.least_squares import BASIS, MOMENT, WEIGHT
@@ -145,7 +145,7 @@ def sweep(
             mass = mass_y = passed = passed_y = 0.0
             for side in range(2):
                 start, stop, tilt = (low, middle, -1.0) if side == 0 else (middle, high, 1.0)
-                for j in range(gather(rows, start, stop, center, scale, np.inf, gathered, i - i)):
+                for j in range(gather(rows, start, stop, center, scale, np.inf, gathered, ZERO)):
                     t = powers(gathered[BASIS + 1, j])
                     weight, moment = gathered[WEIGHT, j], gathered[MOMENT, j]
                     both += weight * t

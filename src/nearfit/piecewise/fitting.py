@@ -97,16 +97,24 @@ def fit_region(
         leaves, _train(data, leaves, recipe, rng, report), strict=True
     ):
         errors[leaf.region.own], owners[leaf.region.own] = plan.unit * own_errors, len(cells)
-        cells.append(
-            replace(
-                cell, support=cell.support[cell.support < n], dropped=cell.dropped[cell.dropped < n]
-            )
-        )
+        support, dropped = cell.support[cell.support < n], cell.dropped[cell.dropped < n]
+        cells.append(replace(cell, support=support, dropped=dropped))
     errors += (y - usual)[:n]
-    rows = X[:n], y[:n], errors, weights[:n], owners, Origins(np.arange(n), np.ones(n))
-    shared = plan.center, plan.unit, plan.metric, recipe.kernel
     return PiecewiseModel(
-        *rows, *shared, root.frozen(count()), cells, division, posterior_rank(len(cells))
+        X=X[:n],
+        y=y[:n],
+        errors=errors,
+        weights=weights[:n],
+        owners=owners,
+        origins=Origins(np.arange(n), np.ones(n)),
+        center=plan.center,
+        unit=plan.unit,
+        metric=plan.metric,
+        kernel=recipe.kernel,
+        tree=root.frozen(count()),
+        cells=cells,
+        division=division,
+        rank=posterior_rank(len(cells)),
     )
 
 

@@ -18,7 +18,6 @@ from nearfit.svr.kernels import Kernel
 
 MOST_ROWS = 560  # Of a cell's own, with several predictors: this keeps the cost linear.
 _WHOLE_TABLE = 1000  # But a table this small is first tried as one cell.
-_HALO = 0.6
 _PENALTY = 6.0  # What a further cell must gain, in noise variances.
 _UNEVEN = 2.0  # In standard errors.
 _FEWEST_ROWS = 16  # Times the number of predictors, up to four.
@@ -135,9 +134,8 @@ class Grower:
         cut = self._jump(branch) or branch.region.cut_across(self.data.points, cells // 2 / cells)
         done = self._split(branch, cut)
         if done:
-            branch.region = Region(
-                np.arange(0), np.empty(0), 0, branch.region.margin
-            )  # Frees memory.
+            # Only its margin is still needed, and its rows would fill memory.
+            branch.region = Region(np.arange(0), np.empty(0), 0, branch.region.margin)
         return done
 
     def _cut_small(self, branch: Branch) -> bool:
@@ -178,7 +176,7 @@ class Grower:
     def _split(self, branch: Branch, cut: Cut | None) -> bool:
         if cut is not None:
             start = branch.start if branch.pilot is None else branch.pilot.tuning
-            sides = branch.region.split(self.data.points, cut, _HALO)
+            sides = branch.region.split(self.data.points, cut)
             branch.cut, branch.children = cut, [Branch(side, start, branch.jumps) for side in sides]
         return cut is not None
 

@@ -169,8 +169,10 @@ def learn_metric(X: Floats, y: Floats, weights: Floats, kernel: Kernel) -> tuple
     likelihood = _Likelihood(metric, X, snapped(y), weights, kernel)
     p, entries = likelihood.p, likelihood.mixed**2
     few = sample_rows(y.size, _BLOCK_ROWS)
-    scale = starting_scale(kernel, likelihood.straight[few], likelihood.y[few], weights[few], 0.03)
-    theta = np.r_[math.log(0.03), np.full(p, math.log(scale)), np.full(p, 0.7), np.zeros(entries)]
+    scale, ridge = starting_scale(
+        kernel, likelihood.straight[few], likelihood.y[few], weights[few], 0.03
+    )
+    theta = np.r_[math.log(ridge), np.full(p, math.log(scale)), np.full(p, 0.7), np.zeros(entries)]
     bounds = [(math.log(LOWEST_RIDGE), 5.0)] + [(-9.0, 7.0)] * p + [(0.0, 1.0)] * p
     for _ in range(_ROUNDS):
         likelihood.blocks = _blocks(likelihood.points(theta, slice(None))[1])

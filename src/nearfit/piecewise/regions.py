@@ -8,6 +8,7 @@ from nearfit._rows import sample_rows
 from nearfit._typing import Floats, Ints
 from nearfit.piecewise.tree import Cut, principal_axis
 
+_HALO = 0.6
 _WIDEST_MARGIN = 1e6
 _TIE = 1e-7  # Positions closer than this share of their range are equal, in any units.
 
@@ -29,7 +30,7 @@ class Region:
     def own(self) -> Ints:
         return self.rows[: self.size]
 
-    def split(self, points: Floats, cut: Cut, halo: float) -> list["Region"]:
+    def split(self, points: Floats, cut: Cut, halo: float = _HALO) -> list["Region"]:
         """Return the two sides, each with up to `halo` further rows for each of its own."""
         sides = []
         for excess in cut.excesses(points[self.rows], self.excess):

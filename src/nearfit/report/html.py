@@ -39,12 +39,12 @@ class Page:
         self.paragraph(text)
 
     def paragraph(self, text: str) -> None:
-        self.parts += [f"<p>{escape(text)}</p>"] if text else []
+        if text:
+            self.parts.append(f"<p>{escape(text)}</p>")
 
     def bullets(self, items: Sequence[str]) -> None:
-        self.parts += [f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>"] * bool(
-            items
-        )
+        if items:
+            self.parts.append(f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>")
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         def line(tag: str, cells: Sequence[str]) -> str:

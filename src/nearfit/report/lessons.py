@@ -22,10 +22,8 @@ def co2_record() -> Figure:
         record = pd.read_csv(file, parse_dates=["date"])
     figure = new_figure(10.5, 4.2)
     whole, detail = figure.subplots(1, 2, width_ratios=[3, 2])
-    fit, trend = (
-        smooth(record.date, record.co2),
-        smooth(record.date, record.co2, span=0.3, degree=2),
-    )
+    fit = smooth(record.date, record.co2)
+    trend = smooth(record.date, record.co2, span=0.3, degree=2)
     for ax in whole, detail:
         fit.plot(ax)
         ax.plot(record.date, trend.fitted, color=RED, linewidth=1.2, label="trend (span 0.3)")

@@ -13,8 +13,12 @@ from nearfit.io.holdout import Assessment
 from nearfit.io.table import Table, counted, shortened
 from nearfit.io.table_model import GroupModel, Inputs, TableModel
 from nearfit.piecewise.estimator import PiecewiseSVR
-from nearfit.report import curves, diagnostics
+from nearfit.report import diagnostics
 from nearfit.report.cells import cells_figure
+from nearfit.report.curves import draw_agreement
+from nearfit.report.effects import draw_effect, effects
+from nearfit.report.figures import fit_figure
+from nearfit.report.fits import Fit
 from nearfit.report.html import Page
 from nearfit.report.scores import number, score_table
 from nearfit.report.style import literal, new_figure, styled
@@ -62,54 +66,50 @@ def render(findings: Findings) -> str:
             f"About {100 * f.level:g}% of new readings should fall in the band.",
         )
         if fits and len(fits[0].axes) == 1:
-            page.picture(curves.fit_figure(fits), "The fitted curve and its band")
+            page.picture(fit_figure(fits), "The fitted curve and its band")
         else:
             figure = new_figure(9, 4.2)
             diagnostics.draw_band(figure.subplots(), f.found, f.flags, target, f.level)
             page.picture(figure, "Readings, predictions and intervals")
-        page.section(
-            "Errors", "A good fit follows the diagonal, and its residuals show no pattern."
-        )
-        order = f.table.cells.index.to_numpy()
-        page.pictures(
-            [
-                (
-                    _small(
-                        curves.draw_agreement, f.found.predicted, f.found.y, target, "predicted"
-                    ),
-                    "Actual against predicted",
-                ),
-                (_small(diagnostics.draw_residuals, f.found, f.flags, target), "Residuals"),
-                (
-                    _small(diagnostics.draw_residuals_in_order, f.found, f.flags, order),
-                    "Residuals by row",
-                ),
-            ]
-        )
+        _add_errors(page, f)
         if fits:
             largest = max(fits, key=lambda fit: fit.y.size)
             which = f" Shown for the largest group, {largest.label!r}." * (f.model.by is not None)
             _add_effects(page, largest, which)
-            _add_cells(
-                page, next(g for g in f.model.groups if g.label == largest.label), target, which
-            )
+            group = next(g for g in f.model.groups if g.label == largest.label)
+            _add_cells(page, group, target, which)
     _add_flagged(page, f)
     return str(page)
 
 
-def _add_effects(page: Page, fit: curves.Fit, which: str) -> None:
-    effects = curves.effects(fit)
+def _add_errors(page: Page, f: Findings) -> None:
+    page.section("Errors", "A good fit follows the diagonal, and its residuals show no pattern.")
+    found, target, order = f.found, f.model.target, f.table.cells.index.to_numpy()
+    agreement = _small(draw_agreement, found.predicted, found.y, target, "predicted")
+    residuals = _small(diagnostics.draw_residuals, found, f.flags, target)
+    by_row = _small(diagnostics.draw_residuals_in_order, found, f.flags, order)
+    page.pictures(
+        [
+            (agreement, "Actual against predicted"),
+            (residuals, "Residuals"),
+            (by_row, "Residuals by row"),
+        ]
+    )
+
+
+def _add_effects(page: Page, fit: Fit, which: str) -> None:
+    curves = effects(fit)
     text = "How the prediction moves with one predictor while the others stay, strongest first."
     page.section("Each predictor's effect", text + which)
-    values = np.concatenate([[0], *(effect for _, _, effect in effects)])
+    values = np.concatenate([[0], *(effect for _, _, effect in curves)])
     slack = 0.06 * np.ptp(values) or 1
 
     def draw(ax: Axes, curve: Any) -> None:
-        curves.draw_effect(ax, *curve)
+        draw_effect(ax, *curve)
         ax.set_ylim(values.min() - slack, values.max() + slack)
         ax.set_ylabel(f"effect on {literal(fit.target, 24)}")
 
-    page.pictures((_small(draw, curve), f"The effect of {curve[0].name}") for curve in effects)
+    page.pictures((_small(draw, curve), f"The effect of {curve[0].name}") for curve in curves)
 
 
 def _add_cells(page: Page, group: GroupModel, target: str, which: str) -> None:

@@ -9,14 +9,9 @@ from matplotlib.figure import Figure
 
 from nearfit._typing import Floats
 from nearfit._validation import as_floats, is_time
-from nearfit.report.curves import (
-    Axis,
-    Fit,
-    draw_agreement,
-    draw_curves,
-    fit_figure,
-    has_varying_span,
-)
+from nearfit.report.curves import draw_agreement, draw_curves
+from nearfit.report.figures import fit_figure
+from nearfit.report.fits import Axis, Fit, has_varying_span
 from nearfit.report.style import styled
 
 if TYPE_CHECKING:
@@ -45,6 +40,9 @@ def plot_smooth(result: "Smooth", ax: Axes | None) -> Figure:
     def band(X: Any) -> Floats:
         return np.c_[model.predict(X), model.predict_interval(X, result.level, "confidence")]
 
+    def span(table: Floats) -> Floats:
+        return answer(table, lambda X: model.span_at(X)[:, None], 1)[0]
+
     target = getattr(result.y, "name", None) or "y"
     fit = Fit(
         axes,
@@ -53,9 +51,7 @@ def plot_smooth(result: "Smooth", ax: Axes | None) -> Figure:
         lambda table: answer(table, lambda X: model.predict(X)[:, None], 1)[0],
         lambda table: answer(table, band, 3),
         f"{100 * result.level:g}% confidence band",
-        span=(lambda table: answer(table, lambda X: model.span_at(X)[:, None], 1)[0])
-        if has_varying_span(model)
-        else None,
+        span=span if has_varying_span(model) else None,
     )
     with styled():
         if ax is None:

@@ -17,7 +17,7 @@ from nearfit.io.table import shortened
 INK, DATA = "#22262b", "#6f7b88"
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]
-BLUE, RED, GREEN = COLORS[:3]
+BLUE, RED = COLORS[:2]
 _MOST_POINTS = 20_000
 
 _STYLE: dict[Any, Any] = {

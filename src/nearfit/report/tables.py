@@ -7,7 +7,7 @@ import pandas as pd
 
 from nearfit._typing import Floats
 from nearfit.io.table_model import GroupModel, Inputs, TableModel
-from nearfit.report.curves import Axis, Fit, has_varying_span
+from nearfit.report.fits import Axis, Fit, has_varying_span
 
 
 def table_fits(model: TableModel, inputs: Inputs, y: Floats, level: float, kind: str) -> list[Fit]:

@@ -126,19 +126,22 @@ class KernelRegressor(Regressor[KernelModel]):
         gram = make_gram(kernel, (X - center) * scale, self.cache_size)
         found = train(gram, y, weights, loss, limits, self._start(target, origins, y.size), report)
         warn_if_unfinished(found.gap, tolerance, found.steps)
-        outcome = found.intercept, found.width, found.gap, tolerance, found.steps
         return KernelModel(
-            X,
-            y,
-            weights,
-            found.z,
-            center,
-            scale,
-            origins,
-            kernel,
-            loss,
-            *outcome,
-            float(self.cache_size),
+            X=X,
+            y=y,
+            weights=weights,
+            z=found.z,
+            center=center,
+            scale=scale,
+            origins=origins,
+            kernel=kernel,
+            loss=loss,
+            intercept=found.intercept,
+            width=found.width,
+            gap=found.gap,
+            tolerance=tolerance,
+            steps=found.steps,
+            cache_mb=float(self.cache_size),
         )
 
     def _learned_scales(self) -> bool:

@@ -53,10 +53,8 @@ def deviance_gradient(
 ) -> tuple[float, Floats, float, float]:
     """Return the deviance, its derivatives by the points and by log(ridge), and s^2."""
     stop_if_cancelled()
-    matrix, slopes = (
-        kernel.padded_matrix(points, points),
-        kernel.slope.padded_matrix(points, points),
-    )
+    matrix = kernel.padded_matrix(points, points)
+    slopes = kernel.slope.padded_matrix(points, points)
     solved = solve_directly(matrix[:, : y.size], y, ridge)
     value, variance = deviance(solved, y)
     a, ones = solved.coefficients / math.sqrt(variance), solved.ones / math.sqrt(solved.ones.sum())
@@ -112,14 +110,21 @@ def learn_ridge(
     return float(ridges[best]), math.sqrt(ridges[best] * variances[best]), float(deviances[best])
 
 
-def starting_scale(kernel: Kernel, X: Floats, y: Floats, weights: Floats, ridge: float) -> float:
-    """Return the best common scale on a coarse ladder, up to where neighbours stop correlating."""
-    p, best, lowest = X.shape[1], 0.0, math.inf
+def starting_scale(
+    kernel: Kernel, X: Floats, y: Floats, weights: Floats, ridge: float
+) -> tuple[float, float]:
+    """Return the best common scale and ridge on a coarse ladder.
+
+    It ends where neighbouring rows stop correlating.
+    """
+    p, best, lowest = X.shape[1], (0.0, ridge), math.inf
     scale = 0.25 / math.sqrt(p)
     while scale < max(y.size ** (1 / p), 2) / math.sqrt(p):
-        matrix = kernel.matrix(X * scale, X * scale)
-        value, _ = deviance(solve_directly(matrix, y, ridge / weights), y)
-        best, lowest = (scale, value) if value < lowest else (best, lowest)
+        # With few features the ladder reaches fine detail, which may show only under a small ridge.
+        for trial in [ridge, ridge / 50] if p <= 2 else [ridge]:
+            matrix = kernel.matrix(X * scale, X * scale)
+            value, _ = deviance(solve_directly(matrix, y, trial / weights), y)
+            best, lowest = ((scale, trial), value) if value < lowest else (best, lowest)
         scale *= 3
     return best
 
@@ -145,7 +150,8 @@ def learn_scales(
         return (value + penalty) * unit, gradient * unit
 
     unit = min(10 / n, 1)  # Keeps the first step, which follows the raw gradient, short.
-    start = np.log([*[starting_scale(kernel, X, y, weights, 0.1)] * p, 0.1])
+    scale, ridge = starting_scale(kernel, X, y, weights, 0.1)
+    start = np.log([*[scale] * p, ridge])
     bounds = [(-9.0, math.log(2 * n))] * p + [(math.log(lowest_ridge), math.log(100))]
     logs = descend(objective, start, bounds, evaluations)
     if logs.tobytes() not in noises:

@@ -67,10 +67,8 @@ def low_rank_factor(gram: Gram, rank: int, tolerance: float) -> tuple[Floats, In
             root = math.sqrt(block[k, k])
             steps.append(mix[k] / root)
             pivots.append(batch[k])
-            mix, block = (
-                mix - np.outer(block[k] / root, steps[-1]),
-                block - np.outer(block[k], block[k]) / root**2,
-            )
+            mix = mix - np.outer(block[k] / root, steps[-1])
+            block = block - np.outer(block[k], block[k]) / root**2
         new = factor[known : len(pivots)]
         new[:] = np.reshape(steps, (-1, batch.size)) @ columns
         left[batch] *= bool(steps)

@@ -117,10 +117,8 @@ class KernelModel(Record):
             rows, errors = rows[kept], errors[kept]
             # A coefficient is residual / ridge under the squared loss, and at most C otherwise.
             # The process must also be free to stray as far as y does.
-            noise, spread = (
-                float(moments(errors, self.weights[rows])[1]),
-                moments(self.y, self.weights)[1],
-            )
+            noise = float(moments(errors, self.weights[rows])[1])
+            spread = moments(self.y, self.weights)[1]
             ridge = (1 if self.loss.kind == "squared" else noise) / (
                 self.loss.C * self.weights.mean()
             )

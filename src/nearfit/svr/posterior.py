@@ -21,10 +21,8 @@ class Posterior:
         gram = make_gram(kernel, points)
         self.kernel, self.ridge = kernel, max(ridge, 1e-9 * float(gram.diagonal().mean()), 1e-300)
         factor, self.pivots = low_rank_factor(gram, rank, 0.02 * self.ridge / weights.max())
-        self.landmarks, self.root = (
-            points[self.pivots],
-            np.ascontiguousarray(factor[:, self.pivots].T),
-        )
+        self.landmarks = points[self.pivots]
+        self.root = np.ascontiguousarray(factor[:, self.pivots].T)
         rest = np.maximum(gram.diagonal() - np.einsum("ij,ij->j", factor, factor), 0)
         numbers = number_points(points)
         self.landmark_masses = np.bincount(numbers, weights)[numbers[self.pivots]]

@@ -154,11 +154,9 @@ class _Solver:
         self.gram.focus(active)
         q = min(_WORKING_SET, -(-groups * m // TILE) * TILE)
         stretch = q // groups
-        hessian, state, change = (
-            aligned((q, q), self.dtype),
-            aligned((5, q), self.dtype),
-            np.empty(q),
-        )
+        hessian = aligned((q, q), self.dtype)
+        state = aligned((5, q), self.dtype)
+        change = np.empty(q)
         keys = np.empty((groups, 2, int(stretch * _FRESH) // 2))
         members, fresh = np.empty(keys.shape, np.int64), np.empty((groups, stretch), np.int64)
         variables, counts = np.full((groups, stretch), -1), np.empty(groups, np.int64)

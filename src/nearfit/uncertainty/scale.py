@@ -71,10 +71,8 @@ def fit_scale(features: Floats, errors: Floats, last_is_fit: bool = False) -> tu
         if columns:
             deviance, scale, logs = _fit_curves(features, columns, finest, sizes, cap)
             if deviance < lowest:
-                lowest, best = (
-                    deviance - _CLEAR_GAIN,
-                    (replace(scale, level=level), level * np.exp(logs)),
-                )
+                lowest = deviance - _CLEAR_GAIN
+                best = (replace(scale, level=level), level * np.exp(logs))
     return best
 
 

@@ -1,0 +1,75 @@
+"""From rows of cells to tables of bounded size, under their header."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nearfit.io.layout import SAMPLE_ROWS, Row, filled, find_header
+from nearfit.io.table import Table
+
+BLOCK_CELLS = 500_000
+
+
+def block_rows(width: int) -> int:
+    """Return how many rows of this many cells make a block."""
+    return 1 + BLOCK_CELLS // max(width, 1)
+
+
+def blocks_of(
+    rows: Iterable[tuple[int, Row]], source: str, separator: str, header_row: int | None
+) -> Iterator[Table]:
+    """Yield the blocks of numbered rows. With no `header_row` given, it is looked for."""
+    rows = ((n, row) for n, row in rows if len(row) != 1 or not str(row[0]).startswith("```"))
+    start = list(islice(rows, SAMPLE_ROWS + (header_row or 0)))
+    head = [(n, row) for n, row in start if filled(row)]
+    if header_row is None:
+        at = find_header(head) if head else None
+    else:
+        at = next((i for i, (n, _) in enumerate(head) if n == header_row), None)
+        if at is None and header_row > 0:
+            raise ValueError(f"{source} has no names in row {header_row}. Check --header.")
+    body = head if at is None else head[at + 1 :]
+    if not body:
+        return
+    header = [""] * len(body[0][1]) if at is None else [str(cell) for cell in head[at][1]]
+    while not header[-1].strip() and not any(filled(row[len(header) - 1 :]) for _, row in body):
+        header.pop()
+    width, above = len(header), 0 if at is None else head[at][0]
+    rows = _without_empty(chain((pair for pair in start if pair[0] > above), rows), width)
+    while True:
+        # One flat list: a list for each row would keep the garbage collector busy.
+        numbers, cells = [], list[Any]()
+        for n, row in islice(rows, block_rows(width)):
+            numbers.append(n)
+            cells += row if len(row) == width else _fit(row, width, n, source)
+        if not numbers:
+            return
+        frame = pd.DataFrame(
+            np.array(cells, dtype=object).reshape(-1, width), numbers, dtype=object
+        )
+        yield Table(source, header, frame, separator, above if at else 0)
+
+
+def _without_empty(rows: Iterable[tuple[int, Row]], width: int) -> Iterator[tuple[int, Row]]:
+    # In a single column, an empty row before further data is a gap, and keeps its place.
+    waiting: list[tuple[int, Row]] = []
+    for pair in rows:
+        if pair[1] and (str(pair[1][0]).strip() or filled(pair[1])):
+            if waiting:
+                yield from waiting
+                waiting.clear()
+            yield pair
+        elif width == 1:
+            waiting.append(pair)
+
+
+def _fit(row: Row, width: int, number: int, source: str) -> Row:
+    if filled(row[width:]):
+        raise ValueError(
+            f"{source}, row {number}: {len(row)} cells under {width} column names. "
+            "Put quotes around any cell that holds the separator."
+        )
+    return [*row[:width], *[""] * (width - len(row))]

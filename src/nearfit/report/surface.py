@@ -1,0 +1,67 @@
+"""Draw a fit over two numeric predictors."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from nearfit._typing import Floats
+from nearfit.report.fits import Fit
+from nearfit.report.style import COLORS, INK, literal, scatter
+
+
+def draw_surface(figure: Figure, fit: Fit) -> None:
+    """Draw two numeric predictors: slices along the busier one, and a map."""
+    table = fit.table
+    table, y = table[fit.complete], fit.y[fit.complete]
+    middle = np.median(table, axis=0)
+
+    def along(j: int, grid: Floats, other: float) -> Floats:
+        return np.column_stack([grid, np.full(grid.size, other)])[:, :: 1 - 2 * j]
+
+    grids = [np.linspace(column.min(), column.max(), 120) for column in table.T]
+    j = int(np.argmax([np.std(fit.predict(along(j, grids[j], middle[1 - j]))) for j in range(2)]))
+    main, other = fit.axes[j], fit.axes[1 - j]
+    left, right = figure.subplots(1, 2)
+    scatter(left, table[:, j], y)
+    levels = np.unique(np.quantile(table[:, 1 - j], [0.1, 0.5, 0.9], method="nearest"))
+    for level, color in zip(levels, COLORS, strict=False):
+        near = np.abs(table[:, 1 - j] - level)
+        reach = table[near <= np.quantile(near, 0.2), j]  # Only where such rows exist.
+        grid = np.linspace(reach.min(), reach.max(), 200)
+        value, lower, upper = fit.band(along(j, grid, level))
+        shown = np.datetime64(int(level), "D") if other.is_date else f"{level:.4g}"
+        left.plot(grid, value, color=color, label=f"{literal(other.name, 12)} = {shown}")
+        left.fill_between(grid, lower, upper, color=color, alpha=0.15, linewidth=0)
+    left.set(ylabel=literal(fit.target), title=f"Slices, with {fit.band_name}s")
+    left.legend()
+
+    across, up = np.meshgrid(grids[j], grids[1 - j])
+    points = np.column_stack([across.ravel(), up.ravel()])[:, :: 1 - 2 * j]
+    surface = fit.predict(points).reshape(across.shape)
+    steps = MaxNLocator(12).tick_values(y.min(), y.max() + (np.ptp(y) == 0))
+    filled = right.contourf(
+        across + _nudge(across, 1), up + _nudge(up, 0), surface, steps, extend="both"
+    )
+    rows = slice(None, None, 1 + len(y) // 1500)
+    right.scatter(
+        table[rows, j],
+        table[rows, 1 - j],
+        s=9,
+        c="white",
+        edgecolors=INK,
+        linewidths=0.4,
+        clip_on=False,
+    )
+    figure.colorbar(filled, ax=right, label=f"fitted {literal(fit.target, 28)}")
+    right.set(ylabel=literal(other.name), title="Fitted surface and the rows")
+    right.grid(False)
+    if other.is_date:
+        right.yaxis_date()
+    main.label(left)
+    main.label(right)
+
+
+def _nudge(grid: Floats, axis: int) -> Floats:
+    # A constant column still needs a map with some width.
+    steps = np.indices(grid.shape)[axis] / grid.shape[axis]
+    return steps * (np.ptp(grid) == 0)
