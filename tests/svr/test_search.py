@@ -8,6 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from support import hills, rms
 
 from nearfit import LSSVR, SVR, NuSVR, ParNuSVR
+from nearfit.svr.search import Validation
 
 pytestmark = pytest.mark.parametrize("kind", [SVR, NuSVR, LSSVR, ParNuSVR])
 
@@ -54,3 +55,26 @@ def test_fine_detail_on_a_strong_trend_is_found(kind):
     X = rng.uniform(0, 40, (1800, 1))
     truth = 1.5 * X[:, 0] + 3 * np.sin(2 * np.pi * X[:, 0])
     assert np.std(kind().fit(X, truth + rng.normal(0, 0.4, 1800)).predict(X) - truth) < 0.4
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+def test_rotating_wide_rows_changes_no_held_out_error(kind, kernel, monkeypatch):
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=(40, 2))
+    X = hidden @ rng.normal(size=(2, 100)) + rng.normal(1, 0.1, (40, 100))
+    y = np.sin(hidden[:, 0]) + rng.normal(0, 0.1, 40)
+    seen, errors = [], Validation.errors
+
+    def recorded(self, candidates):
+        found = errors(self, candidates)
+        seen.append((self.points.shape[1], found))
+        return found
+
+    monkeypatch.setattr(Validation, "errors", recorded)
+    kind(kernel=kernel).fit(X, y)
+    rotated = seen[0]
+    seen.clear()
+    monkeypatch.setattr("nearfit.svr.search._ROTATED_ROWS", 0)
+    kind(kernel=kernel).fit(X, y)
+    assert (rotated[0], seen[0][0]) == (40, 100)
+    np.testing.assert_allclose(rotated[1], seen[0][1], rtol=0.01)

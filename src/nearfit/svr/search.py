@@ -24,6 +24,7 @@ from nearfit.svr.solver import Limits
 _EVIDENCE_ROWS = 300, 600
 _VALIDATION_ROWS = 8000
 _LEAVE_ONE_OUT_ROWS = 1500
+_ROTATED_ROWS = 1000  # Beyond this, one QR call would hold up Ctrl-C.
 _FOLDS = 5
 _HELD_OUT = 300  # Folds are added until they hold this many rows.
 _INSIDE_TUBE = 0.2
@@ -97,6 +98,9 @@ class Validation:
     """Held-out error of candidates, on a sample of the rows."""
 
     def __init__(self, kernel: Kernel, points: Floats, y: Floats, weights: Floats, noise: float):
+        if y.size <= min(points.shape[1] // 2, _ROTATED_ROWS):
+            # n points span n dimensions, and a rotation changes no kernel value.
+            points = np.transpose(np.linalg.qr(points.T, mode="r"))
         self.kernel, self.points, self.y, self.weights = kernel, points, y, weights
         self.rows = sample_rows(y.size, _VALIDATION_ROWS, seed=1)
         self.folds = assign_folds(self.rows.size, _FOLDS)
