@@ -16,7 +16,7 @@ from nearfit._jit import kernel as compiled
 from nearfit._linalg import invert
 from nearfit._threads import stop_if_cancelled
 from nearfit._typing import Floats
-from nearfit.svr.kernels import RBF, Kernel
+from nearfit.svr.kernels import Kernel
 from nearfit.svr.least_squares import DirectSolve, solve_directly
 
 # Log length scales are drawn toward their mean as by a normal prior with this sd.
@@ -53,8 +53,7 @@ def deviance_gradient(
 ) -> tuple[float, Floats, float, float]:
     """Return the deviance, its derivatives by the points and by log(ridge), and s^2."""
     stop_if_cancelled()
-    matrix = kernel.padded_matrix(points, points)
-    slopes = matrix.copy() if kernel.code == RBF else kernel.slope.padded_matrix(points, points)
+    matrix, slopes = kernel.matrix_and_slopes(points)
     solved = solve_directly(matrix[:, : y.size], y, ridge)
     value, variance = deviance(solved, y)
     a, ones = solved.coefficients / math.sqrt(variance), solved.ones / math.sqrt(solved.ones.sum())

@@ -124,11 +124,6 @@ class Kernel(Record):
     def is_stationary(self) -> bool:
         return self.code < LINEAR
 
-    @property
-    def slope(self) -> "Kernel":
-        """Return -dK/d(d^2), for a stationary kernel."""
-        return Kernel({RBF: RBF, MATERN32: _MATERN32_SLOPE, MATERN52: _MATERN52_SLOPE}[self.code])
-
     def diagonal(self, points: Floats) -> Floats:
         """Return K(x, x) at each point."""
         if self.is_stationary:
@@ -154,6 +149,14 @@ class Kernel(Record):
     def matrix(self, rows: Floats, columns: Floats) -> Floats:
         """Return K(rows, columns)."""
         return self.padded_matrix(rows, columns)[:, : len(columns)]
+
+    def matrix_and_slopes(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return K and -dK/d(d^2) among the points, both padded, for a stationary kernel."""
+        matrix = self.padded_matrix(points, points)
+        if self.code == RBF:
+            return matrix, matrix.copy()
+        slope = Kernel({MATERN32: _MATERN32_SLOPE, MATERN52: _MATERN52_SLOPE}[self.code])
+        return matrix, slope.padded_matrix(points, points)
 
     def add_products(self, rows: Reals, weights: Floats, tiles: Reals, out: Floats) -> None:
         """Add sum_i weights[i] K(row i, column j) to out[j]; `out` is as long as the tiles."""
