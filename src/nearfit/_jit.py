@@ -1,12 +1,16 @@
 """The decorators behind every compiled function, and the notice shown while they compile."""
 
+import hashlib
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
-from numba.core import event
+from numba.core import caching, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,12 +27,42 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+@cache
+def _source_digest() -> str:
+    # A kernel holds the code of its helpers, which may come from any file that compiles some.
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    compiled = (text for text in sources if b"nearfit._jit" in text or b"from numba" in text)
+    return hashlib.sha256(b"".join(compiled)).hexdigest()
+
+
+class _Cache(caching.FunctionCache):
+    """Numba's disk cache, which is stale once any kernel source changes, or if it is damaged."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = caching.IndexDataCacheFile(
+            self.cache_path, self._impl.filename_base, _source_digest()
+        )
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # Unpickling a cut file may raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # A full disk costs only the next start.
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Function) -> Function:
     """Compile an entry point on first use, release the GIL in it and cache it on disk."""
-    try:
-        return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
-    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
-        return cast(Function, njit(nogil=True, **_OPTIONS)(function))
+    dispatcher = njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # Neither the package's folder nor the user's can be written.
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
 
 
 def helper(function: Function) -> Function:
@@ -45,7 +79,9 @@ class _CompileNotice(event.Listener):
     shown = False
 
     def on_start(self, started: Any) -> None:
-        if not self.shown and started.data["dispatcher"].__module__.startswith("nearfit."):
+        # Every compilation in the process comes by here, and others' may have no module.
+        module = str(getattr(started.data["dispatcher"], "__module__", ""))
+        if not self.shown and module.startswith("nearfit."):
             self.shown = True
             print(
                 "nearfit: compiling for this machine; each routine needs this once.",

@@ -294,3 +294,24 @@ def test_help_loads_no_numerical_library():
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (result.returncode, "--report" in result.stdout) == (0, True)
+
+
+@pytest.mark.parametrize("output", ["pq/a.parquet", "pq/new.parquet", "link/a.parquet"])
+def test_no_output_goes_into_an_input_folder(cli, tmp_path, output):
+    (tmp_path / "pq").mkdir()
+    (tmp_path / "link").symlink_to("pq")
+    plant(50, 0).to_parquet("pq/a.parquet")
+    before = (tmp_path / "pq/a.parquet").read_bytes()
+    result = cli(f"smooth pq -o {output}")
+    assert (result.status, "input folder" in result.err) == (2, True)
+    assert [path.read_bytes() for path in (tmp_path / "pq").iterdir()] == [before]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev")
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1"])
+def test_an_appended_standard_output_keeps_what_it_held(cli, tmp_path, name):
+    expected = cli("smooth train.csv --x Load").out
+    (tmp_path / "log.csv").write_text("earlier\n")
+    with open("log.csv", "a") as log:
+        subprocess.run([*NEARFIT, "smooth", "train.csv", "--x", "Load", "-o", name], stdout=log)
+    assert (tmp_path / "log.csv").read_text() == "earlier\n" + expected

@@ -65,6 +65,14 @@ def _is_same(output: str, other: str) -> bool:
     return Path(output).resolve() == Path(other).resolve()
 
 
+def _is_part_of(output: str, source: str) -> bool:
+    # Whatever lies in a Parquet folder, or is linked from it, is read as one of its parts.
+    if not os.path.isdir(source):
+        return False
+    inside = Path(os.path.realpath(output)).is_relative_to(os.path.realpath(source))
+    return inside or any(_is_same(output, str(part)) for part in Path(source).rglob("*"))
+
+
 @contextmanager
 def outputs(inputs: list[str], **wanted: str | None) -> Iterator[Outputs]:
     """Reserve the files named `table`, `plot`, `report` and `model`."""
@@ -80,6 +88,8 @@ def outputs(inputs: list[str], **wanted: str | None) -> Iterator[Outputs]:
     for i, name in enumerate(names.values()):
         if os.path.isfile(name) and any(_is_same(name, source) for source in inputs):
             raise ValueError(f"{name!r} is an input, and would be lost. Choose another name.")
+        if any(_is_part_of(name, source) for source in inputs):
+            raise ValueError(f"{name!r} is part of an input folder. Write it somewhere else.")
         if any(_is_same(name, other) for other in list(names.values())[:i]):
             raise ValueError(f"Two outputs are both named {name!r}. Give each its own name.")
     with ExitStack() as stack:

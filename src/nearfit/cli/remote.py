@@ -66,6 +66,8 @@ def predict_remotely(address: str, model: str, file: str, output: str | None, le
     """Predict from one folder of Parquet files into a new one; the workers read and write both."""
     if not is_parquet(file) or output is None or os.path.lexists(output):
         raise ValueError("With --scheduler, give a Parquet table, and with -o a folder to create.")
+    if Path(output).resolve().is_relative_to(Path(file).resolve()):
+        raise ValueError(f"{output!r} is part of an input folder. Write it somewhere else.")
     stored, folder = open_model(model), Path(output).resolve()
     with (
         _connect(address) as client,

@@ -1,11 +1,24 @@
 """Files that appear whole or not at all."""
 
 import os
+import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+
+def _descriptor(path: Path) -> int | None:
+    # The open descriptor that a name such as /dev/stdout stands for.
+    for _ in range(8):
+        if re.fullmatch(r"/dev/fd|/proc/\d+(/task/\d+)?/fd", os.path.realpath(path.parent)):
+            return int(path.name) if path.name.isdigit() else None
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None
 
 
 @contextmanager
@@ -15,6 +28,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise ValueError(f"{str(path)!r} is a folder. Name a file to write.")
     if Path(path).exists() and not Path(path).is_file():  # A device or a pipe cannot be replaced.
         yield Path(path)
+        return
+    if (descriptor := _descriptor(Path(path))) is not None:
+        # The shell opened that file, perhaps to append: it must be neither replaced nor reopened.
+        with tempfile.TemporaryDirectory() as folder:
+            yield (whole := Path(folder, "output"))
+            with whole.open("rb") as source, open(descriptor, "wb", closefd=False) as stream:
+                shutil.copyfileobj(source, stream)
         return
     final = Path(path).resolve()
     if not final.parent.is_dir():
