@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_info
 
 import nearfit
 from nearfit import LSSVR, SVR, LocalRegressor, NuSVR, ParNuSVR, PiecewiseSVR
-from nearfit.io.columns import describe
+from nearfit.workbench.columns import describe
 
 KINDS = [LocalRegressor, SVR, LSSVR, PiecewiseSVR]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")

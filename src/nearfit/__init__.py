@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nearfit.io.models import load, save
     from nearfit.local.estimator import LocalRegressor
     from nearfit.local.lowess import lowess
     from nearfit.piecewise.estimator import PiecewiseSVR
     from nearfit.smoothing import Smooth, smooth
+    from nearfit.storage.models import load, save
     from nearfit.svr.estimators import LSSVR, SVR, NuSVR, ParNuSVR
 
 __version__ = "0.1.0"
@@ -35,8 +35,8 @@ _HOMES = {
     "LSSVR": "svr.estimators",
     "PiecewiseSVR": "piecewise.estimator",
     "Smooth": "smoothing",
-    "load": "io.models",
-    "save": "io.models",
+    "load": "storage.models",
+    "save": "storage.models",
     "lowess": "local.lowess",
     "smooth": "smoothing",
 }

@@ -12,9 +12,9 @@ import pytest
 import xlsxwriter
 from support import assert_near
 
-from nearfit.io.dataset import Roles, read_dataset
 from nearfit.io.reader import ReadOptions, read_table
 from nearfit.io.values import ValueReader
+from nearfit.workbench.dataset import Roles, read_dataset
 
 EPOCH = datetime.datetime(1970, 1, 1)
 

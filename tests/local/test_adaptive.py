@@ -5,8 +5,8 @@ from support import assert_near, hills, rms
 
 from benchmarks.curves import NAMES, PLACES, curve, serial_noise
 from nearfit import LocalRegressor
-from nearfit.local.adaptive import _forward_backward
-from nearfit.local.jumps import find_jumps
+from nearfit.local.tuning.adaptive import _forward_backward
+from nearfit.local.tuning.jumps import find_jumps
 
 
 def error(sample, **params):

@@ -6,8 +6,8 @@ import pytest
 from support import DESIGNS, assert_near
 
 from nearfit import LocalRegressor, lowess
-from nearfit.local.line import Line
-from nearfit.local.space import Space
+from nearfit.local.engine.line import Line
+from nearfit.local.engine.space import Space
 
 
 def random_settings(rng, window, X):

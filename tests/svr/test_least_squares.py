@@ -4,8 +4,8 @@ import pytest
 from support import assert_near, hills
 
 from nearfit import LSSVR
-from nearfit.svr.evidence import deviance_gradient
 from nearfit.svr.kernels import KERNELS, Kernel
+from nearfit.svr.tuning.evidence import deviance_gradient
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "matern32", "matern52", "linear", "poly"])

@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from support import hills, rms
 
 from nearfit import LSSVR, SVR, NuSVR, ParNuSVR
-from nearfit.svr.search import Validation
+from nearfit.svr.tuning.search import Validation
 
 pytestmark = pytest.mark.parametrize("kind", [SVR, NuSVR, LSSVR, ParNuSVR])
 
@@ -74,7 +74,7 @@ def test_rotating_wide_rows_changes_no_held_out_error(kind, kernel, monkeypatch)
     kind(kernel=kernel).fit(X, y)
     rotated = seen[0]
     seen.clear()
-    monkeypatch.setattr("nearfit.svr.search._ROTATED_ROWS", 0)
+    monkeypatch.setattr("nearfit.svr.tuning.search._ROTATED_ROWS", 0)
     kind(kernel=kernel).fit(X, y)
     assert (rotated[0], seen[0][0]) == (40, 100)
     np.testing.assert_allclose(rotated[1], seen[0][1], rtol=0.01)

@@ -39,10 +39,10 @@ def check(
 
     from nearfit.cli.outputs import outputs
     from nearfit.cli.stored import for_table, open_model
-    from nearfit.io.holdout import assess
-    from nearfit.io.novelty import Novelties
     from nearfit.io.reader import read_table
     from nearfit.io.table import counted
+    from nearfit.workbench.holdout import assess
+    from nearfit.workbench.novelty import Novelties
 
     reader, notes = o.value_reader(sheet, encoding, decimal, day_first, header), Notes()
     with outputs([model, file], table=output, plot=plot, report=report) as out:

@@ -39,11 +39,11 @@ def compare(
 
     from nearfit._rows import sample_rows
     from nearfit.cli.outputs import outputs
-    from nearfit.io.dataset import Roles, read_dataset
-    from nearfit.io.holdout import Linear
     from nearfit.io.reader import read_table
     from nearfit.io.table import Table
-    from nearfit.io.table_model import Inputs, fit_table
+    from nearfit.workbench.dataset import Roles, read_dataset
+    from nearfit.workbench.holdout import Linear
+    from nearfit.workbench.model import Inputs, fit_table
 
     estimators, notes = _estimators(parse_settings(settings)), Notes()
     reader = o.value_reader(sheet, encoding, decimal, day_first, header)
@@ -104,7 +104,7 @@ def _race(
     data: Any, estimators: dict[str, Any], level: float, notes: Notes
 ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     from nearfit._progress import progress
-    from nearfit.io.holdout import cross_validate, deal_folds
+    from nearfit.workbench.holdout import cross_validate, deal_folds
 
     folds, scores, assessments = deal_folds(data), [], {}
     for name, estimator in estimators.items():

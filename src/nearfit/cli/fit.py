@@ -49,13 +49,13 @@ def fit(
     from nearfit._progress import progress
     from nearfit.cli.outputs import outputs
     from nearfit.cli.remote import cells_on, fit_remotely
-    from nearfit.io.dataset import Roles, read_dataset
-    from nearfit.io.holdout import Linear, cross_validate, deal_folds
-    from nearfit.io.models import save
     from nearfit.io.parquet import is_parquet
     from nearfit.io.reader import read_table
     from nearfit.io.table import counted
-    from nearfit.io.table_model import Inputs, fit_table, usable_rows
+    from nearfit.storage.models import save
+    from nearfit.workbench.dataset import Roles, read_dataset
+    from nearfit.workbench.holdout import Linear, cross_validate, deal_folds
+    from nearfit.workbench.model import Inputs, fit_table, usable_rows
 
     estimator, notes = make_estimator(model, parse_settings(settings)), Notes()
     name = type(estimator).__name__

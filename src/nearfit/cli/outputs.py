@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from nearfit.io.atomic import replacing
+from nearfit._atomic import replacing
 from nearfit.io.writer import Write, open_writer, table_format
 
 

@@ -27,8 +27,8 @@ def predict(
     from nearfit._progress import counter
     from nearfit.cli.outputs import outputs
     from nearfit.cli.stored import for_table, open_model
-    from nearfit.io.novelty import Novelties
     from nearfit.io.reader import read_blocks
+    from nearfit.workbench.novelty import Novelties
 
     if scheduler is not None:
         from nearfit.cli.remote import predict_remotely

@@ -14,10 +14,10 @@ from nearfit.cli.options import note
 from nearfit.cli.outputs import outputs
 from nearfit.cli.scoring import print_json, training_sentence
 from nearfit.cli.stored import for_table, open_model
-from nearfit.io.dataset import Roles
 from nearfit.io.parquet import is_parquet
 from nearfit.io.table import counted
 from nearfit.report.scores import number
+from nearfit.workbench.dataset import Roles
 
 
 def _connect(address: str) -> Any:

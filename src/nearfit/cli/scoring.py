@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from nearfit.cli.options import note
 
 if TYPE_CHECKING:
-    from nearfit.io.dataset import Dataset
-    from nearfit.io.holdout import Assessment
+    from nearfit.workbench.dataset import Dataset
+    from nearfit.workbench.holdout import Assessment
 
 
 class Notes(list[str]):

@@ -40,9 +40,9 @@ def smooth(
     """
     from nearfit._jit import has_compiled
     from nearfit.cli.outputs import outputs
-    from nearfit.io.dataset import Roles, read_dataset
     from nearfit.io.reader import read_table
-    from nearfit.io.table_model import Inputs, fit_table
+    from nearfit.workbench.dataset import Roles, read_dataset
+    from nearfit.workbench.model import Inputs, fit_table
 
     given = {"span": span, "bandwidth": bandwidth}
     parameters = {name: parse_value(text) for name, text in given.items() if text is not None}

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from nearfit.cli.options import note
-from nearfit.io.columns import Column
-from nearfit.io.models import load
 from nearfit.io.table import Table, listing
-from nearfit.io.table_model import GroupModel, TableModel
 from nearfit.io.values import ValueReader
+from nearfit.storage.models import load
+from nearfit.workbench.columns import Column
+from nearfit.workbench.model import GroupModel, TableModel
 
 
 def open_model(path: str) -> Any:

@@ -17,9 +17,6 @@ from nearfit._threads import threads
 from nearfit._typing import Floats
 from nearfit.cluster.frames import addressed, as_frame, as_table, deliver
 from nearfit.cluster.model import ClusterModel
-from nearfit.io.dataset import Roles, read_dataset, read_weights
-from nearfit.io.holdout import Linear, cross_validate, deal_folds
-from nearfit.io.table_model import GroupModel, Inputs, TableModel, learn_columns, usable_rows
 from nearfit.piecewise.estimator import PiecewiseSVR
 from nearfit.piecewise.fitting import Plan, fit_region, make_plan
 from nearfit.piecewise.growth import MOST_ROWS, Branch
@@ -28,6 +25,9 @@ from nearfit.piecewise.regions import Region
 from nearfit.piecewise.tree import Node
 from nearfit.uncertainty.calibration import MOST_ROWS as CALIBRATION_ROWS
 from nearfit.uncertainty.calibration import calibrate_kernel
+from nearfit.workbench.dataset import Roles, read_dataset, read_weights
+from nearfit.workbench.holdout import Linear, cross_validate, deal_folds
+from nearfit.workbench.model import GroupModel, Inputs, TableModel, learn_columns, usable_rows
 
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_REGION = 50_000, 100
 _SMALLEST_REGION = 5000

@@ -14,13 +14,13 @@ from nearfit._threads import threads
 from nearfit._typing import Floats
 from nearfit._validation import check_level
 from nearfit.cluster.frames import addressed, as_frame, as_table, deliver
-from nearfit.io.models import save
-from nearfit.io.table_model import TableModel
 from nearfit.io.writer import output_header
-from nearfit.piecewise.metric import Metric
 from nearfit.piecewise.model import Assembly, PiecewiseModel
 from nearfit.piecewise.tree import Node
+from nearfit.storage.models import save
+from nearfit.svr.tuning.metric import Metric
 from nearfit.uncertainty.calibration import Calibration
+from nearfit.workbench.model import TableModel
 
 ADDED = "predicted", "lower", "upper"
 

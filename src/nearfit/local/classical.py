@@ -6,9 +6,9 @@ import numpy as np
 
 from nearfit._records import derived
 from nearfit._typing import Floats
-from nearfit.local.dense import dense_window
+from nearfit.local.engine.dense import dense_window
+from nearfit.local.engine.smoother import Smoother
 from nearfit.local.robust import median
-from nearfit.local.smoother import Smoother
 from nearfit.uncertainty.forecast import Forecast, Student
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearfit._rows import sample_rows
 from nearfit._typing import Floats
-from nearfit.local.smoother import Smoother
+from nearfit.local.engine.smoother import Smoother
 from nearfit.uncertainty.calibration import MOST_ROWS, Calibration, calibrate
 from nearfit.uncertainty.forecast import Forecast
 from nearfit.uncertainty.serial import inflation

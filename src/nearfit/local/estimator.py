@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from nearfit._base import Regressor
 from nearfit._progress import Report
 from nearfit._rows import sample_rows
 from nearfit._typing import Floats
+from nearfit.base import Regressor
+from nearfit.local.engine.windows import WINDOWS
 from nearfit.local.extent import FixedRadius
 from nearfit.local.fitting import Settings, fit_local
 from nearfit.local.model import LocalModel
-from nearfit.local.windows import WINDOWS
 
 
 class LocalRegressor(Regressor[LocalModel]):

@@ -8,9 +8,9 @@ import numpy as np
 
 from nearfit._records import Record, derived
 from nearfit._typing import Floats
-from nearfit.local.smoother import Engine, Smoother
-from nearfit.local.space import Space
-from nearfit.local.windows import TRICUBE
+from nearfit.local.engine.smoother import Engine, Smoother
+from nearfit.local.engine.space import Space
+from nearfit.local.engine.windows import TRICUBE
 
 _SLACK = 1.25
 _GAP_GROWTH = 3.0

@@ -9,16 +9,16 @@ from nearfit._progress import Report, part_of, silent
 from nearfit._rows import sample_rows
 from nearfit._scaling import trimmed_spread
 from nearfit._typing import Floats
-from nearfit.local.adaptive import adapt_along_line
+from nearfit.local.engine.smoother import Smoother, engine_type
+from nearfit.local.engine.terms import MAX_TERMS, affordable_degrees, term_count
+from nearfit.local.engine.windows import UNIFORM, WINDOWS
 from nearfit.local.extent import Extent, FixedRadius, FixedSpan
 from nearfit.local.model import LocalModel
-from nearfit.local.relevance import learn_factors, vary_span
 from nearfit.local.restraint import noise_share
 from nearfit.local.robust import robustness_weights
-from nearfit.local.selection import best_extent
-from nearfit.local.smoother import Smoother, engine_type
-from nearfit.local.terms import MAX_TERMS, affordable_degrees, term_count
-from nearfit.local.windows import UNIFORM, WINDOWS
+from nearfit.local.tuning.adaptive import adapt_along_line
+from nearfit.local.tuning.relevance import learn_factors, vary_span
+from nearfit.local.tuning.selection import best_extent
 
 _MOST_ROWS_SCORED = 2000  # With several predictors; one predictor scores every row.
 

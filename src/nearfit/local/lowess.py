@@ -7,12 +7,12 @@ from nearfit._jit import kernel
 from nearfit._threads import threads
 from nearfit._typing import Bools, Floats, Ints
 from nearfit._validation import as_floats, as_table, require_finite
+from nearfit.local.engine.least_squares import LocalFits
+from nearfit.local.engine.line import Line
+from nearfit.local.engine.smoother import Smoother
+from nearfit.local.engine.windows import TRICUBE
 from nearfit.local.extent import span_radii
-from nearfit.local.least_squares import LocalFits
-from nearfit.local.line import Line
 from nearfit.local.robust import robustness_weights
-from nearfit.local.smoother import Smoother
-from nearfit.local.windows import TRICUBE
 
 _COUNTS = 1e-12  # statsmodels counts a row as part of a window above this weight.
 

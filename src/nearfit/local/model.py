@@ -8,17 +8,17 @@ import numpy as np
 from nearfit._records import Record, derived
 from nearfit._rows import moments
 from nearfit._typing import Floats, Ints
-from nearfit.local.broken import BrokenLine
 from nearfit.local.classical import ClassicalErrors
-from nearfit.local.dense import descend
+from nearfit.local.engine.broken import BrokenLine
+from nearfit.local.engine.dense import descend
+from nearfit.local.engine.least_squares import LocalFits
+from nearfit.local.engine.smoother import Engine, Smoother, engine_type
+from nearfit.local.engine.terms import MAX_TERMS, term_count, term_table
+from nearfit.local.engine.windows import WINDOWS
 from nearfit.local.errors import LocalErrors, calibrations
 from nearfit.local.extent import Extent
-from nearfit.local.least_squares import LocalFits
 from nearfit.local.restraint import restrain
-from nearfit.local.selection import LeaveOneOut, count_copies
-from nearfit.local.smoother import Engine, Smoother, engine_type
-from nearfit.local.terms import MAX_TERMS, term_count, term_table
-from nearfit.local.windows import WINDOWS
+from nearfit.local.tuning.selection import LeaveOneOut, count_copies
 from nearfit.uncertainty.calibration import Calibration
 from nearfit.uncertainty.forecast import Forecast
 

@@ -10,8 +10,8 @@ from numpy.polynomial.polynomial import polyder, polyval
 
 from nearfit._rows import sample_rows
 from nearfit._typing import Floats
+from nearfit.local.engine.least_squares import LocalFits
 from nearfit.local.extent import VaryingRadius
-from nearfit.local.least_squares import LocalFits
 
 if TYPE_CHECKING:
     from nearfit.local.model import LocalModel

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearfit._jit import kernel
 from nearfit._typing import Floats
-from nearfit.local.smoother import typical
+from nearfit.local.engine.smoother import typical
 
 # R's loess rounds weights to 1 and 0 this close to the ends; statsmodels' lowess does not.
 R_CUTOFF = 0.001

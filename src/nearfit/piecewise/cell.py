@@ -8,7 +8,6 @@ import numpy as np
 from nearfit._records import Record, derived
 from nearfit._rows import sample_rows
 from nearfit._typing import Floats, Ints
-from nearfit.piecewise.complexity import complexity
 from nearfit.piecewise.pilot import Pilot, Rows, fit_pilot
 from nearfit.piecewise.preselection import (
     CenterRule,
@@ -17,6 +16,7 @@ from nearfit.piecewise.preselection import (
     solve_safely,
 )
 from nearfit.piecewise.problem import TOLERANCE, Problem, is_heavy_tailed, with_epsilon_loss
+from nearfit.piecewise.published.complexity import complexity
 from nearfit.piecewise.tree import principal_axis
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.losses import Loss, warn_if_unfinished

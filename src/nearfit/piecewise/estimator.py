@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 
-from nearfit._base import Regressor
 from nearfit._progress import Report
 from nearfit._typing import Floats, Ints
+from nearfit.base import Regressor
 from nearfit.piecewise.fitting import fit_piecewise
 from nearfit.piecewise.model import PiecewiseModel
 from nearfit.piecewise.preselection import CenterRule

@@ -11,13 +11,13 @@ from nearfit._rows import Origins, merge_rows, moments, sample_rows
 from nearfit._threads import map_threads, run_fits
 from nearfit._typing import Floats
 from nearfit.piecewise.cell import MOST_EPSILON_ROWS, Cell, Recipe, fit_cell
-from nearfit.piecewise.complexity import divide
 from nearfit.piecewise.growth import MOST_ROWS, Branch, Grower, jump_cuts, region_rows
-from nearfit.piecewise.metric import Metric, learn_metric, standard_metric
 from nearfit.piecewise.model import PiecewiseModel, posterior_rank
 from nearfit.piecewise.pilot import Pilot, Rows, Tuning
+from nearfit.piecewise.published.complexity import divide
 from nearfit.piecewise.regions import Region
 from nearfit.svr.kernels import MATERN32, MATERN52, RBF, Kernel
+from nearfit.svr.tuning.metric import Metric, learn_metric, standard_metric
 
 MAX_FEATURES = 2000
 _MOST_ROWS_PLANNED = 50_000

@@ -9,12 +9,12 @@ from nearfit._progress import Report, part_of
 from nearfit._rows import sample_rows
 from nearfit._threads import map_threads, run_fits
 from nearfit._typing import Floats
-from nearfit.local.jumps import find_jumps
-from nearfit.piecewise.metric import Metric
+from nearfit.local.tuning.jumps import find_jumps
 from nearfit.piecewise.pilot import Pilot, Rows, Tuning, fit_pilot, pool
 from nearfit.piecewise.regions import Region
 from nearfit.piecewise.tree import Cut, Node
 from nearfit.svr.kernels import Kernel
+from nearfit.svr.tuning.metric import Metric
 
 MOST_ROWS = 560  # Of a cell's own, with several predictors: this keeps the cost linear.
 _WHOLE_TABLE = 1000  # But a table this small is first tried as one cell.

@@ -12,11 +12,11 @@ from nearfit._rows import Origins, sample_rows
 from nearfit._threads import map_threads
 from nearfit._typing import Bools, Floats, Ints
 from nearfit.piecewise.cell import Cell
-from nearfit.piecewise.complexity import Division
-from nearfit.piecewise.metric import Metric
+from nearfit.piecewise.published.complexity import Division
 from nearfit.piecewise.tree import Node
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.posterior import Posterior
+from nearfit.svr.tuning.metric import Metric
 from nearfit.uncertainty.calibration import MOST_ROWS, Calibration, calibrate_kernel
 from nearfit.uncertainty.forecast import Forecast
 

@@ -13,10 +13,10 @@ from nearfit._linalg import inverse_diagonal
 from nearfit._rows import number_points
 from nearfit._threads import stop_if_cancelled
 from nearfit._typing import Floats, Ints
-from nearfit.piecewise.metric import LOWEST_RIDGE
-from nearfit.svr.evidence import deviance
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.least_squares import DirectSolve, solve_directly
+from nearfit.svr.tuning.evidence import deviance
+from nearfit.svr.tuning.metric import LOWEST_RIDGE
 
 MOST_BINS = 256  # Along one predictor, more rows than this are pooled with their neighbours.
 _MOST_ROWS_TUNED = 480

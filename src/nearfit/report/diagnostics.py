@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearfit._typing import Bools
-from nearfit.io.holdout import Assessment
 from nearfit.report.style import BLUE, DATA, INK, RED, literal, new_figure, scatter
+from nearfit.workbench.holdout import Assessment
 
 
 def _with_flags(ax: Axes, across: np.ndarray, up: np.ndarray, flags: Bools) -> None:

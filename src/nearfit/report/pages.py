@@ -9,9 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearfit._typing import Bools
-from nearfit.io.holdout import Assessment
 from nearfit.io.table import Table, counted, shortened
-from nearfit.io.table_model import GroupModel, Inputs, TableModel
 from nearfit.piecewise.estimator import PiecewiseSVR
 from nearfit.report import diagnostics
 from nearfit.report.cells import cells_figure
@@ -23,6 +21,8 @@ from nearfit.report.html import Page
 from nearfit.report.scores import number, score_table
 from nearfit.report.style import literal, new_figure, styled
 from nearfit.report.tables import table_fits
+from nearfit.workbench.holdout import Assessment
+from nearfit.workbench.model import GroupModel, Inputs, TableModel
 
 _MOST_ROWS = 50
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from nearfit._typing import Floats
-from nearfit.io.table_model import GroupModel, Inputs, TableModel
 from nearfit.report.fits import Axis, Fit, has_varying_span
+from nearfit.workbench.model import GroupModel, Inputs, TableModel
 
 
 def table_fits(model: TableModel, inputs: Inputs, y: Floats, level: float, kind: str) -> list[Fit]:

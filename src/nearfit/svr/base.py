@@ -6,18 +6,18 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils._param_validation import Interval, Options, StrOptions
 
-from nearfit._base import Regressor
 from nearfit._outliers import tamed
 from nearfit._progress import Report
 from nearfit._rows import Origins, merge_rows, moments
 from nearfit._scaling import trimmed_spread
 from nearfit._typing import Floats, Ints
+from nearfit.base import Regressor
 from nearfit.svr.gram import make_gram
 from nearfit.svr.kernels import KERNELS, LINEAR, POLY, PRECOMPUTED, Kernel
 from nearfit.svr.losses import Loss, train, warn_if_unfinished
 from nearfit.svr.model import KernelModel
-from nearfit.svr.search import choose
 from nearfit.svr.solver import Limits
+from nearfit.svr.tuning.search import choose
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
 MAX_FEATURES = 20_000

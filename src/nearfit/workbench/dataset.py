@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from nearfit._typing import Bools, Floats
-from nearfit.io.columns import Note, is_identifier, read_column
 from nearfit.io.table import Table, counted, listing, plain_name, shortened
 from nearfit.io.values import ValueReader
+from nearfit.workbench.columns import Note, is_identifier, read_column
 
 
 @dataclass(frozen=True)

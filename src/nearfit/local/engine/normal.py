@@ -11,8 +11,8 @@ import numpy as np
 from nearfit._jit import helper
 from nearfit._simd import LANES, full, if_less, load, store, total
 from nearfit._typing import Floats, Ints
-from nearfit.local.least_squares import ALIASED, BASIS, MOMENT, SPREAD
-from nearfit.local.terms import fill_higher_terms
+from nearfit.local.engine.least_squares import ALIASED, BASIS, MOMENT, SPREAD
+from nearfit.local.engine.terms import fill_higher_terms
 
 # Pivots, as shares of their diagonal entries. Between the two, the careful solve must decide.
 _WEAK_PIVOT, _ZERO_PIVOT = 1e-7, 1e-12

@@ -8,7 +8,7 @@ from nearfit._jit import ZERO, helper, kernel
 from nearfit._simd import LANES, load, store
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats, Ints
-from nearfit.local.least_squares import (
+from nearfit.local.engine.least_squares import (
     BASIS,
     MOMENT,
     SPREAD,
@@ -19,10 +19,10 @@ from nearfit.local.least_squares import (
     solve_window,
     workspace,
 )
-from nearfit.local.summaries import Summaries, gather, summarize
-from nearfit.local.sweep import seek, sweep
-from nearfit.local.terms import term_table
-from nearfit.local.windows import (
+from nearfit.local.engine.summaries import Summaries, gather, summarize
+from nearfit.local.engine.sweep import seek, sweep
+from nearfit.local.engine.terms import term_table
+from nearfit.local.engine.windows import (
     GAUSSIAN,
     TIE,
     UNIFORM,

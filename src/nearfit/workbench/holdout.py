@@ -12,8 +12,8 @@ from sklearn.linear_model import LinearRegression
 from nearfit._progress import Report, silent
 from nearfit._rows import assign_folds, moments
 from nearfit._typing import Bools, Floats
-from nearfit.io.dataset import Dataset
-from nearfit.io.table_model import Inputs, TableModel, fit_table
+from nearfit.workbench.dataset import Dataset
+from nearfit.workbench.model import Inputs, TableModel, fit_table
 
 FOLDS = 5
 _ENOUGH_ROWS = 4000  # Once this many rows have been held out, no further fold is fitted.

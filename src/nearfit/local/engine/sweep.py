@@ -11,8 +11,8 @@ import numpy as np
 from nearfit._jit import ZERO, helper, inline, kernel
 from nearfit._simd import LANES, full, load, powers, shift_up, total
 from nearfit._typing import Floats
-from nearfit.local.least_squares import BASIS, MOMENT, WEIGHT
-from nearfit.local.summaries import Summaries, gather
+from nearfit.local.engine.least_squares import BASIS, MOMENT, WEIGHT
+from nearfit.local.engine.summaries import Summaries, gather
 
 _DRIFT = 0.25  # How far, in scales, the query and the radius may move between rebuilds.
 _LONG_STEP = 1024  # Beyond this many rows, rebuilding from the summaries beats sliding.

@@ -4,8 +4,8 @@ import numpy as np
 
 from nearfit._rows import sample_rows
 from nearfit._typing import Floats
-from nearfit.local.jumps import merge_ties
 from nearfit.local.robust import rounding_level
+from nearfit.local.tuning.jumps import merge_ties
 from nearfit.uncertainty.scale import fit_scale
 from nearfit.uncertainty.serial import chord_errors
 

@@ -10,30 +10,30 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from nearfit._base import Regressor
 from nearfit._records import Record
 from nearfit._rows import Origins
 from nearfit._threads import threads
 from nearfit._typing import Ints
-from nearfit.io.archive import Path, Store, damaged, read_archive, write_archive
-from nearfit.io.columns import Column
-from nearfit.io.table_model import GroupModel, TableModel
+from nearfit.base import Regressor
 from nearfit.local.estimator import LocalRegressor
 from nearfit.local.extent import FixedRadius, FixedSpan, VaryingRadius, VaryingSpan
 from nearfit.local.model import LocalModel
 from nearfit.piecewise.cell import Cell
-from nearfit.piecewise.complexity import Division
 from nearfit.piecewise.estimator import PiecewiseSVR
-from nearfit.piecewise.metric import Metric
 from nearfit.piecewise.model import Assembly, PiecewiseModel
 from nearfit.piecewise.preselection import CenterRule
+from nearfit.piecewise.published.complexity import Division
 from nearfit.piecewise.tree import Cut, Node
+from nearfit.storage.archive import Path, Store, damaged, read_archive, write_archive
 from nearfit.svr.estimators import LSSVR, SVR, NuSVR, ParNuSVR
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.losses import Loss
 from nearfit.svr.model import KernelModel
+from nearfit.svr.tuning.metric import Metric
 from nearfit.uncertainty.calibration import Calibration
 from nearfit.uncertainty.scale import Curve, Scale
+from nearfit.workbench.columns import Column
+from nearfit.workbench.model import GroupModel, TableModel
 
 # These classes' names and fields are the file format: changing one takes a new format version
 # and a migration. tests/io/test_model_files.py holds them to the stored files.

@@ -16,8 +16,8 @@ from nearfit._rows import moments, sample_rows, snapped
 from nearfit._threads import map_threads
 from nearfit._typing import Floats, Ints
 from nearfit.piecewise.tree import principal_axis
-from nearfit.svr.evidence import descend, deviance_gradient, spread_penalty, starting_scale
 from nearfit.svr.kernels import FARTHEST, Kernel
+from nearfit.svr.tuning.evidence import descend, deviance_gradient, spread_penalty, starting_scale
 
 _BLOCK_ROWS = 300
 _MOST_BLOCKS = 8

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from nearfit import __version__
-from nearfit.io.atomic import replacing
+from nearfit._atomic import replacing
 
 FORMAT, VERSION = "nearfit-model", 1
 MAX_BYTES = 8 * 2**30

@@ -13,7 +13,7 @@ from nearfit._jit import helper, kernel
 from nearfit._simd import LANES, aligned, full, load, padded, store, total
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats
-from nearfit.local.least_squares import BASIS
+from nearfit.local.engine.least_squares import BASIS
 
 LEAF = 128
 POINTS = 25  # A variance sums tricube^2 (degree 18) times a cubic squared (degree 6).

@@ -18,10 +18,10 @@ from nearfit._progress import Report, part_of
 from nearfit._threads import map_threads
 from nearfit._typing import Floats, Ints
 from nearfit.local.extent import VaryingRadius, span_radii
-from nearfit.local.jumps import find_jumps, merge_ties
 from nearfit.local.model import LocalModel
-from nearfit.local.noise import rough_noise
-from nearfit.local.selection import WIDEST_SPAN, fewest_rows
+from nearfit.local.tuning.jumps import find_jumps, merge_ties
+from nearfit.local.tuning.noise import rough_noise
+from nearfit.local.tuning.selection import WIDEST_SPAN, fewest_rows
 from nearfit.uncertainty import serial
 
 _RUNG = 1.4

@@ -8,18 +8,18 @@ import numpy as np
 from nearfit._progress import Report
 from nearfit._rows import sample_rows
 from nearfit._typing import Floats
+from nearfit.local.engine.smoother import Smoother, engine_type
+from nearfit.local.engine.terms import affordable_degrees
+from nearfit.local.engine.windows import TRICUBE
 from nearfit.local.extent import Extent, FixedSpan, VaryingSpan, span_radii
 from nearfit.local.model import LocalModel
-from nearfit.local.selection import (
+from nearfit.local.tuning.selection import (
     LeaveOneOut,
     affordable_span,
     best_extent,
     count_copies,
     fewest_rows,
 )
-from nearfit.local.smoother import Smoother, engine_type
-from nearfit.local.terms import affordable_degrees
-from nearfit.local.windows import TRICUBE
 
 _MOST_ROWS, _MOST_SCORED = 3000, 600
 _MOST_SEARCHED = 12

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nearfit.io.table import counted, listing
-from nearfit.io.table_model import Inputs, TableModel
+from nearfit.workbench.model import Inputs, TableModel
 
 _MOST_EXAMPLES = 5
 

@@ -9,8 +9,14 @@ from nearfit._jit import ZERO, helper, kernel
 from nearfit._simd import LANES, aligned, any_below, full, if_less, load, smallest, store
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats, Ints
-from nearfit.local.blocks import BLOCK, arrange, box_distances, rank_distances, squared_distances
-from nearfit.local.least_squares import (
+from nearfit.local.engine.blocks import (
+    BLOCK,
+    arrange,
+    box_distances,
+    rank_distances,
+    squared_distances,
+)
+from nearfit.local.engine.least_squares import (
     BASIS,
     MOMENT,
     SPREAD,
@@ -21,9 +27,9 @@ from nearfit.local.least_squares import (
     solve_window,
     workspace,
 )
-from nearfit.local.normal import add_products, add_variance, solve_normal
-from nearfit.local.terms import term_table
-from nearfit.local.windows import GAUSSIAN, TIE, UNIFORM, reach_squared, window_weights
+from nearfit.local.engine.normal import add_products, add_variance, solve_normal
+from nearfit.local.engine.terms import term_table
+from nearfit.local.engine.windows import GAUSSIAN, TIE, UNIFORM, reach_squared, window_weights
 
 _BATCH = 6 * BLOCK  # Rows added to the normal equations at a time, while they are in cache.
 _DENSE_TERMS = 12  # With more terms, it pays to squeeze out the rows that have no weight.

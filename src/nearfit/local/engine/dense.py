@@ -10,9 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 from nearfit._jit import kernel
 from nearfit._simd import LANES, load, store
 from nearfit._typing import Floats, Ints
-from nearfit.local.least_squares import BASIS, WEIGHT, solve_window, workspace
-from nearfit.local.terms import monomials, term_table
-from nearfit.local.windows import TIE, reach_squared, window_weights
+from nearfit.local.engine.least_squares import BASIS, WEIGHT, solve_window, workspace
+from nearfit.local.engine.terms import monomials, term_table
+from nearfit.local.engine.windows import TIE, reach_squared, window_weights
 
 if TYPE_CHECKING:
     from nearfit.local.model import LocalModel

@@ -14,12 +14,12 @@ import numpy as np
 from nearfit._rows import assign_folds, moments, sample_rows, snapped
 from nearfit._threads import map_threads
 from nearfit._typing import Floats, Ints
-from nearfit.svr.evidence import learn_ridge, learn_scales
 from nearfit.svr.gram import make_gram, subset
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.least_squares import solve_directly
 from nearfit.svr.losses import Loss, train
 from nearfit.svr.solver import Limits
+from nearfit.svr.tuning.evidence import learn_ridge, learn_scales
 
 _EVIDENCE_ROWS = 300, 600
 _VALIDATION_ROWS = 8000

@@ -12,7 +12,7 @@ from support import assert_near, hills
 
 import nearfit
 from nearfit import LSSVR, SVR, LocalRegressor, NuSVR, ParNuSVR, PiecewiseSVR
-from nearfit.io import archive, models
+from nearfit.storage import archive, models
 
 STORED = Path(__file__).parent / "stored"
 MODELS = [

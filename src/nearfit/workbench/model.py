@@ -10,11 +10,11 @@ from sklearn.base import clone
 
 from nearfit._records import Record
 from nearfit._typing import Bools, Floats
-from nearfit.io.columns import Column, Note, describe, partial_targets, report_coding
-from nearfit.io.dataset import Dataset, group_labels
 from nearfit.io.reader import ReadOptions
 from nearfit.io.table import Table, counted, listing
 from nearfit.io.values import ValueReader
+from nearfit.workbench.columns import Column, Note, describe, partial_targets, report_coding
+from nearfit.workbench.dataset import Dataset, group_labels
 
 _MOST_ROWS_DROPPED = 0.1  # With more rows incomplete, gaps are filled in instead.
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from nearfit._typing import Floats
-from nearfit.local.least_squares import LocalFits
-from nearfit.local.line import Line
-from nearfit.local.summaries import Summaries
+from nearfit.local.engine.least_squares import LocalFits
+from nearfit.local.engine.line import Line
+from nearfit.local.engine.summaries import Summaries
 
 
 class BrokenLine:

@@ -7,7 +7,7 @@ import numpy as np
 from nearfit._jit import helper, inline
 from nearfit._simd import LANES, aligned, full, if_less, load, maximum, padded, store, total
 from nearfit._typing import Floats, Ints
-from nearfit.local.terms import fill_higher_terms, recenter
+from nearfit.local.engine.terms import fill_higher_terms, recenter
 
 # Rows of the `gathered` array. Row WEIGHT is w K, MOMENT is w K y and SPREAD is v K^2, for
 # window weight K, row weight w and v = w^2 var(y). From BASIS on come the polynomial's terms.

@@ -5,9 +5,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from nearfit._typing import Floats
-from nearfit.local.least_squares import LocalFits
-from nearfit.local.line import Line
-from nearfit.local.space import Space
+from nearfit.local.engine.least_squares import LocalFits
+from nearfit.local.engine.line import Line
+from nearfit.local.engine.space import Space
 
 
 class Engine(Protocol):

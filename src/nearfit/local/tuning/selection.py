@@ -8,11 +8,11 @@ import numpy as np
 from nearfit._progress import Report, silent
 from nearfit._rows import number_points
 from nearfit._typing import Floats, Ints
+from nearfit.local.engine.smoother import Engine, Smoother
+from nearfit.local.engine.terms import term_count
+from nearfit.local.engine.windows import GAUSSIAN
 from nearfit.local.extent import Extent, FixedRadius, FixedSpan
 from nearfit.local.robust import rounding_level
-from nearfit.local.smoother import Engine, Smoother
-from nearfit.local.terms import term_count
-from nearfit.local.windows import GAUSSIAN
 
 WIDEST_SPAN = 4.0
 _ALL = slice(None)

@@ -1,0 +1,1 @@
+"""Exact weighted polynomial fits in windows, on plain arrays."""

@@ -1,0 +1,1 @@
+"""What the defaults choose: spans, jumps, serial correlation and relevance."""

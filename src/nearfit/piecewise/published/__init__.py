@@ -1,0 +1,1 @@
+"""The published p-p-SVR: its partition and its pre-selection."""

@@ -1,0 +1,1 @@
+"""`fit` and `TableModel`: roles, groups, time, held-out scores and checks."""
