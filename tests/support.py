@@ -40,3 +40,8 @@ def hills(n, p=3, noise=0.2, seed=0):
     X = rng.uniform(-1, 1, (n, p))
     truth = np.sin(3 * X[:, 0]) + X[:, min(1, p - 1)] ** 2
     return X, truth + noise * rng.normal(size=n), truth
+
+
+def coverage(model, X, y, level=0.95):
+    lower, upper = model.predict_interval(X, level).T
+    return float(np.mean((lower <= y) & (y <= upper)))

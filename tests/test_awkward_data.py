@@ -2,16 +2,11 @@
 
 import numpy as np
 import pytest
-from support import hills, rms
+from support import coverage, hills, rms
 
 from nearfit import LSSVR, SVR, LocalRegressor, NuSVR, PiecewiseSVR
 
 KERNEL_METHODS = [SVR, LSSVR, PiecewiseSVR]
-
-
-def coverage(model, X, y):
-    lower, upper = model.predict_interval(X).T
-    return np.mean((lower <= y) & (y <= upper))
 
 
 @pytest.mark.parametrize(("p", "span"), [(1, None), (1, "cv"), (3, None), (3, "cv")])

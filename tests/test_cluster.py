@@ -81,7 +81,7 @@ def test_dataframe_route(client, folder, tmp_path):
     lazy = dd.from_pandas(new, npartitions=3)
     result = model.predict(lazy, level=0.9).compute()
     assert result.index.tolist() == new.index.tolist()
-    assert result.predicted.isna().to_numpy().nonzero()[0].tolist() == [7]
+    assert (result.upper - result.lower).idxmax() == 7
     assert result.y.between(result.lower, result.upper).mean() == pytest.approx(0.9, abs=0.015)
 
     train, known = pd.get_dummies(frame(24_000, 0)), new.drop(7)

@@ -19,7 +19,6 @@ from threadpoolctl import threadpool_info
 
 import nearfit
 from nearfit import LSSVR, SVR, LocalRegressor, NuSVR, ParNuSVR, PiecewiseSVR
-from nearfit.workbench.columns import describe
 
 KINDS = [LocalRegressor, SVR, LSSVR, PiecewiseSVR]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
@@ -81,7 +80,7 @@ def test_an_install_with_nowhere_to_cache(tmp_path):
     shutil.copytree(
         Path(nearfit.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
     )
-    for folder in [package, *(path for path in package.iterdir() if path.is_dir())]:
+    for folder in [package, *(path for path in list(package.rglob("*")) if path.is_dir())]:
         (folder / "__pycache__").touch()
     blocked = str(package / "__pycache__")
     places = {
@@ -115,6 +114,6 @@ def test_limits_name_what_to_use_instead(model, features, message):
 
 
 def test_limit_on_categories():
-    labels = pd.Series(np.arange(10_001).astype(str))
-    with pytest.raises(ValueError, match=r"limit is 10,000.*--drop"):
-        describe("part", "category", labels, np.zeros(10_001), False, False)
+    X = pd.DataFrame({"part": [f"p{i // 2}" for i in range(20_002)]})
+    with pytest.raises(ValueError, match=r"'part' has 10,001 categories.*limit is 10,000"):
+        PiecewiseSVR().fit(X, np.arange(20_002))

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from nearfit.smoothing import Smooth, smooth
     from nearfit.storage.models import load, save
     from nearfit.svr.estimators import LSSVR, SVR, NuSVR, ParNuSVR
+    from nearfit.workbench.fitting import fit
+    from nearfit.workbench.model import TableModel
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,6 +22,8 @@ __all__ = [
     "ParNuSVR",
     "PiecewiseSVR",
     "Smooth",
+    "TableModel",
+    "fit",
     "load",
     "lowess",
     "save",
@@ -35,6 +39,8 @@ _HOMES = {
     "LSSVR": "svr.estimators",
     "PiecewiseSVR": "piecewise.estimator",
     "Smooth": "smoothing",
+    "TableModel": "workbench.model",
+    "fit": "workbench.fitting",
     "load": "storage.models",
     "save": "storage.models",
     "lowess": "local.lowess",

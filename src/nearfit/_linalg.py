@@ -96,3 +96,10 @@ def inverse_diagonal(factor: Floats) -> Floats:
 
     run_chunks(work, n, _PANEL // 2)
     return diagonal
+
+
+def principal_axis(points: Floats) -> Floats:
+    """Return the unit direction of greatest spread, with its largest entry positive."""
+    centered = points - points.mean(axis=0)
+    direction = np.linalg.eigh(centered.T @ centered)[1][:, -1]
+    return direction * np.sign(direction[np.abs(direction).argmax()])

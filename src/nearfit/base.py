@@ -1,43 +1,89 @@
-"""What every estimator shares: validation, one model a target, intervals and p-values."""
+"""What every estimator shares: one road for tables, one fit a target, and its distribution."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
 from sklearn.exceptions import NotFittedError
-from sklearn.utils._param_validation import Interval
 
-from nearfit._progress import Report, part_of, progress, silent
-from nearfit._rows import assign_folds
+from nearfit._progress import Report, part_of, progress
+from nearfit._records import Record, derived
+from nearfit._rows import Training
+from nearfit._sklearn import Constraints, Interval, check_parameters
 from nearfit._threads import threads
 from nearfit._typing import Floats
-from nearfit._validation import check_features, check_level, check_targets, check_weights
-from nearfit.uncertainty.forecast import Forecast
+from nearfit.table.arguments import check_groups, check_targets, check_weights, require_finite
+from nearfit.table.encoding import Coding, Encoded, Encoder, learn_encoder
+from nearfit.table.frame import as_frame
+from nearfit.table.imputation import Imputed, impute, pick_donors
+from nearfit.uncertainty.distribution import Distribution
 
 _BRIEF = 1000  # Cells of X.
-_FOLDS, _ROWS_PER_SCALE, _MOST_ROWS_REFITTED = 10, 25, 2000
 
 
 class TargetModel(Protocol):
-    """The fit to one target."""
+    """The fit to one target, on features."""
+
+    @property
+    def X(self) -> Floats: ...
 
     def predict(self, X: Floats) -> Floats: ...
 
     def calibrate(self) -> object: ...
 
-    def forecast(self, X: Floats) -> Forecast: ...
+    def distribution(self, X: Floats) -> Distribution: ...
 
 
 Model = TypeVar("Model", bound=TargetModel)
+Value = TypeVar("Value")
+
+
+@dataclass
+class Fit(Record, Generic[Model]):
+    """One target's model, with the encoder that feeds it."""
+
+    encoder: Encoder
+    model: Model
+    donors: Annotated[Floats, "donors features"] | None = None  # By default, from the model's rows.
+
+    @derived
+    def _donors(self) -> Floats:
+        return pick_donors(self.model.X) if self.donors is None else self.donors
+
+    def complete(self, encoded: Encoded) -> Imputed:
+        return impute(encoded, encoded.X if encoded.unknown is None else self._donors)
+
+    def at(self, encoded: Encoded, compute: Callable[[Model, Floats], Floats]) -> Floats:
+        """Return compute(model, features), with gaps at their likeliest values."""
+        rows = self.complete(encoded)
+        values = compute(self.model, rows.X[: rows.size])
+        if rows.blank.size:
+            values[rows.blank] = np.nan if values.dtype.kind == "f" else -1
+        return values
+
+    def predict(self, encoded: Encoded) -> Floats:
+        if encoded.unknown is encoded.blank is None:
+            return self.model.predict(encoded.X)
+        rows = self.complete(encoded)
+        return rows.combine(self.model.predict(rows.X))[0]
+
+    def distribution(self, encoded: Encoded) -> Distribution:
+        rows = self.complete(encoded)
+        found = self.model.distribution(rows.X[: rows.size])
+        if encoded.unknown is encoded.blank is None:
+            return found
+        draws = self.model.predict(rows.X[rows.size :])
+        return found.widened(*rows.combine(np.concatenate([found.value, draws])))
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model]):
-    """The base of nearfit's estimators. Fitted attributes are views of `_models`."""
+    """The base of nearfit's estimators. Fitted attributes are views of `fits_`."""
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         "n_jobs": [
             None,
             Interval(Integral, 1, None, closed="left"),
@@ -47,105 +93,109 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
     }
     n_jobs: int | None
     verbose: bool | int
-    _models: list[Model]
-    _flat: bool  # y had shape (n,)
+    fits_: list[Fit[Model]]
+    y_is_vector_: bool
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's `locals()` as they are, as scikit-learn requires."""
-        self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.input_tags.sparse = self._coding().gaps, True
+        return tags
 
-    def _fit_target(
-        self, X: Floats, y: Floats, weights: Floats, target: int, report: Report
-    ) -> Model:
+    def _coding(self) -> Coding:
+        return Coding()
+
+    def _fit_target(self, data: Training, encoder: Encoder, target: int, report: Report) -> Model:
         raise NotImplementedError
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit the model, choosing from the data every parameter that is None.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Numbers, in any units. Dates and durations count as days.
+        X : array, or pandas, polars or Arrow table, of shape (n_samples, n_features)
+            Numbers in any units, booleans, text, categoricals, dates, durations and gaps.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
-            Each target gets a fit, and parameters, of its own.
+            Each target gets a fit, and parameters, of its own. Durations count as days.
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight zero is absent. Other weights are precisions in `LocalRegressor`
             and repeat counts in the support vector estimators.
+        groups : array-like of shape (n_samples,), optional
+            Rows with one label are left out together, in every choice and every interval.
+            These then describe a new group.
 
         Returns
         -------
         self
         """
-        self._validate_params()
-        before = dict(vars(self))
-        try:
-            features = check_features(self, X, reset=True)
-            targets = check_targets(y, len(features))
-            weights = check_weights(sample_weight, len(features))
-            columns = np.ascontiguousarray(targets.reshape(len(targets), -1).T)
-            models: list[Model] = []
-            with threads(self.n_jobs), progress(type(self).__name__, self.verbose) as report:
-                for target, column in enumerate(columns):
-                    part = part_of(report, target / len(columns), 1 / len(columns))
-                    models.append(self._fit_target(features, column, weights, target, part))
-        except BaseException:  # A fit that fails or is interrupted leaves the last one whole.
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
-        self._models, self._flat = models, targets.ndim == 1
+        check_parameters(self)
+        frame = as_frame(X)
+        targets = check_targets(y, len(frame))
+        weights = check_weights(sample_weight, len(frame))
+        blocks = check_groups(groups, weights)
+        columns = np.ascontiguousarray(targets.reshape(len(targets), -1).T)
+        fits = []
+        with threads(self.n_jobs), progress(type(self).__name__, self.verbose) as report:
+            for target, column in enumerate(columns):
+                encoder, data = learn_encoder(frame, column, weights, blocks, self._coding())
+                part = part_of(report, target / len(columns), 1 / len(columns))
+                fits.append(Fit(encoder, self._fit_target(data, encoder, target, part)))
+        return self._adopt(fits, targets.ndim == 1)
+
+    def _adopt(self, fits: list[Fit[Model]], y_is_vector: bool) -> Self:
+        # All at once, so that a fit that fails or is interrupted leaves the last one whole.
+        self.fits_, self.y_is_vector_ = fits, y_is_vector
+        self.n_features_in_ = len(fits[0].encoder.columns)
+        self.__dict__.pop("feature_names_in_", None)
+        if fits[0].encoder.named:
+            self.feature_names_in_ = np.array(fits[0].encoder.names, dtype=object)
         return self
 
+    def with_fits(self, fits: list[Fit[Model]], y_is_vector: bool = True) -> Self:
+        """Return a copy of this estimator that holds fits made elsewhere, as on a cluster."""
+        return clone(self)._adopt(fits, y_is_vector)
+
     def __sklearn_is_fitted__(self) -> bool:
-        return "_models" in vars(self)
+        return "fits_" in vars(self)
 
     @property
-    def _fitted(self) -> list[Model]:
+    def _fits(self) -> list[Fit[Model]]:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
-        return self._models
+        return self.fits_
 
-    def _each(self, read: Callable[[Model], Any]) -> Any:
-        values = [read(model) for model in self._fitted]
-        return values[0] if self._flat else values
+    @property
+    def encoded_names_(self) -> list[str]:
+        return self._fits[0].encoder.feature_names
+
+    def _each(self, read: Callable[[Fit[Model]], Value]) -> Value | list[Value]:
+        values = [read(fit) for fit in self._fits]
+        return values[0] if self.y_is_vector_ else values
 
     def _evaluate(
-        self, X: ArrayLike, compute: Callable[[Model, Floats], Any], plain: bool = False
-    ) -> list[Any]:
-        models = self._fitted
-        features = check_features(self, X, reset=False)
-        with threads(self.n_jobs, brief=plain and features.size <= _BRIEF):
-            return [compute(model, features) for model in models]
+        self, X: Any, compute: Callable[[Fit[Model], Encoded], Value], plain: bool = False
+    ) -> list[Value]:
+        frame = self._fits[0].encoder.read(X, type(self).__name__)
+        if not self._coding().gaps:
+            require_finite(frame.data, "X", frame.names)
+        with threads(self.n_jobs, brief=plain and frame.data.size <= _BRIEF):
+            return [compute(fit, fit.encoder.encode(frame)) for fit in self.fits_]
 
-    def _forecasts(self, X: ArrayLike) -> list[Forecast]:
-        return self._evaluate(X, lambda model, table: self._calibrated(model).forecast(table))
+    def _stack(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
+        return arrays[0] if self.y_is_vector_ else np.stack(arrays, axis=1)
 
-    def _learned_scales(self) -> bool:
-        """Say whether the models have length scales that were fitted to their own rows."""
-        return False
-
-    def _calibrated(self, model: Any) -> Any:
-        # With few rows for each learned scale, errors at those scales are not out of sample.
-        # Then the whole fit, search and all, is repeated without each fold.
-        if self._learned_scales() and model.calibration is None:
-            X, y, weights = model.X, model.y, model.weights
-            if _FOLDS <= y.size < min(_ROWS_PER_SCALE * (X.shape[1] + 2), _MOST_ROWS_REFITTED):
-                folds, errors = assign_folds(y.size, _FOLDS), np.empty(y.size)
-                for held in (folds == fold for fold in range(_FOLDS)):
-                    refit = clone(self)._fit_target(X[~held], y[~held], weights[~held], 0, silent)
-                    errors[held] = y[held] - refit.predict(X[held])
-                model.calibrate(errors)
-        model.calibrate()
-        return model
-
-    def _stack(self, arrays: Sequence[Any]) -> Any:
-        return arrays[0] if self._flat else np.stack(arrays, axis=1)
-
-    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+    def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict y.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array or table of shape (n_samples, n_features)
+            Named columns are matched by name. A row gets NaN only if it has no predictor at all.
         return_std : bool, default=False
             Also return the standard error of each fitted value.
 
@@ -155,20 +205,31 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         std : ndarray of the same shape, only with `return_std`
         """
         if not return_std:
-            return self._stack(
-                self._evaluate(X, lambda model, table: model.predict(table), plain=True)
-            )
-        forecasts = self._forecasts(X)
-        return self._stack([f.value for f in forecasts]), self._stack([f.std for f in forecasts])
+            return self._stack(self._evaluate(X, Fit.predict, plain=True))
+        found = self._evaluate(X, Fit.distribution)
+        return self._stack([d.value for d in found]), self._stack([d.std for d in found])
 
-    def predict_interval(
-        self, X: ArrayLike, level: float = 0.95, kind: str = "prediction"
-    ) -> Floats:
+    def predict_distribution(self, X: Any) -> Any:
+        """Return the predictive distribution, to ask several things of it at the cost of one.
+
+        Parameters
+        ----------
+        X : array or table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        Distribution, or a list with one for each target
+            It has `value`, `std`, `interval(level, kind)`, `quantile(share)` and `p_values(y)`.
+        """
+        found = self._evaluate(X, Fit.distribution)
+        return found[0] if self.y_is_vector_ else found
+
+    def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Floats:
         """Return intervals for new readings, or for the curve itself.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array or table of shape (n_samples, n_features)
         level : float, default=0.95
             The share of cases that the intervals should cover.
         kind : {"prediction", "confidence"}, default="prediction"
@@ -179,17 +240,30 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         ndarray of shape (n_samples, 2) or (n_samples, n_targets, 2)
             The lower and upper ends.
         """
-        check_level(level)
-        if kind not in ("prediction", "confidence"):
-            raise ValueError(f"kind must be 'prediction' or 'confidence'; got {kind!r}.")
-        return self._stack([f.interval(level, kind) for f in self._forecasts(X)])
+        return self._stack([d.interval(level, kind) for d in self._evaluate(X, Fit.distribution)])
 
-    def p_values(self, X: ArrayLike, y: ArrayLike) -> Floats:
+    def predict_quantile(self, X: Any, quantiles: ArrayLike = (0.05, 0.5, 0.95)) -> Floats:
+        """Return quantiles of a new reading.
+
+        Parameters
+        ----------
+        X : array or table of shape (n_samples, n_features)
+        quantiles : float or array-like of shape (n_quantiles,), default=(0.05, 0.5, 0.95)
+            Each between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_quantiles) or (n_samples, n_targets, n_quantiles)
+            One float gives no last axis.
+        """
+        return self._stack([d.quantiles(quantiles) for d in self._evaluate(X, Fit.distribution)])
+
+    def p_values(self, X: Any, y: ArrayLike) -> Floats:
         """Say how surprising each new reading is.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array or table of shape (n_samples, n_features)
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
 
         Returns
@@ -197,9 +271,9 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         ndarray of y's shape
             Two-sided p-values: uniform on healthy readings, and small at likely faults.
         """
-        forecasts = self._forecasts(X)
-        readings = check_targets(y, len(forecasts[0].value))
+        found = self._evaluate(X, Fit.distribution)
+        readings = check_targets(y, len(found[0].value))
         columns = readings[None] if readings.ndim == 1 else readings.T
-        if len(columns) != len(forecasts):
-            raise ValueError(f"y has {len(columns)} targets but the model has {len(forecasts)}.")
-        return self._stack([f.p_values(c) for f, c in zip(forecasts, columns, strict=True)])
+        if len(columns) != len(found):
+            raise ValueError(f"y has {len(columns)} targets but the model has {len(found)}.")
+        return self._stack([d.p_values(c) for d, c in zip(found, columns, strict=True)])

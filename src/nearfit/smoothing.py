@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearfit._typing import Floats
-from nearfit._validation import as_floats, as_table, require_finite
 from nearfit.local.estimator import LocalRegressor
+from nearfit.table.arguments import as_floats, require_finite
+from nearfit.table.frame import as_frame, as_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -89,7 +90,7 @@ def smooth(
     array([1., 3., 5., 7., 9.])
     """
     table = as_table(x)
-    features, target = as_floats(table, "x"), as_floats(y, "y")
+    features, target = as_frame(table).data, as_floats(y, "y")
     if target.shape != (len(features),):
         raise ValueError(f"y must be a vector of {len(features)} values; got shape {target.shape}.")
     for name, values in ("x", features), ("y", target):

@@ -105,7 +105,7 @@ def test_predict_matches_names_streams_and_reports_novelties(cli, monkeypatch):
     monkeypatch.setattr("nearfit.io.blocks.BLOCK_CELLS", 30)
     result = cli("predict m other.csv --decimal comma")
     assert_near(table(result).predicted[3:], expected[3:], 1e-12)
-    assert table(result).predicted[:3].isna().tolist() == [False, True, False]
+    assert table(result).predicted[:3].notna().all()
     assert all(words in result.err for words in ("('Z') in 1 row", "missing in 1 row", "beyond"))
 
 

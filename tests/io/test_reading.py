@@ -12,6 +12,7 @@ import pytest
 import xlsxwriter
 from support import assert_near
 
+from nearfit.cli.inputs import training_frame
 from nearfit.io.reader import ReadOptions, read_table
 from nearfit.io.values import ValueReader
 from nearfit.workbench.dataset import Roles, read_dataset
@@ -21,7 +22,13 @@ EPOCH = datetime.datetime(1970, 1, 1)
 
 def read(path, **options):
     values = ValueReader(ReadOptions(**options))
-    return read_dataset(read_table(str(path), values.options), Roles(), values, lambda _: None)
+    table = read_table(str(path), values.options)
+    return read_dataset(training_frame(table, values, Roles(), lambda _: None), Roles())
+
+
+def column(data, j):
+    inputs = data.inputs
+    return (inputs.shown(j, inputs.data[:, j]) if inputs.labels[j] else inputs.data[:, j]).tolist()
 
 
 @pytest.fixture
@@ -87,9 +94,9 @@ def test_any_style_gives_the_true_values_or_names_its_doubt(text):
         except ValueError as error:
             refusals.append(str(error))
             continue
-        assert [p.name for p in data.predictors] == ["When", "site"], content
-        assert_near(data.predictors[0].values, days, 1e-9)
-        assert data.predictors[1].values.tolist() == labels.tolist()
+        assert data.inputs.names == ["When", "site"], content
+        assert_near(column(data, 0), days, 1e-9)
+        assert column(data, 1) == labels.tolist()
         np.testing.assert_array_equal(data.y, y, content)
     assert len(refusals) < 15
     assert all("--decimal" in message or "--day-first" in message for message in refusals), refusals
@@ -108,7 +115,9 @@ def test_damaged_text_is_read_or_refused_in_one_line(text):
             messages.append(str(error))
     assert messages
     assert [
-        m for m in messages if "\n" in m or not re.search("table.csv|target|usable row", m)
+        m
+        for m in messages
+        if "\n" in m or not re.search("table.csv|[Tt]he table|target|usable row|no column", m)
     ] == []
 
 
@@ -145,7 +154,7 @@ def test_forms(text, content, y):
     [
         ("x,y\n1,2\n2,3.O\n3,4\n", r"row 3, column 'y': '3.O' is not a number"),
         ("x,y\n1O,2\n2,3\n3,4\n4,5\n", r"row 2, column 'x': '1O' is not a number"),
-        ("x,y\ns,m\n1,2\n2,3\n3,4\n", r"row 2, column 'y': 'm' is not a number"),
+        ("x,y\ns,m\n1,2\n2,3\n3,4\n", r"row 2, column 'x': 's' is not a number"),
         ("x,y\n1,2\n2,inf\n3,4\n", r"row 3, column 'y': 'inf'"),
         ("x,y\n2031-01-05,1\n2031-02-30,2\n2031-03-05,3\n", r"row 3.*is not a date"),
         ("x,y\n01/02/2031,1\n03/02/2031,2\n", "--day-first or --month-first"),
@@ -165,7 +174,7 @@ def test_forms(text, content, y):
         ("x,y\n" + "".join(f"{i / 7},1\nBad,2\nBad,3\n" for i in range(9)), "'Bad' is not a"),
         ("x,y\n", "no rows"),
         ("", "no rows"),
-        ("x,y\n1,a\n2,b\n", "holds text.*--y"),
+        ("x,y\n1,a\n2,b\n", "holds text.*`y=`"),
         ("x,µ\n1,2\n".encode("cp1252"), "--encoding"),
         ("x,y\n1,2\n".encode("utf-16"), "--encoding"),
     ],
@@ -177,8 +186,8 @@ def test_refusals(text, content, message):
 
 def test_flags_settle_doubts(text):
     dates = "x,y\n01/02/1970,1\n03/02/1970,2\n"
-    assert text(dates, day_first=True).predictors[0].values.tolist() == [31, 33]
-    assert text(dates, day_first=False).predictors[0].values.tolist() == [1, 60]
+    assert column(text(dates, day_first=True), 0) == [31, 33]
+    assert column(text(dates, day_first=False), 0) == [1, 60]
     assert text("Report,Line 3\nx,y\n1,2\n3,4\n", header=2).target == "y"
     assert text("x;y\n1;1,234\n2;2,345\n", decimal=",").y.tolist() == [1.234, 2.345]
     assert text("x,µ\n1,2\n3,4\n".encode("utf-16"), encoding="utf-16").target == "µ"
@@ -195,12 +204,12 @@ def test_flags_settle_doubts(text):
 )
 def test_short_spellings_of_time(text, cells, days):
     content = "t,y\n" + "".join(f"{cell},1\n" for cell in cells.split())
-    assert text(content).predictors[0].values.tolist() == days
+    assert column(text(content), 0) == days
 
 
 def test_zones_and_times(text):
     data = text("x,t,y\n1970-01-02T06:00+06:00,12:00,1\n1970-01-02 12:00:00Z,36:00:00,2\n")
-    assert [p.values.tolist() for p in data.predictors] == [[1, 1.5], [0.5, 1.5]]
+    assert data.inputs.data.T.tolist() == [[1, 1.5], [0.5, 1.5]]
 
 
 def test_every_container_gives_the_same_values(tmp_path, monkeypatch):
@@ -216,8 +225,8 @@ def test_every_container_gives_the_same_values(tmp_path, monkeypatch):
     for name in "t.csv", "t.parquet", "t.csv.gz", "t.XLSX":
         data = read(tmp_path / name)
         assert_near(data.y, frame.y, 0)
-        assert data.predictors[0].values.tolist() == list(range(22_339, 22_346))
-        assert data.predictors[1].values.tolist() == frame.kind.tolist()
+        assert column(data, 0) == list(range(22_339, 22_346))
+        assert column(data, 1) == frame.kind.tolist()
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-30])
         if name != "t.csv":
             with pytest.raises(ValueError, match=f"{name} is not a"):

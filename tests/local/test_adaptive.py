@@ -33,7 +33,7 @@ def test_no_window_crosses_a_jump():
     X, y, _ = curve("blocks", 0)
     model = LocalRegressor().fit(X, y)
     assert_near(model.jumps_, PLACES, 0.003)
-    fitted = model._models[0]
+    fitted = model.fits_[0].model.regression
     for query in model.jumps_[3] + np.array([-1e-4, 1e-4]):
         side = 1.0 * (
             np.searchsorted(model.jumps_, X[:, 0]) == np.searchsorted(model.jumps_, query)
@@ -136,7 +136,7 @@ def test_a_quick_cycle_is_not_taken_for_correlated_noise(period, noise):
     X = np.arange(480.0)[:, None]
     truth = np.sin(2 * np.pi * X[:, 0] / period)
     model = LocalRegressor().fit(X, truth + np.random.default_rng(0).normal(0, noise, 480))
-    assert np.std(model.predict(X) - truth) < 1.5 * noise
+    assert rms(model.predict(X) - truth) < 1.5 * noise
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -144,4 +144,12 @@ def test_filtered_noise_does_not_hide_the_curve(seed):
     X, white = np.arange(300.0)[:, None], np.random.default_rng(seed).normal(0, 0.3, 304)
     truth = np.sin(4 * np.pi * X[:, 0] / 300)
     model = LocalRegressor().fit(X, truth + np.convolve(white, np.ones(5) / 5**0.5, "valid"))
-    assert np.std(model.predict(X) - truth) < 0.2
+    assert rms(model.predict(X) - truth) < 0.2
+
+
+def test_forward_selection_finds_the_few_columns_that_matter_among_many():
+    X, y, truth = hills(500, 40)
+    X[:, 2:20] += 3 * X[:, :1]  # Each alone says more about y than column 1 does.
+    model = LocalRegressor().fit(X, y)
+    assert set(np.argsort(-model.scale_ * X.std(axis=0))[:2]) == {0, 1}
+    assert rms(model.predict(X) - truth) < 0.1

@@ -93,7 +93,7 @@ def test_many_rows_at_a_few_settings(p):
 def test_pilot_errors_equal_refitting_without_the_row(decimals):
     X, y, _ = hills(60, 1)
     X, weights = X.round(decimals), 1 + np.arange(60) % 3
-    pilot = fit_pilot(Rows(X, y, 1.0 * weights, 60), Kernel(MATERN52), None)
+    pilot = fit_pilot(Rows(X, y, 1.0 * weights, size=60), Kernel(MATERN52), None)
     K = oracles.kernel_matrix(X, X, "matern52", pilot.tuning.scale**2)
     for i in range(60):
         rest = np.arange(60) != i

@@ -12,7 +12,7 @@ from support import assert_near, hills
 
 import nearfit
 from nearfit import LSSVR, SVR, LocalRegressor, NuSVR, ParNuSVR, PiecewiseSVR
-from nearfit.storage import archive, models
+from nearfit.storage import archive, schema
 
 STORED = Path(__file__).parent / "stored"
 MODELS = [
@@ -64,9 +64,9 @@ def test_stored_files_keep_opening(path):
 
 def test_the_stored_files_hold_every_kind_of_record():
     documents = [
-        zipfile.ZipFile(path).read("model.json").decode() for path in STORED.glob("v1/*.nearfit")
+        zipfile.ZipFile(path).read("model.json").decode() for path in STORED.glob("v2/*.nearfit")
     ]
-    assert set(re.findall(r'"type": "([A-Z]\w+)"', "".join(documents))) >= set(models._BY_NAME)
+    assert set(re.findall(r'"type": "([\w-]+)"', "".join(documents))) >= set(schema.RECORDS)
 
 
 @pytest.fixture(params=[LocalRegressor, SVR, PiecewiseSVR])
@@ -112,17 +112,19 @@ def test_any_damage_gives_the_right_answer_or_a_clear_error(saved):
 def test_a_wrong_structure_is_refused_even_with_a_good_checksum(saved):
     path, _, _ = saved
     with zipfile.ZipFile(path) as file:
-        fields = json.loads(file.read("model.json"))["model"]["models"][0]
+        fields = json.loads(file.read("model.json"))["model"]["fits"][0]["model"]
     for name in fields:
         for value in [[]], {"type": "os.system"}, {"type": "array", "number": 999}:
 
             def change(document, name=name, value=value):
-                document["model"]["models"][0][name] = value
+                document["model"]["fits"][0]["model"][name] = value
 
             with pytest.raises(ValueError, match="damaged"):
                 nearfit.load(rewrite(path, change, seal=True))
     with pytest.raises(ValueError, match="damaged"):
-        nearfit.load(rewrite(path, lambda d: d["model"].update(n_features=7), seal=True))
+        nearfit.load(
+            rewrite(path, lambda d: d["model"]["fits"][0]["encoder"]["columns"].pop(), seal=True)
+        )
 
 
 def test_newer_altered_foreign_and_oversized_files(saved, monkeypatch):
@@ -131,7 +133,7 @@ def test_newer_altered_foreign_and_oversized_files(saved, monkeypatch):
     with pytest.raises(ValueError, match=r"newer.*Upgrade"):
         nearfit.load(rewrite(path, lambda d: d.update(version=archive.VERSION + 1), False))
     with pytest.raises(ValueError, match="checksum"):
-        nearfit.load(rewrite(path, lambda d: d["model"].update(flat=False), False))
+        nearfit.load(rewrite(path, lambda d: d["model"].update(y_is_vector=False), False))
     with pytest.raises(ValueError, match="not a nearfit model"):
         nearfit.load(rewrite(path, lambda d: d.pop("format"), True))
     monkeypatch.setattr(archive, "MAX_BYTES", 1000)

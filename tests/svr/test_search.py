@@ -54,7 +54,7 @@ def test_fine_detail_on_a_strong_trend_is_found(kind):
     rng = np.random.default_rng(0)
     X = rng.uniform(0, 40, (1800, 1))
     truth = 1.5 * X[:, 0] + 3 * np.sin(2 * np.pi * X[:, 0])
-    assert np.std(kind().fit(X, truth + rng.normal(0, 0.4, 1800)).predict(X) - truth) < 0.4
+    assert rms(kind().fit(X, truth + rng.normal(0, 0.4, 1800)).predict(X) - truth) < 0.4
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "poly"])
@@ -67,7 +67,7 @@ def test_rotating_wide_rows_changes_no_held_out_error(kind, kernel, monkeypatch)
 
     def recorded(self, candidates):
         found = errors(self, candidates)
-        seen.append((self.points.shape[1], found))
+        seen.append((self.data.X.shape[1], found))
         return found
 
     monkeypatch.setattr(Validation, "errors", recorded)

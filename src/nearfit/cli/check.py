@@ -37,25 +37,25 @@ def check(
     import numpy as np
     import pandas as pd
 
+    from nearfit._words import counted
+    from nearfit.cli.inputs import for_table, model_frame, open_model
     from nearfit.cli.outputs import outputs
-    from nearfit.cli.stored import for_table, open_model
     from nearfit.io.reader import read_table
-    from nearfit.io.table import counted
-    from nearfit.workbench.holdout import assess
     from nearfit.workbench.novelty import Novelties
 
     reader, notes = o.value_reader(sheet, encoding, decimal, day_first, header), Notes()
     with outputs([model, file], table=output, plot=plot, report=report) as out:
         stored, table = open_model(model), read_table(file, reader.options)
-        fitted = for_table(stored, table, reader)
-        inputs, target = fitted.read(table, reader), y or fitted.target
+        fitted = for_table(stored, table.names, table.source)
+        target = y or fitted.target
         if y is None and not table.matches(target):
             raise ValueError(f"{table.source} has no column {target!r} to check. Name it with --y.")
-        found = assess(fitted, inputs, reader.numbers(table, table.find(target)), level)
+        data = fitted.read(model_frame(table, reader, fitted, target))
+        found = fitted.assess(data, level)
         if not found.answered.any():
             raise ValueError(f"No row can be checked: none has {target!r} and a prediction.")
         novelties, rows = Novelties(fitted), table.cells.index.to_numpy()
-        novelties.add(inputs)
+        novelties.add(data)
         for message in novelties.messages():
             notes(message)
         if np.isnan(found.y).any():
@@ -63,9 +63,7 @@ def check(
             notes(f"{target!r} is missing in {gaps}: not checked.")
         flags, checked = found.flagged(level, threshold), int(found.answered.sum())
         summary = f"Flagged {flags.sum():,} of {counted(checked, 'reading')} of {target!r}."
-        scores = {"method": type(fitted.groups[0].estimator).__name__} | found.scores(
-            np.ones(len(table))
-        )
+        scores = found.score(fitted.method)
 
         def picture() -> Any:
             from nearfit.report.diagnostics import check_figure
@@ -74,8 +72,9 @@ def check(
 
         def page() -> str:
             from nearfit.report.pages import Findings, render
+            from nearfit.workbench.model import Evidence
 
-            evidence = table, fitted, inputs, found, flags, level
+            evidence = fitted, Evidence.of(data, found), flags, level
             return render(
                 Findings(f"A check of {table.source}", summary, notes, [scores], *evidence)
             )

@@ -2,13 +2,14 @@
 
 import sys
 import time
+from dataclasses import asdict
 from typing import Annotated, Any
 
 from typer import Option
 
 from nearfit.cli import options as o
 from nearfit.cli.estimators import MODELS, make_estimator, parse_settings
-from nearfit.cli.scoring import Notes, held_out_sentence, print_json, print_scores
+from nearfit.cli.scoring import Notes, print_json, print_scores
 
 
 def compare(
@@ -18,6 +19,7 @@ def compare(
     rows: Annotated[
         int, Option(min=10, help="Sample a longer table down to this many rows.")
     ] = 5000,
+    group: o.Group = None,
     by: o.By = None,
     weight: o.Weight = None,
     drop: o.Dropped = None,
@@ -38,27 +40,28 @@ def compare(
     import pandas as pd
 
     from nearfit._rows import sample_rows
+    from nearfit.cli.inputs import training_frame
     from nearfit.cli.outputs import outputs
     from nearfit.io.reader import read_table
     from nearfit.io.table import Table
     from nearfit.workbench.dataset import Roles, read_dataset
-    from nearfit.workbench.holdout import Linear
-    from nearfit.workbench.model import Inputs, fit_table
+    from nearfit.workbench.fitting import unscored, validation_of
 
     estimators, notes = _estimators(parse_settings(settings)), Notes()
     reader = o.value_reader(sheet, encoding, decimal, day_first, header)
     with outputs([file], table=output, plot=plot, report=report) as out:
         table = read_table(file, reader.options)
-        roles = Roles(y, x or [], by, weight, drop or [], category or [])
-        data = read_dataset(table, roles, reader, notes)
+        roles = Roles(y, x or [], by, weight, group, drop or [], category or [])
+        frame = training_frame(table, reader, roles, notes)
+        data = read_dataset(frame, Roles(**roles.arguments))
         if len(table) > rows:
             notes(f"Comparing on {rows:,} of the {len(table):,} rows; --rows changes that.")
-            sample = sample_rows(len(table), rows)
-            table, data = table.take(sample), data.take(sample)
-        fit_table(data, Linear(), notes)  # Reports on gaps and categories.
-        scores, assessments = _race(data, estimators | {"linear": Linear()}, level, notes)
-        best = next(score["method"] for score in scores if score["method"] != "linear")
-        found, sentence = assessments[best], held_out_sentence(data, assessments[best])
+            data = data.take(sample_rows(len(table), rows))
+        notes(*unscored(data, estimators["linear"]).notes)
+        scores, seconds, assessments = _race(data, estimators, level, notes)
+        best = next(score.method for score in scores if score.method != "linear")
+        validation = validation_of(data, assessments[best], scores, level)
+        results = [asdict(score) | {"seconds": seconds[score.method]} for score in scores]
 
         def picture() -> Any:
             from nearfit.report.diagnostics import scores_figure
@@ -66,24 +69,22 @@ def compare(
             return scores_figure(scores, data.target)
 
         def page() -> str:
-            from nearfit.report.pages import Findings, render
+            from nearfit.report.pages import fit_page
 
-            title = f"Methods for {data.target}, from {table.source}"
-            summary = f"{sentence} The pictures below the scores show {best}."
-            model = fit_table(data, estimators[best], notes)
-            evidence = table, model, Inputs.of(data), found, found.flagged(level), level
-            return render(Findings(title, summary, notes, scores, *evidence))
+            model = unscored(data, estimators[best])
+            model.validation, model.notes = validation, list(notes)
+            return fit_page(model, f"Methods for {data.target}, from {table.source}")
 
         out.draw(picture)
         out.publish(page)
         if output is not None or not (as_json or sys.stdout.isatty()):
             with out.table() as write:
-                write(Table.from_frame(pd.DataFrame(scores)), {}, {})
+                write(Table.from_frame(pd.DataFrame(results)), {}, {})
         elif not as_json:
             print_scores(scores, level)
     if as_json:
-        print_json({"target": data.target, "level": level, "methods": scores, "notes": notes})
-    o.note(f"{sentence} Best: {scores[0]['method']}.")
+        print_json({"target": data.target, "level": level, "methods": results, "notes": notes})
+    o.note(f"{validation.method} Best: {scores[0].method}.")
 
 
 def _estimators(parameters: dict[str, Any]) -> dict[str, Any]:
@@ -102,22 +103,23 @@ def _estimators(parameters: dict[str, Any]) -> dict[str, Any]:
 
 def _race(
     data: Any, estimators: dict[str, Any], level: float, notes: Notes
-) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+) -> tuple[list[Any], dict[str, float], dict[str, Any]]:
     from nearfit._progress import progress
-    from nearfit.workbench.holdout import cross_validate, deal_folds
+    from nearfit._threads import threads
+    from nearfit.workbench.holdout import cross_validate, deal
 
-    folds, scores, assessments = deal_folds(data), [], {}
+    splits, seconds, assessments = deal(data), {}, {}
     for name, estimator in estimators.items():
         start = time.perf_counter()
         try:
-            with progress(name, sys.stderr.isatty()) as show:
-                assessments[name] = found = cross_validate(data, folds, estimator, level, show)
+            with threads(estimator.n_jobs), progress(name, sys.stderr.isatty()):
+                found = cross_validate(data, splits, estimator, level)
         except ValueError as refusal:
             notes(f"Skipped {name}: {refusal}")
             continue
         if found.answered.any():
-            seconds = round(time.perf_counter() - start, 2)
-            scores.append({"method": name} | found.scores(data.weights) | {"seconds": seconds})
-    if len(scores) < 2:
+            assessments[name], seconds[name] = found, round(time.perf_counter() - start, 2)
+    if len(assessments) < 2:
         raise ValueError("There are too few distinct rows to hold any out. Give a longer table.")
-    return sorted(scores, key=lambda score: score["rmse"]), assessments
+    scores = [found.score(name, data.weights) for name, found in assessments.items()]
+    return sorted(scores, key=lambda score: score.rmse or 0), seconds, assessments

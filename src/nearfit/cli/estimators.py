@@ -5,16 +5,7 @@ import math
 import sys
 from typing import Any
 
-import nearfit
-
-MODELS = {
-    "piecewise": "PiecewiseSVR",
-    "local": "LocalRegressor",
-    "svr": "SVR",
-    "nusvr": "NuSVR",
-    "lssvr": "LSSVR",
-    "parnusvr": "ParNuSVR",
-}
+MODELS = "piecewise", "local", "svr", "nusvr", "lssvr", "parnusvr", "linear"
 _WORDS = {"none": None, "true": True, "false": False, "inf": math.inf}
 
 
@@ -39,14 +30,15 @@ def parse_settings(settings: list[str] | None) -> dict[str, Any]:
 
 def make_estimator(model: str, parameters: dict[str, Any]) -> Any:
     """Build an estimator, which shows its progress on a terminal only."""
-    key = model.lower().replace("-", "").replace("_", "")
-    key = next((short for short, name in MODELS.items() if key == name.lower()), key)
-    if key not in MODELS:
-        raise ValueError(f"There is no model {model!r}. Choose from {', '.join(MODELS)}.")
-    estimator = getattr(nearfit, MODELS[key])(verbose=sys.stderr.isatty())
+    from nearfit._sklearn import check_parameters
+    from nearfit.workbench.methods import as_estimator
+
+    estimator = as_estimator(model).set_params(verbose=sys.stderr.isatty())
     for name in parameters:
         if name not in estimator.get_params():
             known = ", ".join(estimator.get_params())
-            raise ValueError(f"{MODELS[key]} has no parameter {name!r}. It has {known}.")
-    estimator.set_params(**parameters)._validate_params()
+            raise ValueError(
+                f"{type(estimator).__name__} has no parameter {name!r}. It has {known}."
+            )
+    check_parameters(estimator.set_params(**parameters))
     return estimator

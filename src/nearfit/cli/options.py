@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import re
 import sys
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
@@ -41,6 +42,9 @@ Predictors = Annotated[
 Dropped = Annotated[list[str] | None, _column("--drop", "Leave this column out; repeatable.")]
 Categories = Annotated[list[str] | None, _column("--category", "Read as labels; repeatable.")]
 By = Annotated[str | None, _column("--by", "Fit each of this column's groups on its own.")]
+Group = Annotated[
+    str | None, _column("--group", "Leave rows with one label here out together, as one unit.")
+]
 Weight = Annotated[str | None, _column("--weight", "The rows' weights.")]
 Level = Annotated[float, Option(callback=share, help="The share that intervals should cover.")]
 Settings = Annotated[
@@ -67,8 +71,14 @@ DayFirst = Annotated[
 ]
 
 
+def as_flags(message: str) -> str:
+    """Rewrite the library's `y=` as --y."""
+    return re.sub(r"`(\w+)=`", r"--\1", message)
+
+
 def note(message: str) -> None:
     """Print one line on standard error, with nothing in it that a terminal would act on."""
+    message = as_flags(message)
     line = "".join(c if c.isprintable() else " " for c in " ".join(message.split()))
     print(f"nearfit: {line}", file=sys.stderr)
 

@@ -34,14 +34,16 @@ class Outputs:
             with styled():
                 save_figure(make(), self.paths["plot"], Path(self.names["plot"]).suffix)
 
-    def draw_fit(self, model: Any, inputs: Any, y: Any, level: float, kind: str) -> None:
+    def draw_fit(self, model: Any, data: Any, level: float, kind: str) -> None:
         """Draw a `TableModel` over its rows, if --plot was given."""
 
         def make() -> Any:
             from nearfit.report.figures import fit_figure
-            from nearfit.report.tables import table_fits
+            from nearfit.report.panels import group_panels
 
-            fits = table_fits(model, inputs, y, level, kind)
+            fits = group_panels(
+                model.groups, data.inputs, data.parts, data.y, data.target, level, kind
+            )
             if not fits:
                 raise ValueError("There is nothing to plot: no row has a prediction.")
             return fit_figure(fits)

@@ -22,11 +22,9 @@ def predict(
 
     Columns are matched by name, and the file is read a block at a time.
     """
-    import numpy as np
-
     from nearfit._progress import counter
+    from nearfit.cli.inputs import for_table, model_frame, open_model
     from nearfit.cli.outputs import outputs
-    from nearfit.cli.stored import for_table, open_model
     from nearfit.io.reader import read_blocks
     from nearfit.workbench.novelty import Novelties
 
@@ -40,20 +38,19 @@ def predict(
     with outputs([model, file], table=output, plot=plot) as out:
         stored, blocks = open_model(model), read_blocks(file, reader.options)
         first = next(blocks)
-        fitted = for_table(stored, first, reader)
+        fitted = for_table(stored, first.names, first.source)
         if plot is not None:  # Of the first block: a picture has no room for more rows.
-            y = np.full(len(first), np.nan)
-            if first.matches(fitted.target):
-                y = reader.numbers(first, first.find(fitted.target))
-            out.draw_fit(fitted, fitted.read(first, reader), y, level, "prediction")
+            target = fitted.target if first.matches(fitted.target) else None
+            data = fitted.read(model_frame(first, reader, fitted, target))
+            out.draw_fit(fitted, data, level, "prediction")
         novelties = Novelties(fitted)
         with out.table() as write, counter("rows", out.may_show_progress) as count:
             for block in chain([first], blocks):
                 reader.numbers_read.clear()
-                inputs = fitted.read(block, reader)
-                novelties.add(inputs)
-                band = fitted.band(inputs, level, "prediction")
-                added = dict(zip(("predicted", "lower", "upper"), band, strict=True))
+                data = fitted.read(model_frame(block, reader, fitted))
+                novelties.add(data)
+                found = fitted.assess(data, level)
+                added = {"predicted": found.predicted, "lower": found.lower, "upper": found.upper}
                 write(block, added, reader.numbers_read)
                 count(len(block))
     for message in novelties.messages():

@@ -10,12 +10,12 @@ from typing import Any
 
 import joblib
 
+from nearfit._words import counted
+from nearfit.cli.inputs import for_table, open_model
 from nearfit.cli.options import note
 from nearfit.cli.outputs import outputs
-from nearfit.cli.scoring import print_json, training_sentence
-from nearfit.cli.stored import for_table, open_model
+from nearfit.cli.scoring import print_json
 from nearfit.io.parquet import is_parquet
-from nearfit.io.table import counted
 from nearfit.report.scores import number
 from nearfit.workbench.dataset import Roles
 
@@ -51,13 +51,13 @@ def fit_remotely(
             model.save(out.paths["model"])
     for message in model.notes:
         note(message)
-    target, names = model.reader.target, [column.name for column in model.reader.groups[0].columns]
+    target, names = model.reader.target, model.reader.predictors
     if as_json:
         facts = {"model": "PiecewiseSVR", "target": target, "predictors": names, "rows": model.rows}
         scores = {"held_out": {"rmse": model.rmse}, "linear": {"rmse": model.linear_rmse}}
         print_json(facts | scores | {"notes": model.notes})
     else:
-        print(training_sentence("PiecewiseSVR", target, names, counted(model.rows, "distinct row")))
+        print(f"{model.reader} It was trained on {counted(model.rows, 'distinct row')}.")
         print(f"Leave-one-out RMSE: {number(model.rmse)}.")
         print(f"Linear regression's, held out from a sample: {number(model.linear_rmse)}.")
 
@@ -73,12 +73,12 @@ def predict_remotely(address: str, model: str, file: str, output: str | None, le
         _connect(address) as client,
         tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch,
     ):
-        from nearfit.cluster.frames import as_frame, as_table
+        from nearfit.cluster.frames import as_frame
         from nearfit.cluster.model import predict_everywhere
 
         frame = as_frame(file)
-        fitted = for_table(stored, *as_table(frame._meta, 0))
-        fitted.read(*as_table(frame._meta, 0))  # Names any missing column at once.
+        fitted = for_table(stored, list(frame.columns), file)
+        fitted.read(frame._meta, with_target=False)  # Names any missing column at once.
         result = predict_everywhere(
             client.scatter([fitted], broadcast=True, hash=False)[0], frame, level
         )

@@ -1,45 +1,23 @@
 """What `fit`, `compare` and `check` share: notes that are kept, and scores that are printed."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict
+from typing import Any
 
-from nearfit.cli.options import note
-
-if TYPE_CHECKING:
-    from nearfit.workbench.dataset import Dataset
-    from nearfit.workbench.holdout import Assessment
+from nearfit.cli.options import as_flags, note
 
 
 class Notes(list[str]):
     """Prints each message once, and keeps it for the report and the JSON summary."""
 
-    def __call__(self, message: str) -> None:
-        if message not in self:
-            self.append(message)
-            note(message)
+    def __call__(self, *messages: str) -> None:
+        for message in map(as_flags, messages):
+            if message not in self:
+                self.append(message)
+                note(message)
 
 
-def training_sentence(model: str, target: str, predictors: list[str], rows: str) -> str:
-    """Say what was fitted."""
-    from nearfit.io.table import listing
-
-    return f"{model} predicts {target!r} from {listing(predictors)}, trained on {rows}."
-
-
-def held_out_sentence(data: "Dataset", found: "Assessment") -> str:
-    """Say what the scores were measured on."""
-    from nearfit.io.table import counted
-
-    if not found.answered.any():
-        return "There are too few distinct rows to hold any out."
-    rows = counted(int(found.answered.sum()), "row")
-    text = f"Errors are on {rows} held out at random, a fifth at a time."
-    if any(predictor.kind == "date" for predictor in data.predictors):
-        text += " They measure filling in between dates, not forecasting."
-    return text
-
-
-def print_scores(scores: list[dict[str, Any]], level: float) -> None:
+def print_scores(scores: list[Any], level: float) -> None:
     """Print the scores in aligned columns."""
     from nearfit.report.scores import score_table
 
@@ -51,4 +29,4 @@ def print_scores(scores: list[dict[str, Any]], level: float) -> None:
 
 def print_json(summary: dict[str, Any]) -> None:
     """Print a summary as JSON."""
-    print(json.dumps(summary, indent=2, allow_nan=False))
+    print(json.dumps(summary, indent=2, allow_nan=False, default=asdict))

@@ -39,10 +39,11 @@ def smooth(
     What you leave out is chosen from the data. The band is a confidence band for the curve.
     """
     from nearfit._jit import has_compiled
+    from nearfit.cli.inputs import training_frame
     from nearfit.cli.outputs import outputs
     from nearfit.io.reader import read_table
     from nearfit.workbench.dataset import Roles, read_dataset
-    from nearfit.workbench.model import Inputs, fit_table
+    from nearfit.workbench.fitting import unscored
 
     given = {"span": span, "bandwidth": bandwidth}
     parameters = {name: parse_value(text) for name, text in given.items() if text is not None}
@@ -51,15 +52,18 @@ def smooth(
     reader = o.value_reader(sheet, encoding, decimal, day_first, header)
     with outputs([file], table=output, plot=plot) as out:
         table = read_table(file, reader.options)
-        roles = Roles(y, x or [], by, weight, drop or [], category or [])
-        data = read_dataset(table, roles, reader, o.note)
-        model, inputs = fit_table(data, estimator, o.note), Inputs.of(data)
-        band = model.band(inputs, level, "confidence")
+        roles = Roles(y, x or [], by, weight, None, drop or [], category or [])
+        data = read_dataset(training_frame(table, reader, roles, o.note), Roles(**roles.arguments))
+        model = unscored(data, estimator)
+        found = model.assess(data, level, "confidence")
+        band = found.predicted, found.lower, found.upper
+        for message in model.notes:
+            o.note(message)
         o.note(_summary(model))
 
         if has_compiled():
             _compile_the_rest()
-        out.draw_fit(model, inputs, data.y, level, "confidence")
+        out.draw_fit(model, data, level, "confidence")
         with out.table() as write:
             write(
                 table,
@@ -80,7 +84,7 @@ def _compile_the_rest() -> None:
 
 
 def _summary(model: Any) -> str:
-    from nearfit.io.table import counted, listing
+    from nearfit._words import counted, listing
 
     group = model.groups[0]
     what = f"Smoothed {model.target!r} against {listing([c.name for c in group.columns])}"

@@ -1,7 +1,7 @@
 """Learn the top of the partition from a sample, shuffle rows to its regions, and fit them there."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
@@ -12,22 +12,29 @@ from distributed import default_client
 from sklearn.base import clone
 
 from nearfit._progress import silent
-from nearfit._rows import merge_rows, sample_rows
+from nearfit._rows import Training, merge_rows, sample_rows
 from nearfit._threads import threads
-from nearfit._typing import Floats
-from nearfit.cluster.frames import addressed, as_frame, as_table, deliver
+from nearfit._typing import Floats, Ints
+from nearfit.base import Fit
+from nearfit.cluster.frames import addressed, as_frame, deliver
 from nearfit.cluster.model import ClusterModel
 from nearfit.piecewise.estimator import PiecewiseSVR
 from nearfit.piecewise.fitting import Plan, fit_region, make_plan
 from nearfit.piecewise.growth import MOST_ROWS, Branch
-from nearfit.piecewise.model import PiecewiseModel, posterior_rank
+from nearfit.piecewise.model import PiecewiseModel
 from nearfit.piecewise.regions import Region
 from nearfit.piecewise.tree import Node
+from nearfit.piecewise.view import posterior_rank
+from nearfit.table.encoding import Coding, learn_encoder
+from nearfit.table.imputation import pick_donors
 from nearfit.uncertainty.calibration import MOST_ROWS as CALIBRATION_ROWS
 from nearfit.uncertainty.calibration import calibrate_kernel
-from nearfit.workbench.dataset import Roles, read_dataset, read_weights
-from nearfit.workbench.holdout import Linear, cross_validate, deal_folds
-from nearfit.workbench.model import GroupModel, Inputs, TableModel, learn_columns, usable_rows
+from nearfit.workbench.dataset import Roles, as_dataframe, read_dataset, read_weights
+from nearfit.workbench.fitting import coding_notes
+from nearfit.workbench.holdout import cross_validate, deal
+from nearfit.workbench.linear import LinearRegressor
+from nearfit.workbench.model import TableModel, inputs_of
+from nearfit.workbench.parts import GroupModel
 
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_REGION = 50_000, 100
 _SMALLEST_REGION = 5000
@@ -37,7 +44,10 @@ _SMALLEST_REGION = 5000
 class Survey:
     """What a sample says about the whole table."""
 
-    reader: TableModel  # Codes the columns; its estimator is not fitted.
+    reader: TableModel  # Codes the columns; its one fit has no model yet.
+    share: float  # Of each partition's rows, that the sample took.
+    coded: Ints  # The features that are a category's effect on y,
+    codes: list[Floats]  # and their values, without its own y, for each row of the sample.
     weight: str | None
     plan: Plan
     tree: Node
@@ -79,9 +89,9 @@ def fit(
     ClusterModel
     """
     estimator = PiecewiseSVR() if estimator is None else clone(estimator)
-    estimator._validate_params()
     if getattr(estimator, "partition", None) != "auto":
         raise ValueError("Only PiecewiseSVR with partition='auto' can be fitted on a cluster.")
+    estimator.settings()  # Checks the parameters before any work.
     client, parts = default_client(), as_frame(data).to_delayed()
     sizes = client.gather(client.compute([delayed(len)(part) for part in parts]))
     n, slots = sum(sizes), sum(client.nthreads().values())
@@ -91,7 +101,9 @@ def fit(
     share = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_REGION * regions) / n
     samples = [delayed(_sample)(part, share, number) for number, part in enumerate(parts)]
     roles = y if isinstance(y, Roles) else Roles(y, x or [], weight=weight)
-    survey = client.compute(delayed(_survey)(samples, _opaque(roles), estimator, regions)).result()
+    survey = client.compute(
+        delayed(_survey)(samples, _opaque(roles), estimator, regions, share)
+    ).result()
 
     shared, regions = _opaque(survey), len(survey.margins)
     routed = [delayed(_route)(part, number, shared) for number, part in enumerate(parts)]
@@ -120,31 +132,35 @@ def _opaque(value: object) -> Any:
     return delayed(value, traverse=False)  # Or Dask would take the dataclass apart.
 
 
+def _sampled(n: int, share: float, number: int) -> Ints:
+    return sample_rows(n, math.ceil(share * n), number)
+
+
 def _sample(frame: pd.DataFrame, share: float, number: int) -> pd.DataFrame:
-    return frame.iloc[sample_rows(len(frame), math.ceil(share * len(frame)), number)]
+    return frame.iloc[_sampled(len(frame), share, number)]
 
 
 def _survey(
-    samples: list[pd.DataFrame], roles: Roles, estimator: PiecewiseSVR, regions: int
+    samples: list[pd.DataFrame], roles: Roles, estimator: PiecewiseSVR, regions: int, share: float
 ) -> Survey:
-    table, values = as_table(pd.concat(samples), 0)
-    notes: list[str] = []
-    data = read_dataset(replace(table, source="the table's sample"), roles, values, notes.append)
-    usable, fill = usable_rows(data)
-    if not usable.any():
-        raise ValueError(f"No usable row is left: none has {data.target!r} and every predictor.")
-    data = data.take(usable)
-    group = GroupModel("", learn_columns(data, fill, False, notes.append), estimator, data.by_name)
-    X, y, weights, _ = merge_rows(group.encode(Inputs.of(data).values), data.y, data.weights)
+    data = read_dataset(pd.concat(samples), roles)
     with threads(None):
-        plan = make_plan(X, y, weights, *estimator._recipe())
-    root = Branch(Region.whole(y.size), None)
-    _divide(root, plan.metric.locate(X), regions)
+        weights = data.weights * data.usable
+        encoder, rows = learn_encoder(data.inputs, np.nan_to_num(data.y), weights, None, Coding())
+        coded = np.flatnonzero((rows.X != encoder.encode(data.inputs).X).any(axis=0))
+        codes = np.split(rows.X[:, coded], np.cumsum([len(sample) for sample in samples])[:-1])
+        rows, _ = merge_rows(rows)
+        plan = make_plan(rows, estimator.settings())
+        linear = cross_validate(data, deal(data), LinearRegressor(), 0.95)
+    root = Branch(Region.whole(len(rows)), None)
+    _divide(root, plan.metric.locate(rows.X), regions)
     margins = [leaf.region.margin for leaf in root.leaves()]
-    linear = cross_validate(data, deal_folds(data), Linear(), 0.95).scores(data.weights)["rmse"]
-    reader = TableModel(data.target, None, [group])
-    notes = [f"In a sample: {note}" for note in notes]
-    return Survey(reader, roles.weight, plan, root.frozen(count()), margins, notes, linear)
+    shell: Any = Fit(encoder, None, pick_donors(rows.X))  # type: ignore[type-var]
+    notes = [f"In a sample: {note}" for note in data.notes + coding_notes(data, encoder.columns)]
+    groups = [GroupModel("", estimator.with_fits([shell]))]
+    reader = TableModel(data.target, None, inputs_of(data.inputs), groups, notes)
+    rmse, tree = linear.score("linear", data.weights).rmse, root.frozen(count())
+    return Survey(reader, share, coded, codes, roles.weight, plan, tree, margins, notes, rmse)
 
 
 def _divide(branch: Branch, points: Floats, regions: int) -> None:
@@ -160,13 +176,11 @@ def _divide(branch: Branch, points: Floats, regions: int) -> None:
 
 def _route(frame: pd.DataFrame, number: int, survey: Survey) -> pd.DataFrame:
     # Columns: the excess in the destination, y, the weight, and the features.
-    table, values = as_table(frame, number)
-    X = survey.reader.groups[0].encode(survey.reader.read(table, values).values)
-    y, weights = values.numbers(table, table.find(survey.reader.target)), np.ones(len(X))
-    if survey.weight is not None:
-        weights = read_weights(table, table.find(survey.weight), values, y)
-    rows = np.column_stack([y, weights, X])
-    rows = rows[~np.isnan(rows).any(axis=1) & (weights > 0)]
+    data, (fit,) = survey.reader.read(frame), survey.reader.groups[0].estimator.fits_
+    weights = read_weights(as_dataframe(frame), survey.weight, data.y)
+    X = fit.complete(fit.encoder.encode(data.inputs)).X[: len(frame)]
+    X[np.ix_(_sampled(len(frame), survey.share, number), survey.coded)] = survey.codes[number]
+    rows = np.column_stack([data.y, weights, X])[data.usable & (weights > 0)]
     parts = [addressed([], np.empty((0, 1 + rows.shape[1])))]
     for region, near, excess, _ in survey.tree.reach(survey.plan.metric.locate(rows[:, 2:])):
         parts.append(addressed(np.full(near.size, region), np.column_stack([excess, rows[near]])))
@@ -175,21 +189,22 @@ def _route(frame: pd.DataFrame, number: int, survey: Survey) -> pd.DataFrame:
 
 def _fit(frame: pd.DataFrame, number: int, survey: Survey, rank: int) -> PiecewiseModel:
     rows = frame.to_numpy(float)
-    X, y, weights, origins = merge_rows(rows[:, 3:], rows[:, 1], rows[:, 2].copy())
-    excess = np.empty(y.size)
+    data, origins = merge_rows(Training(rows[:, 3:], rows[:, 1], rows[:, 2].copy()))
+    excess = np.empty(len(data))
     excess[origins.row] = rows[:, 0]
     order = np.argsort(excess >= 0, kind="stable")
     region = Region(
-        np.arange(y.size), excess[order], int((excess < 0).sum()), survey.margins[number]
+        np.arange(len(data)), excess[order], int((excess < 0).sum()), survey.margins[number]
     )
     with threads(1):
-        model = fit_region(X[order], y[order], weights[order], region, survey.plan, silent)
-    return replace(model, rank=rank)
+        model = fit_region(data.take(order), region, survey.plan, silent)
+    model.main.rank = rank
+    return model
 
 
 def _summarize(model: PiecewiseModel, most: int) -> tuple[Any, ...]:
     with threads(1):
-        sample = model.calibration_sample(most, model.errors)
+        sample = model.calibration_sample(most)[:4]
     return sample, model.y.size, model.weights.sum(), model.weights @ model.errors**2
 
 

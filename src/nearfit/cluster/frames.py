@@ -8,9 +8,6 @@ import numpy as np
 import pandas as pd
 
 from nearfit._typing import Floats
-from nearfit.io.reader import ReadOptions
-from nearfit.io.table import Table
-from nearfit.io.values import ValueReader
 
 
 def as_frame(data: Any) -> dd.DataFrame:
@@ -20,11 +17,6 @@ def as_frame(data: Any) -> dd.DataFrame:
     if not isinstance(data, dd.DataFrame):
         raise TypeError("Give a Dask DataFrame, or the path of a folder of Parquet files.")
     return data
-
-
-def as_table(frame: pd.DataFrame, number: int) -> tuple[Table, ValueReader]:
-    """Return one partition as a table, with a reader for it."""
-    return Table.from_frame(frame, f"partition {number}"), ValueReader(ReadOptions())
 
 
 def addressed(destinations: Any, numbers: Floats) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """A fitted model whose regions stay on the workers."""
 
 import os
-from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,13 +11,15 @@ from dask import delayed
 
 from nearfit._threads import threads
 from nearfit._typing import Floats
-from nearfit._validation import check_level
-from nearfit.cluster.frames import addressed, as_frame, as_table, deliver
+from nearfit.cluster.frames import addressed, as_frame, deliver
+from nearfit.io.table import Table
 from nearfit.io.writer import output_header
 from nearfit.piecewise.model import Assembly, PiecewiseModel
 from nearfit.piecewise.tree import Node
 from nearfit.storage.models import save
 from nearfit.svr.tuning.metric import Metric
+from nearfit.table.arguments import check_level
+from nearfit.table.imputation import Imputed
 from nearfit.uncertainty.calibration import Calibration
 from nearfit.workbench.model import TableModel
 
@@ -68,16 +69,14 @@ class ClusterModel:
         """
         check_level(level)
         frame = as_frame(data)
-        self.reader.read(*as_table(frame._meta, 0))  # Names any missing column at once.
+        self.reader.read(frame._meta, with_target=False)  # Names any missing column at once.
         parts, local = frame.to_delayed(), delayed(replace(self, regions=[]), traverse=False)
         questions = [delayed(_ask)(part, number, local) for number, part in enumerate(parts)]
         arrivals = deliver(questions, 3 + self.metric.scale.size, len(self.regions))
         answers = [delayed(_answer)(*pair) for pair in zip(arrivals, self.regions, strict=True)]
         finished = [
-            delayed(_finish)(part, number, sums, local, level)
-            for number, (part, sums) in enumerate(
-                zip(parts, deliver(answers, 4, len(parts)), strict=True)
-            )
+            delayed(_finish)(part, sums, local, level)
+            for part, sums in zip(parts, deliver(answers, 4, len(parts)), strict=True)
         ]
         return dd.from_delayed(finished, meta=with_band(frame._meta, np.empty((3, 0))))
 
@@ -90,27 +89,27 @@ class ClusterModel:
         """
         (group,) = self.reader.groups
         regions: Any = (future.result() for future in self.regions)
-        estimator = copy(group.estimator)
-        estimator._models, estimator._flat = [Assembly(self.tree, regions, self.calibration)], True
-        estimator.n_features_in_ = self.metric.scale.size
+        fit = replace(
+            group.estimator.fits_[0], model=Assembly(self.tree, regions, self.calibration)
+        )
+        estimator = group.estimator.with_fits([fit])
         save(replace(self.reader, groups=[replace(group, estimator=estimator)]), path)
 
 
 def with_band(frame: pd.DataFrame, band: Floats) -> pd.DataFrame:
     """Return the frame with the three added columns."""
-    names = output_header(as_table(frame, 0)[0], dict.fromkeys(ADDED))[-3:]
+    names = output_header(Table.from_frame(frame), dict.fromkeys(ADDED))[-3:]
     return frame.assign(**dict(zip(names, band, strict=True)))
 
 
-def _features(frame: pd.DataFrame, number: int, model: ClusterModel) -> tuple[Floats, np.ndarray]:
-    X = model.reader.groups[0].encode(model.reader.read(*as_table(frame, number)).values)
-    rows = np.flatnonzero(~np.isnan(X).any(axis=1))
-    return X[rows], rows
+def _features(frame: pd.DataFrame, model: ClusterModel) -> Imputed:
+    (fit,) = model.reader.groups[0].estimator.fits_
+    return fit.complete(fit.encoder.encode(model.reader.read(frame, with_target=False).inputs))
 
 
 def _ask(frame: pd.DataFrame, number: int, model: ClusterModel) -> pd.DataFrame:
     # Columns: the partition and place to answer to, the excess in the region, and the point.
-    points = model.metric.locate(_features(frame, number, model)[0])
+    points = model.metric.locate(_features(frame, model).X)
     parts = [addressed([], np.empty((0, 3 + points.shape[1])))]
     for region, near, excess, _ in model.tree.reach(points):
         numbers = np.column_stack([np.full(near.size, number), near, excess, points[near]])
@@ -121,30 +120,29 @@ def _ask(frame: pd.DataFrame, number: int, model: ClusterModel) -> pd.DataFrame:
 def _answer(questions: pd.DataFrame, region: PiecewiseModel) -> pd.DataFrame:
     rows = questions.to_numpy(float)
     with threads(1):
-        values, weights = region.weighted_sums(rows[:, 3:], region.cell_values, rows[:, 2])
-        variances, _ = region.weighted_sums(rows[:, 3:], region.cell_variances, rows[:, 2])
+        view = region.main
+        values, weights = view.weighted_sums(rows[:, 3:], view.cell_values, rows[:, 2])
+        variances, _ = view.weighted_sums(rows[:, 3:], view.cell_variances, rows[:, 2])
     return addressed(rows[:, 0], np.column_stack([rows[:, 1], weights, values, variances]))
 
 
 def _finish(
-    frame: pd.DataFrame, number: int, answers: pd.DataFrame, model: ClusterModel, level: float
+    frame: pd.DataFrame, answers: pd.DataFrame, model: ClusterModel, level: float
 ) -> pd.DataFrame:
-    (X, rows), (places, *parts) = _features(frame, number, model), answers.to_numpy(float).T
-    weights, values, variances = (
-        np.bincount(places.astype(int), part, rows.size) for part in parts
-    )
-    fitted = values / weights
-    forecast = model.calibration.kernel_forecast(X, fitted, variances / weights)
-    band = np.full((3, len(frame)), np.nan)
-    band[0, rows], band[1:, rows] = fitted, forecast.interval(level, "prediction").T
-    return with_band(frame, band)
+    rows, (places, *parts) = _features(frame, model), answers.to_numpy(float).T
+    weights, values, variances = (np.bincount(places.astype(int), p, len(rows.X)) for p in parts)
+    own, fitted, spread = slice(rows.size), values / weights, variances / weights
+    found = model.calibration.kernel_distribution(rows.X[own], fitted[own], spread[own])
+    found = found.widened(*rows.combine(fitted))
+    return with_band(frame, np.vstack([found.value, found.interval(level).T]))
 
 
 def predict_everywhere(model: Any, frame: dd.DataFrame, level: float) -> dd.DataFrame:
     """Add the band of a `TableModel` that is small enough for every worker to hold."""
-    parts = [delayed(_predict)(model, part, i, level) for i, part in enumerate(frame.to_delayed())]
+    parts = [delayed(_predict)(model, part, level) for part in frame.to_delayed()]
     return dd.from_delayed(parts, meta=with_band(frame._meta, np.empty((3, 0))))
 
 
-def _predict(model: TableModel, frame: pd.DataFrame, number: int, level: float) -> pd.DataFrame:
-    return with_band(frame, model.band(model.read(*as_table(frame, number)), level, "prediction"))
+def _predict(model: TableModel, frame: pd.DataFrame, level: float) -> pd.DataFrame:
+    found = model.assess(model.read(frame, with_target=False), level)
+    return with_band(frame, np.stack([found.predicted, found.lower, found.upper]))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nearfit._typing import Floats
-from nearfit._validation import days_since_1970
+from nearfit.table.values import as_days
 
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "nat", "<na>", "null", "\\n", "none", "nil"}
@@ -129,7 +129,7 @@ def read_durations(text: pd.Series) -> Floats:
 
 
 def _read_iso(text: pd.Series) -> Floats:
-    return days_since_1970(pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce"))
+    return as_days(pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce"))
 
 
 def _assemble(parts: pd.DataFrame, day_first: bool) -> Floats:

@@ -6,8 +6,9 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
+from nearfit._words import listing
 from nearfit.io.blocks import blocks_of
-from nearfit.io.table import Table, listing
+from nearfit.io.table import Table
 
 SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 

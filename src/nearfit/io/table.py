@@ -1,16 +1,11 @@
 """A block of rows exactly as a file holds them."""
 
-import difflib
-import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-
-def plain_name(name: str) -> str:
-    """Return a column name without its case, spacing and underscores."""
-    return re.sub(r"[\s_]+", " ", name).strip().removeprefix("# ").casefold()
+from nearfit._words import find, matches, shortened
 
 
 @dataclass(frozen=True)
@@ -43,25 +38,15 @@ class Table:
 
     def matches(self, name: str) -> list[int]:
         """Return the columns of this name, or else those that differ in case or spacing."""
-        exact = [j for j, own in enumerate(self.names) if own == name.strip()]
-        return exact or [
-            j for j, own in enumerate(self.names) if plain_name(own) == plain_name(name)
-        ]
+        return matches(self.names, name)
 
     def find(self, name: str) -> int:
         """Return the position of the one column that goes by this name."""
-        found = self.matches(name)
-        if len(found) > 1:
-            raise ValueError(f"{self.source} has {len(found)} columns named {name!r}. Rename one.")
-        if not found:
-            close = difflib.get_close_matches(name, self.names, 1)
-            hint = (
-                f"Did you mean {close[0]!r}?"
-                if close
-                else f"It has {listing(self.names)} (see --header)."
-            )
-            raise ValueError(f"{self.source} has no column {name!r}. {hint}")
-        return found[0]
+        try:
+            return find(self.names, name, self.source)
+        except ValueError as error:
+            hint = " If those are not the names, give --header." * ("It has" in str(error))
+            raise ValueError(f"{error}{hint}") from None
 
     def complaint(self, column: int, row: int, problem: str) -> ValueError:
         """Return the error for the cell at this column and row number."""
@@ -71,19 +56,3 @@ class Table:
         return ValueError(
             f"{self.source}, row {row}, column {self.names[column]!r}: {value!r} {problem}"
         )
-
-
-def shortened(text: str, most: int = 60) -> str:
-    """Cut a long text, for a message or a label."""
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
-def listing(items: list[Any], most: int = 12) -> str:
-    """Quote the first few items."""
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(repr(item) for item in items[:most]) + more
-
-
-def counted(count: int, noun: str) -> str:
-    """Return "1 row" or "2 rows"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

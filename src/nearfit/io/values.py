@@ -8,7 +8,6 @@ import pandas as pd
 import pyarrow as pa
 
 from nearfit._typing import Floats
-from nearfit._validation import days_since_1970
 from nearfit.io.cells import (
     MISSING,
     PACKED_DATE,
@@ -20,6 +19,7 @@ from nearfit.io.cells import (
 )
 from nearfit.io.reader import ReadOptions
 from nearfit.io.table import Table
+from nearfit.table.values import as_days
 
 _SAMPLE = 2000
 _YEAR_FIRST_FIX = (
@@ -128,7 +128,7 @@ class ValueReader:
         """Return days since 1970. `habit` is the order to assume if the cells fit both."""
         cells = table.cells[column]
         if cells.dtype.kind == "M":
-            return days_since_1970(cells.astype(object).where(cells.notna()))
+            return as_days(cells)
         text = tidy(cells)
         day_first = self.day_first.get(column, self.options.day_first)
         days = read_dates(text, day_first is not False)
@@ -156,7 +156,7 @@ class ValueReader:
             return cells.dt.total_seconds().to_numpy(float, na_value=np.nan) / 86_400
         native, text = _native(cells, datetime.timedelta), tidy(cells)
         days = np.array(read_durations(text))
-        days[native] = days_since_1970(pd.to_timedelta(cells[native]))
+        days[native] = as_days(pd.to_timedelta(cells[native]))
         fix = "is not a time. Write it like 13:05:00, or blank it."
         self._refuse(table, column, text.notna().to_numpy() & np.isnan(days), fix)
         return days

@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearfit.io.table import Table, plain_name
+from nearfit._words import plain_name
+from nearfit.io.table import Table
 
 Columns = dict[str, Any]
 # Takes a block, its new columns, and those of its own columns that were read as numbers.

@@ -1,18 +1,14 @@
 """R's standard errors and intervals, which assume one noise level everywhere."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from nearfit._records import derived
 from nearfit._typing import Floats
-from nearfit.local.engine.dense import dense_window
+from nearfit.local.dense import dense_window
 from nearfit.local.engine.smoother import Smoother
+from nearfit.local.regression import Regression
 from nearfit.local.robust import median
-from nearfit.uncertainty.forecast import Forecast, Student
-
-if TYPE_CHECKING:
-    from nearfit.local.model import LocalModel
+from nearfit.uncertainty.distribution import Distribution, Student
 
 # tr(M^2) needs the hat matrix. Beyond this many rows df = tr(M), which is a little smaller.
 _EXACT_DF_ROWS = 1000
@@ -21,7 +17,7 @@ _EXACT_DF_ROWS = 1000
 class ClassicalErrors:
     """With L the first fit's hat matrix and M = (I - L)(I - L)': s^2 = sum(w r^2) / tr(M)."""
 
-    def __init__(self, model: "LocalModel") -> None:
+    def __init__(self, model: Regression) -> None:
         self.model = model
         y, weights = model.y, model.weights
         if (model.robustness < 1).any():
@@ -53,7 +49,7 @@ class ClassicalErrors:
         residual_maker = np.eye(len(hat)) - hat
         return self.one_delta**2 / float(np.square(residual_maker @ residual_maker.T).sum())
 
-    def forecast(self, X: Floats) -> Forecast:
-        variance = self.model.at(self.model.locate(X), self.smoother).variance
+    def distribution(self, queries: Floats, values: Floats, added: Floats) -> Distribution:
+        variance = self.model.at(queries, self.smoother).variance
         std, scale = self.noise * np.sqrt(variance), self.noise * np.sqrt(1 + variance)
-        return Forecast(self.model.predict(X), std, 0.0, self.df, scale, Student(self.df))
+        return Distribution(values, std, 0.0, self.df, scale, Student(self.df))

@@ -1,27 +1,28 @@
 """A local regression's side of the shared uncertainty layer."""
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
 
 from nearfit._rows import sample_rows
 from nearfit._typing import Floats
 from nearfit.local.engine.smoother import Smoother
+from nearfit.local.regression import Regression
 from nearfit.uncertainty.calibration import MOST_ROWS, Calibration, calibrate
-from nearfit.uncertainty.forecast import Forecast
+from nearfit.uncertainty.distribution import Distribution
 from nearfit.uncertainty.serial import inflation
-
-if TYPE_CHECKING:
-    from nearfit.local.model import LocalModel
 
 _BIAS_RADIUS = 0.7  # Residuals are smoothed with this share of the radius to show the bias.
 
 
-def calibrations(model: "LocalModel") -> list[Calibration]:
+def calibrations(model: Regression) -> list[Calibration]:
     """Calibrate on the studentised residuals; with uneven weights, also at unit weight."""
     n, weights = model.y.size, model.weights * model.robustness
     rows = sample_rows(n, MOST_ROWS)
     points = model.points[rows]
+    if model.groups is not None:
+        errors, _ = model.validation(rows).errors(model.radii(points), model.degree, capped=False)
+        return [calibrate(points, model.y[rows] - errors, errors, blocks=model.groups[rows])]
     smoother = Smoother(model.engine, model.y, weights, model.copies / model.weights)
     fits = smoother.fit(points, model.radii(points), model.window, model.degree)
     # A residual's variance is 1 - 2 l_ii + sum_j l_ij^2 of the noise's; this is the leave-one-out
@@ -50,13 +51,14 @@ def calibrations(model: "LocalModel") -> list[Calibration]:
     # The sizes of AR(1) errors are correlated by about rho^2.
     stride = max(int(inflation(model.correlation**2) * rows.size / n), 1)
     points, trust = model.points[rows], model.robustness[rows]
-    return [calibrate(points, values, errors * factor, trust, stride) for factor in factors]
+    runs = np.arange(rows.size) // stride
+    return [calibrate(points, values, errors * factor, trust, runs) for factor in factors]
 
 
 class LocalErrors:
     """Standard errors as sum_i l_i^2 var(y_i), and the bias that smoothed residuals reveal."""
 
-    def __init__(self, model: "LocalModel", calibrated: list[Calibration]) -> None:
+    def __init__(self, model: Regression, calibrated: list[Calibration]) -> None:
         self.model, self.calibration = model, calibrated[0]
         weights, fitted = model.weights * model.robustness, model.at_rows(model.smoother).values
         noise = calibrated[-1].noise(model.points, fitted)
@@ -66,11 +68,17 @@ class LocalErrors:
         )
         self.smoother = Smoother(model.engine, model.y, weights, variances)
         self.residuals = Smoother(model.engine, model.y - fitted, weights)
+        self.without_folds = [] if model.groups is None else model.validation(slice(0)).smoothers
 
-    def forecast(self, X: Floats) -> Forecast:
-        model, queries = self.model, self.model.locate(X)
-        coefficients, added = model.answer(X)
-        values = np.ascontiguousarray(coefficients[:, 0])
+    def _jackknife(self, queries: Floats) -> Floats:
+        # Rows of a group share an error, so the variance comes from deleting whole groups.
+        smoothers = self.without_folds
+        values = np.array([self.model.at(queries, smoother).values for smoother in smoothers])
+        return np.sqrt(len(smoothers) - 1) * values.std(axis=0)
+
+    def distribution(self, queries: Floats, values: Floats, added: Floats) -> Distribution:
+        """Return the distribution about these values; distance from the rows has `added` an sd."""
+        model = self.model
         noise = self.calibration.noise(queries, values)
         std = self.unit * np.sqrt(model.at(queries, self.smoother).variance)
         if model.correlation:
@@ -78,4 +86,8 @@ class LocalErrors:
                 inflation(model.correlation, (noise / np.maximum(std, 1e-6 * noise)) ** 2)
             )
         bias = model.at(queries, self.residuals, _BIAS_RADIUS, degree=0).values
-        return self.calibration.forecast(values, noise, np.hypot(std, added), bias)
+        found = self.calibration.distribution(values, noise, np.hypot(std, added), bias)
+        if not self.without_folds:
+            return found
+        std = np.hypot(self._jackknife(queries), added)
+        return replace(found, std=std, df=len(self.without_folds) - 1)

@@ -4,17 +4,19 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from nearfit._progress import Report
-from nearfit._rows import sample_rows
+from nearfit._rows import Training, sample_rows
+from nearfit._sklearn import Constraints, Interval, StrOptions
 from nearfit._typing import Floats
-from nearfit.base import Regressor
+from nearfit.base import Fit, Regressor
+from nearfit.local.engine.terms import term_table
 from nearfit.local.engine.windows import WINDOWS
 from nearfit.local.extent import FixedRadius
 from nearfit.local.fitting import Settings, fit_local
 from nearfit.local.model import LocalModel
+from nearfit.local.regression import Regression
+from nearfit.table.encoding import Coding, Encoded, Encoder
 
 
 class LocalRegressor(Regressor[LocalModel]):
@@ -73,7 +75,7 @@ class LocalRegressor(Regressor[LocalModel]):
     (array([4.]), array([[4.]]))
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **Regressor._parameter_constraints,
         "span": [None, StrOptions({"cv"}), Interval(Real, 0, None, closed="neither")],
         "bandwidth": [None, StrOptions({"cv"}), Interval(Real, 0, None, closed="right")],
@@ -98,17 +100,30 @@ class LocalRegressor(Regressor[LocalModel]):
         n_jobs: int | None = None,
         verbose: bool | int = False,
     ) -> None:
-        self._keep(locals())
+        self.span = span
+        self.bandwidth = bandwidth
+        self.degree = degree
+        self.window = window
+        self.robust_iter = robust_iter
+        self.normalize = normalize
+        self.noise = noise
+        self.solver = solver
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _coding(self) -> Coding:
+        # Each feature multiplies the terms of the polynomial, so a category gets only one.
+        return Coding(most_indicators=2, reorder=self.span is None and self.bandwidth is None)
 
     def _fit_target(
-        self, X: Floats, y: Floats, weights: Floats, target: int, report: Report
+        self, data: Training, encoder: Encoder, target: int, report: Report
     ) -> LocalModel:
         if self.span is not None and self.bandwidth is not None:
             raise ValueError("Give a span or a bandwidth, not both.")
         settings = Settings(**{name: getattr(self, name) for name in Settings.__annotations__})
-        return fit_local(X, y, weights, settings, report)
+        return fit_local(data, settings, report)
 
-    def local_model(self, X: ArrayLike) -> Floats:
+    def local_model(self, X: Any) -> Floats:
         """Return the polynomial fitted at each query, centred on it and in X's units.
 
         Parameters
@@ -120,11 +135,11 @@ class LocalRegressor(Regressor[LocalModel]):
         ndarray of shape (n_samples, terms) or (n_samples, n_targets, terms)
             The coefficients of 1, d1, ..., dp, d1^2, d1 d2, ..., where d = x - query.
         """
-        parts = self._evaluate(X, LocalModel.polynomials)
+        parts = self._evaluate(X, _polynomials)
         terms = max(part.shape[1] for part in parts)
         return self._stack([_pad(part, terms) for part in parts])
 
-    def gradient(self, X: ArrayLike) -> Floats:
+    def gradient(self, X: Any) -> Floats:
         """Return the local polynomial's slopes, in y's units per unit of each predictor.
 
         Parameters
@@ -134,13 +149,11 @@ class LocalRegressor(Regressor[LocalModel]):
         Returns
         -------
         ndarray of shape (n_samples, n_features) or (n_samples, n_targets, n_features)
-            Zero where the degree is 0.
+            Zero where the degree is 0. For a category, the slope along its code.
         """
-        parts = self._evaluate(X, LocalModel.polynomials)
-        end = 1 + self.n_features_in_
-        return self._stack([_pad(part[:, :end], end)[:, 1:] for part in parts])
+        return self._stack(self._evaluate(X, _slopes))
 
-    def span_at(self, X: ArrayLike) -> Floats:
+    def span_at(self, X: Any) -> Floats:
         """Return the span in use at each query.
 
         Parameters
@@ -152,38 +165,61 @@ class LocalRegressor(Regressor[LocalModel]):
         ndarray of shape (n_samples,) or (n_samples, n_targets)
             Shares of the rows; above 1, the window is wider than the data. NaN with a bandwidth.
         """
-        return self._stack(self._evaluate(X, lambda m, table: m.extent.spans(m.locate(table))))
+
+        def spans(model: LocalModel, features: Floats) -> Floats:
+            return model.regression.extent.spans(model.regression.locate(features))
+
+        return self._stack(self._evaluate(X, lambda fit, rows: fit.at(rows, spans)))
 
     @property
-    def span_(self) -> Any:
-        def typical(model: LocalModel) -> float | None:
-            spans = model.extent.spans(model.points[sample_rows(model.y.size, 2000)])
-            return None if isinstance(model.extent, FixedRadius) else float(np.median(spans))
+    def span_(self) -> float | list[float | None] | None:
+        def typical(fit: Fit[LocalModel]) -> float | None:
+            own = fit.model.regression
+            spans = own.extent.spans(own.points[sample_rows(own.y.size, 2000)])
+            return None if isinstance(own.extent, FixedRadius) else float(np.median(spans))
 
         return self._each(typical)
 
     @property
-    def jumps_(self) -> Any:
-        return self._each(lambda m: m.jumps / m.scale.max() + m.center[m.scale.argmax()])
+    def jumps_(self) -> Floats | list[Floats]:
+        def places(own: Regression) -> Floats:
+            return own.jumps / own.scale.max() + own.center[own.scale.argmax()]
+
+        return self._each(lambda fit: places(fit.model.regression))
 
     @property
-    def correlation_(self) -> Any:
-        return self._each(lambda model: model.correlation)
+    def correlation_(self) -> float | list[float]:
+        return self._each(lambda fit: fit.model.regression.correlation)
 
     @property
-    def bandwidth_(self) -> Any:
-        return self._each(
-            lambda m: m.extent.bandwidth if isinstance(m.extent, FixedRadius) else None
-        )
+    def bandwidth_(self) -> float | list[float | None] | None:
+        return self._each(lambda fit: getattr(fit.model.regression.extent, "bandwidth", None))
 
     @property
-    def degree_(self) -> Any:
-        return self._each(lambda model: model.degree)
+    def degree_(self) -> int | list[int]:
+        return self._each(lambda fit: fit.model.regression.degree)
 
     @property
-    def scale_(self) -> Any:
-        return self._each(lambda model: model.scale.copy())
+    def scale_(self) -> Floats | list[Floats]:
+        return self._each(lambda fit: fit.encoder.by_column(fit.model.regression.scale))
 
 
 def _pad(coefficients: Floats, terms: int) -> Floats:
     return np.pad(coefficients, ((0, 0), (0, terms - coefficients.shape[1])))
+
+
+def _slopes(fit: Fit[LocalModel], rows: Encoded) -> Floats:
+    end = 1 + fit.encoder.order.size
+    return fit.encoder.by_column(_pad(fit.at(rows, LocalModel.polynomials)[:, :end], end)[:, 1:])
+
+
+def _polynomials(fit: Fit[LocalModel], rows: Encoded) -> Floats:
+    # The model's terms are in its own order of the features.
+    found, encoder = fit.at(rows, LocalModel.polynomials), fit.encoder
+    degree = fit.model.regression.degree
+    terms = term_table(encoder.owners.size, degree)[0]
+    places = {term.tobytes(): t for t, term in enumerate(terms)}
+    own = encoder.restored(term_table(encoder.order.size, degree)[0], 0)
+    result = np.zeros((len(found), len(terms)))
+    result[:, [places[term.tobytes()] for term in own]] = found
+    return result

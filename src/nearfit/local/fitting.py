@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearfit._progress import Report, part_of, silent
-from nearfit._rows import sample_rows
+from nearfit._rows import Training, row_order, sample_rows
 from nearfit._scaling import trimmed_spread
 from nearfit._typing import Floats
 from nearfit.local.engine.smoother import Smoother, engine_type
@@ -14,6 +14,7 @@ from nearfit.local.engine.terms import MAX_TERMS, affordable_degrees, term_count
 from nearfit.local.engine.windows import UNIFORM, WINDOWS
 from nearfit.local.extent import Extent, FixedRadius, FixedSpan
 from nearfit.local.model import LocalModel
+from nearfit.local.regression import Regression
 from nearfit.local.restraint import noise_share
 from nearfit.local.robust import robustness_weights
 from nearfit.local.tuning.adaptive import adapt_along_line
@@ -55,36 +56,28 @@ class Settings:
         return affordable_degrees([1, 2] if self.adapts else [1, 2, 3], n_features)
 
 
-def fit_local(
-    X: Floats, y: Floats, weights: Floats, settings: Settings, report: Report
-) -> LocalModel:
+def fit_local(data: Training, settings: Settings, report: Report) -> LocalModel:
     """Choose what the settings leave open, and make the robustness passes."""
-    degree = settings.degrees(X.shape[1])[0]
-    if term_count(X.shape[1], degree) > MAX_TERMS:
+    p = data.X.shape[1]
+    degree = settings.degrees(p)[0]
+    if term_count(p, degree) > MAX_TERMS:
         raise ValueError(
-            f"A polynomial of degree {degree} in {X.shape[1]} predictors has "
-            f"{term_count(X.shape[1], degree):,} terms, and the limit is {MAX_TERMS}. "
+            f"A polynomial of degree {degree} in {p} predictors has "
+            f"{term_count(p, degree):,} terms, and the limit is {MAX_TERMS}. "
             "Lower the degree, or use PiecewiseSVR."
         )
-    if not weights.all():
-        X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
-    if not isinstance(settings.extent, type) and len(settings.degrees(X.shape[1])) == 1:
-        return _reweight(_arrange(X, y, weights, settings), settings.robust_iter)
-    if X.shape[1] > 1:
-        order = np.lexsort((y, *X.T))  # Any order of the rows gives the same choices.
-        X, y, weights = X[order], y[order], weights[order]
-    model = _arrange(X, y, weights, settings)
-    if settings.robust_iter:  # A first fit finds the outliers, so that they do not sway the choice.
-        model = _reweight(_choose(model, settings, silent), settings.robust_iter)
-    model = (_adapt if settings.adapts else _choose)(model, settings, report)
+    model = _arrange(data.take(row_order(data)), settings)
+    if isinstance(settings.extent, type) or len(settings.degrees(p)) > 1:
+        if settings.robust_iter:  # A first fit finds the outliers, so that they sway no choice.
+            model = _reweight(_choose(model, settings, silent), settings.robust_iter)
+        model = (_adapt if settings.adapts else _choose)(model, settings, report)
     model = _reweight(model, settings.robust_iter)
-    if settings.adapts:
-        model.noise_share = noise_share(model)
-    return model
+    share = noise_share(model) if settings.adapts else None
+    return LocalModel(model, settings.solver, settings.noise, share)
 
 
-def _arrange(X: Floats, y: Floats, weights: Floats, settings: Settings) -> LocalModel:
-    p = X.shape[1]
+def _arrange(data: Training, settings: Settings) -> Regression:
+    X, p = data.X, data.X.shape[1]
     center, scale = np.zeros(p), np.ones(p)
     if p > 1:
         center = X[len(X) // 2].copy()
@@ -97,34 +90,36 @@ def _arrange(X: Floats, y: Floats, weights: Floats, settings: Settings) -> Local
     rows = engine_type(X).order(X)
     extent = FixedSpan(1.0) if isinstance(settings.extent, type) else settings.extent
     window = UNIFORM if settings.bandwidth == math.inf else WINDOWS.index(settings.window)
-    points, y, weights = (np.array(values[rows]) for values in (X, y, weights))
-    return LocalModel(
-        points=points,
-        y=y,
-        weights=weights,
-        robustness=np.ones(y.size),
+    data = replace(data, X=X).take(rows)
+    return Regression(
+        points=data.X,
+        y=data.y,
+        weights=data.weights,
+        robustness=np.ones(len(data)),
+        groups=data.groups,
         center=center,
         scale=scale,
         extent=extent,
         window=window,
         degree=settings.degrees(p)[0],
-        solver=settings.solver,
-        noise=settings.noise,
         jumps=np.empty(0),
     )
 
 
-def _rescale(model: LocalModel, factors: Floats) -> LocalModel:
+def _rescale(model: Regression, factors: Floats) -> Regression:
     scale = model.scale.copy()
     scale[scale > 0] *= factors
     points = np.ascontiguousarray(model.points[:, factors > 0] * factors[factors > 0])
     rows = engine_type(points).order(points)
     arrays = {name: getattr(model, name)[rows] for name in ("y", "weights", "robustness")}
+    groups = None if model.groups is None else model.groups[rows]
     learned = points.shape[1] * (1 + math.log(factors.size / points.shape[1]))
-    return replace(model, points=points[rows], scale=scale, learned=learned, **arrays)
+    return replace(
+        model, points=points[rows], scale=scale, learned=learned, groups=groups, **arrays
+    )
 
 
-def _choose(model: LocalModel, settings: Settings, report: Report) -> LocalModel:
+def _choose(model: Regression, settings: Settings, report: Report) -> Regression:
     n, p = model.points.shape
     rows = slice(None) if p == 1 else sample_rows(n, _MOST_ROWS_SCORED)
     extent, degree, _ = best_extent(
@@ -137,7 +132,7 @@ def _choose(model: LocalModel, settings: Settings, report: Report) -> LocalModel
     return replace(model, extent=extent, degree=degree)
 
 
-def _adapt(model: LocalModel, settings: Settings, report: Report) -> LocalModel:
+def _adapt(model: Regression, settings: Settings, report: Report) -> Regression:
     if model.points.shape[1] > 1 and settings.normalize:
         factors = learn_factors(model, settings.degrees(1), part_of(report, 0, 0.5))
         model = _rescale(model, factors)
@@ -146,7 +141,7 @@ def _adapt(model: LocalModel, settings: Settings, report: Report) -> LocalModel:
     return vary_span(_choose(model, settings, part_of(report, 0.5, 0.4)))
 
 
-def _reweight(model: LocalModel, passes: int) -> LocalModel:
+def _reweight(model: Regression, passes: int) -> Regression:
     def fitted(robustness: Floats) -> Floats:
         return model.at_rows(Smoother(model.engine, model.y, model.weights * robustness)).values
 

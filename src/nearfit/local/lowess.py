@@ -6,13 +6,13 @@ from numpy.typing import ArrayLike
 from nearfit._jit import kernel
 from nearfit._threads import threads
 from nearfit._typing import Bools, Floats, Ints
-from nearfit._validation import as_floats, as_table, require_finite
 from nearfit.local.engine.least_squares import LocalFits
 from nearfit.local.engine.line import Line
 from nearfit.local.engine.smoother import Smoother
 from nearfit.local.engine.windows import TRICUBE
 from nearfit.local.extent import span_radii
 from nearfit.local.robust import robustness_weights
+from nearfit.table.arguments import as_floats, require_finite
 
 _COUNTS = 1e-12  # statsmodels counts a row as part of a window above this weight.
 
@@ -93,7 +93,7 @@ def lowess(
 def _vector(values: ArrayLike, name: str) -> Floats:
     if np.ndim(values) != 1:
         raise ValueError(f"{name} must be a vector.")
-    return as_floats(as_table(values), name).ravel()
+    return as_floats(values, name)
 
 
 def _sorted_rows(x: Floats, usable: Bools) -> Ints | slice:

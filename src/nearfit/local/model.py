@@ -1,163 +1,64 @@
 """The fitted state of a local regression on one target."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
 
 from nearfit._records import Record, derived
-from nearfit._rows import moments
-from nearfit._typing import Floats, Ints
+from nearfit._typing import Floats
 from nearfit.local.classical import ClassicalErrors
-from nearfit.local.engine.broken import BrokenLine
-from nearfit.local.engine.dense import descend
-from nearfit.local.engine.least_squares import LocalFits
-from nearfit.local.engine.smoother import Engine, Smoother, engine_type
-from nearfit.local.engine.terms import MAX_TERMS, term_count, term_table
-from nearfit.local.engine.windows import WINDOWS
+from nearfit.local.dense import descend
 from nearfit.local.errors import LocalErrors, calibrations
-from nearfit.local.extent import Extent
+from nearfit.local.regression import Regression
 from nearfit.local.restraint import restrain
-from nearfit.local.tuning.selection import LeaveOneOut, count_copies
 from nearfit.uncertainty.calibration import Calibration
-from nearfit.uncertainty.forecast import Forecast
+from nearfit.uncertainty.distribution import Distribution
 
 
 @dataclass
 class LocalModel(Record):
-    """The rows and the settings: a local regression does its work when it is asked."""
+    """A regression, with how it is solved, damped away from its rows and given intervals."""
 
-    points: Annotated[Floats, "rows used"]  # (X - center) * scale, less columns of scale 0
-    y: Annotated[Floats, "rows"]
-    weights: Annotated[Floats, "rows"]
-    robustness: Annotated[Floats, "rows"]
-    center: Annotated[Floats, "features"]
-    scale: Annotated[Floats, "features"]
-    extent: Extent
-    window: int
-    degree: int
+    regression: Regression
     solver: str
     noise: str
-    jumps: Annotated[Floats, "jumps"]  # Along one predictor; no window reaches across one.
-    correlation: float = 0.0  # Of the noise, from one distinct x to the next.
-    learned: float = 0.0  # The degrees of freedom spent on choosing columns and their scales.
+    noise_share: float | None = None  # Of y's variance; with None, no fit is damped.
     calibrations: list[Calibration] | None = None  # Made when they are first needed.
-    noise_share: float | None = None  # Of y's variance; with None, no fit is reined in.
 
-    def is_consistent(self) -> bool:
-        (n, p), ends = self.points.shape, np.r_[-np.inf, self.jumps, np.inf]
-        settings = self.degree in range(4) and self.window in range(len(WINDOWS))
-        if not (settings and n and p == (self.scale > 0).sum() and self.terms <= MAX_TERMS):
-            return False
-        x = self.points[:, 0]
-        in_order = (np.diff(x) >= 0).all() and (np.diff(np.searchsorted(x, ends)) > 0).all()
-        laid_out = in_order if p == 1 else not self.jumps.size
-        return bool(laid_out and np.isfinite(self.points).all() and (self.weights > 0).all())
+    @property
+    def X(self) -> Floats:
+        return self.regression.X
 
     @derived
-    def engine(self) -> Engine:
-        if self.jumps.size:
-            return BrokenLine(self.points, self.jumps)
-        return engine_type(self.points)(self.points)
-
-    @derived
-    def smoother(self) -> Smoother:
-        return Smoother(self.engine, self.y, self.weights * self.robustness)
-
-    @derived
-    def mean_weight(self) -> float:
-        return float(self.weights.mean())
-
-    @derived
-    def spread(self) -> float:
-        return float(moments(self.y, self.weights * self.robustness)[1])
-
-    @derived
-    def unit_noise(self) -> Smoother:
-        """The smoother whose variances are relative to that of a reading of mean weight."""
-        weights = self.weights * self.robustness
-        return Smoother(self.engine, self.y, weights, self.mean_weight / self.weights)
-
-    @derived
-    def copies(self) -> Floats:
-        return count_copies(self.points, self.y, self.weights)
-
-    def validation(self, rows: Ints | slice) -> LeaveOneOut:
-        """Prepare to score other settings at these rows."""
-        weights = self.weights * self.robustness
-        return LeaveOneOut(
-            self.engine, self.points, self.y, weights, self.window, rows, self.copies
-        )
-
-    @derived
-    def row_radii(self) -> Floats:
-        return self.radii(self.points)
-
-    @derived
-    def errors(self) -> ClassicalErrors | LocalErrors:
-        return (
-            ClassicalErrors(self)
-            if self.noise == "constant"
-            else LocalErrors(self, self.calibrate())
-        )
+    def _errors(self) -> ClassicalErrors | LocalErrors:
+        if not self.calibrate():
+            return ClassicalErrors(self.regression)
+        return LocalErrors(self.regression, self.calibrate())
 
     def calibrate(self) -> list[Calibration]:
         if self.calibrations is None:
-            self.calibrations = [] if self.noise == "constant" else calibrations(self)
+            is_classical = self.noise == "constant" and self.regression.groups is None
+            self.calibrations = [] if is_classical else calibrations(self.regression)
         return self.calibrations
-
-    @property
-    def terms(self) -> int:
-        return term_count(self.points.shape[1], self.degree)
-
-    def radii(self, queries: Floats) -> Floats:
-        return self.extent.radii(self.engine, queries, self.y.size)
-
-    def at_rows(self, smoother: Smoother) -> LocalFits:
-        """Fit at the training rows."""
-        return smoother.fit(self.points, self.row_radii, self.window, self.degree)
-
-    def locate(self, X: Floats) -> Floats:
-        """Map rows of X to the coordinates of `points`."""
-        used = self.scale > 0
-        return np.ascontiguousarray((X - self.center)[:, used] * self.scale[used])
-
-    def at(
-        self, queries: Floats, smoother: Smoother, shrink: float = 1.0, degree: int | None = None
-    ) -> LocalFits:
-        """Fit at located queries, in their order, with radii multiplied by `shrink`."""
-        order = self.engine.order(queries)
-        queries = queries[order]
-        fits = smoother.fit(
-            queries,
-            shrink * self.radii(queries),
-            self.window,
-            self.degree if degree is None else degree,
-        )
-        for array in fits:
-            array[order] = array.copy()
-        return fits
 
     def answer(self, X: Floats) -> tuple[Floats, Floats]:
         """Return the coefficients at X, and the sd that distance from the rows adds to a value."""
-        queries = self.locate(X)
-        fits = self.at(queries, self.smoother)
+        regression, queries = self.regression, self.regression.locate(X)
+        fits = regression.at(queries, regression.smoother)
         if self.solver == "gradient":
-            order = self.engine.order(queries)
-            fits.coefficients[order] = descend(self, queries[order])
-        added = restrain(self, queries, fits)
+            order = regression.engine.order(queries)
+            fits.coefficients[order] = descend(regression, queries[order])
+        added = restrain(regression, self.noise_share, queries, fits)
         return fits.coefficients, added
 
     def predict(self, X: Floats) -> Floats:
         return np.ascontiguousarray(self.answer(X)[0][:, 0])
 
     def polynomials(self, X: Floats) -> Floats:
-        """Return each query's coefficients in X's units, with zeros for unused columns."""
-        exponents = term_table(self.scale.size, self.degree)[0]
-        kept = ~exponents[:, self.scale == 0].any(axis=1)
-        result = np.zeros((len(X), len(exponents)))
-        result[:, kept] = self.answer(X)[0] * np.prod(self.scale ** exponents[kept], axis=1)
-        return result
+        """Return each query's coefficients in X's units."""
+        return self.regression.in_units(self.answer(X)[0])
 
-    def forecast(self, X: Floats) -> Forecast:
-        return self.errors.forecast(X)
+    def distribution(self, X: Floats) -> Distribution:
+        coefficients, added = self.answer(X)
+        values = np.ascontiguousarray(coefficients[:, 0])
+        return self._errors.distribution(self.regression.locate(X), values, added)

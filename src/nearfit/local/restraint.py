@@ -3,8 +3,6 @@
 Nothing changes at the rows, nor anywhere if one polynomial fits them all exactly.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.polynomial.polynomial import polyder, polyval
 
@@ -12,16 +10,14 @@ from nearfit._rows import sample_rows
 from nearfit._typing import Floats
 from nearfit.local.engine.least_squares import LocalFits
 from nearfit.local.extent import VaryingRadius
-
-if TYPE_CHECKING:
-    from nearfit.local.model import LocalModel
+from nearfit.local.regression import Regression
 
 _MOST_ROWS_SCORED = 500
 _GAP, _LONG_GAP = 0.5, 1.0  # In radii. A bridge takes over during the next radius of length.
 _CARRIED = 0.15  # How many radii beyond its rows a polynomial is followed.
 
 
-def noise_share(model: "LocalModel") -> float:
+def noise_share(model: Regression) -> float:
     """Return the leave-one-out mean squared error over the variance of y."""
     validation = model.validation(sample_rows(model.y.size, _MOST_ROWS_SCORED))
     score = validation.score(model.extent, model.degree)
@@ -30,18 +26,18 @@ def noise_share(model: "LocalModel") -> float:
     return min(score / model.spread / model.spread, 1.0)
 
 
-def restrain(model: "LocalModel", queries: Floats, fits: LocalFits) -> Floats:
+def restrain(model: Regression, share: float | None, queries: Floats, fits: LocalFits) -> Floats:
     """Rein in the fits, in place; return the sd that the doubt adds to each value."""
     doubt = np.zeros(len(queries))
-    if model.noise_share:
-        _damp_noisy(model, model.noise_share, queries, fits, doubt)
-    if model.noise_share is not None and isinstance(model.extent, VaryingRadius):
+    if share:
+        _damp_noisy(model, share, queries, fits, doubt)
+    if share is not None and isinstance(model.extent, VaryingRadius):
         _bridge_gaps(model, model.extent, queries.ravel(), fits, doubt)
     return doubt
 
 
 def _damp_noisy(
-    model: "LocalModel", share: float, queries: Floats, fits: LocalFits, doubt: Floats
+    model: Regression, share: float, queries: Floats, fits: LocalFits, doubt: Floats
 ) -> None:
     # Let v be a value's variance over a reading's. Where it exceeds 1, what degree d adds to the
     # degree below is divided by (1 + (v - 1) share)^(d/2), so that the fit levels off.
@@ -58,7 +54,7 @@ def _damp_noisy(
 
 
 def _bridge_gaps(
-    model: "LocalModel", extent: VaryingRadius, at: Floats, fits: LocalFits, doubt: Floats
+    model: Regression, extent: VaryingRadius, at: Floats, fits: LocalFits, doubt: Floats
 ) -> None:
     # The fits at a gap's two edges are carried into it, and a smoothstep passes from one to the
     # other. That bridge replaces the fit in long gaps; in short ones their difference is the doubt.
@@ -90,7 +86,7 @@ def _bridge_gaps(
     doubt[rows] += taken * (first_doubt + step * (last_doubt - first_doubt))
 
 
-def _flanks(model: "LocalModel", at: Floats) -> tuple[Floats, Floats]:
+def _flanks(model: Regression, at: Floats) -> tuple[Floats, Floats]:
     # The nearest rows on either side, and at a row that row; infinite past an end.
     x = model.points.ravel()
     after = np.searchsorted(x, at)
@@ -100,7 +96,7 @@ def _flanks(model: "LocalModel", at: Floats) -> tuple[Floats, Floats]:
 
 
 def _carry(
-    model: "LocalModel", extent: VaryingRadius, edges: Floats, at: Floats
+    model: Regression, extent: VaryingRadius, edges: Floats, at: Floats
 ) -> tuple[Floats, Floats]:
     # Returns each edge's polynomial, followed for a distance that saturates, and the doubt.
     # The more of the rows a polynomial describes, the further it is followed.

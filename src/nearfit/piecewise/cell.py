@@ -5,19 +5,16 @@ from typing import Annotated
 
 import numpy as np
 
+from nearfit._linalg import principal_axis
 from nearfit._records import Record, derived
+from nearfit._robust import is_heavy_tailed
 from nearfit._rows import sample_rows
 from nearfit._typing import Floats, Ints
 from nearfit.piecewise.pilot import Pilot, Rows, fit_pilot
-from nearfit.piecewise.preselection import (
-    CenterRule,
-    center_distances,
-    drop_by_center,
-    solve_safely,
-)
-from nearfit.piecewise.problem import TOLERANCE, Problem, is_heavy_tailed, with_epsilon_loss
+from nearfit.piecewise.preselection import solve_safely
+from nearfit.piecewise.problem import TOLERANCE, Problem, with_epsilon_loss
+from nearfit.piecewise.published.center import CenterRule, center_distances, drop_by_center
 from nearfit.piecewise.published.complexity import complexity
-from nearfit.piecewise.tree import principal_axis
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.losses import Loss, warn_if_unfinished
 
@@ -30,7 +27,8 @@ _MOST_PILOT_ROWS = 1500
 class Cell(Record):
     """A kernel expansion, for standardised y."""
 
-    centers: Annotated[Floats, "centers features"]
+    members: Annotated[Ints, "members"]  # The rows of its view that are its centres,
+    centers: Annotated[Floats, "centers used"] | None  # or points of its own, along a line.
     masses: Annotated[Floats, "centers"]
     coefficients: Annotated[Floats, "centers"]
     support: Annotated[Ints, "support"]  # Training rows, of its own or its halo.
@@ -46,8 +44,11 @@ class Cell(Record):
     def _used(self) -> Ints | slice:
         return slice(None) if self.coefficients.all() else np.flatnonzero(self.coefficients)
 
-    def predict(self, kernel: Kernel, points: Floats) -> Floats:
-        centers, coefficients = self.centers[self._used] * self.scale, self.coefficients[self._used]
+    def is_consistent(self) -> bool:
+        return self.centers is not None or self.members.size == self.coefficients.size
+
+    def predict(self, kernel: Kernel, centers: Floats, points: Floats) -> Floats:
+        centers, coefficients = centers[self._used] * self.scale, self.coefficients[self._used]
         return kernel.expansion(centers, coefficients, points * self.scale) + self.intercept
 
 
@@ -63,7 +64,7 @@ class Recipe:
         if self.loss != "auto":
             return self.loss == "epsilon"
         in_range = _FEWEST_EPSILON_ROWS <= pilot.errors.size <= MOST_EPSILON_ROWS
-        return in_range and is_heavy_tailed(pilot.errors)
+        return in_range and pilot.independent and is_heavy_tailed(pilot.errors)
 
     def needs_training(self, pilot: Pilot | None) -> bool:
         """Say whether the cell's model may be anything but its pilot."""
@@ -74,14 +75,16 @@ def fit_cell(
     rows: Rows, names: Ints, pilot: Pilot | None, recipe: Recipe, seed: int
 ) -> tuple[Cell, Floats]:
     """Return the cell, and its own rows' out-of-sample errors. `names` numbers the rows."""
-    sample, n = rows, rows.y.size
+    n, along_line = len(rows), rows.points.shape[1] == 1
+    few = sample_rows(n, _MOST_PILOT_ROWS if pilot is None and not along_line else n)
+    sample = rows.within(few)
     if pilot is None:
-        sample = rows.take(sample_rows(n, n if rows.points.shape[1] == 1 else _MOST_PILOT_ROWS))
         pilot = fit_pilot(sample, recipe.kernel, None)
     order = np.argsort(rows.points @ principal_axis(rows.points[: rows.size]), kind="stable")
     problem = Problem(rows, recipe.kernel, pilot.tuning, Loss("squared", 1 / pilot.tuning.ridge))
     cell = Cell(
-        centers=pilot.centers,
+        members=names[:0] if along_line else names[few][pilot.firsts],
+        centers=pilot.centers if along_line else None,
         masses=pilot.masses,
         coefficients=pilot.coefficients,
         support=names,
@@ -99,14 +102,16 @@ def fit_cell(
         chosen = with_epsilon_loss(problem, pilot, sample, None if forced else errors)
         problem, errors = chosen or (problem, errors)
     if sampled or problem.loss.kind == "epsilon" or recipe.preselect == "center":
-        cell = _trained(cell, problem, recipe.preselect, order, seed)
+        residuals = rows.y - cell.predict(recipe.kernel, pilot.centers, rows.points)
+        cell = _trained(cell, problem, residuals, recipe.preselect, order, seed)
     return cell, errors[: rows.size]
 
 
-def _trained(pilot: Cell, problem: Problem, preselect: str | None, order: Ints, seed: int) -> Cell:
+def _trained(
+    pilot: Cell, problem: Problem, residuals: Floats, preselect: str | None, order: Ints, seed: int
+) -> Cell:
     rows, names, dropped, rule = problem.rows, pilot.support, np.zeros(order.size, bool), None
     if preselect == "safe" and problem.loss.kind == "epsilon":
-        residuals = rows.y - pilot.predict(problem.kernel, rows.points)
         found, dropped = solve_safely(problem.solve, residuals, problem.loss.epsilon, TOLERANCE)
     else:
         if preselect == "center":
@@ -117,7 +122,8 @@ def _trained(pilot: Cell, problem: Problem, preselect: str | None, order: Ints, 
     warn_if_unfinished(found.gap, TOLERANCE, found.steps)
     return replace(
         pilot,
-        centers=rows.points,
+        members=names,
+        centers=None,
         masses=rows.weights,
         coefficients=found.coefficients,
         support=names[found.coefficients != 0],

@@ -4,16 +4,18 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import StrOptions
 
 from nearfit._progress import Report
+from nearfit._rows import Training
+from nearfit._sklearn import Constraints, StrOptions, check_parameters
 from nearfit._typing import Floats, Ints
-from nearfit.base import Regressor
-from nearfit.piecewise.fitting import fit_piecewise
+from nearfit.base import Fit, Regressor
+from nearfit.piecewise.fitting import MAX_FEATURES, Settings, fit_piecewise
 from nearfit.piecewise.model import PiecewiseModel
-from nearfit.piecewise.preselection import CenterRule
+from nearfit.piecewise.published.center import CenterRule
+from nearfit.piecewise.published.complexity import Division
+from nearfit.table.encoding import Encoder
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -100,7 +102,7 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
     (array([0.49, 1.51]), array([0, 1]))
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **Regressor._parameter_constraints,
         "partition": [StrOptions({"auto", "complexity"})],
         "preselect": [None, StrOptions({"safe", "center"})],
@@ -117,21 +119,30 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
         n_jobs: int | None = None,
         verbose: bool | int = False,
     ) -> None:
-        self._keep(locals())
+        self.partition = partition
+        self.preselect = preselect
+        self.loss = loss
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
-    def _recipe(self) -> tuple[tuple[str, str | None, str], int]:
+    def settings(self) -> Settings:
+        """Return the checked parameters, with a seed drawn: all that fitting a region needs."""
+        check_parameters(self)
         seed = int(check_random_state(self.random_state).randint(2**31))
-        return (self.partition, self.preselect, self.loss), seed
+        return Settings(self.partition, self.preselect, self.loss, seed)
 
     def _fit_target(
-        self, X: Floats, y: Floats, weights: Floats, target: int, report: Report
+        self, data: Training, encoder: Encoder, target: int, report: Report
     ) -> PiecewiseModel:
-        return fit_piecewise(X, y, weights, *self._recipe(), report)
+        if encoder.owners.size > MAX_FEATURES:
+            raise ValueError(
+                f"X has {encoder.owners.size:,} features, and PiecewiseSVR's limit is "
+                f"{MAX_FEATURES:,}. Reduce them first, or use LSSVR or SVR."
+            )
+        return fit_piecewise(data, self.settings(), report)
 
-    def _learned_scales(self) -> bool:
-        return True
-
-    def apply(self, X: ArrayLike) -> Ints:
+    def apply(self, X: Any) -> Ints:
         """Return the cell that each row lies in.
 
         Parameters
@@ -143,7 +154,7 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
         ndarray of shape (n_samples,) or (n_samples, n_targets)
             Positions in `cells_`.
         """
-        return self._stack(self._evaluate(X, PiecewiseModel.apply))
+        return self._stack(self._evaluate(X, lambda fit, rows: fit.at(rows, PiecewiseModel.apply)))
 
     def plot(self, target: int = 0) -> "Figure":
         """Draw the cells, support vectors, dropped rows, parameters and feature relevance.
@@ -161,47 +172,53 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
         from nearfit.report.style import styled
 
         with styled():
-            names = getattr(self, "feature_names_in_", None)
-            return cells_figure(self._fitted[target], names, "y", managed=True)
+            fit = self._fits[target]
+            return cells_figure(fit, summarize_cells(fit.model), relevance(fit), "y", managed=True)
 
     @property
-    def cells_(self) -> Any:
-        return self._each(summarize_cells)
+    def cells_(self) -> list[CellSummary] | list[list[CellSummary]]:
+        return self._each(lambda fit: summarize_cells(fit.model))
 
     @property
-    def support_(self) -> Any:
-        return self._each(lambda model: model.origins.given(model.roles()[0]))
+    def support_(self) -> Ints | list[Ints]:
+        return self._each(lambda fit: fit.model.origins.given(fit.model.roles()[0]))
 
     @property
-    def dropped_(self) -> Any:
-        return self._each(lambda model: model.origins.given(model.roles()[1]))
+    def dropped_(self) -> Ints | list[Ints]:
+        return self._each(lambda fit: fit.model.origins.given(fit.model.roles()[1]))
 
     @property
-    def relevance_(self) -> Any:
-        return self._each(lambda model: model.metric.relevance)
+    def relevance_(self) -> Floats | list[Floats]:
+        return self._each(relevance)
 
     @property
-    def division_(self) -> Any:
-        return self._each(lambda model: model.division)
+    def division_(self) -> Division | list[Division | None] | None:
+        return self._each(lambda fit: fit.model.division)
+
+
+def relevance(fit: Fit[PiecewiseModel]) -> Floats:
+    """Return each column's share of the inverse length scales."""
+    return np.bincount(fit.encoder.owners, fit.encoder.restored(fit.model.main.metric.relevance))
 
 
 def summarize_cells(model: PiecewiseModel) -> list[CellSummary]:
     """Describe each cell in the units of the data."""
     sizes, masses = np.bincount(model.owners), np.bincount(model.owners, model.weights)
     errors = np.sqrt(np.bincount(model.owners, model.weights * model.errors**2) / masses)
-    to_x = float(model.metric.unit[0]) if model.X.shape[1] == 1 else 1.0
+    view = model.main
+    to_x = float(view.metric.unit[0]) if model.X.shape[1] == 1 else 1.0
     return [
         CellSummary(
             int(size),
             cell.support.size,
             cell.dropped.size,
             cell.loss.kind,
-            cell.loss.C * (model.unit if cell.loss.kind == "epsilon" else 1),
-            cell.loss.epsilon * model.unit,
+            cell.loss.C * (view.unit if cell.loss.kind == "epsilon" else 1),
+            cell.loss.epsilon * view.unit,
             (cell.scale * to_x) ** 2,
-            cell.complexity * model.unit,
+            cell.complexity * view.unit,
             float(error),
             cell.rule,
         )
-        for cell, size, error in zip(model.cells, sizes, errors, strict=True)
+        for cell, size, error in zip(view.cells, sizes, errors, strict=True)
     ]

@@ -1,7 +1,7 @@
 """The default partition: cut wherever it might pay, then keep the cuts that validation confirms."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -52,12 +52,13 @@ class Branch:
 
 def region_rows(data: Rows, region: Region) -> Rows:
     """Copy out a region's rows."""
-    rows = region.rows
-    return Rows(data.points[rows], data.y[rows], data.weights[rows], region.size)
+    return replace(data.take(region.rows), size=region.size)
 
 
 def jump_cuts(data: Rows, metric: Metric) -> list[Cut]:
     """Return a hard cut for each jump of y along one of the most relevant features."""
+    if data.groups is not None:  # The edge of a group would pass for a jump.
+        return []
     several = data.points.shape[1] > 1
     rows = sample_rows(data.y.size, _MOST_ROWS_SCANNED if several else data.y.size)
     points, targets, masses = data.points[rows], data.y[rows], data.weights[rows]

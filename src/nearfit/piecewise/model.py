@@ -7,136 +7,75 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from nearfit._records import Record, derived
-from nearfit._rows import Origins, sample_rows
-from nearfit._threads import map_threads
+from nearfit._records import Record
+from nearfit._rows import Origins, Training, relative_weights, sample_rows
 from nearfit._typing import Bools, Floats, Ints
 from nearfit.piecewise.cell import Cell
 from nearfit.piecewise.published.complexity import Division
 from nearfit.piecewise.tree import Node
-from nearfit.svr.kernels import Kernel
-from nearfit.svr.posterior import Posterior
-from nearfit.svr.tuning.metric import Metric
+from nearfit.piecewise.view import View
 from nearfit.uncertainty.calibration import MOST_ROWS, Calibration, calibrate_kernel
-from nearfit.uncertainty.forecast import Forecast
-
-_BLOCK = 1 << 18  # Rows predicted at a time, which bounds memory.
-_PIECE = 4096  # Rows for one thread at a time.
-_FEW_ROWS = 256  # Not worth waking a thread for.
-_MOST_RANK, _POSTERIOR_CELLS = 192, 1e7
+from nearfit.uncertainty.distribution import Distribution
+from nearfit.uncertainty.folds import refitted_errors
 
 
 @dataclass
 class PiecewiseModel(Record):
-    """y = center + unit * (the blend of the cells at the metric's point)."""
+    """The training rows, their out-of-sample errors, and the views of them."""
 
     X: Annotated[Floats, "rows features"]
     y: Annotated[Floats, "rows"]
     errors: Annotated[Floats, "rows"]  # Out of sample, in y's units.
     weights: Annotated[Floats, "rows"]
-    owners: Annotated[Ints, "rows"]
+    owners: Annotated[Ints, "rows"]  # Among the cells of the first view.
     origins: Origins
-    center: float
-    unit: float
-    metric: Metric
-    kernel: Kernel
-    tree: Node
-    cells: list[Cell]
-    division: Division | None
-    rank: int  # Of the cells' posteriors.
+    views: list[View]
+    division: Division | None = None
     calibration: Calibration | None = None  # Made when it is first needed.
+    groups: Annotated[Ints, "rows"] | None = None
+    refit: Callable[[Training], Any] | None = None  # The whole fit, search and all.
 
     def is_consistent(self) -> bool:
-        return self.kernel.is_stationary and self.tree.leaves() == list(range(len(self.cells)))
+        return bool(self.views)
 
-    def weighted_sums(
-        self, points: Floats, compute: Callable[[int, Floats], Floats], excess: Floats | None = None
-    ) -> Floats:
-        """Return the sums over cells of weight * compute(cell number, points), and of weight."""
-        parts = [
-            (leaf, rows[i : i + _PIECE], weights[i : i + _PIECE])
-            for leaf, rows, weights in self.tree.weights(points, excess)
-            for i in range(0, rows.size, _PIECE)
-        ]
-
-        def work(part: tuple[int, Ints, Floats]) -> Floats:
-            return part[2] * compute(part[0], points[part[1]])
-
-        sums = np.zeros((2, len(points)))
-        values = map_threads(work, parts) if len(points) > _FEW_ROWS else map(work, parts)
-        for (_, rows, weights), value in zip(parts, values, strict=True):
-            sums[0, rows] += value
-            sums[1, rows] += weights
-        return sums
-
-    def _blended(self, X: Floats, compute: Callable[[int, Floats], Floats]) -> Floats:
-        result = np.empty(len(X))
-        for start in range(0, len(X), _BLOCK):
-            points = self.metric.locate(X[start : start + _BLOCK])
-            result[start : start + _BLOCK] = np.divide(*self.weighted_sums(points, compute))
-        return result
-
-    def cell_values(self, leaf: int, points: Floats) -> Floats:
-        """Return one cell's predictions."""
-        return self.center + self.unit * self.cells[leaf].predict(self.kernel, points)
+    @property
+    def main(self) -> View:
+        """The view whose cells are shown, and whose variance the intervals use."""
+        return self.views[0]
 
     def predict(self, X: Floats) -> Floats:
-        return self._blended(X, self.cell_values)
+        return self.main.predict(X)
 
     def apply(self, X: Floats) -> Ints:
-        return self.tree.owners(self.metric.locate(X))
+        return self.main.apply(X)
 
     def roles(self) -> tuple[Bools, Bools]:
         """Mark the rows that some cell supports itself on, and the dropped rows that none does."""
         support, dropped = np.zeros((2, self.y.size), bool)
-        for cell in self.cells:
+        for cell in self.main.cells:
             support[cell.support], dropped[cell.dropped] = True, True
         return support, dropped & ~support
 
-    @derived
-    def _posteriors(self) -> dict[int, Posterior]:
-        return {}
-
-    def cell_variances(
-        self, leaf: int, points: Floats, own_weights: Floats | None = None
-    ) -> Floats:
-        """Return the variance of one cell's fit, relative to the noise."""
-        cell = self.cells[leaf]
-        if leaf not in self._posteriors:
-            ridge = min(cell.ridge, 1)  # Even a flat cell may stray by a noise sd beyond its rows.
-            centers = cell.centers * cell.scale
-            self._posteriors[leaf] = Posterior(self.kernel, centers, cell.masses, ridge, self.rank)
-        return cell.loss.inefficiency * self._posteriors[leaf].variance(
-            points * cell.scale, own_weights
-        )
-
-    def calibration_sample(self, most: int, errors: Floats) -> tuple[Floats, ...]:
+    def calibration_sample(self, most: int) -> tuple[Any, ...]:
         """Return the arguments of `calibrate_kernel`, for a sample of the rows."""
-        rows = sample_rows(self.y.size, most)
-        points, variances = self.metric.locate(self.X[rows]), np.empty(rows.size)
-        owners, weights = self.owners[rows], self.weights[rows] / self.weights.mean()
+        data = Training(self.X, self.y, self.weights, self.groups)
+        refitted = None if self.refit is None else refitted_errors(data, self.refit)
+        rows, errors = refitted or (np.arange(self.y.size), self.errors)
+        few = sample_rows(rows.size, most)
+        rows, errors, weights = rows[few], errors[few], relative_weights(self.weights)
+        if self.groups is not None:
+            weights = weights / np.bincount(self.groups)[self.groups]
+        data = data.take(rows)
+        variances = self.main.held_out_variances(data.X, self.owners[rows], weights[rows])
+        return data.X, data.y - errors, errors, variances, data.groups
 
-        def work(leaf: int) -> None:
-            own = owners == leaf
-            variances[own] = self.cell_variances(leaf, points[own], weights[own])
-
-        map_threads(work, np.unique(owners).tolist())
-        return self.X[rows], self.y[rows] - errors[rows], errors[rows], variances
-
-    def calibrate(self, errors: Floats | None = None) -> Calibration:
+    def calibrate(self) -> Calibration:
         if self.calibration is None:
-            errors = self.errors if errors is None else errors
-            self.calibration = calibrate_kernel(*self.calibration_sample(MOST_ROWS, errors))
+            self.calibration = calibrate_kernel(*self.calibration_sample(MOST_ROWS))
         return self.calibration
 
-    def forecast(self, X: Floats) -> Forecast:
-        variances = self._blended(X, self.cell_variances)
-        return self.calibrate().kernel_forecast(X, self.predict(X), variances)
-
-
-def posterior_rank(cells: float) -> int:
-    """Return a rank at which all cells' variances fit in memory together."""
-    return int(np.clip(np.sqrt(_POSTERIOR_CELLS / cells), 32, _MOST_RANK))
+    def distribution(self, X: Floats) -> Distribution:
+        return self.calibrate().kernel_distribution(X, self.predict(X), self.main.variances(X))
 
 
 @dataclass
@@ -147,27 +86,40 @@ class Assembly(Record):
     regions: list[PiecewiseModel]
     calibration: Calibration
 
+    def calibrate(self) -> Calibration:
+        return self.calibration
+
     def joined(self) -> PiecewiseModel:
         """Return the one model that they make up."""
-        parts, owners, first_row = self.regions, [], 0
+        parts, owners, first_row, first_member = self.regions, [], 0, 0
         cells: list[Cell] = []
         for part in parts:
             owners.append(part.owners + len(cells))
             cells += [
-                replace(c, support=c.support + first_row, dropped=c.dropped + first_row)
-                for c in part.cells
+                replace(
+                    cell,
+                    members=cell.members + first_member,
+                    support=cell.support + first_row,
+                    dropped=cell.dropped + first_row,
+                )
+                for cell in part.main.cells
             ]
-            first_row += part.y.size
+            first_row, first_member = first_row + part.y.size, first_member + len(part.main.X)
         rows: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in ("X", "y", "errors", "weights")
         }
+        view = replace(
+            parts[0].main,
+            X=np.concatenate([part.main.X for part in parts]),
+            tree=self.tree.grafted([part.main.tree for part in parts], count()),
+            cells=cells,
+        )
         return replace(
             parts[0],
             **rows,
             owners=np.concatenate(owners),
             origins=Origins(np.arange(first_row), np.ones(first_row)),
-            tree=self.tree.grafted([part.tree for part in parts], count()),
-            cells=cells,
+            views=[view],
             calibration=self.calibration,
         )

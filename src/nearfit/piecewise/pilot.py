@@ -5,38 +5,38 @@ the parameters and the pre-selection under the epsilon loss.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearfit._linalg import inverse_diagonal
-from nearfit._rows import number_points
+from nearfit._rows import Training, number_points
 from nearfit._threads import stop_if_cancelled
 from nearfit._typing import Floats, Ints
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.least_squares import DirectSolve, solve_directly
-from nearfit.svr.tuning.evidence import deviance
-from nearfit.svr.tuning.metric import LOWEST_RIDGE
+from nearfit.svr.tuning.likelihood import deviance
+from nearfit.svr.tuning.scales import LOWEST_RIDGE
 
 MOST_BINS = 256  # Along one predictor, more rows than this are pooled with their neighbours.
 _MOST_ROWS_TUNED = 480
+_MOST_GROUPED = 2000
 _HIGHEST_RIDGE = 1e4
 _CLEAR_GAIN = 2.0  # In log-likelihood.
 
 
 @dataclass(frozen=True)
-class Rows:
-    """A cell's rows; the first `size` are its own and the rest its halo."""
+class Rows(Training):
+    """A cell's rows, with points for X. The first `size` are its own, and the rest its halo."""
 
-    points: Floats
-    y: Floats
-    weights: Floats
-    size: int
+    size: int = 0
+    shared: float = 0.0  # The variance of a group's own effect, over that of the noise.
 
-    def take(self, rows: Ints) -> "Rows":
-        return Rows(
-            self.points[rows], self.y[rows], self.weights[rows], int((rows < self.size).sum())
-        )
+    @property
+    def points(self) -> Floats:
+        return self.X
+
+    def within(self, rows: Ints) -> "Rows":
+        return replace(self.take(rows), size=int((rows < self.size).sum()))
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,12 @@ class Pilot:
 
     tuning: Tuning
     centers: Floats
+    firsts: Ints  # The first row at each centre.
     masses: Floats  # The weight of the rows at each centre.
     coefficients: Floats
     intercept: float
-    fitted: Floats
-    errors: Floats  # Each row's leave-one-out residual.
+    errors: Floats  # Each row's residual when it is left out, with its group.
+    independent: bool = True  # The rows have no groups.
 
 
 def pool(points: Floats) -> Ints:
@@ -75,20 +76,25 @@ def pool(points: Floats) -> Ints:
 class _Pooled:
     def __init__(self, rows: Rows, kernel: Kernel) -> None:
         self.rows, self.kernel, self.numbers = rows, kernel, pool(rows.points)
+        self.groups = None
+        if rows.groups is not None:
+            pairs, numbers = np.unique([rows.groups, self.numbers], axis=1, return_inverse=True)
+            if pairs.shape[1] <= _MOST_GROUPED:  # Beyond that, no one group has much say.
+                self.groups, self.numbers = pairs[0], numbers.ravel()
         self.masses = np.bincount(self.numbers, rows.weights)
         shares = rows.weights / self.masses[self.numbers]
-        self.centers = np.column_stack(
-            [np.bincount(self.numbers, shares * x) for x in rows.points.T]
-        )
+        self.firsts = np.unique(self.numbers, return_index=True)[1]
+        self.centers = rows.points[self.firsts]
+        if rows.points.shape[1] == 1:
+            self.centers = np.bincount(self.numbers, shares * rows.points[:, 0])[:, None]
         self.y = np.bincount(self.numbers, shares * rows.y)
         self.within = float(rows.weights @ (rows.y - self.y[self.numbers]) ** 2)
 
     def solve(self, tuning: Tuning) -> tuple[float, DirectSolve]:
         stop_if_cancelled()
         points = self.centers * tuning.scale
-        solved = solve_directly(
-            self.kernel.matrix(points, points), self.y, tuning.ridge / self.masses
-        )
+        matrix, shared = self.kernel.matrix(points, points), self.rows.shared * tuning.ridge
+        solved = solve_directly(matrix, self.y, tuning.ridge / self.masses, self.groups, shared)
         extra = self.rows.y.size - self.y.size
         value, _ = deviance(solved, self.y, self.within / tuning.ridge, extra)
         return value + extra * math.log(tuning.ridge) / 2, solved
@@ -102,7 +108,7 @@ def fit_pilot(rows: Rows, kernel: Kernel, start: Tuning | None) -> Pilot:
     # Trials cost the cube of the rows, so they use only those nearest the middle, at full density.
     distances = np.square(rows.points - rows.points[: rows.size].mean(axis=0)).sum(axis=1)
     ranks = np.argsort(distances.round(9), kind="stable")
-    tuning, _ = _tune(_Pooled(rows.take(np.sort(ranks[:_MOST_ROWS_TUNED])), kernel), start)
+    tuning, _ = _tune(_Pooled(rows.within(np.sort(ranks[:_MOST_ROWS_TUNED])), kernel), start)
     return _finish(pooled, tuning, pooled.solve(tuning)[1])
 
 
@@ -144,16 +150,28 @@ def _tune(pooled: _Pooled, start: Tuning | None) -> tuple[Tuning, DirectSolve]:
 
 def _finish(pooled: _Pooled, tuning: Tuning, solved: DirectSolve) -> Pilot:
     rows, numbers, ridge = pooled.rows, pooled.numbers, tuning.ridge / pooled.masses
-    a = solved.coefficients
-    fitted = pooled.kernel.expansion(pooled.centers * tuning.scale, a, rows.points * tuning.scale)
-    fitted += solved.intercept
-    # 1 - leverage is ridge P_ii for a centre, and a row has its share of the centre's leverage.
-    precision = np.maximum(
-        inverse_diagonal(solved.factor) - solved.ones**2 / solved.ones.sum(), 1e-300
+    a, masses = solved.coefficients, pooled.masses
+    if pooled.groups is not None or pooled.y.size == rows.y.size:
+        errors = solved.held_out(pooled.groups)[numbers] + (rows.y - pooled.y[numbers])
+    if pooled.groups is not None:
+        masses = masses / (1 + rows.shared * np.bincount(pooled.groups, masses)[pooled.groups])
+    elif pooled.y.size < rows.y.size:
+        # 1 - leverage is ridge P_ii for a centre, and a row has its share of the centre's leverage.
+        shares, scale = rows.weights / masses[numbers], tuning.scale
+        precision = solved.precision()
+        slack = np.maximum(1 - shares + shares * (ridge * precision)[numbers], 1e-300)
+        fitted = pooled.kernel.expansion(pooled.centers * scale, a, rows.points * scale)
+        alone = np.bincount(numbers)[numbers] == 1  # Then a / P_ii has no cancellation.
+        errors = np.where(
+            alone, (a / precision)[numbers], (rows.y - fitted - solved.intercept) / slack
+        )
+    return Pilot(
+        tuning,
+        pooled.centers,
+        pooled.firsts,
+        masses,
+        a,
+        solved.intercept,
+        errors,
+        rows.groups is None,
     )
-    shares = rows.weights / pooled.masses[numbers]
-    slack = np.maximum(1 - shares + shares * (ridge * precision)[numbers], 1e-300)
-    alone = np.bincount(numbers)[numbers] == 1  # Then a / P_ii has no cancellation.
-    errors = np.where(alone, (a / precision)[numbers], (rows.y - fitted) / slack)
-    errors *= rows.y.size > 1
-    return Pilot(tuning, pooled.centers, pooled.masses, a, solved.intercept, fitted, errors)

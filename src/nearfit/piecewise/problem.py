@@ -4,20 +4,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearfit._rows import assign_folds
+from nearfit._robust import is_heavy_tailed, robust_sd
+from nearfit._rows import sample_rows
 from nearfit._typing import Floats, Ints
 from nearfit.piecewise.pilot import Pilot, Rows, Tuning, fit_pilot
 from nearfit.svr.gram import Gram
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.losses import Loss, train
 from nearfit.svr.solver import Limits, Solution
+from nearfit.svr.tuning.search import Candidate, Validation, propose, refine, variation
+from nearfit.svr.validation import fold_errors
+from nearfit.uncertainty.folds import out_of_fold, random_splits
 
 TOLERANCE = 1e-4  # In sd(y).
-_HEAVY_TAILS = 1.7  # The errors' root mean square over their robust sd; 1 for normal noise.
 _FOLDS = 5
-_WIDE_TUBE, _NARROW_TUBE = 0.9, 0.4  # Half-widths, in noise sds.
-_CLEAR_GAIN = 0.97  # What the narrow tube, with its many more support vectors, must achieve.
-_LARGEST_C = 300.0
+_NARROWEST_TUBE = 0.6  # In noise sds. A narrower one gains little, and keeps most rows.
 
 
 @dataclass(frozen=True)
@@ -48,21 +49,13 @@ class Problem:
 
     def cross_validate(self) -> Floats:
         """Return each row's error when its fold is left out."""
-        folds, errors = assign_folds(self.rows.y.size, _FOLDS), np.zeros(self.rows.y.size)
-        tolerance = max(self.loss.epsilon / 10, TOLERANCE)
-        for fold in np.unique(folds) if folds.size > 1 else []:
-            _, residuals = self.solve(np.flatnonzero(folds != fold), None, tolerance)
-            errors[folds == fold] = residuals[folds == fold]
+        rows, errors = replace(self.rows, X=self.points), np.zeros(len(self.rows))
+        problem = self.kernel, rows, self.loss, Limits(max(self.loss.epsilon / 10, TOLERANCE))
+        held, found = out_of_fold(
+            lambda *split: fold_errors(*problem, *split)[0], random_splits(rows.blocks, _FOLDS)
+        )
+        errors[held] = found
         return errors
-
-
-def _robust_sd(errors: Floats) -> float:
-    return 1.4826 * float(np.median(np.abs(errors)))
-
-
-def is_heavy_tailed(errors: Floats) -> bool:
-    """Say whether a few errors are so large that the squared loss may not be the best."""
-    return bool(np.sqrt(np.mean(errors**2)) > _HEAVY_TAILS * _robust_sd(errors) > 1e-6)
 
 
 def with_epsilon_loss(
@@ -72,29 +65,28 @@ def with_epsilon_loss(
 
     The pilot was fitted to `sample`. Given errors `to_beat`, return None unless it beats them.
     """
-    tuning, weights = pilot.tuning, squared.rows.weights
+    tuning, errors, kernel = pilot.tuning, pilot.errors, squared.kernel
     noise = float(np.sqrt(np.average(pilot.errors**2, weights=sample.weights)))
     if is_heavy_tailed(pilot.errors):  # Tune again with the outliers pulled in.
-        limit = 3 * _robust_sd(pilot.errors)
+        limit = 3 * robust_sd(pilot.errors)
         excess = pilot.errors - np.clip(pilot.errors, -limit, limit)
         calm = fit_pilot(replace(sample, y=sample.y - excess), squared.kernel, tuning)
-        tuning, noise = calm.tuning, _robust_sd(calm.errors)
+        tuning, errors, noise = calm.tuning, calm.errors, robust_sd(calm.errors)
         if to_beat is not None and not _is_better(
             calm.errors + excess, pilot.errors, sample.weights
         ):
             return None
-    # A least-squares coefficient is residual / ridge; the box is to hold a typical one.
-    C = float(np.clip(noise / tuning.ridge, 1e-6, _LARGEST_C))
-
-    def attempt(tube: float) -> tuple[Problem, Floats]:
-        problem = replace(squared, tuning=tuning, loss=Loss("epsilon", C, tube * noise))
-        return problem, problem.cross_validate()
-
-    narrow = attempt(_NARROW_TUBE)
-    if to_beat is not None:
-        return narrow if _is_better(narrow[1], to_beat, weights) else None
-    wide = attempt(_WIDE_TUBE)
-    return narrow if weights @ narrow[1] ** 2 < _CLEAR_GAIN * (weights @ wide[1] ** 2) else wide
+    problem = replace(squared, tuning=tuning)
+    few = problem.points[sample_rows(len(problem.rows), 200)]
+    start = propose(errors, noise, tuning.ridge, variation(kernel.matrix(few, few)))
+    best = Candidate(Loss("epsilon", start["C"], max(start["epsilon"], _NARROWEST_TUBE * noise)))
+    if to_beat is None:
+        rows = replace(problem.rows, X=problem.points)
+        best = refine(Validation(kernel, rows, noise), best, ["C"])
+    problem = replace(problem, loss=best.loss)
+    errors = problem.cross_validate()
+    is_kept = to_beat is None or _is_better(errors, to_beat, problem.rows.weights)
+    return (problem, errors) if is_kept else None
 
 
 def _is_better(errors: Floats, others: Floats, weights: Floats) -> bool:

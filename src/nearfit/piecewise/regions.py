@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nearfit._linalg import principal_axis
 from nearfit._rows import sample_rows
 from nearfit._typing import Floats, Ints
-from nearfit.piecewise.tree import Cut, principal_axis
+from nearfit.piecewise.tree import Cut
 
 _HALO = 0.6
 _WIDEST_MARGIN = 1e6

@@ -15,13 +15,6 @@ from nearfit._records import Record
 from nearfit._typing import Floats, Ints
 
 
-def principal_axis(points: Floats) -> Floats:
-    """Return the unit direction of greatest spread, with its largest entry positive."""
-    centered = points - points.mean(axis=0)
-    direction = np.linalg.eigh(centered.T @ centered)[1][:, -1]
-    return direction * np.sign(direction[np.abs(direction).argmax()])
-
-
 @dataclass
 class Cut(Record):
     """The plane points @ direction = offset."""

@@ -1,13 +1,15 @@
 """The picture of a piecewise model: cells, support vectors, dropped rows and parameters."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearfit._rows import sample_rows
-from nearfit.piecewise.estimator import summarize_cells
+from nearfit._typing import Floats
+from nearfit.base import Fit
 from nearfit.piecewise.model import PiecewiseModel
 from nearfit.report.style import (
     BLUE,
@@ -23,15 +25,16 @@ from nearfit.report.style import (
 
 
 def cells_figure(
-    model: PiecewiseModel,
-    names: Sequence[str] | None,
+    fit: Fit[PiecewiseModel],
+    cells: Sequence[Any],
+    relevance: Floats,
     target: str,
     managed: bool = False,
-    is_date: bool = False,
 ) -> Figure:
-    """Draw the model; `names` are those of its features."""
-    p = model.X.shape[1]
-    names = [f"x{j + 1}" if p > 1 else "x" for j in range(p)] if names is None else list(names)
+    """Draw a model, given its estimator's `cells_` and `relevance_`."""
+    model, encoder, p = fit.model, fit.encoder, fit.encoder.order.size
+    names = [encoder.feature_names[j] for j in encoder.order]
+    is_date = encoder.kinds[encoder.owners[encoder.order[0]]] == "date"
     figure = new_figure(9.5, 6.6, managed)
     if p == 1:
         top, *strips = figure.subplots(4, 1, sharex=True, height_ratios=[5, 1, 1, 1])
@@ -44,14 +47,13 @@ def cells_figure(
         grid = figure.subplot_mosaic("mr;gg;cc;ee", height_ratios=[5, 1, 1, 1], width_ratios=[2, 1])
         top, strips = grid["m"], [grid[key] for key in "gce"]
         draw_cell_map(top, model, names)
-        draw_relevance(grid["r"], model, names)
-        edges = np.arange(len(model.cells) + 1) - 0.5
+        draw_relevance(grid["r"], relevance, [column.name for column in encoder.columns])
+        edges = np.arange(len(model.main.cells) + 1) - 0.5
         for strip in strips:
             strip.sharex(strips[0])
             strip.tick_params(labelbottom=strip is strips[-1])
         strips[-1].set_xlabel("cell")
         strips[-1].locator_params(axis="x", integer=True, min_n_ticks=1)
-    cells = summarize_cells(model)
     rows = {"gamma": [c.gamma for c in cells], "C": [c.C for c in cells]}
     if any(cell.epsilon for cell in cells):
         rows["epsilon"] = [cell.epsilon for cell in cells]
@@ -90,7 +92,7 @@ def draw_line_cells(ax: Axes, model: PiecewiseModel) -> np.ndarray:
     x = model.X[:, 0]
     firsts = np.flatnonzero(np.diff(model.owners)) + 1  # Rows are sorted, and so are the cells.
     edges = np.r_[x[0], (x[firsts - 1] + x[firsts]) / 2, x[-1]]
-    for i in range(1, len(model.cells), 2):
+    for i in range(1, len(model.main.cells), 2):
         ax.axvspan(*edges[i : i + 2], color=BLUE, alpha=0.08, linewidth=0, label="cells" * (i == 1))
     scatter(ax, x, model.y, label="rows")
     _mark_roles(ax, model, x, model.y)
@@ -102,7 +104,7 @@ def draw_line_cells(ax: Axes, model: PiecewiseModel) -> np.ndarray:
 
 def draw_cell_map(ax: Axes, model: PiecewiseModel, names: Sequence[str]) -> None:
     """Draw the rows over the two most relevant features, coloured by cell."""
-    ranked = np.argsort(-model.metric.relevance, kind="stable")
+    ranked = np.argsort(-model.main.metric.relevance, kind="stable")
     spread = [j for j in ranked if np.unique(model.X[:5000, j]).size > 2]
     first, second = (spread if len(spread) > 1 else ranked)[:2]
     rows = sample_rows(model.y.size, 5000)
@@ -118,14 +120,13 @@ def draw_cell_map(ax: Axes, model: PiecewiseModel, names: Sequence[str]) -> None
         rasterized=True,
     )
     _mark_roles(ax, model, model.X[:, first], model.X[:, second])
-    count = len(model.cells)
+    count = len(model.main.cells)
     title = "One cell holds all rows" if count == 1 else f"Rows, coloured by cell ({count:,} cells)"
     ax.set(xlabel=literal(names[first]), ylabel=literal(names[second]), title=title)
 
 
-def draw_relevance(ax: Axes, model: PiecewiseModel, names: Sequence[str]) -> None:
+def draw_relevance(ax: Axes, relevance: Floats, names: Sequence[str]) -> None:
     """Draw the most relevant features' shares."""
-    relevance = model.metric.relevance
     shown = np.argsort(-relevance, kind="stable")[:15][::-1]
     ax.barh(range(shown.size), relevance[shown], color=DATA, height=0.7)
     ax.set_yticks(range(shown.size), [literal(names[j], 20) for j in shown])

@@ -4,11 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from nearfit._typing import Floats
-from nearfit.report.fits import Fit
+from nearfit.report.panels import Panel
 from nearfit.report.style import BLUE, COLORS, DATA, INK, literal, scatter
 
 
-def draw_curves(ax: Axes, fits: list[Fit]) -> None:
+def draw_curves(ax: Axes, fits: list[Panel]) -> None:
     """Draw fits over one predictor, a colour each."""
     for i, fit in enumerate(fits):
         (axis,) = fit.axes

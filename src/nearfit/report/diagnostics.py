@@ -1,14 +1,12 @@
 """Pictures of how readings compare with a model's answers."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearfit._typing import Bools
 from nearfit.report.style import BLUE, DATA, INK, RED, literal, new_figure, scatter
-from nearfit.workbench.holdout import Assessment
+from nearfit.workbench.holdout import Assessment, Score
 
 
 def _with_flags(ax: Axes, across: np.ndarray, up: np.ndarray, flags: Bools) -> None:
@@ -63,12 +61,12 @@ def check_figure(
     return figure
 
 
-def scores_figure(scores: list[dict[str, Any]], target: str) -> Figure:
+def scores_figure(scores: list[Score], target: str) -> Figure:
     """Draw each method's held-out error, best on top."""
     figure = new_figure(5.4, 1 + 0.4 * len(scores))
-    ax, names = figure.subplots(), [score["method"] for score in scores]
+    ax, names = figure.subplots(), [score.method for score in scores]
     colors = [DATA if name == "linear" else BLUE for name in names]
-    bars = ax.barh(names, [score["rmse"] for score in scores], color=colors, height=0.65)
+    bars = ax.barh(names, [score.rmse or 0 for score in scores], color=colors, height=0.65)
     ax.bar_label(bars, fmt="{:.4g}", padding=3)
     ax.set(xlabel=f"held-out RMSE of {literal(target, 28)}", xmargin=0.15)
     ax.invert_yaxis()

@@ -10,18 +10,18 @@ from matplotlib.ticker import LogLocator
 from nearfit._typing import Floats
 from nearfit.report.curves import draw_agreement, draw_curves
 from nearfit.report.effects import draw_effect, effects
-from nearfit.report.fits import Fit
+from nearfit.report.panels import Panel
 from nearfit.report.style import COLORS, DATA, literal, new_figure
 from nearfit.report.surface import draw_surface
 
 _MOST_PANELS = 12
 
 
-def fit_figure(fits: list[Fit], managed: bool = False) -> Figure:
+def fit_figure(fits: list[Panel], managed: bool = False) -> Figure:
     """Draw one fit, or one for each group."""
     fit = fits[0]
     numeric = not any(axis.categories for axis in fit.axes)
-    if len(fit.axes) == 1 and len(fits) == 1 and fit.span and numeric:
+    if len(fit.axes) == 1 and len(fits) == 1 and fit.has_varying_span and numeric:
         return _curve_over_span(fit, fit.span, managed)
     if len(fit.axes) == 1 and len(fits) <= len(COLORS):
         figure = new_figure(9, 4.8, managed)
@@ -36,7 +36,7 @@ def fit_figure(fits: list[Fit], managed: bool = False) -> Figure:
     return _effect_panels(fit, managed)
 
 
-def _curve_over_span(fit: Fit, span: Callable[[Floats], Floats], managed: bool) -> Figure:
+def _curve_over_span(fit: Panel, span: Callable[[Floats], Floats], managed: bool) -> Figure:
     figure = new_figure(9, 5.6, managed)
     top, strip = figure.subplots(2, 1, sharex=True, height_ratios=[5, 1])
     draw_curves(top, [fit])
@@ -52,7 +52,7 @@ def _curve_over_span(fit: Fit, span: Callable[[Floats], Floats], managed: bool) 
     return figure
 
 
-def _group_panels(fits: list[Fit], managed: bool) -> Figure:
+def _group_panels(fits: list[Panel], managed: bool) -> Figure:
     figure, panels = _panels(min(len(fits), _MOST_PANELS), managed)
     for ax, fit in zip(panels, fits, strict=False):
         if len(fit.axes) == 1:
@@ -66,13 +66,13 @@ def _group_panels(fits: list[Fit], managed: bool) -> Figure:
     return figure
 
 
-def _effect_panels(fit: Fit, managed: bool) -> Figure:
+def _effect_panels(fit: Panel, managed: bool) -> Figure:
     curves = effects(fit)[: _MOST_PANELS - 1]
     figure, (first, *rest) = _panels(len(curves) + 1, managed)
     rows = slice(None, None, 1 + fit.y.size // 5000)
     draw_agreement(first, fit.predict(fit.table[rows]), fit.y[rows], fit.target, "fitted")
     for ax, curve in zip(rest, curves, strict=True):
-        draw_effect(ax, *curve)
+        draw_effect(ax, fit, curve)
         ax.sharey(rest[0])
         ax.set_ylabel(f"effect on {literal(fit.target, 20)}")
     if rest:

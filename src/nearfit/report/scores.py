@@ -1,7 +1,8 @@
 """Scores as people read them."""
 
 import math
-from typing import Any
+
+from nearfit.workbench.holdout import Score
 
 
 def number(value: float | None) -> str:
@@ -11,11 +12,11 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
-def score_table(scores: list[dict[str, Any]], level: float) -> list[list[str]]:
+def score_table(scores: list[Score], level: float) -> list[list[str]]:
     """Return the header and rows of the methods' scores."""
     rows = [["method", "RMSE", "MAE", "R\N{SUPERSCRIPT TWO}", f"in {100 * level:g}% interval"]]
     for score in scores:
-        r2, coverage = score["r2"], score["coverage"]
+        r2, coverage = score.r2, score.coverage
         shares = "" if r2 is None else f"{r2:.4f}", "" if coverage is None else f"{coverage:.1%}"
-        rows.append([score["method"], number(score["rmse"]), number(score["mae"]), *shares])
+        rows.append([score.method, number(score.rmse), number(score.mae), *shares])
     return rows

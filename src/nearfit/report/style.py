@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from nearfit.io.table import shortened
+from nearfit._words import shortened
 
 INK, DATA = "#22262b", "#6f7b88"
 # Okabe and Ito's colours, which stay distinct under colour blindness.

@@ -5,11 +5,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from nearfit._typing import Floats
-from nearfit.report.fits import Fit
+from nearfit.report.panels import Panel
 from nearfit.report.style import COLORS, INK, literal, scatter
 
 
-def draw_surface(figure: Figure, fit: Fit) -> None:
+def draw_surface(figure: Figure, fit: Panel) -> None:
     """Draw two numeric predictors: slices along the busier one, and a map."""
     table = fit.table
     table, y = table[fit.complete], fit.y[fit.complete]

@@ -15,10 +15,10 @@ import numpy as np
 from nearfit import __version__
 from nearfit._atomic import replacing
 
-FORMAT, VERSION = "nearfit-model", 1
+FORMAT, VERSION = "nearfit-model", 2
 MAX_BYTES = 8 * 2**30
 _MAX_DOCUMENT_BYTES = 256 * 2**20
-_MAX_COMPRESSION = 100  # Of a file beyond 64 MB; real models hardly compress at all.
+_MAX_COMPRESSION = 100  # Of a file beyond 64 MB; see `_is_worth_packing`.
 _DOCUMENT, _CHECKSUM = "model.json", "sha256.txt"
 _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OverflowError
 
@@ -40,26 +40,35 @@ def damaged(path: Path, detail: object) -> ModelFileError:
 def write_archive(path: Path, describe: Callable[[Store], Any]) -> None:
     """Write, atomically, the document that `describe` returns and the arrays that it stores.
 
-    Arrays go to disk as they come, so a model need never be whole in memory. Equal models give
-    equal bytes.
+    Arrays go to disk as they come, so a model need never be whole in memory. Equal arrays are
+    stored once, and equal models give equal bytes.
     """
-    checksum = hashlib.sha256()
+    checksum, numbers = hashlib.sha256(), dict[bytes, int]()
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        unpacked = 0
 
         def add(name: str, content: bytes, most: int) -> None:
-            if len(content) > most or archive.start_dir + len(content) > MAX_BYTES:
+            nonlocal unpacked
+            if len(content) > most or unpacked + len(content) > MAX_BYTES:
                 raise ValueError(
                     f"This model is beyond the {MAX_BYTES >> 30} GB that a model file holds. "
                     "Fit fewer rows, or keep it on the workers with nearfit.cluster."
                 )
             checksum.update(content)
-            archive.writestr(zipfile.ZipInfo(name), content)
+            unpacked += len(content)
+            method = zipfile.ZIP_DEFLATED if _is_worth_packing(content) else zipfile.ZIP_STORED
+            archive.writestr(zipfile.ZipInfo(name), content, method, compresslevel=3)
 
         def store(array: np.ndarray) -> int:
-            number, buffer = len(archive.filelist), io.BytesIO()
-            np.save(buffer, np.ascontiguousarray(array, array.dtype.newbyteorder("<")), False)
-            add(f"arrays/{number}.npy", buffer.getvalue(), MAX_BYTES)
-            return number
+            dtype, buffer = array.dtype, io.BytesIO()
+            if dtype.kind == "i":  # In as few bytes as hold it.
+                dtype = np.min_scalar_type(-1 - int(np.abs(array).max(initial=0)))
+            np.save(buffer, np.ascontiguousarray(array, dtype.newbyteorder("<")), False)
+            key = hashlib.sha256(buffer.getbuffer()).digest()
+            if key not in numbers:
+                numbers[key] = len(numbers)
+                add(f"arrays/{numbers[key]}.npy", buffer.getvalue(), MAX_BYTES)
+            return numbers[key]
 
         header = {"format": FORMAT, "version": VERSION, "written_by": __version__}
         text = json.dumps(header | {"model": describe(store)}, allow_nan=False)
@@ -67,8 +76,15 @@ def write_archive(path: Path, describe: Callable[[Store], Any]) -> None:
         add(_CHECKSUM, checksum.hexdigest().encode(), MAX_BYTES)
 
 
-def read_archive(path: Path) -> tuple[Any, list[np.ndarray]]:
-    """Return the document's model and the arrays."""
+def _is_worth_packing(content: bytes) -> bool:
+    # A large member that packs too well stays whole, or its file would pass for a zip bomb.
+    head = content[: 1 << 16]
+    ratio = len(head) / len(zlib.compress(head, 1))
+    return ratio > 1.2 and (len(content) < 8 << 20 or ratio < _MAX_COMPRESSION / 4)
+
+
+def read_archive(path: Path) -> tuple[int, Any, list[np.ndarray]]:
+    """Return the format version, the document's model and the arrays."""
     foreign = ModelFileError(
         f"{str(path)!r} is not a nearfit model. Make one with `nearfit fit` or nearfit.save."
     )
@@ -97,7 +113,7 @@ def read_archive(path: Path) -> tuple[Any, list[np.ndarray]]:
                 checksum.update(text)
                 if archive.read(_CHECKSUM) != checksum.hexdigest().encode():
                     raise damaged(path, "its checksum differs")
-                return document["model"], arrays
+                return document["version"], document["model"], arrays
         except ModelFileError:
             raise
         except (*_DAMAGE, OSError, ValueError, KeyError, TypeError) as error:
@@ -121,4 +137,4 @@ def _parse_array(content: bytes) -> np.ndarray:
     if by_column or dtype.kind not in "fiu":
         raise ValueError(f"an array has the type {dtype}")
     array = np.frombuffer(content, dtype, math.prod(shape), header.tell())
-    return array.reshape(shape).astype(dtype.newbyteorder("="))
+    return array.reshape(shape).astype(np.int64 if dtype.kind == "i" else dtype.newbyteorder("="))

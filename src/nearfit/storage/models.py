@@ -1,4 +1,4 @@
-"""`save` and `load`. A file names only the classes listed here, so loading runs no code of its."""
+"""`save` and `load`. A file names only the tags of the schema, so loading runs no code of its."""
 
 import math
 import types
@@ -11,45 +11,18 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from nearfit._records import Record
-from nearfit._rows import Origins
+from nearfit._sklearn import check_parameters
 from nearfit._threads import threads
 from nearfit._typing import Ints
-from nearfit.base import Regressor
-from nearfit.local.estimator import LocalRegressor
-from nearfit.local.extent import FixedRadius, FixedSpan, VaryingRadius, VaryingSpan
-from nearfit.local.model import LocalModel
-from nearfit.piecewise.cell import Cell
-from nearfit.piecewise.estimator import PiecewiseSVR
-from nearfit.piecewise.model import Assembly, PiecewiseModel
-from nearfit.piecewise.preselection import CenterRule
-from nearfit.piecewise.published.complexity import Division
-from nearfit.piecewise.tree import Cut, Node
+from nearfit.base import Fit, Regressor
+from nearfit.piecewise.model import Assembly
+from nearfit.storage import version1
 from nearfit.storage.archive import Path, Store, damaged, read_archive, write_archive
-from nearfit.svr.estimators import LSSVR, SVR, NuSVR, ParNuSVR
-from nearfit.svr.kernels import Kernel
-from nearfit.svr.losses import Loss
-from nearfit.svr.model import KernelModel
-from nearfit.svr.tuning.metric import Metric
-from nearfit.uncertainty.calibration import Calibration
-from nearfit.uncertainty.scale import Curve, Scale
-from nearfit.workbench.columns import Column
-from nearfit.workbench.model import GroupModel, TableModel
+from nearfit.storage.schema import ESTIMATORS, NAMED, RECORDS
+from nearfit.workbench.model import TableModel
 
-# These classes' names and fields are the file format: changing one takes a new format version
-# and a migration. tests/io/test_model_files.py holds them to the stored files.
-_ESTIMATORS: dict[Any, type] = {
-    LocalRegressor: LocalModel,
-    PiecewiseSVR: PiecewiseModel,
-    **dict.fromkeys([SVR, NuSVR, ParNuSVR, LSSVR], KernelModel),
-}
-_RECORDS = [
-    *(LocalModel, FixedSpan, FixedRadius, VaryingRadius, VaryingSpan),
-    *(KernelModel, Kernel, Loss, Origins),
-    *(PiecewiseModel, Assembly, Metric, Node, Cut, Cell, CenterRule, Division),
-    *(Calibration, Scale, Curve),
-    *(TableModel, GroupModel, Column),
-]
-_BY_NAME = {kind.__name__: kind for kind in [*_ESTIMATORS, *_RECORDS]}
+_METHODS = {kind: method for method, (kind, _) in ESTIMATORS.items()}
+_TAGS = {layout.kind: tag for tag, layout in RECORDS.items()}
 _INHERITED = "features", "used"  # Dimensions that a record shares with those inside it.
 
 
@@ -60,10 +33,10 @@ def save(model: Any, path: Path) -> None:
 
     Parameters
     ----------
-    model : a fitted nearfit estimator, or a model that `load` returned
+    model : a fitted nearfit estimator, or a `TableModel`
     path : str or path-like
     """
-    if type(model) not in (*_ESTIMATORS, TableModel):
+    if type(model) not in (*_METHODS, TableModel):
         raise TypeError(f"save takes one of nearfit's estimators, not a {type(model).__name__}.")
     write_archive(path, lambda store: _encode(model, store))
 
@@ -84,8 +57,10 @@ def load(path: Path) -> Any:
     ValueError
         If the file is not a model, is damaged, or comes from a newer nearfit.
     """
-    document, arrays = read_archive(path)
+    version, document, arrays = read_archive(path)
     try:
+        if version == 1:
+            document = version1.upgrade(document, arrays)
         model = _decode(document, arrays)
         if not isinstance(model, Regressor):
             _check(model, TableModel, {})
@@ -95,24 +70,27 @@ def load(path: Path) -> Any:
 
 
 def _encode(value: Any, store: Store) -> Any:
+    parts: dict[str, Any]
     if isinstance(value, Regressor):
         check_is_fitted(value)
         with threads(value.n_jobs):
-            for model in value._models:
-                if not isinstance(model, Assembly):
-                    value._calibrated(model)  # Stored, so intervals never depend on a later refit.
-        names = getattr(value, "feature_names_in_", None)
-        parts = {
-            "parameters": [[name, setting] for name, setting in value.get_params().items()],
-            "n_features": value.n_features_in_,
-            "feature_names": None if names is None else list(names),
-            "flat": value._flat,
-            "models": value._models,
-        }
+            for fit in value.fits_:
+                fit.model.calibrate()  # Stored, so that intervals never depend on a later refit.
+        tag, parts = (
+            "estimator",
+            {
+                "method": _METHODS[type(value)],
+                "parameters": list(value.get_params().items()),
+                "y_is_vector": value.y_is_vector_,
+                "fits": value.fits_,
+            },
+        )
     elif isinstance(value, Record):
-        parts = value.__getstate__()
+        tag = _TAGS[type(value)]
+        parts = {key: getattr(value, field) for key, field in RECORDS[tag].fields.items()}
+        parts |= {key: NAMED[tag, key][parts[key]] for key in parts if (tag, key) in NAMED}
     elif isinstance(value, np.random.RandomState):
-        parts = {"state": value.get_state()}
+        tag, parts = "random-state", {"state": value.get_state()}
     elif isinstance(value, list | tuple | Iterator):
         return [_encode(item, store) for item in value]
     elif np.ndim(value) > 0:
@@ -121,47 +99,53 @@ def _encode(value: Any, store: Store) -> Any:
         value = value.item() if isinstance(value, np.generic | np.ndarray) else value
         unspeakable = isinstance(value, float) and not math.isfinite(value)
         return {"type": "float", "value": str(value)} if unspeakable else value
-    return {"type": type(value).__name__} | {k: _encode(part, store) for k, part in parts.items()}
+    return {"type": tag} | {key: _encode(part, store) for key, part in parts.items()}
 
 
 def _decode(node: Any, arrays: list[np.ndarray]) -> Any:
     if not isinstance(node, dict):
         return [_decode(item, arrays) for item in node] if isinstance(node, list) else node
-    parts = {name: _decode(part, arrays) for name, part in node.items() if name != "type"}
-    match node["type"]:
+    tag = node["type"]
+    parts = {key: _decode(part, arrays) for key, part in node.items() if key != "type"}
+    match tag:
         case "array":
             return arrays[parts["number"]]
         case "float":
             return float(parts["value"])
-        case "RandomState":
+        case "random-state":
             generator = np.random.RandomState()
             generator.set_state(tuple(parts["state"]))
             return generator
-    kind = _BY_NAME[node["type"]]
-    return _estimator(kind, **parts) if kind in _ESTIMATORS else kind(**parts)
+        case "estimator":
+            return _estimator(**parts)
+    parts |= {key: NAMED[tag, key].index(parts[key]) for key in parts if (tag, key) in NAMED}
+    kind, fields = RECORDS[tag]
+    record = kind(**{fields[key]: part for key, part in parts.items()})
+    return record.joined() if isinstance(record, Assembly) else record
 
 
-def _estimator(
-    kind: Any, parameters: Any, n_features: int, feature_names: Any, flat: bool, models: Any
-) -> Any:
+def _estimator(method: str, parameters: Any, y_is_vector: bool, fits: list[Fit[Any]]) -> Any:
+    kind, model_kind = ESTIMATORS[method]
     estimator = kind(**dict(parameters))
-    estimator._validate_params()
-    if not models or (feature_names is not None and len(feature_names) != n_features):
-        raise ValueError("the estimator is incomplete")
-    models = [model.joined() if isinstance(model, Assembly) else model for model in models]
-    for model in models:
-        _check(model, _ESTIMATORS[kind], {"features": n_features})
-        if isinstance(model, KernelModel) and model.n_features != n_features:
-            raise ValueError("its kernel has the wrong number of features")
-    estimator.n_features_in_, estimator._flat, estimator._models = n_features, flat, models
-    if feature_names is not None:
-        estimator.feature_names_in_ = np.array(feature_names, dtype=object)
-    return estimator
+    check_parameters(estimator)
+    for fit in fits:
+        sizes = {"features": fit.encoder.order.size}
+        _check(fit, Fit, sizes)
+        _check(fit.model, model_kind, sizes)
+        if getattr(fit.model, "n_features", sizes["features"]) != sizes["features"]:
+            raise ValueError("its model has the wrong number of features")
+    return estimator.with_fits(fits, y_is_vector)
 
 
 @cache
 def _field_types(kind: Any) -> dict[str, Any]:
-    return typing.get_type_hints(kind, include_extras=True)
+    hints = typing.get_type_hints(kind, include_extras=True)
+    return {field: hints[field] for field in RECORDS[_TAGS[kind]].fields.values()}
+
+
+def _outer_type(hint: Any) -> Any:
+    origin = typing.get_origin(hint)
+    return np.ndarray if origin is typing.Annotated else origin or hint
 
 
 def _check(value: Any, hint: Any, sizes: dict[str, int]) -> None:
@@ -175,14 +159,14 @@ def _check(value: Any, hint: Any, sizes: dict[str, int]) -> None:
             if size != (int(name) if name.isdigit() else sizes.setdefault(name, size)):
                 raise ValueError("an array has the wrong shape")
     elif origin in (types.UnionType, typing.Union):
-        fitting = [a for a in arguments if isinstance(value, typing.get_origin(a) or a)]
+        fitting = [a for a in arguments if isinstance(value, _outer_type(a))]
         _check(value, (fitting or arguments)[0], sizes)
-    elif hint is not Any and not isinstance(
-        value, int | float if hint is float else origin or hint
-    ):
+    elif hint is Any or isinstance(hint, typing.TypeVar):
+        return  # An estimator or its model, which `_estimator` checks.
+    elif not isinstance(value, int | float if hint is float else origin or hint):
         raise TypeError(f"found {type(value).__name__} in place of {hint.__name__}")
     elif origin is list:
-        for item in value:
+        for item in typing.cast(list[Any], value):
             _check(item, arguments[0], sizes)
     elif isinstance(value, Record):
         sizes = {name: size for name, size in sizes.items() if name in _INHERITED}

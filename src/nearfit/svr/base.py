@@ -4,23 +4,20 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, Options, StrOptions
 
-from nearfit._outliers import tamed
 from nearfit._progress import Report
-from nearfit._rows import Origins, merge_rows, moments
-from nearfit._scaling import trimmed_spread
+from nearfit._rows import Training
+from nearfit._sklearn import Constraints, Interval, Options, StrOptions
 from nearfit._typing import Floats, Ints
 from nearfit.base import Regressor
-from nearfit.svr.gram import make_gram
-from nearfit.svr.kernels import KERNELS, LINEAR, POLY, PRECOMPUTED, Kernel
-from nearfit.svr.losses import Loss, train, warn_if_unfinished
+from nearfit.svr.fitting import MAX_FEATURES, Settings, fit_kernel
+from nearfit.svr.kernels import KERNELS, LINEAR, PRECOMPUTED, Kernel
+from nearfit.svr.losses import Loss
 from nearfit.svr.model import KernelModel
 from nearfit.svr.solver import Limits
-from nearfit.svr.tuning.search import choose
+from nearfit.table.encoding import Coding, Encoder
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
-MAX_FEATURES = 20_000
 
 _SHARED_PARAMETERS = """\
     gamma : float, array-like of shape (n_features,), {"scale", "auto"}, optional
@@ -52,6 +49,8 @@ _SHARED_ATTRIBUTES = """\
     dual_coef_ : ndarray of shape (n_targets, n_support)
     intercept_ : ndarray of shape (n_targets,)
     coef_ : ndarray of shape (n_targets, n_features), with the linear kernel
+    encoded_names_ : list of str
+        The features that text and gaps became. Where a shape says n_features, it counts these.
     n_iter_ : int
     gap_ : float
         The optimality gap that is left, in y's units."""
@@ -60,7 +59,7 @@ _SHARED_ATTRIBUTES = """\
 class KernelRegressor(Regressor[KernelModel]):
     """Subclasses name the loss and list their parameters."""
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **Regressor._parameter_constraints,
         "C": [None, POSITIVE],
         "gamma": [
@@ -102,98 +101,63 @@ class KernelRegressor(Regressor[KernelModel]):
         """Return the loss, and which of its parameters besides C are to be chosen."""
         raise NotImplementedError
 
-    def _fit_target(
-        self, X: Floats, y: Floats, weights: Floats, target: int, report: Report
-    ) -> KernelModel:
-        kernel = Kernel(KERNELS.index(self.kernel), int(self.degree), float(self.coef0))
-        X, y, weights, origins = _training_rows(kernel, X, y, weights)
-        center, scale, learn_scale = self._scaling(kernel, X, weights)
-        loss, free = self._loss()
-        free += ["C"] * (self.C is None) + ["scale"] * learn_scale
-        usual = y
-        if free:
-            points = (X - center) * scale
-            if loss.kind != "squared" and kernel.code != PRECOMPUTED:  # The fit will ignore them.
-                usual = tamed(points, y)
-            loss, factors = choose(kernel, points, usual, weights, loss, free)
-            scale = scale * factors
-        spread = float(moments(usual, weights)[1]) or 1.0
-        # scikit-learn's absolute tolerance, unless that would leave the fit flat or stall it.
-        tolerance = self.tol * (spread if self.C is None else max(min(spread, 1), 1e-4 * spread))
-        limits = Limits(
-            tolerance, None if self.max_iter < 0 else int(self.max_iter), self.shrinking
-        )
-        gram = make_gram(kernel, (X - center) * scale, self.cache_size)
-        found = train(gram, y, weights, loss, limits, self._start(target, origins, y.size), report)
-        warn_if_unfinished(found.gap, tolerance, found.steps)
-        return KernelModel(
-            X=X,
-            y=y,
-            weights=weights,
-            z=found.z,
-            center=center,
-            scale=scale,
-            origins=origins,
-            kernel=kernel,
-            loss=loss,
-            intercept=found.intercept,
-            width=found.width,
-            gap=found.gap,
-            tolerance=tolerance,
-            steps=found.steps,
-            cache_mb=float(self.cache_size),
-        )
+    def _coding(self) -> Coding:
+        is_matrix = self.kernel == "precomputed"
+        # A constant feature is part of a polynomial kernel, and counts toward gamma="scale".
+        prune = self.gamma is None and self.kernel != "poly"
+        chooses = self.gamma is None or self.C is None or bool(self._loss()[1])
+        return Coding(reorder=chooses and not is_matrix, prune=prune, gaps=not is_matrix)
 
-    def _learned_scales(self) -> bool:
-        return self.gamma is None and KERNELS.index(self.kernel) < LINEAR
-
-    def _scaling(self, kernel: Kernel, X: Floats, weights: Floats) -> tuple[Floats, Floats, bool]:
-        # Returns the centre, the scale and whether the scale is still to be learned.
-        p = X.shape[1]
-        if kernel.code == PRECOMPUTED:
-            return np.zeros(p), np.ones(p), False
-        mean, sd = moments(X, weights)
-        # Moving the origin changes a polynomial kernel, and a linear kernel's learned tube.
-        pinned = kernel.code == POLY or (
-            kernel.code == LINEAR and self.C and self._loss()[0].kind == "par-nu"
-        )
-        center = np.zeros(p) if pinned else mean
-        if kernel.code == LINEAR and self.C is not None:
-            return center, np.ones(p), False
-        if self.gamma is None or kernel.code == LINEAR:
-            size = np.hypot(sd, mean) * np.sqrt(p) if pinned else sd
-            if kernel.is_stationary:  # A few extreme values must not squash all the others.
-                size = np.minimum(sd, 3 * trimmed_spread(X))
-            return center, np.divide(1, size, np.zeros(p), where=size > 0), kernel.is_stationary
-        gamma = self.gamma
-        if isinstance(gamma, str):
-            variance = np.mean(sd**2) + np.var(mean) if gamma == "scale" else 1.0
-            gamma = 1 / (p * variance) if variance > 0 else 1.0
-        gamma = np.asarray(gamma, dtype=float)
-        if gamma.shape not in ((), (p,)) or not ((gamma >= 0) & (gamma < np.inf)).all():
+    def _gamma(self, encoder: Encoder) -> Floats | str | None:
+        if self.gamma is None or isinstance(self.gamma, str):
+            return self.gamma
+        gamma, p = np.array(self.gamma, dtype=float), len(encoder.columns)
+        gamma = gamma[encoder.owners] if gamma.shape == (p,) else gamma
+        if gamma.shape not in ((), encoder.owners.shape) or not np.all(
+            np.isfinite(gamma) & (gamma >= 0)
+        ):
             raise ValueError(f"gamma must be one number, or {p}, finite and not negative.")
-        return center, np.sqrt(gamma) * np.ones(p), False
+        return gamma[encoder.order] if gamma.ndim else gamma
 
-    def _start(self, target: int, origins: Origins, n: int) -> Floats | None:
-        if not (self.warm_start and self.__sklearn_is_fitted__() and target < len(self._models)):
-            return None
-        last = self._models[target]
-        rows = np.flatnonzero(origins.row[: last.origins.row.size] >= 0)
-        sides = last.origins.spread(last.z)[:, rows]
-        return np.stack([np.bincount(origins.row[rows], side, n) for side in sides])
+    def _fit_target(
+        self, data: Training, encoder: Encoder, target: int, report: Report
+    ) -> KernelModel:
+        if self.kernel != "precomputed" and encoder.owners.size > MAX_FEATURES:
+            raise ValueError(
+                f"X has {encoder.owners.size:,} features, and the limit is {MAX_FEATURES:,}. "
+                "Reduce them first, or pass kernel='precomputed'."
+            )
+        loss, free = self._loss()
+        settings = Settings(
+            Kernel(KERNELS.index(self.kernel), int(self.degree), float(self.coef0)),
+            loss,
+            free + ["C"] * (self.C is None),
+            self._gamma(encoder),
+            Limits(self.tol, None if self.max_iter < 0 else int(self.max_iter), self.shrinking),
+            float(self.cache_size),
+        )
+        last = getattr(self, "fits_", [])[target:] if self.warm_start else []
+        return fit_kernel(data, settings, last[0].model if last else None, report)
 
     @property
-    def C_(self) -> Any:
-        return self._each(lambda model: model.loss.C)
+    def _models(self) -> list[KernelModel]:
+        return [fit.model for fit in self._fits]
 
     @property
-    def gamma_(self) -> Any:
-        is_common = self.gamma is not None and np.ndim(self.gamma) == 0
-        return self._each(lambda m: float(m.scale[0] ** 2) if is_common else m.scale**2)
+    def C_(self) -> float | list[float]:
+        return self._each(lambda fit: fit.model.loss.C)
+
+    @property
+    def gamma_(self) -> float | list[float] | Floats | list[Floats]:
+        if self.gamma is not None and np.ndim(self.gamma) == 0:
+            return self._each(lambda fit: float(fit.model.scale[0] ** 2))
+        if self.kernel == "precomputed":
+            return self._each(lambda fit: fit.model.scale**2)
+        return self._each(lambda fit: fit.encoder.restored(fit.model.scale**2))
 
     @property
     def support_(self) -> Ints:
-        used = [m.origins.given(np.isin(np.arange(m.y.size), m.support)) for m in self._fitted]
+        used = [m.origins.given(np.isin(np.arange(m.y.size), m.support)) for m in self._models]
         return np.unique(np.concatenate(used))
 
     @property
@@ -202,57 +166,40 @@ class KernelRegressor(Regressor[KernelModel]):
 
     @property
     def support_vectors_(self) -> Floats:
-        model = self._fitted[0]
+        encoder, model = self._fits[0].encoder, self._fits[0].model
         if model.kernel.code == PRECOMPUTED:
             return np.empty((0, 0))
-        return model.X[model.origins.row[self.support_]]
+        return encoder.restored(model.X[model.origins.row[self.support_]], encoder.constants)
 
     @property
     def dual_coef_(self) -> Floats:
-        return np.stack([m.origins.spread(m.z.sum(axis=0)) for m in self._fitted])[:, self.support_]
+        return np.stack([m.origins.spread(m.z.sum(axis=0)) for m in self._models])[:, self.support_]
 
     @property
     def coef_(self) -> Floats:
-        if self._fitted[0].kernel.code != LINEAR:
+        if self._models[0].kernel.code != LINEAR:
             raise AttributeError("coef_ exists only with the linear kernel.")
-        return np.stack([m.z.sum(axis=0) @ m.points * m.scale for m in self._fitted])
+        return np.stack([fit.encoder.restored(fit.model.slopes) for fit in self._fits])
 
     @property
     def intercept_(self) -> Floats:
-        intercepts = np.array([model.intercept for model in self._fitted])
-        if self._fitted[0].kernel.code == LINEAR:  # As if the points had not been centred.
-            intercepts -= (self.coef_ * [model.center for model in self._fitted]).sum(axis=1)
+        intercepts = np.array([model.intercept for model in self._models])
+        if self._models[0].kernel.code == LINEAR:  # As if the points had not been centred.
+            intercepts -= [model.slopes @ model.center for model in self._models]
         return intercepts
 
     @property
     def n_iter_(self) -> int:
-        return max(model.steps for model in self._fitted)
+        return max(model.steps for model in self._models)
 
     @property
     def gap_(self) -> float:
-        return max(model.gap for model in self._fitted)
+        return max(model.gap for model in self._models)
 
     @property
     def fit_status_(self) -> int:
-        return int(any(model.gap > model.tolerance for model in self._fitted))
+        return int(any(model.gap > model.tolerance for model in self._models))
 
     @property
     def shape_fit_(self) -> tuple[int, int]:
-        return self._fitted[0].origins.row.size, self.n_features_in_
-
-
-def _training_rows(
-    kernel: Kernel, X: Floats, y: Floats, weights: Floats
-) -> tuple[Floats, Floats, Floats, Origins]:
-    if kernel.code != PRECOMPUTED:
-        if X.shape[1] > MAX_FEATURES:
-            raise ValueError(
-                f"X has {X.shape[1]:,} features, and the limit is {MAX_FEATURES:,}. "
-                "Reduce them first, or pass kernel='precomputed'."
-            )
-        return merge_rows(X, y, weights)
-    if X.shape[0] != X.shape[1]:
-        raise ValueError(f"A precomputed kernel must be a square matrix; got shape {X.shape}.")
-    present = weights > 0
-    origins = Origins(np.where(present, np.cumsum(present) - 1, -1), 1.0 * present)
-    return X[np.ix_(present, present)], y[present], weights[present], origins
+        return self._models[0].origins.row.size, self.n_features_in_

@@ -1,12 +1,14 @@
 """The four support vector estimators. docs/svr.md states their optimisation problems."""
 
+import math
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils._param_validation import Interval, StrOptions
 
+from nearfit._rows import Training, moments
+from nearfit._sklearn import Constraints, Interval, StrOptions
 from nearfit._threads import threads
 from nearfit._typing import Floats
 from nearfit.svr.base import POSITIVE, KernelRegressor
@@ -49,7 +51,7 @@ class SVR(KernelRegressor):
     True
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **_SMO,
         "epsilon": [None, Interval(Real, 0, None, closed="left")],
     }
@@ -71,15 +73,27 @@ class SVR(KernelRegressor):
         n_jobs: int | None = None,
         verbose: bool | int = False,
     ) -> None:
-        self._keep(locals())
+        self.C = C
+        self.epsilon = epsilon
+        self.gamma = gamma
+        self.kernel = kernel
+        self.tol = tol
+        self.degree = degree
+        self.coef0 = coef0
+        self.cache_size = cache_size
+        self.max_iter = max_iter
+        self.shrinking = shrinking
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def _loss(self) -> tuple[Loss, list[str]]:
         loss = Loss("epsilon", float(self.C or 1), float(self.epsilon or 0))
         return loss, ["epsilon"] * (self.epsilon is None)
 
     @property
-    def epsilon_(self) -> Any:
-        return self._each(lambda model: model.loss.epsilon)
+    def epsilon_(self) -> float | list[float]:
+        return self._each(lambda fit: fit.model.loss.epsilon)
 
 
 class NuSVR(KernelRegressor):
@@ -101,7 +115,7 @@ class NuSVR(KernelRegressor):
     <fitted>
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = _NU
+    _parameter_constraints: ClassVar[Constraints] = _NU
 
     def __init__(
         self,
@@ -120,14 +134,26 @@ class NuSVR(KernelRegressor):
         n_jobs: int | None = None,
         verbose: bool | int = False,
     ) -> None:
-        self._keep(locals())
+        self.nu = nu
+        self.C = C
+        self.gamma = gamma
+        self.kernel = kernel
+        self.tol = tol
+        self.degree = degree
+        self.coef0 = coef0
+        self.cache_size = cache_size
+        self.max_iter = max_iter
+        self.shrinking = shrinking
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def _loss(self) -> tuple[Loss, list[str]]:
         return Loss("nu", float(self.C or 1), nu=float(self.nu)), []
 
     @property
-    def epsilon_(self) -> Any:
-        return self._each(lambda model: max(model.width, 0.0))
+    def epsilon_(self) -> float | list[float]:
+        return self._each(lambda fit: max(fit.model.width, 0.0))
 
 
 class ParNuSVR(KernelRegressor):
@@ -151,7 +177,7 @@ class ParNuSVR(KernelRegressor):
     <fitted>
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **_NU,
         "tube_scale": [StrOptions({"auto"}), POSITIVE],
     }
@@ -174,7 +200,20 @@ class ParNuSVR(KernelRegressor):
         n_jobs: int | None = None,
         verbose: bool | int = False,
     ) -> None:
-        self._keep(locals())
+        self.nu = nu
+        self.C = C
+        self.gamma = gamma
+        self.kernel = kernel
+        self.tol = tol
+        self.tube_scale = tube_scale
+        self.degree = degree
+        self.coef0 = coef0
+        self.cache_size = cache_size
+        self.max_iter = max_iter
+        self.shrinking = shrinking
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def _loss(self) -> tuple[Loss, list[str]]:
         automatic = self.tube_scale == "auto"
@@ -182,7 +221,7 @@ class ParNuSVR(KernelRegressor):
         loss = Loss("par-nu", float(self.C or 1), nu=float(self.nu), tube_scale=scale)
         return loss, ["tube_scale"] * (automatic and self.C is None)
 
-    def tube(self, X: ArrayLike) -> Floats:
+    def tube(self, X: Any) -> Floats:
         """Return the tube's half-width.
 
         Parameters
@@ -194,11 +233,11 @@ class ParNuSVR(KernelRegressor):
         ndarray of shape (n_samples,) or (n_samples, n_targets)
             In y's units, and never negative.
         """
-        return self._stack(self._evaluate(X, KernelModel.tube))
+        return self._stack(self._evaluate(X, lambda fit, rows: fit.at(rows, KernelModel.tube)))
 
     @property
-    def tube_scale_(self) -> Any:
-        return self._each(lambda model: model.loss.tube_scale)
+    def tube_scale_(self) -> float | list[float]:
+        return self._each(lambda fit: fit.model.loss.tube_scale)
 
 
 class LSSVR(KernelRegressor):
@@ -216,7 +255,7 @@ class LSSVR(KernelRegressor):
     Attributes
     ----------
     loo_residuals_ : ndarray of shape (n_samples,)
-        Each row's residual when it, and any identical row, is left out; NaN at weight zero.
+        Each row's residual when it, its copies and its group are left out; NaN at weight zero.
         It comes in closed form, and exists only where K fits in `cache_size`.
     loo_error_ : float
         Their weighted root mean square.
@@ -237,7 +276,16 @@ class LSSVR(KernelRegressor):
         n_jobs: int | None = None,
         verbose: bool | int = False,
     ) -> None:
-        self._keep(locals())
+        self.C = C
+        self.gamma = gamma
+        self.kernel = kernel
+        self.tol = tol
+        self.degree = degree
+        self.coef0 = coef0
+        self.cache_size = cache_size
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def _loss(self) -> tuple[Loss, list[str]]:
         return Loss("squared", float(self.C or 1)), []
@@ -246,16 +294,18 @@ class LSSVR(KernelRegressor):
         if not fits_in(model.y.size, model.cache_mb):
             raise AttributeError("Leave-one-out needs the kernel matrix: raise cache_size.")
         with threads(self.n_jobs):
-            return leave_one_out(model)
+            rows = Training(model.points, model.y, model.weights, model.groups)
+            return leave_one_out(model.kernel, rows, model.loss.C)
 
     @property
     def loo_residuals_(self) -> Floats:
         return self._stack(
-            [np.append(self._leave_one_out(m), np.nan)[m.origins.row] for m in self._fitted]
+            [np.append(self._leave_one_out(m), np.nan)[m.origins.row] for m in self._models]
         )
 
     @property
-    def loo_error_(self) -> Any:
-        return self._each(
-            lambda m: float(np.sqrt(np.average(self._leave_one_out(m) ** 2, weights=m.weights)))
-        )
+    def loo_error_(self) -> float | list[float]:
+        def error(model: KernelModel) -> float:
+            return math.hypot(*moments(self._leave_one_out(model), model.weights))
+
+        return self._each(lambda fit: error(fit.model))

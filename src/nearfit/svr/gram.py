@@ -1,10 +1,12 @@
 """The kernel matrix of the training rows, as the solver asks for it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nearfit._jit import kernel as compiled
+from nearfit._rows import Training
 from nearfit._simd import LANES, aligned, full, load, store, widen
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats, Ints
@@ -112,9 +114,12 @@ def make_gram(kernel: Kernel, points: Floats, cache_mb: float = 200) -> Gram:
     return GivenGram(points) if kernel.code == PRECOMPUTED else Gram(kernel, points, cache_mb)
 
 
-def subset(kernel: Kernel, points: Floats, rows: Ints, training: Ints) -> Floats:
-    """Return some points, for use with a model of the `training` rows."""
-    return points[np.ix_(rows, training)] if kernel.code == PRECOMPUTED else points[rows]
+def subset(kernel: Kernel, data: Training, rows: Ints, training: Ints | None = None) -> Training:
+    """Return some rows, for use with a model of the `training` rows: by default, themselves."""
+    part = data.take(rows)
+    if kernel.code == PRECOMPUTED:
+        return replace(part, X=part.X[:, rows if training is None else training])
+    return part
 
 
 @compiled

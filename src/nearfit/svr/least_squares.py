@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearfit._linalg import cholesky, cholesky_solve, inverse_diagonal
+from nearfit._linalg import cholesky, cholesky_solve, inverse_diagonal, invert
 from nearfit._progress import Report, silent
 from nearfit._threads import stop_if_cancelled
 from nearfit._typing import Floats, Ints
@@ -23,15 +23,35 @@ class DirectSolve:
     factor: Floats
     ones: Floats  # A^-1 1
 
-    def leave_one_out(self) -> Floats:
-        """Return each row's residual under the fit to all the others."""
-        if self.ones.size == 1:
+    def precision(self) -> Floats:
+        """Return the diagonal of P = A^-1 - A^-1 1 1'A^-1 / (1'A^-1 1)."""
+        return np.maximum(inverse_diagonal(self.factor) - self.ones**2 / self.ones.sum(), 1e-300)
+
+    def held_out(self, groups: Ints | None = None) -> Floats:
+        """Return each row's residual under the fit without it, or its group: (P_gg)^-1 a_g."""
+        a, ones = self.coefficients, self.ones / math.sqrt(self.ones.sum())
+        if a.size == 1:
             return np.zeros(1)
-        return self.coefficients / (inverse_diagonal(self.factor) - self.ones**2 / self.ones.sum())
+        if groups is None or np.ptp(groups) == 0:
+            return a / self.precision()
+        inverse, errors = invert(self.factor.copy()), np.empty(a.size)
+        order = np.argsort(groups, kind="stable")
+        for rows in np.split(order, 1 + np.flatnonzero(np.diff(groups[order]))):
+            block = np.tril(inverse[np.ix_(rows, rows)])
+            block += np.tril(block, -1).T - np.outer(ones[rows], ones[rows])
+            errors[rows] = np.linalg.solve(block, a[rows])
+        return errors
 
 
-def solve_directly(matrix: Floats, y: Floats, ridge: Floats) -> DirectSolve:
-    """Solve with the kernel matrix, which is overwritten."""
+def solve_directly(
+    matrix: Floats, y: Floats, ridge: Floats, groups: Ints | None = None, shared: float = 0.0
+) -> DirectSolve:
+    """Solve with the kernel matrix, which is overwritten.
+
+    Rows in one of the `groups` have an effect in common, of variance `shared`.
+    """
+    if groups is not None and shared:
+        matrix += shared * (groups[:, None] == groups)
     diagonal = np.einsum("ii->i", matrix)
     # A smaller ridge would vanish in the rounding errors of K.
     diagonal += np.maximum(ridge, 8 * y.size * np.finfo(float).eps * np.abs(diagonal).max())

@@ -1,21 +1,32 @@
 """The fitted state of a support vector regression on one target."""
 
-from dataclasses import dataclass
-from typing import Annotated
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 import numpy as np
 
 from nearfit._records import Record, derived
-from nearfit._rows import Origins, moments, sample_rows
+from nearfit._rows import (
+    Origins,
+    Training,
+    moments,
+    relative_weights,
+    sample_rows,
+    split_replicates,
+)
 from nearfit._typing import Floats, Ints
 from nearfit.svr.gram import make_gram
 from nearfit.svr.kernels import FARTHEST, PRECOMPUTED, Kernel
-from nearfit.svr.losses import Loss
+from nearfit.svr.losses import Loss, fits_in
 from nearfit.svr.posterior import Posterior
-from nearfit.svr.validation import held_out_errors
+from nearfit.svr.solver import Limits
+from nearfit.svr.validation import fold_errors, leave_one_out
 from nearfit.uncertainty.calibration import MOST_ROWS, Calibration, calibrate_kernel
-from nearfit.uncertainty.forecast import Forecast
+from nearfit.uncertainty.distribution import Distribution
+from nearfit.uncertainty.folds import out_of_fold, random_splits, refitted_errors
 
+_FOLDS, _ENOUGH_ERRORS = 10, 10_000
 _BLOCK = 1 << 16  # Rows predicted at a time, which bounds memory.
 _MOST_RANK, _POSTERIOR_CELLS = 512, 2e7
 
@@ -41,6 +52,9 @@ class KernelModel(Record):
     cache_mb: float
     calibration: Calibration | None = None  # Made when it is first needed.
     ridge: float = 0.0  # Of the Gaussian process that stands in for the fit; made with it.
+    posterior_weights: Annotated[Floats, "rows"] | None = None  # Its weights, if not the rows'.
+    groups: Annotated[Ints, "rows"] | None = None
+    refit: Callable[[Training], Any] | None = None  # The whole fit, if it learned length scales.
 
     def is_consistent(self) -> bool:
         return bool(self.y.size and self.origins.row.max() == self.y.size - 1)
@@ -65,6 +79,11 @@ class KernelModel(Record):
     @derived
     def _coefficients(self) -> Floats:
         return self.z.sum(axis=0)[self.support]
+
+    @property
+    def slopes(self) -> Floats:
+        """Of a fit with the linear kernel."""
+        return self.z.sum(axis=0) @ self.points * self.scale
 
     def locate(self, X: Floats) -> Floats:
         """Return the rows as the kernel sees them."""
@@ -96,11 +115,14 @@ class KernelModel(Record):
         return np.maximum(self._expand(X, sizes) + self.width, 0)
 
     @derived
+    def _masses(self) -> Floats:
+        own = self.posterior_weights
+        return self.weights / self.weights.mean() if own is None else own
+
+    @derived
     def _posterior(self) -> Posterior:
         rank = int(np.clip(_POSTERIOR_CELLS / self.y.size, 32, _MOST_RANK))
-        return Posterior(
-            self.kernel, self.points, self.weights / self.weights.mean(), self.ridge, rank
-        )
+        return Posterior(self.kernel, self.points, self._masses, self.ridge, rank)
 
     def _variance(self, points: Floats, own_weights: Floats | None = None) -> Floats:
         return self.loss.inefficiency * self._posterior.variance(points, own_weights)
@@ -108,31 +130,52 @@ class KernelModel(Record):
     def _noise_features(self, points: Floats) -> Floats:
         return points[:, :0] if self.kernel.code == PRECOMPUTED else points
 
-    def calibrate(self, errors: Floats | None = None) -> Calibration:
-        if self.calibration is None:
-            rows, errors = (
-                held_out_errors(self) if errors is None else (np.arange(errors.size), errors)
-            )
-            kept = sample_rows(rows.size, MOST_ROWS)
-            rows, errors = rows[kept], errors[kept]
-            # A coefficient is residual / ridge under the squared loss, and at most C otherwise.
-            # The process must also be free to stray as far as y does.
-            noise = float(moments(errors, self.weights[rows])[1])
-            spread = moments(self.y, self.weights)[1]
-            ridge = (1 if self.loss.kind == "squared" else noise) / (
-                self.loss.C * self.weights.mean()
-            )
-            size = make_gram(self.kernel, self.points).diagonal().mean()
-            self.ridge = float(min(ridge, size * (noise / spread) ** 2) if spread else ridge)
-            points, weights = self.points[rows], self.weights[rows] / self.weights.mean()
-            values = self.y[rows] - errors  # The fitted values would give the errors away.
-            self.calibration = calibrate_kernel(
-                self._noise_features(points), values, errors, self._variance(points, weights)
-            )
+    def _held_out(self, data: Training, z: Floats) -> tuple[Ints, Floats]:
+        if self.refit is not None and (found := refitted_errors(data, self.refit)):
+            return found
+        data = replace(data, X=(data.X - self.center) * self.scale)
+        if len(data) == 1 or (self.loss.kind == "squared" and fits_in(len(data), self.cache_mb)):
+            return np.arange(len(data)), leave_one_out(self.kernel, data, self.loss.C)
+        # The warm start knows the held-out rows, so the solve must be finished to forget them.
+        limits = Limits(3 * self.tolerance, max(2 * self.steps, 100_000))
+        problem = self.kernel, data, self.loss, limits
+        return out_of_fold(
+            lambda kept, held: fold_errors(*problem, kept, held, z, self.cache_mb)[0],
+            random_splits(data.blocks, _FOLDS, _ENOUGH_ERRORS),
+        )
+
+    def calibrate(self) -> Calibration:
+        if self.calibration is not None:
+            return self.calibration
+        data, sources = Training(self.X, self.y, self.weights, self.groups), np.arange(self.y.size)
+        if self.kernel.code != PRECOMPUTED:
+            data, sources = split_replicates(data)
+        shares = data.weights / self.weights[sources]
+        rows, errors = self._held_out(data, self.z[:, sources] * shares)
+        kept = sample_rows(rows.size, MOST_ROWS)
+        rows, errors, weights = rows[kept], errors[kept], relative_weights(data.weights)
+        # A coefficient is residual / ridge under the squared loss, and at most C otherwise.
+        # The process must also be free to stray as far as y does.
+        noise, spread = float(moments(errors, weights[rows])[1]), moments(data.y, weights)[1]
+        usual_weight = np.min(data.weights / weights)
+        ridge = (1 if self.loss.kind == "squared" else noise) / (self.loss.C * usual_weight)
+        size = make_gram(self.kernel, self.points).diagonal().mean()
+        self.ridge = float(min(ridge, size * (noise / spread) ** 2) if spread else ridge)
+        if self.groups is not None:  # A group counts as one row, to be on the safe side.
+            weights = weights / np.bincount(self.groups)[self.groups]
+        self.posterior_weights = np.bincount(sources, weights)
+        points, values = self.points[sources[rows]], data.y[rows] - errors
+        self.calibration = calibrate_kernel(
+            self._noise_features(points),
+            values,  # Out of sample too: the fitted values would give the errors away.
+            errors,
+            self._variance(points, weights[rows]),
+            None if self.groups is None else self.groups[rows],
+        )
         return self.calibration
 
-    def forecast(self, X: Floats) -> Forecast:
+    def distribution(self, X: Floats) -> Distribution:
         calibration, values, points = self.calibrate(), self.predict(X), self.locate(X)
-        return calibration.kernel_forecast(
+        return calibration.kernel_distribution(
             self._noise_features(points), values, self._variance(points)
         )

@@ -1,54 +1,39 @@
-"""Out-of-sample errors of a fitted kernel model."""
-
-import math
-from typing import TYPE_CHECKING
+"""Out-of-sample errors of a kernel fit with given parameters. The rows' X are scaled points."""
 
 import numpy as np
 
-from nearfit._rows import assign_folds
-from nearfit._threads import run_fits
+from nearfit._rows import Training
 from nearfit._typing import Floats, Ints
 from nearfit.svr.gram import make_gram, subset
+from nearfit.svr.kernels import Kernel
 from nearfit.svr.least_squares import solve_directly
-from nearfit.svr.losses import fits_in, train
+from nearfit.svr.losses import Loss, train
 from nearfit.svr.solver import Limits
 
-if TYPE_CHECKING:
-    from nearfit.svr.model import KernelModel
 
-_FOLDS = 10
-_ENOUGH_ERRORS = 10_000
-
-
-def leave_one_out(model: "KernelModel") -> Floats:
-    """Return LS-SVR's leave-one-out residuals, in closed form."""
-    matrix = make_gram(model.kernel, model.points).columns(np.arange(model.y.size))
-    return solve_directly(matrix, model.y, 1 / (model.loss.C * model.weights)).leave_one_out()
+def leave_one_out(kernel: Kernel, data: Training, C: float) -> Floats:
+    """Return LS-SVR's residuals when each row, or group, is left out: in closed form."""
+    matrix = make_gram(kernel, data.X).columns(np.arange(len(data)))
+    return solve_directly(matrix, data.y, 1 / (C * data.weights)).held_out(data.groups)
 
 
-def held_out_errors(model: "KernelModel") -> tuple[Ints, Floats]:
-    """Return some rows, and their errors under fits that did not see them."""
-    n = model.y.size
-    if model.loss.kind == "squared" and fits_in(n, model.cache_mb):
-        return np.arange(n), leave_one_out(model)
-    if n == 1:
-        return np.arange(1), np.zeros(1)
-    folds = assign_folds(n, _FOLDS)
-    used = np.unique(folds)[: math.ceil(_FOLDS * _ENOUGH_ERRORS / n)]
-    errors = np.zeros(n)
-    jobs = [(model, folds == fold) for fold in used]
-    for fold, found in zip(used, run_fits(_fold_errors, jobs, len(jobs)), strict=True):
-        errors[folds == fold] = found
-    rows = np.flatnonzero(np.isin(folds, used))
-    return rows, errors[rows]
-
-
-def _fold_errors(model: "KernelModel", is_held: np.ndarray) -> Floats:
-    kept, held, kernel = np.flatnonzero(~is_held), np.flatnonzero(is_held), model.kernel
-    centers = subset(kernel, model.points, kept, kept)
-    # The warm start knows the held-out rows, so the solve must be finished to forget them.
-    limits = Limits(3 * model.tolerance, max(2 * model.steps, 100_000))
-    gram = make_gram(kernel, centers, model.cache_mb)
-    found = train(gram, model.y[kept], model.weights[kept], model.loss, limits, model.z[:, kept])
-    fitted = kernel.expansion(centers, found.coefficients, subset(kernel, model.points, held, kept))
-    return model.y[held] - fitted - found.intercept
+def fold_errors(
+    kernel: Kernel,
+    data: Training,
+    loss: Loss,
+    limits: Limits,
+    kept: Ints,
+    held: Ints,
+    start: Floats | None = None,
+    cache_mb: float = 200,
+) -> Floats:
+    """Train on the kept rows; return the held rows' errors, and the tube's half-width there."""
+    rows, new = subset(kernel, data, kept), subset(kernel, data, held, kept)
+    start = None if start is None else start[:, kept]
+    found = train(make_gram(kernel, rows.X, cache_mb), rows.y, rows.weights, loss, limits, start)
+    errors = new.y - kernel.expansion(rows.X, found.coefficients, new.X) - found.intercept
+    tube = np.full(held.size, found.width)
+    if loss.kind == "par-nu":
+        sizes = loss.coupling(rows.weights) * (found.z[0] - found.z[1])
+        tube += kernel.expansion(rows.X, sizes, new.X)
+    return np.stack([errors, tube])

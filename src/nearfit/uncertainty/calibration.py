@@ -9,7 +9,7 @@ import numpy as np
 from nearfit._records import Record, derived
 from nearfit._rows import sample_rows
 from nearfit._typing import Floats, Ints
-from nearfit.uncertainty.forecast import ErrorLaw, Forecast, Student
+from nearfit.uncertainty.distribution import Distribution, ErrorLaw, Student
 from nearfit.uncertainty.scale import Scale, fit_scale
 
 MOST_ROWS = 20_000  # Calibration needs no more; larger fits use a sample.
@@ -24,22 +24,23 @@ class Empirical:
     The k-th of a group's m sorted errors is its k / (m + 1) quantile. Pareto tails go on beyond.
     """
 
-    def __init__(self, groups: Floats, tails: list[tuple[float, float]], places: Floats) -> None:
-        self.groups, self.tails, self.size = groups, tails, groups.shape[1]
+    def __init__(
+        self, groups: Floats, tails: list[tuple[float, float]], places: Floats, sd: float
+    ) -> None:
+        self.groups, self.tails, self.size, self.sd = groups, tails, groups.shape[1], sd
         self.lower = places.astype(int)
         self.upper, self.mix = np.minimum(self.lower + 1, len(groups) - 1), places - self.lower
 
     def _ordered(self, k: int | Ints) -> Floats:
         return (1 - self.mix) * self.groups[self.lower, k] + self.mix * self.groups[self.upper, k]
 
-    def bounds(self, level: float) -> Floats:
-        rank, ends = (1 - level) / 2 * (self.size + 1), []
+    def quantile(self, share: float) -> Floats:
+        sign, (width, shape) = (-1, self.tails[0]) if share < 0.5 else (1, self.tails[1])
+        rank = min(share, 1 - share) * (self.size + 1)
         k, fraction = divmod(max(rank - 1, 0), 1)
-        for sign, (width, shape) in zip((-1, 1), self.tails, strict=True):
-            outer = int(k) if sign < 0 else self.size - 1 - int(k)
-            end = (1 - fraction) * self._ordered(outer) + fraction * self._ordered(outer - sign)
-            ends.append(end + sign * width / shape * (min(rank, 1) ** -shape - 1))
-        return np.column_stack(ends)
+        outer = int(k) if sign < 0 else self.size - 1 - int(k)
+        end = (1 - fraction) * self._ordered(outer) + fraction * self._ordered(outer - sign)
+        return end + sign * width / shape * (min(rank, 1) ** -shape - 1)
 
     def p_values(self, errors: Floats) -> Floats:
         ranks = [
@@ -96,8 +97,10 @@ class Calibration(Record):
         """Return the noise sd."""
         return self.spread * self.scale(np.column_stack([points, values]))
 
-    def kernel_forecast(self, points: Floats, values: Floats, variances: Floats) -> Forecast:
-        """Forecast for a kernel fit whose variances are relative to the noise.
+    def kernel_distribution(
+        self, points: Floats, values: Floats, variances: Floats
+    ) -> Distribution:
+        """Return the distribution for a kernel fit whose variances are relative to the noise.
 
         Beyond its rows, a quiet stretch makes such a fit no surer than typical noise would.
         """
@@ -105,11 +108,11 @@ class Calibration(Record):
         unusual = np.maximum(variances - self.usual_variance, 0)
         quietness = np.maximum((self.spread * self.scale.level / noise) ** 2 - 1, 0)
         variances = variances + quietness * unusual * (unusual / np.maximum(variances, 1e-300))
-        return self.forecast(values, noise, noise * np.sqrt(variances))
+        return self.distribution(values, noise, noise * np.sqrt(variances))
 
-    def forecast(
+    def distribution(
         self, values: Floats, noise: Floats, std: Floats, bias: Floats | float = 0.0
-    ) -> Forecast:
+    ) -> Distribution:
         """Combine the noise with the fit's own standard error."""
         df = max(self.groups.size - 1, 1)
         law: ErrorLaw = Student(df, self.spread)
@@ -117,25 +120,34 @@ class Calibration(Record):
             places = np.interp(
                 np.log(noise / self.spread), self.log_scales, range(len(self.groups))
             )
-            law = Empirical(self.groups, self._tails, places)
+            law = Empirical(self.groups, self._tails, places, self.spread)
         if self.groups.size < 2:  # Nothing can be said of the noise.
             noise = std = np.full(values.size, np.inf)
-        return Forecast(values, std, bias, df, np.hypot(noise, std) / self.spread, law)
+        return Distribution(values, std, bias, df, np.hypot(noise, std) / self.spread, law)
 
 
 def calibrate(
-    points: Floats, values: Floats, errors: Floats, trust: Floats | None = None, stride: int = 1
+    points: Floats,
+    values: Floats,
+    errors: Floats,
+    trust: Floats | None = None,
+    blocks: Ints | None = None,
 ) -> Calibration:
     """Learn from out-of-sample errors, each divided by sqrt(1 + fit's variance / noise variance).
 
     The `values` are out of sample too: fitted ones would give the errors away.
     `trust` gives the robustness weights: outliers widen prediction intervals, but not the curve's.
-    Only errors `stride` rows apart are independent, so the scale is learned from those.
+    Errors in one of the `blocks` are dependent, so the scale is learned from one of each.
     """
-    features = np.column_stack([points, values])
-    scale, used = fit_scale(features[::stride], errors[::stride], last_is_fit=True)
+    features, rows = np.column_stack([points, values]), np.arange(errors.size)
+    if blocks is not None:
+        shuffled = np.random.default_rng(0).permutation(errors.size)
+        rows = np.sort(shuffled[np.unique(blocks[shuffled], return_index=True)[1]])
+    scale, used = fit_scale(features[rows], errors[rows], last_is_fit=True)
     held_out = scale(features)
-    held_out[::stride] = used
+    held_out[rows] = used
+    if 1 < rows.size < errors.size:  # Student's allowance for having seen only so many blocks.
+        errors = errors * math.sqrt((rows.size + 1) / (rows.size - 1))
     standard = errors / held_out
     if trust is not None and not trust.any():
         trust = None
@@ -151,8 +163,8 @@ def calibrate(
 
 
 def calibrate_kernel(
-    points: Floats, values: Floats, errors: Floats, variances: Floats
+    points: Floats, values: Floats, errors: Floats, variances: Floats, groups: Ints | None = None
 ) -> Calibration:
     """Learn from a kernel fit's out-of-sample errors, and its variances relative to the noise."""
-    calibration = calibrate(points, values, errors / np.sqrt(1 + variances))
+    calibration = calibrate(points, values, errors / np.sqrt(1 + variances), blocks=groups)
     return replace(calibration, usual_variance=float(np.quantile(variances, 0.99)))

@@ -121,7 +121,9 @@ def _fit_curves(
     penalties = []
     for k in knots:
         steps, bends = (np.diff(np.eye(k.size), order, axis=0) for order in (1, 2))
-        penalties.append(steps.T @ steps + count / 10 * bends.T @ bends + 1e-9 * np.eye(k.size))
+        share = (k.size - 1) / (count - 1)  # So that a 0/1 feature may rise as far as any other.
+        roughness = share * (steps.T @ steps + k.size / 10 * bends.T @ bends)
+        penalties.append(roughness + 1e-9 * np.eye(k.size))
     gram, penalty = design.T @ design, block_diag(*penalties)
     # In this basis the Gram matrix is diag(seen) and the penalty diag(1 - seen).
     seen, basis = eigh(gram, gram + penalty)

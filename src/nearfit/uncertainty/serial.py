@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from nearfit._robust import winsorized
 from nearfit._rows import sample_rows
 from nearfit._typing import Floats
 
@@ -60,9 +61,9 @@ def confirmed_correlation(proposed: float, residuals: Floats, leverage: float) -
 
     A fit takes up the slowest part of the noise, about `leverage` times the `inflation` of it.
     """
-    tamed = np.clip(residuals, *np.quantile(residuals, [0.01, 0.99]))
-    tamed -= tamed.mean()
-    seen = float(tamed[1:] @ tamed[:-1] / (tamed @ tamed)) if tamed.any() else 0.0
+    centered = winsorized(residuals, 0.01)
+    centered -= centered.mean()
+    seen = float(centered[1:] @ centered[:-1] / (centered @ centered)) if centered.any() else 0.0
     taken = min(leverage * float(inflation(proposed, 1 / max(leverage, 1e-12))), 0.5)
     rho = min(seen + taken * (1 - seen), proposed + 0.15, HIGHEST)
     return rho if rho > 2.5 / math.sqrt(residuals.size) else 0.0
@@ -77,7 +78,7 @@ def whitened_score(residuals: Floats, leverage: float) -> float:
 
 def has_cycles(residuals: Floats, rho: float) -> bool:
     """Say whether residuals swing back further than AR(1) noise does: then they hold signal."""
-    centered = np.clip(residuals, *np.quantile(residuals, [0.01, 0.99]))[:_MOST_ROWS]
+    centered = winsorized(residuals, 0.01)[:_MOST_ROWS]
     centered -= centered.mean()
     covariances = np.fft.irfft(np.abs(np.fft.rfft(centered, 2 * centered.size)) ** 2)
     # Bartlett's standard error of an autocorrelation, on top of the swing that any fit leaves.

@@ -1,14 +1,25 @@
-"""Give a table's columns their roles, and read them."""
+"""Give a table's columns their roles, and read them.
 
+Messages name a parameter as `y=`, which the command line shows as --y.
+"""
+
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nearfit._typing import Bools, Floats
-from nearfit.io.table import Table, counted, listing, plain_name, shortened
-from nearfit.io.values import ValueReader
-from nearfit.workbench.columns import Note, is_identifier, read_column
+from nearfit._typing import Bools, Floats, Ints
+from nearfit._words import Note, counted, find, listing, matches, plain_name, shortened
+from nearfit.table.frame import Frame, as_pandas
+from nearfit.table.values import Values, read_labels, read_values
+
+_ID_NAME = re.compile(r"(^|[^a-z])(id|uuid|key|rownames?|serial|unnamed.*|no\.|nr|#)$|^index$")
+_TIME_NAME = re.compile(
+    r"(^|[^a-z])(x|t|time|second|minute|hour|day|week|month|year|age|cycle)s?\b"
+)
 
 
 @dataclass(frozen=True)
@@ -16,22 +27,31 @@ class Roles:
     """The columns that the user named."""
 
     y: str | None = None
-    x: list[str] = field(default_factory=list)
+    x: Sequence[str] = ()
     by: str | None = None
     weight: str | None = None
-    drop: list[str] = field(default_factory=list)
-    category: list[str] = field(default_factory=list)
+    group: str | None = None
+    drop: Sequence[str] = ()
+    category: Sequence[str] = ()  # Numbers that are labels.
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The roles that `nearfit.fit` takes."""
+        return {name: getattr(self, name) for name in ("y", "x", "by", "weight", "group")}
 
-@dataclass(frozen=True)
-class Predictor:
-    """A column's values: floats with NaN for gaps, or labels."""
+    @property
+    def aside(self) -> list[str]:
+        """The columns that organise the rows, and predict nothing unless `x` names them."""
+        return [name for name in (self.by, self.weight, self.group) if name is not None]
 
-    name: str
-    kind: str
-    day_first: bool | None
-    decimal: str | None
-    values: pd.Series
+    def unused(self, names: list[str], source: str = "The table") -> set[int]:
+        """Return the positions of the columns that need not be read."""
+        if self.y is not None and self.x:
+            used = {find(names, name, source) for name in (self.y, *self.x, *self.aside)}
+            return set(range(len(names))) - used
+        dropped = {j for n in self.drop for j in matches(names, n) or [find(names, n, source)]}
+        named = [name for name in (self.y, *self.x, *self.aside) if name is not None]
+        return dropped - {find(names, name, source) for name in named}
 
 
 @dataclass(frozen=True)
@@ -40,124 +60,157 @@ class Dataset:
 
     target: str
     y: Floats  # NaN where it is missing
-    predictors: list[Predictor]
+    inputs: Frame
     weights: Floats
-    by: str | None
-    groups: np.ndarray  # Each row's label; "" throughout without `by`.
+    rows: Ints  # The numbers that the user knows them by.
+    by: str | None = None
+    parts: Values | None = None  # The column `by`.
+    group: str | None = None
+    groups: Ints | None = None
+    notes: list[str] = field(default_factory=list)
 
     @property
-    def known(self) -> Bools:
-        """The rows that have a target and a positive weight."""
-        return ~np.isnan(self.y) & (self.weights > 0)
+    def usable(self) -> Bools:
+        """The rows that have a target, a positive weight and some predictor."""
+        return ~np.isnan(self.y) & (self.weights > 0) & ~np.isnan(self.inputs.data).all(axis=1)
 
-    @property
-    def by_name(self) -> list[int]:
-        """The predictors in the order of their names, so that the file's order cannot matter."""
-        return sorted(
-            range(len(self.predictors)), key=lambda j: plain_name(self.predictors[j].name)
-        )
-
-    def take(self, rows: np.ndarray) -> "Dataset":
+    def take(self, rows: Any) -> "Dataset":
         """Return the rows that a mask or positions select."""
-        predictors = [
-            replace(p, values=p.values.iloc[rows].reset_index(drop=True)) for p in self.predictors
-        ]
-        parts = {name: getattr(self, name)[rows] for name in ("y", "weights", "groups")}
-        return replace(self, predictors=predictors, **parts)
+        return replace(
+            self,
+            y=self.y[rows],
+            inputs=self.inputs.take(rows),
+            weights=self.weights[rows],
+            rows=self.rows[rows],
+            parts=self.parts and self.parts._replace(numbers=self.parts.numbers[rows]),
+            groups=None if self.groups is None else self.groups[rows],
+        )
 
 
-def read_dataset(table: Table, roles: Roles, reader: ValueReader, note: Note) -> Dataset:
+def as_dataframe(table: Any) -> pd.DataFrame:
+    """Return any library's table as pandas', with text for names."""
+    table = as_pandas(table)
+    if not isinstance(table, pd.DataFrame | np.ndarray | dict | list):
+        raise TypeError(f"Give a pandas, polars or Arrow table, not a {type(table).__name__}.")
+    return pd.DataFrame(table).rename(columns=str)
+
+
+def row_numbers(table: pd.DataFrame) -> Ints:
+    """Return the index if it is of whole numbers, and otherwise the positions."""
+    return (
+        table.index.to_numpy(np.int64) if table.index.dtype.kind == "i" else np.arange(len(table))
+    )
+
+
+def read_column(table: pd.DataFrame, j: int, kind: str | None = None) -> Values:
+    """Read the column at this position."""
+    return read_values(table.iloc[:, j], f"column {table.columns[j]!r}", kind)
+
+
+def read_dataset(table: Any, roles: Roles) -> Dataset:
     """Take the target from the last column and the predictors from the rest, unless named."""
-    if not any(table.header):
-        note(f"{table.source} seems to have no header (see --header): using column1, ...")
-    if table.header_row:
-        note(f"Took the column names from row {table.header_row}; --header chooses another.")
-    by, weight = (None if name is None else table.find(name) for name in (roles.by, roles.weight))
-    named = [table.find(name) for name in roles.x]
-    labelled = {table.find(name) for name in roles.category}
-    aside = {
-        by,
-        weight,
-        *(j for name in roles.drop for j in table.matches(name) or [table.find(name)]),
-    }
-    free = [j for j in range(len(table.header)) if j not in aside and j not in named]
-    if roles.y is None and not free:
-        raise ValueError(f"{table.source} has no column left for the target. Name it with --y.")
-    target = free[-1] if roles.y is None else table.find(roles.y)
-    name = table.names[target]
-    if target in (*named, by, weight):
+    table, notes = as_dataframe(table), list[str]()
+    names = list(table.columns)
+    named, aside = ([find(names, name) for name in some] for some in (roles.x, roles.aside))
+    free = sorted(set(range(len(names))) - {*named, *aside} - roles.unused(names))
+    filled = [j for j in free if table.iloc[:, j].notna().any()]
+    if roles.y is None and not filled:
+        raise ValueError("The table has no column left for the target. Name it with `y=`.")
+    target = filled[-1] if roles.y is None else find(names, roles.y)
+    name = names[find(names, names[target])]  # Its name must be its own, to find it again.
+    if target in (*named, *aside):
         raise ValueError(f"Column {name!r} cannot be the target and have another role too.")
-    kind = reader.kind(table, target)
+    kind, y, _ = read_column(table, target)
     if kind != "number":
-        holds = {"category": "holds text", "empty": "has no values"}.get(kind, f"holds {kind}s")
-        raise ValueError(f"The target, column {name!r}, {holds}. Name a number column with --y.")
-    table.find(name)  # Its name must be its own, for the model to find it again.
-    y = reader.numbers(table, target)
-
-    predictors = []
-    for j in dict.fromkeys(named or [j for j in free if j != target]):
-        table.find(table.names[j])
-        kind = "category" if j in labelled else reader.kind(table, j)
-        values = read_column(table, j, kind, reader)
-        predictors.append(
-            Predictor(table.names[j], kind, reader.day_first.get(j), reader.decimal.get(j), values)
-        )
-    predictors = _informative(predictors, bool(named), note)
-    if not predictors:
+        holds = "text" if kind == "category" else f"{kind}s"
         raise ValueError(
-            f"{table.source} has no column to predict {name!r} from. Name one with --x."
+            f"The target, column {name!r}, holds {holds}. Name a number column with `y=`."
         )
 
-    groups = np.full(len(y), "", object) if by is None else group_labels(table, by, reader)
-    weights = np.ones(len(y)) if weight is None else read_weights(table, weight, reader, y)
-    data = Dataset(name, y, predictors, weights, None if by is None else table.names[by], groups)
-    if not data.known.any():
-        raise ValueError(f"No usable row is left: column {name!r} has no value with any weight.")
-    if np.isnan(y).any():
-        note(
-            f"{name!r} is missing in {counted(int(np.isnan(y).sum()), 'row')}, left out of the fit."
-        )
-    return data
+    labels = {j for label in roles.category for j in matches(names, label)}
+    columns = {
+        names[find(names, names[j])]: _read_predictor(table, j, "category" if j in labels else None)
+        for j in named or [j for j in free if j != target]
+    }
+    columns = _informative(columns, bool(named), notes.append)
+    if not columns:
+        raise ValueError(f"There is no column to predict {name!r} from. Name one with `x=`.")
+    inputs = Frame.of(list(columns), list(columns.values()))
+    data = Dataset(name, y, inputs, read_weights(table, roles.weight, y), row_numbers(table))
+    if roles.by is not None:
+        by = find(names, roles.by)
+        data = replace(data, by=names[by], parts=read_labels(table.iloc[:, by]))
+    if roles.group is not None:
+        group = find(names, roles.group)
+        data = replace(data, group=names[group], groups=_read_groups(table.iloc[:, group]))
+    if not data.usable.any():
+        raise ValueError(f"No usable row is left: none has {name!r}, a predictor and any weight.")
+    if gaps := int(np.isnan(y).sum()):
+        notes.append(f"{name!r} is missing in {counted(gaps, 'row')}, left out of the fit.")
+    if blank := int((~np.isnan(y) & np.isnan(inputs.data).all(axis=1)).sum()):
+        notes.append(f"Left {counted(blank, 'row')} out of the fit, for want of any predictor.")
+    return replace(data, notes=notes)
 
 
-def group_labels(table: Table, column: int, reader: ValueReader) -> np.ndarray:
-    """Return each row's group, in one spelling for labels that differ only in case."""
-    labels = reader.labels(table, column)
-    return labels.groupby(labels.str.casefold()).transform("first").to_numpy(object)
+def _read_predictor(table: pd.DataFrame, j: int, kind: str | None) -> Values:
+    try:
+        return read_column(table, j, kind)
+    except TypeError:  # Lists and records.
+        return Values("number", np.full(len(table), np.nan), [])
 
 
-def _informative(predictors: list[Predictor], named: bool, note: Note) -> list[Predictor]:
-    empty = [p for p in predictors if p.values.isna().all()]
+def _read_groups(column: pd.Series) -> Ints:
+    # A row without a label is a group of its own.
+    _, numbers, labels = read_labels(column)
+    is_blank = (numbers == 0) & (labels[0] == "")
+    return np.where(is_blank, len(labels) + np.arange(numbers.size), numbers).astype(np.int64)
+
+
+def _why_left_out(name: str, column: Values) -> str | None:
+    present = column.numbers[~np.isnan(column.numbers)]
+    distinct = np.unique(present).size
+    if distinct == 1 and present.size == column.numbers.size:
+        return "the same value in every row"
+    if column.kind == "category":
+        filled = int((present > 0).sum()) if column.labels[0] == "" else present.size
+        is_unique = filled > 8 and distinct - (column.labels[0] == "") > 0.9 * filled
+        example = shortened(column.labels[-1])
+        return f"text that differs in each row, such as {example!r}" if is_unique else None
+    if column.kind != "number" or distinct < present.size or (present % 1 != 0).any():
+        return None
+    words = plain_name(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
+    counts = present.size > 4 and present[0] in (0, 1) and (np.diff(present) == 1).all()
+    is_identifier = _ID_NAME.search(words) or (counts and not _TIME_NAME.search(words))
+    return "it only numbers the rows" if is_identifier else None
+
+
+def _informative(columns: dict[str, Values], named: bool, note: Note) -> dict[str, Values]:
+    empty = [name for name, column in columns.items() if np.isnan(column.numbers).all()]
     if named and empty:
-        raise ValueError(f"Column {empty[0].name!r} has no values. Leave it out of --x.")
-    reasons = {p.name: "no values that can be fitted" for p in empty}
-    for p in predictors:
-        if named or p.name in reasons:
-            continue
-        if p.values.nunique(dropna=False) == 1:
-            reasons[p.name] = "the same value in every row"
-        elif is_identifier(p.name, p.kind, p.values):
-            reasons[p.name] = "it only numbers the rows"
-            if p.kind == "category":
-                example = shortened(p.values.max())
-                reasons[p.name] = f"text that differs in each row, such as {example!r}"
-    kept = [p for p in predictors if p.name not in reasons]
-    # A row counter is the x of a series that has no other.
-    usable = [p for p in predictors if p.kind not in ("category", "empty")]
-    kept = kept or sorted(usable, key=lambda p: -p.values.nunique())[:1]
-    for p in kept:
-        reasons.pop(p.name, None)
+        raise ValueError(f"Column {empty[0]!r} has no values. Leave it out of `x=`.")
+    if named:
+        return columns
+    reasons = dict.fromkeys(empty, "no values that can be fitted")
+    for name, column in columns.items():
+        if name not in empty and (reason := _why_left_out(name, column)):
+            reasons[name] = reason
+    numeric = [n for n, column in columns.items() if column.kind != "category" and n not in empty]
+    if len(reasons) == len(columns) and numeric:  # A row counter is the x of a bare series.
+        del reasons[max(numeric, key=lambda name: np.unique(columns[name].numbers).size)]
     for reason in dict.fromkeys(reasons.values()):
         names = [name for name, why in reasons.items() if why == reason]
-        note(f"Left out {listing(names)}: {reason}. Choose the predictors yourself with --x.")
-    return kept
+        note(f"Left out {listing(names)}: {reason}. Choose the predictors yourself with `x=`.")
+    return {name: column for name, column in columns.items() if name not in reasons}
 
 
-def read_weights(table: Table, column: int, reader: ValueReader, y: Floats) -> Floats:
+def read_weights(table: pd.DataFrame, name: str | None, y: Floats) -> Floats:
     """Read a column of weights; only a row without a target may lack one."""
-    weights = reader.numbers(table, column)
-    bad = ~(weights >= 0) & ~np.isnan(y)
-    if bad.any():
-        row = table.cells.index[np.argmax(bad)]
-        raise table.complaint(column, row, "is not a weight. Use 0 to leave a row out.")
+    if name is None:
+        return np.ones(y.size)
+    weights = read_column(table, find(list(table.columns), name), "number").numbers
+    if (bad := ~(weights >= 0) & ~np.isnan(y)).any():
+        raise ValueError(
+            f"In column {name!r}, row {row_numbers(table)[bad.argmax()]} has "
+            f"{weights[bad.argmax()]:g}, which is not a weight. Use 0 to leave a row out."
+        )
     return np.nan_to_num(weights)

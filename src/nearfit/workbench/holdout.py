@@ -2,63 +2,65 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-import pandas as pd
 from scipy.stats import false_discovery_control
-from sklearn.linear_model import LinearRegression
+from sklearn.base import clone
 
-from nearfit._progress import Report, silent
-from nearfit._rows import assign_folds, moments
-from nearfit._typing import Bools, Floats
+from nearfit._records import Record
+from nearfit._rows import moments, row_keys
+from nearfit._typing import Bools, Floats, Ints
+from nearfit.base import Regressor
+from nearfit.table.frame import Frame
+from nearfit.table.values import Values
+from nearfit.uncertainty.folds import Split, out_of_fold, random_splits
 from nearfit.workbench.dataset import Dataset
-from nearfit.workbench.model import Inputs, TableModel, fit_table
+from nearfit.workbench.parts import GroupModel, collect, fit_parts
 
 FOLDS = 5
 _ENOUGH_ROWS = 4000  # Once this many rows have been held out, no further fold is fitted.
 
 
-class Linear(LinearRegression):
-    """Linear regression in any units: the floor that every method should beat."""
+@dataclass
+class Score(Record):
+    """One method's errors; each is None where it cannot be computed."""
 
-    def fit(self, X: Floats, y: Floats, sample_weight: Any = None) -> "Linear":
-        self.center_, spread = moments(X, sample_weight)
-        self.spread_ = np.where(spread > 0, spread, np.inf)
-        return super().fit((X - self.center_) / self.spread_, y, sample_weight)
-
-    def predict(self, X: Floats) -> Floats:
-        return super().predict((X - self.center_) / self.spread_)
+    method: str
+    rmse: float | None = None
+    mae: float | None = None
+    r2: float | None = None
+    coverage: float | None = None
 
 
-@dataclass(frozen=True)
-class Assessment:
+@dataclass
+class Assessment(Record):
     """Readings beside a model's answers; NaN where there is no answer."""
 
-    y: Floats
-    predicted: Floats
-    lower: Floats
-    upper: Floats
-    p_values: Floats
+    y: Annotated[Floats, "rows"]
+    predicted: Annotated[Floats, "rows"]
+    lower: Annotated[Floats, "rows"]
+    upper: Annotated[Floats, "rows"]
+    p_values: Annotated[Floats, "rows"]
 
     @property
     def answered(self) -> Bools:
         return np.isfinite(self.predicted - self.y)
 
-    def scores(self, weights: Floats) -> dict[str, float | None]:
-        """Return rmse, mae, r2 and coverage, each None where it cannot be computed."""
+    def take(self, rows: Any) -> "Assessment":
+        return Assessment(*(values[rows] for values in self.__getstate__().values()))
+
+    def score(self, method: str, weights: Floats | None = None) -> Score:
         rows = self.answered
         if not rows.any():
-            return dict.fromkeys(["rmse", "mae", "r2", "coverage"])
-        y, errors, weights = self.y[rows], (self.y - self.predicted)[rows], weights[rows]
+            return Score(method)
+        y, errors = self.y[rows], (self.y - self.predicted)[rows]
+        weights = np.ones(y.size) if weights is None else weights[rows]
         rmse, spread = math.hypot(*moments(errors, weights)), float(moments(y, weights)[1])
         inside = (self.lower[rows] <= y) & (y <= self.upper[rows])
-        return {
-            "rmse": rmse,
-            "mae": float(np.average(np.abs(errors), weights=weights)),
-            "r2": 1 - (rmse / spread) ** 2 if spread else None,
-            "coverage": None if np.isnan(self.lower).all() else float(inside.mean()),
-        }
+        mae = float(np.average(np.abs(errors), weights=weights))
+        r2 = 1 - (rmse / spread) ** 2 if spread else None
+        return Score(method, rmse, mae, r2, float(inside.mean()))
 
     def flagged(self, level: float, threshold: float | None = None) -> Bools:
         """Mark p-values under the threshold, or else by Benjamini and Hochberg's rule.
@@ -74,40 +76,44 @@ class Assessment:
         return flags
 
 
-def assess(model: TableModel, inputs: Inputs, y: Floats, level: float) -> Assessment:
-    """Hold the readings against the model."""
+def assess(
+    groups: list[GroupModel],
+    inputs: Frame,
+    parts: Values | None,
+    y: Floats,
+    level: float,
+    kind: str = "prediction",
+) -> Assessment:
+    """Hold the readings against the models."""
 
-    def compute(estimator: Any, X: Any, rows: np.ndarray) -> Floats:
-        if isinstance(estimator, Linear):
-            return np.column_stack([estimator.predict(X), np.full((rows.size, 3), np.nan)])
-        (forecast,) = estimator._forecasts(X)
-        p_values = np.where(np.isnan(y[rows]), np.nan, forecast.p_values(np.nan_to_num(y[rows])))
-        return np.column_stack([forecast.value, forecast.interval(level, "prediction"), p_values])
+    def compute(estimator: Any, X: Frame, rows: Ints) -> Floats:
+        found = estimator.predict_distribution(X)
+        return np.column_stack([found.value, found.interval(level, kind), found.p_values(y[rows])])
 
-    return Assessment(y, *model.apply(inputs, compute, 4).T)
+    return Assessment(y, *np.ascontiguousarray(collect(groups, inputs, parts, compute, 4).T))
 
 
-def deal_folds(data: Dataset) -> np.ndarray:
-    """Give each usable row a fold, and others -1. Copies share one, and order is ignored."""
-    columns = [data.groups, *(data.predictors[j].values for j in data.by_name), data.y]
-    frame = pd.DataFrame(dict(enumerate(columns)))[data.known]
-    distinct = frame.groupby(list(frame), sort=True, dropna=False).ngroup().to_numpy()
-    folds = np.full(data.y.size, -1)
-    folds[data.known] = assign_folds(distinct.max() + 1, FOLDS)[distinct]
-    return folds
+def deal(data: Dataset) -> list[Split]:
+    """Split the usable rows at random. Groups and copies stay together, and order is ignored."""
+    rows = np.flatnonzero(data.usable)
+    blocks = row_keys(data.inputs.data, data.y) if data.groups is None else data.groups
+    splits = random_splits(blocks[rows], FOLDS, _ENOUGH_ROWS)
+    is_enough = np.unique(blocks[rows]).size > 2 - (data.groups is not None)
+    return [Split(rows[kept], rows[held]) for kept, held in splits if is_enough]
 
 
 def cross_validate(
-    data: Dataset, folds: np.ndarray, estimator: Any, level: float, report: Report = silent
+    data: Dataset, splits: list[Split], estimator: Regressor[Any], level: float
 ) -> Assessment:
-    """Assess each row with a model, column codings included, that was fitted without its fold."""
+    """Assess each held row with a model, column codings included, that was fitted without it."""
+    quiet = clone(estimator).set_params(verbose=False)
+
+    def answer(kept: Ints, held: Ints) -> Floats:
+        new = data.take(held)
+        found = assess(fit_parts(data.take(kept), quiet), new.inputs, new.parts, new.y, level)
+        return np.stack([found.predicted, found.lower, found.upper, found.p_values])
+
     answers = np.full((4, data.y.size), np.nan)
-    used = np.unique(folds[folds >= 0])
-    used = used[: math.ceil(FOLDS * _ENOUGH_ROWS / data.known.sum())] if used.size > 2 else used[:0]
-    for done, fold in enumerate(used):
-        model = fit_table(data.take((folds != fold) & (folds >= 0)), estimator, lambda _: None)
-        held = data.take(folds == fold)
-        found = assess(model, Inputs.of(held), held.y, level)
-        answers[:, folds == fold] = found.predicted, found.lower, found.upper, found.p_values
-        report((done + 1) / used.size)
+    rows, found = out_of_fold(answer, splits)
+    answers[:, rows] = found
     return Assessment(data.y, *answers)

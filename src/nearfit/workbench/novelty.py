@@ -5,8 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nearfit.io.table import counted, listing
-from nearfit.workbench.model import Inputs, TableModel
+from nearfit._words import counted, listing
+from nearfit.table.values import Values
+from nearfit.workbench.dataset import Dataset
+from nearfit.workbench.model import TableModel
+from nearfit.workbench.parts import split
 
 _MOST_EXAMPLES = 5
 
@@ -19,34 +22,33 @@ class Novelties:
         self.counts: Counter[tuple[str, str]] = Counter()
         self.examples: dict[str, list[str]] = defaultdict(list)
 
-    def add(self, inputs: Inputs) -> None:
-        homeless = np.ones(len(inputs.groups), bool)
-        for group, rows, values in self.model.split(inputs):
-            homeless[rows] = False
-            for column, cells in zip(group.columns, values, strict=True):
-                self.counts["gap", column.name] += np.isnan(column.encode(cells)).any(axis=1).sum()
+    def add(self, data: Dataset) -> None:
+        homeless = np.ones(data.y.size, bool)
+        for group, rows in split(self.model.groups, data.parts, data.y.size):
+            homeless[rows], frame = False, data.inputs.take(rows)
+            for j, (name, column) in enumerate(zip(frame.names or [], group.columns, strict=False)):
+                values = frame.column(j)
                 if column.kind == "category":
-                    self._unseen(
-                        "category",
-                        column.name,
-                        cells[(column.positions(cells) < 0) & (cells != "")],
-                    )
-                else:
-                    slack = 0.05 * (column.highest - column.lowest)
-                    outside = (cells < column.lowest - slack) | (cells > column.highest + slack)
-                    self.counts["range", column.name] += outside.sum()
-        self._unseen("group", str(self.model.by), inputs.groups[homeless])
+                    self._unseen("category", name, values, column.positions(values) < 0)
+                    continue
+                slack, cells = 0.05 * (column.highest - column.lowest), values.numbers
+                outside = (cells < column.lowest - slack) | (cells > column.highest + slack)
+                self.counts["range", name] += outside.sum()
+                self.counts["gap", name] += np.isnan(cells).sum()
+        if data.parts is not None:
+            self._unseen("group", str(self.model.by), data.parts, homeless)
 
-    def _unseen(self, kind: str, name: str, labels: np.ndarray) -> None:
-        self.counts[kind, name] += len(labels)
+    def _unseen(self, kind: str, name: str, values: Values, rows: np.ndarray) -> None:
+        self.counts[kind, name] += rows.sum()
+        labels = [values.labels[int(i)] for i in np.unique(values.numbers[rows])[:_MOST_EXAMPLES]]
         self.examples[name] = list(dict.fromkeys([*self.examples[name], *labels]))[:_MOST_EXAMPLES]
 
     def messages(self) -> Iterator[str]:
         for (kind, name), count in (+self.counts).items():
             rows, such = counted(count, "row"), listing(self.examples[name])
             yield {
-                "gap": f"{name!r} is missing in {rows}: left without a prediction.",
-                "category": f"{name!r} has unseen categories ({such}) in {rows}: taken as average.",
+                "gap": f"{name!r} is missing in {rows}: judged from the other columns, if any.",
+                "category": f"{name!r} has unseen categories ({such}) in {rows}: less certain.",
                 "range": f"{name!r} is beyond the training range in {rows}: extrapolated.",
                 "group": f"{name!r} has groups with no model ({such}) in {rows}: no prediction.",
             }[kind]

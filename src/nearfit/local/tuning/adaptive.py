@@ -18,7 +18,7 @@ from nearfit._progress import Report, part_of
 from nearfit._threads import map_threads
 from nearfit._typing import Floats, Ints
 from nearfit.local.extent import VaryingRadius, span_radii
-from nearfit.local.model import LocalModel
+from nearfit.local.regression import Regression
 from nearfit.local.tuning.jumps import find_jumps, merge_ties
 from nearfit.local.tuning.noise import rough_noise
 from nearfit.local.tuning.selection import WIDEST_SPAN, fewest_rows
@@ -48,7 +48,7 @@ class _Ladder:
 
 
 class _Search:
-    def __init__(self, model: LocalModel) -> None:
+    def __init__(self, model: Regression) -> None:
         self.model, self.x = model, model.points.ravel()
         weights = model.weights * model.robustness
         self.weights, present = weights / weights.mean(), weights > 0
@@ -58,7 +58,9 @@ class _Search:
 
     def break_at_jumps(self, rho: float) -> None:
         x, n = self.x, self.x.size
-        jumps = find_jumps(*self.series, float(serial.inflation(rho)))
+        jumps = self.model.jumps
+        if self.model.groups is None:  # The edge of a group would pass for a jump.
+            jumps = find_jumps(*self.series, float(serial.inflation(rho)))
         self.model = replace(self.model, jumps=jumps)
         firsts = np.flatnonzero(np.r_[True, x[1:] != x[:-1]])
         breaks = np.searchsorted(x, jumps)
@@ -116,7 +118,7 @@ class _Search:
             evidence += _forward_backward(likelihood[a:b], leaving[a:b], moves, work, result[a:b])
         return result, evidence + _CHANGES[changes] + _PER_DEGREE * ladder.degree
 
-    def best(self, ladders: list[_Ladder], rho: float) -> LocalModel:
+    def best(self, ladders: list[_Ladder], rho: float) -> Regression:
         """Return the model with the likeliest degree and its posterior mean radius."""
         found = ((*self.posterior(one, rho, rate), one) for one in ladders for rate in _CHANGES)
         shares, _, ladder = max(found, key=lambda fit: round(fit[1], 6))
@@ -139,7 +141,7 @@ class _Search:
         extent = VaryingRadius(knots, radii, spans, fewest)
         return replace(self.model, extent=extent, degree=ladder.degree, correlation=rho)
 
-    def residuals(self, model: LocalModel) -> tuple[Floats, float]:
+    def residuals(self, model: Regression) -> tuple[Floats, float]:
         """Return the standardised residuals at each distinct x, and the mean leverage."""
         fits, present = model.at_rows(model.smoother), self.weights > 0
         standard = (model.y - fits.values) / self.noise
@@ -148,10 +150,10 @@ class _Search:
         return residuals * np.sqrt(masses), leverage
 
 
-def adapt_along_line(model: LocalModel, degrees: list[int], report: Report) -> LocalModel:
+def adapt_along_line(model: Regression, degrees: list[int], report: Report) -> Regression:
     """Return the model with its jumps, varying radius, degree and serial correlation."""
     search = _Search(model)
-    rho = serial.correlation_from_differences(*search.series)
+    rho = serial.correlation_from_differences(*search.series) if model.groups is None else 0.0
     search.break_at_jumps(rho)
     ladders = [
         search.climb(degree, part_of(report, i / len(degrees), 1 / len(degrees)))
@@ -160,7 +162,7 @@ def adapt_along_line(model: LocalModel, degrees: list[int], report: Report) -> L
     return _settle_correlation(search, ladders, rho)
 
 
-def _settle_correlation(search: _Search, ladders: list[_Ladder], rho: float) -> LocalModel:
+def _settle_correlation(search: _Search, ladders: list[_Ladder], rho: float) -> Regression:
     # The fit and rho depend on each other, and the first guess of rho was made without a fit.
     model = search.best(ladders, rho)
     for _ in range(2):

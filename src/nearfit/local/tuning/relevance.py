@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from nearfit._progress import Report
-from nearfit._rows import sample_rows
+from nearfit._rows import Training, sample_rows
 from nearfit._typing import Floats
 from nearfit.local.engine.smoother import Smoother, engine_type
 from nearfit.local.engine.terms import affordable_degrees
 from nearfit.local.engine.windows import TRICUBE
 from nearfit.local.extent import Extent, FixedSpan, VaryingSpan, span_radii
-from nearfit.local.model import LocalModel
+from nearfit.local.regression import Regression
 from nearfit.local.tuning.selection import (
     LeaveOneOut,
     affordable_span,
@@ -32,23 +32,21 @@ _RUNGS = 2.0 ** np.arange(-2, 2.1)
 class _Trials:
     """Scores of column factors on a sample of the rows."""
 
-    def __init__(self, model: LocalModel, degrees: list[int]) -> None:
+    def __init__(self, model: Regression, degrees: list[int]) -> None:
         weights = model.weights * model.robustness
         rows = np.flatnonzero(weights)
         rows = rows[sample_rows(rows.size, _MOST_ROWS)]
-        self.points, self.y, self.weights = model.points[rows], model.y[rows], weights[rows]
-        self.copies = count_copies(self.points, self.y, self.weights)
+        self.data = Training(model.points, model.y, weights, model.folds).take(rows)
+        self.copies = count_copies(self.data.X, self.data.y, self.data.weights)
         self.window, self.degrees = model.window, degrees
         self.scored = np.isin(np.arange(rows.size), sample_rows(rows.size, _MOST_SCORED))
 
     def validation(self, factors: Floats) -> LeaveOneOut:
-        points = np.ascontiguousarray(self.points[:, factors > 0] * factors[factors > 0])
+        points = np.ascontiguousarray(self.data.X[:, factors > 0] * factors[factors > 0])
         order = engine_type(points).order(points)
-        points, scored = points[order], np.flatnonzero(self.scored[order])
-        y, weights = self.y[order], self.weights[order]
-        return LeaveOneOut(
-            engine_type(points)(points), points, y, weights, self.window, scored, self.copies[order]
-        )
+        data, scored = replace(self.data, X=points).take(order), np.flatnonzero(self.scored[order])
+        engine = engine_type(points)(data.X)
+        return LeaveOneOut(engine, data, self.window, scored, self.copies[order])
 
     def retune(self, factors: Floats) -> tuple[Extent, int, float]:
         # A higher degree makes every trial several times dearer, so it must be clearly better.
@@ -57,12 +55,12 @@ class _Trials:
         return best_extent(validation, degrees, FixedSpan, rounds=1, margin=_DEGREE_MARGIN)
 
 
-def learn_factors(model: LocalModel, degrees: list[int], report: Report) -> Floats:
+def learn_factors(model: Regression, degrees: list[int], report: Report) -> Floats:
     """Return a factor for each column of the points; 0 leaves the column out."""
     trials, p = _Trials(model, degrees), model.points.shape[1]
     factors: Floats = np.ones(p)
     if p > _MOST_SEARCHED:
-        factors = 1.0 * np.isin(np.arange(p), _screen(trials.points, trials.y))
+        factors = 1.0 * np.isin(np.arange(p), _screen(trials.data.X, trials.data.y))
     clear = max(0.005, 2 / (trials.scored / trials.copies).sum())
     for number, step in enumerate(_STEPS):
         extent, degree, lowest = trials.retune(factors)
@@ -101,7 +99,7 @@ def _screen(points: Floats, y: Floats) -> list[int]:
     return chosen
 
 
-def vary_span(model: LocalModel) -> LocalModel:
+def vary_span(model: Regression) -> Regression:
     """Let a fixed span vary from place to place, if that lowers the leave-one-out error."""
     n, p = model.points.shape
     if n < 2 * _ANCHOR_NEIGHBORS or not isinstance(model.extent, FixedSpan):

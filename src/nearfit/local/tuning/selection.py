@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from nearfit._progress import Report, silent
-from nearfit._rows import number_points
+from nearfit._rows import Training, are_replicates, number_points
 from nearfit._typing import Floats, Ints
 from nearfit.local.engine.smoother import Engine, Smoother
 from nearfit.local.engine.terms import term_count
@@ -17,7 +17,6 @@ from nearfit.local.robust import rounding_level
 WIDEST_SPAN = 4.0
 _ALL = slice(None)
 _WINDOW_WORK, _TABLE_WORK = 4e6, 5e10
-_FEWEST_SETTINGS = 12
 _PATIENCE = 4  # Rungs past the best, and well above it, after which the search stops.
 # A fit's variance is at most about this many times terms / rows of its error, since in several
 # dimensions most of a window's rows lie near its edge.
@@ -29,33 +28,32 @@ def count_copies(points: Floats, y: Floats, weights: Floats) -> Floats:
     """Return the weight of each row and its copies, over its own.
 
     Rows that all have one y at one x are copies, not replicates: each would give the others away.
-    With only a few distinct x, though, leaving a whole x out says nothing.
     """
     numbers = number_points(points)
-    if not _FEWEST_SETTINGS < numbers.max() + 1 < y.size:
+    if numbers.max() + 1 == y.size:
         return np.ones(y.size)
-    one = np.empty(numbers.max() + 1)
-    one[numbers] = y
-    alike = np.bincount(numbers, y != one[numbers]) == 0
-    return np.where(alike[numbers], np.bincount(numbers, weights)[numbers] / weights, 1.0)
+    copies = np.bincount(numbers, weights)[numbers] / weights
+    return np.where(are_replicates(numbers, y), 1.0, copies)
 
 
 class LeaveOneOut:
-    """The errors at some of the rows when each is taken out of its window, with its copies."""
+    """The errors at some of the rows when each is taken out of its window, with its copies.
+
+    If the rows have `groups`, these are folds, and each is taken out as a whole.
+    """
 
     def __init__(
-        self,
-        engine: Engine,
-        points: Floats,
-        y: Floats,
-        weights: Floats,
-        window: int,
-        rows: Ints | slice,
-        copies: Floats,
+        self, engine: Engine, data: Training, window: int, rows: Ints | slice, copies: Floats
     ) -> None:
+        y, weights, folds = data.y, data.weights, data.groups
         self.engine, self.window, self.n = engine, window, y.size
-        self.smoother = Smoother(engine, y, weights)
-        self.queries, self.y = points[rows], y[rows]
+        self.folds, kept = None, [weights]
+        if folds is not None:
+            distinct, folds = np.unique(folds, return_inverse=True)
+            kept = [weights * (folds != fold) for fold in range(distinct.size)]
+            self.folds, kept = folds[rows], [own if own.any() else weights for own in kept]
+        self.smoothers = [Smoother(engine, y, own) for own in kept]
+        self.queries, self.y = data.X[rows], y[rows]
         self.weights = weights[rows] / max(weights[rows].sum(), np.finfo(float).tiny)
         self.removed = (weights * copies)[rows]
         # A row that its window cannot predict (a lone far x) must not decide the choice: no
@@ -64,13 +62,25 @@ class LeaveOneOut:
         self.worst = 4 * np.sqrt(deviations**2 + self.weights @ deviations**2)
         self.floor = rounding_level(y) ** 2 * 1e4
 
-    def errors(self, radii: Floats, degree: int, part: slice = _ALL) -> tuple[Floats, Floats]:
+    def errors(
+        self, radii: Floats, degree: int, part: slice = _ALL, capped: bool = True
+    ) -> tuple[Floats, Floats]:
         """Return (y - fit) / (1 - leverage) and the leverages, for a part of the rows."""
-        fits = self.smoother.fit(self.queries[part], radii, self.window, degree)
-        leverage, worst = self.removed[part] * fits.influence, self.worst[part]
-        errors = (self.y[part] - fits.values) / np.maximum(1 - leverage, 1e-9)
-        np.clip(errors, -worst, worst, out=errors)
-        return np.where(leverage < 1 - 1e-9, errors, worst), leverage
+        queries, worst = self.queries[part], self.worst[part]
+        if self.folds is None:
+            fits = self.smoothers[0].fit(queries, radii, self.window, degree)
+            leverage = self.removed[part] * fits.influence
+            errors = (self.y[part] - fits.values) / np.maximum(1 - leverage, 1e-9)
+            errors[leverage >= 1 - 1e-9] = np.inf
+        else:
+            errors, leverage = self.y[part].copy(), self.removed[part].copy()
+            for fold, smoother in enumerate(self.smoothers):
+                held = self.folds[part] == fold
+                fits = smoother.fit(queries[held], radii[held], self.window, degree)
+                errors[held] -= fits.values
+                leverage[held] *= fits.influence
+            leverage /= 1 + leverage
+        return np.clip(errors, -worst, worst, out=errors) if capped else errors, leverage
 
     def score(self, extent: Extent, degree: int) -> float:
         """Return the mean squared error, which is never below the rounding level."""

@@ -1,8 +1,7 @@
 """The space in which cells are cut and kernels measure distance, learned by marginal likelihood.
 
 Each feature is standardised, bent part of the way toward a logarithm if it is skewed, and scaled.
-With few features they are also mixed, so that ratios and contrasts can matter. The likelihood is
-summed over blocks of neighbouring rows, which see the data at the density that the cells will.
+With few features they are also mixed, so that ratios and contrasts can matter.
 """
 
 import math
@@ -12,19 +11,13 @@ from typing import Annotated
 import numpy as np
 
 from nearfit._records import Record
-from nearfit._rows import moments, sample_rows, snapped
-from nearfit._threads import map_threads
-from nearfit._typing import Floats, Ints
-from nearfit.piecewise.tree import principal_axis
+from nearfit._rows import Training, moments, sample_rows, snapped
+from nearfit._typing import Floats
 from nearfit.svr.kernels import FARTHEST, Kernel
-from nearfit.svr.tuning.evidence import descend, deviance_gradient, spread_penalty, starting_scale
+from nearfit.svr.tuning.scales import Effort, Scales, learn_scales
 
-_BLOCK_ROWS = 300
-_MOST_BLOCKS = 8
 _MOST_MIXED = 16
-_MIXING_SD = 0.17  # Of the prior on the share of one feature that is added to another.
-_ROUNDS, _EVALUATIONS = 2, 12
-LOWEST_RIDGE = 1e-10
+_EFFORT = Effort(block_rows=300, rounds=2, evaluations=12)
 
 
 @dataclass
@@ -102,80 +95,11 @@ def _with_logarithms(metric: Metric, X: Floats) -> Metric:
     return replace(metric, unit=sign * metric.unit, floor=floor, knee=knee, stretch=stretch)
 
 
-def _blocks(points: Floats) -> list[Ints]:
-    blocks = [np.arange(len(points))]
-    while blocks[0].size > _BLOCK_ROWS:
-        halves = [
-            half
-            for rows in blocks
-            for half in np.array_split(
-                rows[np.argsort(points[rows] @ principal_axis(points[rows]), kind="stable")], 2
-            )
-        ]
-        blocks = [halves[i] for i in sample_rows(len(halves), _MOST_BLOCKS)]
-    return blocks
-
-
-class _Likelihood:
-    """Parameters: log ridge, then log scales, bends and mixing entries over their prior's sd."""
-
-    def __init__(
-        self, metric: Metric, X: Floats, y: Floats, weights: Floats, kernel: Kernel
-    ) -> None:
-        self.straight, bent = map(snapped, metric.straight_and_bent(X))
-        self.turn, self.y, self.weights, self.kernel = bent - self.straight, y, weights, kernel
-        self.p = X.shape[1]
-        self.mixed = self.p if self.p <= _MOST_MIXED and y.size > 4 * self.p**2 else 0
-        self.blocks: list[Ints] = []
-
-    def unpack(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
-        logs, bend, entries = np.split(theta[1:], [self.p, 2 * self.p])
-        return (
-            np.exp(logs),
-            bend,
-            np.eye(self.mixed) + 0.3 * entries.reshape(self.mixed, self.mixed),
-        )
-
-    def points(self, theta: Floats, rows: Ints | slice) -> tuple[Floats, Floats]:
-        scale, bend, mixing = self.unpack(theta)
-        scaled = (self.straight[rows] + bend * self.turn[rows]) * scale
-        return scaled, scaled @ mixing if self.mixed else scaled
-
-    def block(self, theta: Floats, rows: Ints) -> Floats:
-        (scale, _, mixing), (scaled, points) = self.unpack(theta), self.points(theta, rows)
-        ridge = math.exp(theta[0]) / self.weights[rows]
-        value, by_points, by_ridge, _ = deviance_gradient(self.kernel, points, self.y[rows], ridge)
-        by_scaled = by_points @ mixing.T if self.mixed else by_points
-        by_mixing = 0.3 * (scaled.T @ by_points).ravel() if self.mixed else []
-        by_bend = (by_scaled * self.turn[rows]).sum(axis=0) * scale
-        return np.concatenate(
-            [[value, by_ridge], (by_scaled * scaled).sum(axis=0), by_bend, by_mixing]
-        )
-
-    def __call__(self, theta: Floats) -> tuple[float, Floats]:
-        total = np.sum(map_threads(lambda rows: self.block(theta, rows), self.blocks), axis=0)
-        value, gradient = total[0], total[1:]
-        penalty, by_logs = spread_penalty(theta[1 : 1 + self.p], self.y.size)
-        gradient[1 : 1 + self.p] += by_logs
-        entries, precision = theta[1 + 2 * self.p :], (0.3 / _MIXING_SD) ** 2
-        gradient[1 + 2 * self.p :] += precision * entries
-        unit = min(10 / sum(rows.size for rows in self.blocks), 1)
-        return (value + penalty + precision * (entries @ entries) / 2) * unit, gradient * unit
-
-
-def learn_metric(X: Floats, y: Floats, weights: Floats, kernel: Kernel) -> tuple[Metric, float]:
-    """Return the metric and the ridge that suit standardised y."""
-    metric = _with_logarithms(standard_metric(X, weights), X[sample_rows(y.size, 4000)])
-    likelihood = _Likelihood(metric, X, snapped(y), weights, kernel)
-    p, entries = likelihood.p, likelihood.mixed**2
-    few = sample_rows(y.size, _BLOCK_ROWS)
-    scale, ridge = starting_scale(
-        kernel, likelihood.straight[few], likelihood.y[few], weights[few], 0.03
-    )
-    theta = np.r_[math.log(ridge), np.full(p, math.log(scale)), np.full(p, 0.7), np.zeros(entries)]
-    bounds = [(math.log(LOWEST_RIDGE), 5.0)] + [(-9.0, 7.0)] * p + [(0.0, 1.0)] * p
-    for _ in range(_ROUNDS):
-        likelihood.blocks = _blocks(likelihood.points(theta, slice(None))[1])
-        theta = descend(likelihood, theta, bounds + [(-20.0, 20.0)] * entries, _EVALUATIONS)
-    scales, bend, mixing = likelihood.unpack(theta)
-    return replace(metric, scale=scales, bend=bend, mixing=mixing), math.exp(theta[0])
+def learn_metric(data: Training, kernel: Kernel) -> tuple[Metric, Scales]:
+    """Return the metric that suits standardised y, and the ridge that goes with it."""
+    (n, p), metric = data.X.shape, standard_metric(data.X, data.weights)
+    metric = _with_logarithms(metric, data.X[sample_rows(n, 4000)])
+    straight, bent = map(snapped, metric.straight_and_bent(data.X))
+    rows = replace(data, X=straight, y=snapped(data.y))
+    found = learn_scales(kernel, rows, _EFFORT, bent - straight, p <= _MOST_MIXED and n > 4 * p * p)
+    return replace(metric, scale=found.scale, bend=found.bend, mixing=found.mixing), found

@@ -1,7 +1,6 @@
 """Windows written out over all rows, for the hat matrix and for gradient descent."""
 
 import warnings
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import comb
@@ -13,9 +12,7 @@ from nearfit._typing import Floats, Ints
 from nearfit.local.engine.least_squares import BASIS, WEIGHT, solve_window, workspace
 from nearfit.local.engine.terms import monomials, term_table
 from nearfit.local.engine.windows import TIE, reach_squared, window_weights
-
-if TYPE_CHECKING:
-    from nearfit.local.model import LocalModel
+from nearfit.local.regression import Regression
 
 _MAX_DOUBLINGS = 44
 
@@ -39,7 +36,7 @@ def _weigh_and_solve(
 
 
 def dense_window(
-    model: "LocalModel", weights: Floats, query: Floats, radius: float
+    model: Regression, weights: Floats, query: Floats, radius: float
 ) -> tuple[Floats, Floats, Ints]:
     """Return each row's weight, its share in the fitted value, and the terms that are fitted."""
     n, p = model.points.shape
@@ -63,7 +60,7 @@ def dense_window(
     return found, found / found.sum(), np.zeros(1, dtype=np.int64)
 
 
-def descend(model: "LocalModel", queries: Floats) -> Floats:
+def descend(model: Regression, queries: Floats) -> Floats:
     """Minimise each query's weighted cost by batch gradient descent; return the coefficients."""
     exponents = term_table(queries.shape[1], model.degree)[0]
     coefficients = np.zeros((len(queries), len(exponents)))

@@ -1,4 +1,4 @@
-"""Pull in gross outliers of y, so that a few bad readings cannot steer a parameter search."""
+"""Robust statistics: the one place that decides what is an outlier."""
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -9,9 +9,27 @@ from nearfit._typing import Floats
 _NEIGHBORS = 8
 _MOST_SUSPECTS = 2000
 _GROSS, _KEPT = 10.0, 4.0  # In sds: beyond the first, a value is moved to the second.
+_HEAVY_TAILS = 1.7  # A root mean square over its robust sd; 1 for normal noise.
 
 
-def tamed(points: Floats, y: Floats) -> Floats:
+def robust_sd(errors: Floats) -> float:
+    """Return the sd of normal errors that have this median size."""
+    return 1.4826 * float(np.median(np.abs(errors)))
+
+
+def is_heavy_tailed(errors: Floats) -> bool:
+    """Say whether a few errors are so large that the squared loss may not be the best."""
+    return bool(np.sqrt(np.mean(errors**2)) > _HEAVY_TAILS * robust_sd(errors) > 1e-6)
+
+
+def winsorized(values: Floats, share: float) -> Floats:
+    """Clip this share of the values at each end, and at least one, unless that leaves one value."""
+    count = min(max(int(share * values.size), 1), (values.size - 1) // 2)
+    low, high = np.partition(values, [count, -1 - count])[[count, -1 - count]]
+    return np.clip(values, low, high) if low < high else values.copy()
+
+
+def without_outliers(points: Floats, y: Floats) -> Floats:
     """Return y, with each value that is far from both the bulk and its neighbours moved closer.
 
     A real peak is safe, since its neighbours differ among themselves too.

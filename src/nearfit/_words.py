@@ -1,0 +1,59 @@
+"""Names and counts in messages."""
+
+import difflib
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+Note = Callable[[str], object]
+
+
+def plain_name(name: str) -> str:
+    """Return a column name without its case, spacing and underscores."""
+    return re.sub(r"[\s_]+", " ", name).strip().removeprefix("# ").casefold()
+
+
+def matches(names: Sequence[str], name: str) -> list[int]:
+    """Return the columns of this name, or else those that differ in case or spacing."""
+    exact = [j for j, own in enumerate(names) if own.strip() == name.strip()]
+    return exact or [j for j, own in enumerate(names) if plain_name(own) == plain_name(name)]
+
+
+def find(names: Sequence[str], name: str, source: str = "The table") -> int:
+    """Return the position of the one column that goes by this name."""
+    found = matches(names, name)
+    if len(found) > 1:
+        raise ValueError(f"{source} has {len(found)} columns named {name!r}. Rename one.")
+    if not found:
+        close = difflib.get_close_matches(name, names, 1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"It has {listing(names)}."
+        raise ValueError(f"{source} has no column {name!r}. {hint}")
+    return found[0]
+
+
+def find_all(names: Sequence[str], wanted: Sequence[str], source: str = "The table") -> list[int]:
+    """Return the positions of a model's columns; an error lists all that are missing."""
+    if list(names) == list(wanted):
+        return list(range(len(names)))
+    if missing := [name for name in wanted if not matches(names, name)]:
+        raise ValueError(
+            f"{source} lacks the model's column{'s' * (len(missing) > 1)} "
+            f"{listing(missing, 50)}. It has {listing(names)}."
+        )
+    return [find(names, name, source) for name in wanted]
+
+
+def shortened(text: str, most: int = 60) -> str:
+    """Cut a long text, for a message or a label."""
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def listing(items: Sequence[Any], most: int = 12) -> str:
+    """Quote the first few items."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(repr(item) for item in items[:most]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "1 row" or "2 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,85 @@
+"""What the commands read: a table to train on, a model file, and a table for that model."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from nearfit._words import Note, find_all, listing
+from nearfit.cli.options import note
+from nearfit.io.frames import typed_column, typed_frame
+from nearfit.io.table import Table
+from nearfit.io.values import ValueReader
+from nearfit.storage.models import load
+from nearfit.workbench.dataset import Roles
+from nearfit.workbench.model import Input, TableModel
+from nearfit.workbench.parts import GroupModel
+
+
+def training_frame(table: Table, reader: ValueReader, roles: Roles, note: Note) -> pd.DataFrame:
+    """Read the columns that the roles can use."""
+    if not any(table.header):
+        note(f"{table.source} seems to have no header (see --header): using column1, ...")
+    if table.header_row:
+        note(f"Took the column names from row {table.header_row}; --header chooses another.")
+    named = {table.find(name) for name in (*roles.x, *roles.aside, *filter(None, [roles.y]))}
+    if roles.x and roles.y is None:  # Of the other columns, only the last is needed.
+        others = set(range(len(table.names))) - named - roles.unused(table.names, table.source)
+        filled = [table.names[j] for j in sorted(others) if reader.kind(table, j) != "empty"]
+        roles = replace(roles, y=filled[-1] if filled else None)
+    labels = [table.find(n) for n in (*roles.category, roles.by, roles.group) if n is not None]
+    return typed_frame(table, reader, roles.unused(table.names, table.source), labels)
+
+
+def remember_spellings(model: TableModel, table: Table, reader: ValueReader) -> None:
+    """Keep how the training file wrote dates and numbers, for files that leave doubt."""
+    for column in model.inputs:
+        j = table.find(column.name)
+        column.day_first, column.decimal = reader.day_first.get(j), reader.decimal.get(j)
+
+
+def open_model(path: str) -> Any:
+    """Load a model file."""
+    if not os.path.isfile(path):
+        raise ValueError(f"There is no model file {path!r}. Make one with `nearfit fit -o MODEL`.")
+    return load(path)
+
+
+def for_table(model: Any, names: Sequence[str], source: str) -> TableModel:
+    """Return a model that reads tables. An estimator saved from Python names no target."""
+    if isinstance(model, TableModel):
+        return model
+    if len(model.fits_) > 1:
+        raise ValueError("This model has several targets. Use it from Python, with nearfit.load.")
+    encoder, count = model.fits_[0].encoder, model.n_features_in_
+    if encoder.names is None:
+        if len(names) not in (count, count + 1):
+            raise ValueError(
+                f"The model has no column names, so {source} must have just its {count} "
+                "predictors, in order, and perhaps the target."
+            )
+        note(f"The model has no column names; taking {listing(names[:count])} in that order.")
+    own = encoder.names or list(names[:count])
+    taken = set(find_all(names, own, source))
+    target = next((name for j, name in reversed(list(enumerate(names))) if j not in taken), "")
+    inputs = [Input(name, kind) for name, kind in zip(own, encoder.kinds, strict=True)]
+    return TableModel(target, None, inputs, [GroupModel("", model)])
+
+
+def model_frame(
+    table: Table, reader: ValueReader, model: TableModel, target: str | None = None
+) -> pd.DataFrame:
+    """Read a model's columns as the kinds that it was fitted to, and perhaps a target."""
+    wanted, columns = model.needed, {}
+    places = find_all(table.names, [column.name for column in wanted], table.source)
+    for column, j in zip(wanted, places, strict=True):
+        kind = column.kind or reader.kind(table, j)
+        kind = "number" if column.kind is None and kind not in ("date", "duration") else kind
+        columns[column.name] = typed_column(
+            table, j, reader, kind, column.day_first, column.decimal
+        )
+    if target is not None:
+        columns[model.target] = typed_column(table, table.find(target), reader, "number")
+    return pd.DataFrame(columns)

@@ -1,0 +1,137 @@
+"""One exact local regression: its rows, its windows, and fits at any query."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from nearfit._records import Record, derived
+from nearfit._rows import Training, assign_folds, moments
+from nearfit._typing import Floats, Ints
+from nearfit.local.engine.broken import BrokenLine
+from nearfit.local.engine.least_squares import LocalFits
+from nearfit.local.engine.smoother import Engine, Smoother, engine_type
+from nearfit.local.engine.terms import MAX_TERMS, term_count, term_table
+from nearfit.local.engine.windows import WINDOWS
+from nearfit.local.extent import Extent
+from nearfit.local.tuning.selection import LeaveOneOut, count_copies
+
+GROUP_FOLDS = 10
+
+
+@dataclass
+class Regression(Record):
+    """The rows and the settings: a local regression does its work when it is asked."""
+
+    points: Annotated[Floats, "rows used"]  # (X - center) * scale, less columns of scale 0
+    y: Annotated[Floats, "rows"]
+    weights: Annotated[Floats, "rows"]
+    robustness: Annotated[Floats, "rows"]
+    center: Annotated[Floats, "features"]
+    scale: Annotated[Floats, "features"]
+    extent: Extent
+    window: int
+    degree: int
+    jumps: Annotated[Floats, "jumps"]  # Along one predictor; no window reaches across one.
+    correlation: float = 0.0  # Of the noise, from one distinct x to the next.
+    learned: float = 0.0  # The degrees of freedom spent on choosing columns and their scales.
+    groups: Annotated[Ints, "rows"] | None = None
+
+    def is_consistent(self) -> bool:
+        (n, p), ends = self.points.shape, np.r_[-np.inf, self.jumps, np.inf]
+        settings = self.degree in range(4) and self.window in range(len(WINDOWS))
+        if not (settings and n and p == (self.scale > 0).sum() and self.terms <= MAX_TERMS):
+            return False
+        x = self.points[:, 0]
+        in_order = (np.diff(x) >= 0).all() and (np.diff(np.searchsorted(x, ends)) > 0).all()
+        laid_out = in_order if p == 1 else not self.jumps.size
+        return bool(laid_out and np.isfinite(self.points).all() and (self.weights > 0).all())
+
+    @derived
+    def engine(self) -> Engine:
+        if self.jumps.size:
+            return BrokenLine(self.points, self.jumps)
+        return engine_type(self.points)(self.points)
+
+    @derived
+    def smoother(self) -> Smoother:
+        return Smoother(self.engine, self.y, self.weights * self.robustness)
+
+    @derived
+    def mean_weight(self) -> float:
+        return float(self.weights.mean())
+
+    @derived
+    def spread(self) -> float:
+        return float(moments(self.y, self.weights * self.robustness)[1])
+
+    @derived
+    def unit_noise(self) -> Smoother:
+        """The smoother whose variances are relative to that of a reading of mean weight."""
+        weights = self.weights * self.robustness
+        return Smoother(self.engine, self.y, weights, self.mean_weight / self.weights)
+
+    @derived
+    def copies(self) -> Floats:
+        return count_copies(self.points, self.y, self.weights)
+
+    @derived
+    def folds(self) -> Ints | None:
+        """With groups, each row's fold."""
+        return None if self.groups is None else assign_folds(self.groups, GROUP_FOLDS)
+
+    @property
+    def X(self) -> Floats:
+        """The rows, as features."""
+        X, used = np.tile(self.center, (self.y.size, 1)), self.scale > 0
+        X[:, used] += self.points / self.scale[used]
+        return X
+
+    def validation(self, rows: Ints | slice) -> LeaveOneOut:
+        """Prepare to score other settings at these rows."""
+        data = Training(self.points, self.y, self.weights * self.robustness, self.folds)
+        return LeaveOneOut(self.engine, data, self.window, rows, self.copies)
+
+    @derived
+    def row_radii(self) -> Floats:
+        return self.radii(self.points)
+
+    @property
+    def terms(self) -> int:
+        return term_count(self.points.shape[1], self.degree)
+
+    def radii(self, queries: Floats) -> Floats:
+        return self.extent.radii(self.engine, queries, self.y.size)
+
+    def at_rows(self, smoother: Smoother) -> LocalFits:
+        """Fit at the training rows."""
+        return smoother.fit(self.points, self.row_radii, self.window, self.degree)
+
+    def locate(self, X: Floats) -> Floats:
+        """Map rows of X to the coordinates of `points`."""
+        used = self.scale > 0
+        return np.ascontiguousarray((X - self.center)[:, used] * self.scale[used])
+
+    def at(
+        self, queries: Floats, smoother: Smoother, shrink: float = 1.0, degree: int | None = None
+    ) -> LocalFits:
+        """Fit at located queries, in their order, with radii multiplied by `shrink`."""
+        order = self.engine.order(queries)
+        queries = queries[order]
+        fits = smoother.fit(
+            queries,
+            shrink * self.radii(queries),
+            self.window,
+            self.degree if degree is None else degree,
+        )
+        for array in fits:
+            array[order] = array.copy()
+        return fits
+
+    def in_units(self, coefficients: Floats) -> Floats:
+        """Return polynomials of the points as ones of X, with zeros for unused columns."""
+        exponents = term_table(self.scale.size, self.degree)[0]
+        kept = ~exponents[:, self.scale == 0].any(axis=1)
+        result = np.zeros((len(coefficients), len(exponents)))
+        result[:, kept] = coefficients * np.prod(self.scale ** exponents[kept], axis=1)
+        return result

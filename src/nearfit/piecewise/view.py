@@ -1,0 +1,123 @@
+"""One view of the table: a metric, a tree of cuts in it, and a kernel expansion in each cell."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from nearfit._records import Record, derived
+from nearfit._threads import map_threads
+from nearfit._typing import Floats, Ints
+from nearfit.piecewise.cell import Cell
+from nearfit.piecewise.tree import Node
+from nearfit.svr.kernels import Kernel
+from nearfit.svr.posterior import Posterior
+from nearfit.svr.tuning.metric import Metric
+
+_BLOCK = 1 << 18  # Rows predicted at a time, which bounds memory.
+_PIECE = 4096  # Rows for one thread at a time.
+_FEW_ROWS = 256  # Not worth waking a thread for.
+_MOST_RANK, _POSTERIOR_CELLS = 192, 1e7
+
+
+@dataclass
+class View(Record):
+    """Its value is center + unit * (the blend of the cells at the metric's point)."""
+
+    X: Annotated[Floats, "members features"]  # The rows that its cells name.
+    center: float
+    unit: float
+    metric: Metric
+    kernel: Kernel
+    tree: Node
+    cells: list[Cell]
+    rank: int  # Of the cells' posteriors.
+
+    def is_consistent(self) -> bool:
+        named = all((cell.members.view(np.uint64) < len(self.X)).all() for cell in self.cells)
+        numbered = self.tree.leaves() == list(range(len(self.cells)))
+        return self.kernel.is_stationary and named and numbered
+
+    @derived
+    def _points(self) -> Floats:
+        return self.metric.locate(self.X)
+
+    def centers(self, leaf: int) -> Floats:
+        """Return the points of a cell's expansion."""
+        cell = self.cells[leaf]
+        return self._points[cell.members] if cell.centers is None else cell.centers
+
+    def weighted_sums(
+        self, points: Floats, compute: Callable[[int, Floats], Floats], excess: Floats | None = None
+    ) -> Floats:
+        """Return the sums over cells of weight * compute(cell number, points), and of weight."""
+        parts = [
+            (leaf, rows[i : i + _PIECE], weights[i : i + _PIECE])
+            for leaf, rows, weights in self.tree.weights(points, excess)
+            for i in range(0, rows.size, _PIECE)
+        ]
+
+        def work(part: tuple[int, Ints, Floats]) -> Floats:
+            return part[2] * compute(part[0], points[part[1]])
+
+        sums, _ = np.zeros((2, len(points))), self._points  # Located once, before threads start.
+        values = map_threads(work, parts) if len(points) > _FEW_ROWS else map(work, parts)
+        for (_, rows, weights), value in zip(parts, values, strict=True):
+            sums[0, rows] += value
+            sums[1, rows] += weights
+        return sums
+
+    def _blended(self, X: Floats, compute: Callable[[int, Floats], Floats]) -> Floats:
+        result = np.empty(len(X))
+        for start in range(0, len(X), _BLOCK):
+            points = self.metric.locate(X[start : start + _BLOCK])
+            result[start : start + _BLOCK] = np.divide(*self.weighted_sums(points, compute))
+        return result
+
+    def cell_values(self, leaf: int, points: Floats) -> Floats:
+        """Return one cell's predictions."""
+        values = self.cells[leaf].predict(self.kernel, self.centers(leaf), points)
+        return self.center + self.unit * values
+
+    def predict(self, X: Floats) -> Floats:
+        return self._blended(X, self.cell_values)
+
+    def variances(self, X: Floats) -> Floats:
+        return self._blended(X, self.cell_variances)
+
+    def apply(self, X: Floats) -> Ints:
+        return self.tree.owners(self.metric.locate(X))
+
+    @derived
+    def _posteriors(self) -> dict[int, Posterior]:
+        return {}
+
+    def cell_variances(
+        self, leaf: int, points: Floats, own_weights: Floats | None = None
+    ) -> Floats:
+        """Return the variance of one cell's fit, relative to the noise."""
+        cell = self.cells[leaf]
+        if leaf not in self._posteriors:
+            ridge = min(cell.ridge, 1)  # Even a flat cell may stray by a noise sd beyond its rows.
+            centers = self.centers(leaf) * cell.scale
+            self._posteriors[leaf] = Posterior(self.kernel, centers, cell.masses, ridge, self.rank)
+        return cell.loss.inefficiency * self._posteriors[leaf].variance(
+            points * cell.scale, own_weights
+        )
+
+    def held_out_variances(self, X: Floats, owners: Ints, weights: Floats) -> Floats:
+        """Return the variance at training rows, with each left out of the cell that owns it."""
+        points, variances = self.metric.locate(X), np.empty(len(X))
+
+        def work(leaf: int) -> None:
+            own = owners == leaf
+            variances[own] = self.cell_variances(leaf, points[own], weights[own])
+
+        map_threads(work, np.unique(owners).tolist())
+        return variances
+
+
+def posterior_rank(cells: float) -> int:
+    """Return a rank at which all cells' variances fit in memory together."""
+    return int(np.clip(np.sqrt(_POSTERIOR_CELLS / cells), 32, _MOST_RANK))

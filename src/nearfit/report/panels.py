@@ -1,0 +1,107 @@
+"""A model and its rows, as a picture needs them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from nearfit._typing import Floats
+from nearfit.local.estimator import LocalRegressor
+from nearfit.report.style import date_axis, literal
+from nearfit.table.frame import Frame
+from nearfit.table.values import Values
+from nearfit.workbench.parts import GroupModel, split
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One predictor as a picture shows it."""
+
+    name: str
+    values: Floats  # For categories, their positions.
+    is_date: bool = False
+    categories: list[str] | None = None
+
+    def label(self, ax: Axes) -> None:
+        ax.set_xlabel(literal(self.name))
+        if self.is_date:
+            date_axis(ax)
+        elif self.categories is None:
+            ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
+        else:
+            shown = range(0, len(self.categories), 1 + len(self.categories) // 13)
+            labels = [literal(self.categories[i] or "(blank)", 12) for i in shown]
+            crowded = sum(map(len, labels)) > 22
+            ax.set_xticks(shown, labels, rotation=45 * crowded, ha="right" if crowded else "center")
+
+    def grid(self, points: int) -> Floats:
+        """Return where to evaluate a curve: evenly, and more where the rows are dense."""
+        if self.categories is not None:
+            return np.arange(len(self.categories), dtype=float)
+        values, shares = self.values[np.isfinite(self.values)], np.linspace(0, 1, points)
+        return np.union1d(values.min() + np.ptp(values) * shares, np.quantile(values, shares))
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One estimator, its rows and their readings."""
+
+    estimator: Any
+    frame: Frame
+    y: Floats
+    target: str
+    level: float
+    kind: str  # Of the band: "prediction" or "confidence".
+    label: str = ""
+
+    @property
+    def axes(self) -> list[Axis]:
+        frame, p = self.frame, len(self.frame.kinds)
+        names = frame.names or ["x" if p == 1 else f"x{j + 1}" for j in range(p)]
+        return [
+            Axis(name + " (days)" * (kind == "duration"), values, kind == "date", labels or None)
+            for name, kind, values, labels in zip(
+                names, frame.kinds, frame.data.T, frame.labels, strict=True
+            )
+        ]
+
+    @property
+    def table(self) -> Floats:
+        return self.frame.data
+
+    @property
+    def complete(self) -> np.ndarray:
+        return np.isfinite(self.table).all(axis=1) & np.isfinite(self.y)
+
+    @property
+    def band_name(self) -> str:
+        return f"{100 * self.level:g}% {self.kind} band"
+
+    @property
+    def has_varying_span(self) -> bool:
+        own = self.estimator
+        return isinstance(own, LocalRegressor) and own.span is own.bandwidth is None
+
+    def predict(self, table: Floats) -> Floats:
+        return self.estimator.predict(replace(self.frame, data=table))
+
+    def band(self, table: Floats) -> Floats:
+        """Return the values, lower ends and upper ends."""
+        found = self.estimator.predict_distribution(replace(self.frame, data=table))
+        return np.vstack([found.value, found.interval(self.level, self.kind).T])
+
+    def span(self, table: Floats) -> Floats:
+        return self.estimator.span_at(replace(self.frame, data=table))
+
+
+def group_panels(
+    groups: list[GroupModel], frame: Frame, parts: Values | None, y: Floats, *rest: Any
+) -> list[Panel]:
+    """Return one panel for each group that has rows; `rest` is the target, level and kind."""
+    return [
+        replace(Panel(group.estimator, frame.take(rows), y[rows], *rest), label=group.label)
+        for group, rows in split(groups, parts, y.size)
+        if np.isfinite(frame.data[rows]).any(axis=0).all()
+    ]

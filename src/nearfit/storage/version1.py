@@ -1,0 +1,124 @@
+"""Rewrite a document of format version 1 as one of version 2."""
+
+from typing import Any
+
+import numpy as np
+
+Node = Any
+
+_METHODS = {
+    "LocalRegressor": "local",
+    "PiecewiseSVR": "piecewise",
+    "SVR": "svr",
+    "NuSVR": "nu-svr",
+    "ParNuSVR": "par-nu-svr",
+    "LSSVR": "ls-svr",
+}
+_TAGS = {  # Of the nodes whose keys are unchanged.
+    "array": "array",
+    "float": "float",
+    "RandomState": "random-state",
+    "FixedSpan": "fixed-span",
+    "FixedRadius": "fixed-radius",
+    "VaryingRadius": "varying-radius",
+    "VaryingSpan": "varying-span",
+    "KernelModel": "expansion",
+    "CenterRule": "center-rule",
+    **{name: name.lower() for name in ("Loss", "Origins", "Assembly", "Metric", "Node", "Cut")},
+    **{name: name.lower() for name in ("Division", "Calibration", "Scale", "Curve")},
+}
+_UNBOUNDED = {"lowest": "-inf", "highest": "inf"}
+_KERNELS = "rbf", "matern32", "matern52", "linear", "poly", "precomputed"
+_WINDOWS = "tricube", "biweight", "epanechnikov", "uniform", "gaussian"
+
+
+def upgrade(document: Node, arrays: list[np.ndarray]) -> Node:
+    """Return the new document. Arrays that it needs are added to the list."""
+    return _Migration(arrays).node(document)
+
+
+def _moved(source: Node, keys: str) -> Node:
+    return {key: source.pop(key) for key in keys.split() if key in source}
+
+
+class _Migration:
+    def __init__(self, arrays: list[np.ndarray]) -> None:
+        self.arrays = arrays
+
+    def array(self, values: np.ndarray) -> Node:
+        self.arrays.append(values)
+        return {"type": "array", "number": len(self.arrays) - 1}
+
+    def node(self, old: Node) -> Node:
+        if not isinstance(old, dict):
+            return [self.node(item) for item in old] if isinstance(old, list) else old
+        kind, new = old["type"], {key: self.node(part) for key, part in old.items()}
+        match kind:
+            case "Kernel":
+                return {"name": _KERNELS[new.pop("code")]} | new | {"type": "kernel"}
+            case "Cell":
+                return new | {"type": "cell", "members": self.array(np.arange(0))}
+            case "LocalModel":
+                outer = _moved(new, "solver noise noise_share calibrations")
+                regression = new | {"type": "regression", "window": _WINDOWS[new["window"]]}
+                return outer | {"type": "local", "regression": regression}
+            case "PiecewiseModel":
+                view = _moved(new, "center unit metric kernel tree cells rank")
+                return new | {
+                    "type": "piecewise",
+                    "views": [view | {"type": "view", "X": new["X"]}],
+                }
+            case "Column" | "GroupModel":
+                return new
+            case "TableModel":
+                return self.table_model(new)
+        return self.estimator(new) if kind in _METHODS else new | {"type": _TAGS[kind]}
+
+    def encoder(self, columns: list[Node], named: bool, order: np.ndarray) -> Node:
+        arrays = {"order": self.array(order), "constants": self.array(np.zeros(order.size))}
+        return {"type": "encoder", "columns": columns, "named": named} | arrays
+
+    def estimator(self, old: Node) -> Node:
+        # It took numbers and times alike, and kept no range of them.
+        names, count = old["feature_names"], old["n_features"]
+        if count > sum(array.size for array in self.arrays) or len(names or range(count)) != count:
+            raise ValueError("the estimator is incomplete")
+        ends = {end: {"type": "float", "value": v} for end, v in _UNBOUNDED.items()}
+        column: Node = ends | {"type": "column", "kind": None, "fill": None, "imputes": True}
+        column |= {"categories": [], "codes": self.array(np.empty((0, 0)))}
+        columns = [column | {"name": name} for name in names or [f"x{j + 1}" for j in range(count)]]
+        encoder = self.encoder(columns, names is not None, np.arange(count))
+        return {
+            "type": "estimator",
+            "method": _METHODS[old["type"]],
+            "parameters": old["parameters"],
+            "y_is_vector": old["flat"],
+            "fits": [{"type": "fit", "encoder": encoder, "model": m} for m in old["models"]],
+        }
+
+    def width(self, column: Node) -> int:
+        if column["kind"] == "category":
+            return int(self.arrays[column["codes"]["number"]].shape[1])
+        return 1 + (column["fill"] is not None)
+
+    def table_model(self, old: Node) -> Node:
+        # Each group's column codings move into its estimator.
+        groups, inputs = [], []
+        for group in old["groups"]:
+            columns = group["columns"]
+            inputs = [
+                {"type": "input", "name": c["name"], "kind": c["kind"]}
+                | _moved(c, "day_first decimal")
+                for c in columns
+            ]
+            for column in columns:
+                imputes = column["kind"] != "category" and column["fill"] is None
+                column |= {"type": "column", "imputes": imputes}
+            edges = np.cumsum([0, *map(self.width, columns)])
+            order = np.concatenate([np.arange(edges[j], edges[j + 1]) for j in group["order"]])
+            (fit,) = group["estimator"]["fits"]
+            fit["encoder"] = self.encoder(columns, True, order)
+            groups.append({"type": "group"} | _moved(group, "label estimator"))
+        return {"type": "table-model", "inputs": inputs, "groups": groups} | _moved(
+            old, "target by"
+        )

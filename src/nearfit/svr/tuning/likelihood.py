@@ -1,0 +1,96 @@
+"""The marginal likelihood, reading LS-SVR as a Gaussian process.
+
+The model is y ~ N(b, s^2 A) with A = K + ridge / weights. With b and s^2 at their best values,
+minus the restricted log-likelihood is ((n - 1) log(y'P y) + log|A| + log(1'A^-1 1)) / 2,
+where P = A^-1 - A^-1 1 1'A^-1 / (1'A^-1 1).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfit._jit import kernel as compiled
+from nearfit._linalg import invert
+from nearfit._threads import stop_if_cancelled
+from nearfit._typing import Floats, Ints
+from nearfit.svr.kernels import Kernel
+from nearfit.svr.least_squares import DirectSolve, solve_directly
+
+
+def deviance(
+    solved: DirectSolve, y: Floats, within: float = 0.0, pooled: int = 0
+) -> tuple[float, float]:
+    """Return minus the log-likelihood, and s^2.
+
+    If y holds means of rows, `within` is their part of y'P y and `pooled` their surplus number.
+    """
+    n = max(y.size + pooled - 1, 1)
+    variance = max((float(solved.coefficients @ (y - solved.intercept)) + within) / n, 1e-24)
+    determinant = 2 * np.log(solved.factor.diagonal()).sum() + math.log(solved.ones.sum())
+    return (n * math.log(variance) + float(determinant)) / 2, variance
+
+
+@compiled
+def _weigh_slopes(inverse: Floats, a: Floats, ones: Floats, slopes: Floats) -> None:
+    # slopes *= P - a a', in the strict lower triangle, and 0 elsewhere.
+    for i in range(a.size):
+        row, source = slopes[i], inverse[i]
+        for j in range(i):
+            row[j] *= source[j] - a[i] * a[j] - ones[i] * ones[j]
+        for j in range(i, a.size):
+            row[j] = 0.0
+
+
+class Gradient(NamedTuple):
+    """The deviance, s^2, and the derivatives by the points, log(ridge) and log(shared)."""
+
+    value: float
+    variance: float
+    by_points: Floats
+    by_ridge: float
+    by_shared: float
+
+
+def deviance_gradient(
+    kernel: Kernel,
+    points: Floats,
+    y: Floats,
+    ridge: Floats,
+    groups: Ints | None = None,
+    shared: float = 0.0,
+) -> Gradient:
+    """Differentiate the deviance; the arguments are those of `solve_directly`."""
+    stop_if_cancelled()
+    matrix, slopes = kernel.matrix_and_slopes(points)
+    solved = solve_directly(matrix[:, : y.size], y, ridge, groups, shared)
+    value, variance = deviance(solved, y)
+    a, ones = solved.coefficients / math.sqrt(variance), solved.ones / math.sqrt(solved.ones.sum())
+    inverse = invert(solved.factor)
+    by_ridge, by_shared = ridge @ (inverse.diagonal() - a**2 - ones**2) / 2, 0.0
+    if groups is not None:
+        pairs = np.tril(inverse - np.outer(a, a) - np.outer(ones, ones))
+        by_shared = shared * (pairs[groups[:, None] == groups].sum() - pairs.trace() / 2)
+    _weigh_slopes(matrix, a, ones, slopes)
+    # With M symmetric, the derivative by point i is -2 sum_j M_ij (z_i - z_j).
+    lower, extended = slopes[:, : y.size], np.column_stack([points, np.ones(y.size)])
+    sums = lower @ extended + lower.T @ extended
+    by_points = 2 * (sums[:, :-1] - sums[:, -1:] * points)
+    return Gradient(value, variance, by_points, float(by_ridge), float(by_shared))
+
+
+def learn_ridge(
+    matrix: Floats, y: Floats, weights: Floats, lowest: float
+) -> tuple[float, float, float]:
+    """Return the best ridge for a kernel matrix, the noise sd that it implies, and the deviance."""
+    root = np.sqrt(weights)
+    centering = np.eye(y.size) - np.outer(root, root) / weights.sum()
+    values, vectors = np.linalg.eigh(centering @ (matrix * np.outer(root, root)) @ centering)
+    size = max(float(values.mean()), 1e-300)
+    ridges = size * np.geomspace(lowest, 1e3, 60)
+    spectrum = np.maximum(values, 0) + ridges[:, None]
+    n = max(y.size - 1, 1)
+    variances = ((vectors.T @ (centering @ (root * y))) ** 2 / spectrum).sum(axis=1) / n + 1e-200
+    deviances = (n * np.log(variances) + np.log(spectrum).sum(axis=1) - np.log(ridges)) / 2
+    best = int(deviances.argmin())
+    return float(ridges[best]), math.sqrt(ridges[best] * variances[best]), float(deviances[best])

@@ -1,0 +1,91 @@
+"""Code a category of many levels by its effect on y, with no row's own y in its code."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfit._robust import winsorized
+from nearfit._rows import moments, snapped
+from nearfit._typing import Floats, Ints
+
+_BACKFITS = 12
+_MOST_NUMBERS = 200  # Adjusted for; beyond that, the effects are raw.
+
+
+class Effects(NamedTuple):
+    """One category's codes."""
+
+    of_levels: Floats  # From all rows; for new rows.
+    of_rows: Floats  # From the other folds; for training.
+
+
+def _between_over_within(levels: Ints, residuals: Floats, weights: Floats) -> float:
+    # The one-way random-effects estimate of var(effect) / var(noise), by moments.
+    masses = np.bincount(levels, weights)
+    means = np.bincount(levels, weights * residuals) / np.maximum(masses, 1e-300)
+    n, k = levels.size, np.count_nonzero(masses)
+    within = float(weights @ (residuals - means[levels]) ** 2) / max(n - int(k), 1)
+    between = float(masses @ (means - masses @ means / n) ** 2)
+    if n == k or k < 2 or between == 0:
+        return 0.0
+    excess = between / max(within, 1e-9 * between / n) - (k - 1)
+    return max(float(excess / (n - masses @ masses / n)), 0.0)
+
+
+def _shrunken_means(sums: Floats, masses: Floats, ratio: float) -> Floats:
+    return ratio * sums / (1 + ratio * masses)
+
+
+def _backfit(
+    basis: Floats, levels: list[Ints], sizes: list[int], y: Floats, w: Floats, ratios: list[float]
+) -> list[Floats]:
+    # Part steps, all from one residual, so that the order of the columns cannot matter. Rows of
+    # weight zero have no say. Each category's last step is whole, and from the others' effects.
+    inverse = np.linalg.pinv(basis.T @ (basis * w[:, None]), 1e-10, hermitian=True)
+    masses = [np.bincount(own, w, size) for own, size in zip(levels, sizes, strict=True)]
+    effects, residuals = [np.zeros(size) for size in sizes], y
+    for _ in range(_BACKFITS):
+        residuals = residuals - basis @ (inverse @ ((w * residuals) @ basis))
+        wanted = [
+            _shrunken_means(np.bincount(own, w * residuals, mass.size) + mass * effect, mass, ratio)
+            for own, mass, effect, ratio in zip(levels, masses, effects, ratios, strict=True)
+        ]
+        for own, effect, goal in zip(levels, effects, wanted, strict=True):
+            step = (goal - effect) / len(levels)
+            effect += step
+            residuals = residuals - step[own]
+    return wanted
+
+
+def category_effects(
+    numbers: Floats, levels: list[Ints], sizes: list[int], y: Floats, weights: Floats, folds: Ints
+) -> list[Effects]:
+    """Return each category's effects in a model that is linear in the other features.
+
+    Raw means would mislead: the best diamonds are small, and so cheap. A category whose effects
+    do not predict the rows that they were not fitted to gets zeros.
+    """
+    weights = weights / weights.mean()
+    center, spread = moments(numbers, weights)
+    basis = ((numbers - center) / np.where(spread > 0, spread, np.inf)).clip(-4, 4)
+    if basis.shape[1] > min(_MOST_NUMBERS, y.size // 5):
+        basis = basis[:, :0]
+    basis = np.column_stack([np.ones(y.size), basis])
+    y = winsorized(y - np.median(y), 0.005)
+    y = y / (np.abs(y).max() or 1)
+    root = np.sqrt(weights)
+    left = y - basis @ np.linalg.lstsq(basis * root[:, None], y * root, 1e-8)[0]
+    ratios = [_between_over_within(own, left, weights) for own in levels]
+    of_rows = np.zeros((len(levels), y.size))
+    for fold in np.unique(folds):
+        found = _backfit(basis, levels, sizes, y, weights * (folds != fold), ratios)
+        for codes, effects, own in zip(of_rows, found, levels, strict=True):
+            codes[folds == fold] = effects[own[folds == fold]]
+    results = []
+    for effects, codes in zip(
+        _backfit(basis, levels, sizes, y, weights, ratios), of_rows, strict=True
+    ):
+        pulls = weights * codes * left
+        useful = pulls.sum() > 2 * np.sqrt(pulls @ pulls)  # Two standard errors.
+        results.append(Effects(snapped(effects) * useful, snapped(codes) * useful))
+    return results

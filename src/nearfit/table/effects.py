@@ -1,0 +1,127 @@
+"""What each column does to a prediction: accumulated local effects (Apley and Zhu 2020).
+
+Rows move only within their own bin, and collinear columns move together. So the model is never
+asked about mixtures of values that the data rule out.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from nearfit._typing import Floats
+
+Predict = Callable[[Floats], Floats]
+
+_MOST_ROWS, _MOST_CELLS = 1500, 3e7  # Rows times columns squared.
+_BINS, _ROWS_PER_BIN = 40, 12
+_COLLINEAR = 0.9  # Of rank correlations.
+_SWAPS = 6
+
+
+@dataclass(frozen=True)
+class Effect:
+    """The effect of one column, or of several that move together, about its mean."""
+
+    columns: list[int]  # The first is the one that `grid` measures.
+    grid: Floats
+    values: Floats
+    importance: float  # The sd over the rows of what it adds, interactions included.
+
+
+def collinear_sets(table: Floats, is_category: list[bool]) -> list[list[int]]:
+    """Group the columns; each set is led by the column that the others follow most closely."""
+    ranks = pd.DataFrame(table).rank().to_numpy(copy=True)
+    ranks = np.nan_to_num(ranks - np.nansum(ranks, 0) / np.maximum(np.isfinite(ranks).sum(0), 1))
+    ranks[:, is_category] = 0
+    ranks /= np.maximum(np.linalg.norm(ranks, axis=0), 1e-300)
+    likeness = np.abs(ranks.T @ ranks)
+    likeness *= likeness > _COLLINEAR
+    free, sets = np.ones(len(likeness), bool), []
+    for j in np.argsort(-likeness.sum(axis=0).round(9), kind="stable").tolist():
+        if free[j]:
+            free[j] = False
+            sets.append([j, *np.flatnonzero(free & (likeness[j] > 0)).tolist()])
+            free[sets[-1]] = False
+    return sets
+
+
+def _steps(predict: Predict, table: Floats, columns: list[int], bins: int) -> tuple[Floats, ...]:
+    # The bins' edges, each row's bin, and the change in its prediction across that bin.
+    lead = table[:, columns[0]]
+    shares = np.linspace(0, 1, bins + 1).clip(0.005, 0.995)
+    edges = np.unique(np.quantile(lead, shares, method="nearest"))
+    edges = edges if edges.size > 1 else np.unique(lead)[[0, -1]]
+    places = np.clip(np.searchsorted(edges, lead), 1, edges.size - 1)
+    ends = []
+    for edge in edges[places - 1], edges[places]:
+        moved = table.copy()
+        for j in columns[1:]:  # Each follows its own quantiles, and keeps its offset from them.
+            known = np.isfinite(table[:, j])
+            across, up = np.sort(lead[known]), np.sort(table[known, j])
+            is_rising = np.corrcoef(lead[known], table[known, j])[0, 1] > 0
+            across, first, counts = np.unique(across, return_index=True, return_counts=True)
+            path = (up if is_rising else up[::-1])[first + counts // 2]
+            moved[:, j] += np.interp(edge, across, path) - np.interp(lead, across, path)
+        moved[:, columns[0]] = edge
+        ends.append(predict(moved))
+    return edges, places, np.nan_to_num(ends[1] - ends[0])
+
+
+def _bin_means(places: Floats, values: Floats, size: int) -> Floats:
+    return np.bincount(places, values, size) / np.maximum(np.bincount(places, minlength=size), 1)
+
+
+def _of_numbers(predict: Predict, table: Floats, columns: list[int]) -> Effect:
+    table = table[np.isfinite(table[:, columns[0]])]
+    lead = table[:, columns[0]]
+    if np.unique(lead).size < 2:
+        return Effect(columns, lead[:1], np.zeros(lead[:1].size), 0.0)
+    alone = table.shape[1] == len(columns)  # Then steps have no noise, and bins may be fine.
+    bins = 15 * _BINS if alone else int(np.clip(len(table) // _ROWS_PER_BIN, 4, _BINS))
+    edges, places, steps = _steps(predict, table, columns, bins)
+    curve = np.cumsum(_bin_means(places, steps, edges.size))
+    at_rows = np.interp(lead, edges, curve)
+    # Where rows disagree about a step, the column acts through others. A quartile is about one
+    # sd wide, and a step between two values of a 0/1 column is two or more.
+    wide, places, steps = _steps(predict, table, columns, 4)
+    steps -= _bin_means(places, steps, wide.size)[places]
+    reach = np.searchsorted(wide, lead).clip(max=wide.size - 1).std()
+    importance = np.hypot(at_rows.std(), steps.std() * min(reach, 1))
+    return Effect(columns, edges, curve - at_rows.mean(), float(importance))
+
+
+def _of_category(predict: Predict, table: Floats, j: int, base: Floats) -> Effect:
+    # Each row's prediction, less the same with the levels of other rows.
+    rng, changes = np.random.default_rng(0), np.empty((_SWAPS, len(table)))
+    for change in changes:
+        moved = table.copy()
+        moved[:, j] = rng.permutation(table[:, j])
+        change[:] = np.nan_to_num(base - predict(moved))
+    levels, places = np.unique(table[:, j], return_inverse=True)
+    values = _bin_means(places, changes.mean(axis=0), levels.size)
+    importance = np.sqrt(np.mean(changes**2) / 2)
+    return Effect([j], levels, values - values[places].mean(), float(importance))
+
+
+def local_effects(predict: Predict, table: Floats, is_category: list[bool]) -> list[Effect]:
+    """Return every column's effect, the most important first."""
+    most = int(np.clip(_MOST_CELLS / table.shape[1] ** 2, 50, _MOST_ROWS))
+    table = table[np.random.default_rng(0).permutation(len(table))[:most]]
+    base = predict(table)
+    effects = [
+        _of_category(predict, table, columns[0], base)
+        if is_category[columns[0]]
+        else _of_numbers(predict, table, columns)
+        for columns in collinear_sets(table, is_category)
+    ]
+    return sorted(effects, key=lambda effect: -effect.importance)
+
+
+def importance_shares(effects: list[Effect]) -> Floats:
+    """Return each column's share of the importance; collinear columns divide theirs equally."""
+    shares = np.zeros(sum(len(effect.columns) for effect in effects))
+    for effect in effects:
+        shares[effect.columns] = effect.importance / len(effect.columns)
+    return shares / (shares.sum() or 1)

@@ -1,0 +1,65 @@
+"""Hot-deck imputation: a row with a gap borrows from the training rows most like it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearfit._rows import sample_rows
+from nearfit._typing import Floats, Ints
+from nearfit.table.encoding import Encoded
+
+_DRAWS = 12
+_MOST_DONORS, _MOST_DONOR_CELLS = 2000, 2_000_000
+_BLOCK = 1024
+
+
+def pick_donors(X: Floats) -> Floats:
+    """Return a sample of the training rows that is cheap to search."""
+    return X[sample_rows(len(X), min(_MOST_DONORS, _MOST_DONOR_CELLS // X.shape[1] + _DRAWS))]
+
+
+@dataclass(frozen=True)
+class Imputed:
+    """Rows to predict: first every row, its gaps at their draws' mean, and then the draws."""
+
+    X: Floats
+    size: int  # How many rows the table has.
+    rows: Ints  # Those with draws.
+    blank: Ints  # Those that get no answer.
+
+    def combine(self, values: Floats) -> tuple[Floats, Floats]:
+        """From a value at each row of X, return the table's values and the sd that gaps add."""
+        result, sd = values[: self.size].copy(), np.zeros(self.size)
+        if self.rows.size:
+            draws = values[self.size :].reshape(self.rows.size, -1)
+            count = draws.shape[1]  # One more draw differs from the mean of so many by this sd.
+            result[self.rows] = draws.mean(axis=1)
+            sd[self.rows] = draws.std(axis=1) * np.sqrt((count + 1) / max(count - 1, 1))
+        result[self.blank] = np.nan
+        return result, sd
+
+
+def impute(encoded: Encoded, donors: Floats) -> Imputed:
+    """Complete each row that has unknown features, once from each of its nearest donors."""
+    X, none = encoded.X, np.arange(0)
+    blank = none if encoded.blank is None else np.flatnonzero(encoded.blank)
+    if encoded.unknown is None:
+        return Imputed(X, len(X), none, blank)
+    rows = np.flatnonzero(encoded.unknown.any(axis=1))
+    center, spread = np.median(donors, axis=0), donors.std(axis=0)
+
+    def located(features: Floats) -> Floats:  # Compressed, so that far values cannot rule.
+        return np.arcsinh((features - center) / np.where(spread > 0, spread, np.inf))
+
+    places, count = located(donors), min(_DRAWS, len(donors))
+    jitter = 1e-7 * np.random.default_rng(0).random(len(donors))  # Breaks ties evenly.
+    draws = np.empty((rows.size, count, X.shape[1]))
+    for start in range(0, rows.size, _BLOCK):
+        part = rows[start : start + _BLOCK]
+        known = ~encoded.unknown[part]
+        distances = known @ (places * places).T - 2 * (known * located(X[part])) @ places.T
+        nearest = np.sort(np.argpartition(distances + jitter, count - 1)[:, :count])
+        draws[start : start + _BLOCK] = np.where(known[:, None], X[part, None], donors[nearest])
+    whole = np.concatenate([X, draws.reshape(-1, X.shape[1])])
+    whole[rows] = np.where(encoded.unknown[rows], draws.mean(axis=1), X[rows])
+    return Imputed(whole, len(X), rows, blank)

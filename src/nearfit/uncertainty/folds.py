@@ -1,0 +1,61 @@
+"""Which rows are left out together, and the one loop that leaves them out."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearfit._rows import Training, assign_folds, sample_rows
+from nearfit._threads import map_threads
+from nearfit._typing import Floats, Ints
+
+_ENOUGH_BLOCKS = 200  # Rows of one block share their error, so folds go on until there are these.
+_REFIT_FOLDS, _ROWS_PER_SCALE = 10, 25
+_MOST_BLOCKS_REFITTED, _MOST_ROWS_REFITTED = 2000, 10_000
+
+
+class Split(NamedTuple):
+    """Rows to train on, and rows to answer."""
+
+    kept: Ints
+    held: Ints
+
+
+def random_splits(blocks: Ints, folds: int, enough: float = math.inf) -> list[Split]:
+    """Leave out a fold of whole blocks at a time, until about `enough` rows have been held."""
+    dealt = assign_folds(blocks, folds)
+    used = np.unique(dealt)
+    share = min(max(enough / blocks.size, _ENOUGH_BLOCKS / np.unique(blocks).size), 1)
+    used = used[: math.ceil(folds * share) * (used.size > 1)]
+    return [Split(np.flatnonzero(dealt != fold), np.flatnonzero(dealt == fold)) for fold in used]
+
+
+def out_of_fold(answer: Callable[[Ints, Ints], Floats], splits: list[Split]) -> tuple[Ints, Floats]:
+    """Return the held rows in order, and answer(kept, held) for them along the last axis."""
+    if not splits:
+        return np.arange(0), np.empty(0)
+    answers = np.concatenate(map_threads(lambda split: answer(*split), splits), axis=-1)
+    rows = np.concatenate([split.held for split in splits])
+    order = np.argsort(rows, kind="stable")
+    return rows[order], answers[..., order]
+
+
+def refitted_errors(data: Training, fit: Callable[[Training], Any]) -> tuple[Ints, Floats] | None:
+    """Return rows and their errors when the whole fit, search and all, is made without them.
+
+    Errors at length scales learned from the same rows flatter them. That is negligible, and the
+    result None, with many independent rows or groups for each scale.
+    """
+    count = np.unique(data.blocks).size
+    fewest = _REFIT_FOLDS if data.groups is None else 2
+    if not fewest <= count < min(_ROWS_PER_SCALE * (data.X.shape[1] + 2), _MOST_BLOCKS_REFITTED):
+        return None
+    rows = sample_rows(len(data), _MOST_ROWS_REFITTED)
+    data = data.take(rows)
+
+    def errors(kept: Ints, held: Ints) -> Floats:
+        return data.y[held] - fit(data.take(kept)).predict(data.X[held])
+
+    held, found = out_of_fold(errors, random_splits(data.blocks, _REFIT_FOLDS))
+    return (rows[held], found) if held.size else None

@@ -1,0 +1,55 @@
+import numpy as np
+import pandas as pd
+import pytest
+from support import assert_near
+
+import nearfit
+from nearfit.report.figures import fit_figure
+from nearfit.report.panels import Panel
+from nearfit.table.frame import as_frame
+
+
+@pytest.fixture(scope="module")
+def stones():
+    rng = np.random.default_rng(0)
+    size, flaws, grade = rng.uniform(1, 3, 800), rng.uniform(0, 1, 800), rng.choice(["A", "B"], 800)
+    table = pd.DataFrame(
+        {"length": size + rng.normal(0, 0.01, 800), "flaws": flaws, "grade": grade}
+    )
+    table["width"] = 2 * size + rng.normal(0, 0.02, 800)
+    table["price"] = size**2 - 3 * flaws + (grade == "A") + rng.normal(0, 0.1, 800)
+    return table, nearfit.fit(table)
+
+
+def test_effects_have_the_true_signs_and_sizes_and_collinear_columns_move_together(stones):
+    size, flaws, grade = (part for _, part in stones[1].effects().groupby("predictor", sort=False))
+    assert {size.predictor.iloc[0], size.together_with.iloc[0]} == {"length", "width"}
+    truth = (size.value.astype(float) / (1 + (size.predictor == "width"))) ** 2
+    assert_near(size.effect - size.effect.mean(), truth - truth.mean(), 0.12)
+    assert_near(flaws.effect, -3 * (flaws.value.astype(float) - 0.5), 0.1)
+    assert grade.value.tolist() == ["A", "B"]
+    assert_near(grade.effect, [0.5, -0.5], 0.07)
+    sds = [part.importance.iloc[0] for part in (size, flaws, grade)]
+    assert_near(sds, [2.33, 3 / np.sqrt(12), 0.5], 0.12)
+
+
+def test_the_plot_draws_each_effect_with_its_sign(stones):
+    table, model = stones
+    rows = as_frame(table[model.predictors]), table.price.to_numpy()
+    figure = fit_figure([Panel(model.groups[0].estimator, *rows, "price", 0.95, "prediction")])
+    _, size, flaws, grade = figure.axes
+    assert "together with" in size.get_xlabel()
+    assert (np.diff(size.lines[-1].get_ydata()) > 0).all()
+    assert (np.diff(flaws.lines[-1].get_ydata()) < 0).all()
+    assert [bar.get_height() > 0 for bar in grade.patches] == [True, False]
+
+
+def test_a_loaded_model_keeps_its_scores_effects_and_report(stones, tmp_path):
+    model = stones[1]
+    nearfit.save(model, tmp_path / "m")
+    loaded = nearfit.load(tmp_path / "m")
+    assert loaded.scores.equals(model.scores)
+    assert loaded.scores.rmse["PiecewiseSVR"] < 0.12 < 0.25 < loaded.scores.rmse["linear"]
+    assert loaded.effects().equals(model.effects())
+    loaded.report(tmp_path / "fit.html")
+    assert "The effect of flaws" in (tmp_path / "fit.html").read_text("utf-8")
