@@ -20,7 +20,7 @@ _PANEL = 256
 
 @cache
 def _routine(name: str, arguments: int) -> Any:
-    library = "cython_blas" if name == "dtrsm" else "cython_lapack"
+    library = "cython_blas" if name in ("dtrsm", "dtrsv") else "cython_lapack"
     address = get_cython_function_address(f"scipy.linalg.{library}", name)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address)
 
@@ -62,7 +62,7 @@ def cholesky(matrix: Floats) -> Floats:
         done, panel = matrix[start:, :start], matrix[start:, start : start + width]
         size = panel.shape[1]
         if start:
-            panel[:size] -= done[:size] @ done[:size].T
+            panel[:size] = np.tril(panel[:size]) - done[:size] @ done[:size].T
         _lapack("dpotrf", panel[:size])
 
         def finish(a: int, b: int, done: Floats = done, panel: Floats = panel) -> None:
@@ -76,7 +76,11 @@ def cholesky(matrix: Floats) -> Floats:
 
 def cholesky_solve(factor: Floats, rows: Floats) -> Floats:
     """Return A^-1 b for each of the `rows`, b, given A's factor."""
-    return solve_lower(factor, solve_lower(factor, np.array(rows, order="C")), transposed=True)
+    rows = np.array(rows, order="C")
+    for column in rows[:, :, None]:  # For so few, this beats repacking the factor.
+        for form in b"T", b"N":
+            _call("dtrsv", b"U", form, b"N", len(factor), factor, column)
+    return rows
 
 
 def invert(factor: Floats) -> Floats:

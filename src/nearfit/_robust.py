@@ -9,6 +9,8 @@ from nearfit._typing import Floats
 _NEIGHBORS = 8
 _MOST_SUSPECTS = 2000
 _GROSS, _KEPT = 10.0, 4.0  # In sds: beyond the first, a value is moved to the second.
+_APART, _MOST_TYPOS = 4.0, 0.01  # Times the next largest error; and a share of the rows.
+_FAR = 10.0  # A gap of so many ranges sets values apart. Doses that rise by tens stay together.
 _HEAVY_TAILS = 1.7  # A root mean square over its robust sd; 1 for normal noise.
 
 
@@ -29,23 +31,55 @@ def winsorized(values: Floats, share: float) -> Floats:
     return np.clip(values, low, high) if low < high else values.copy()
 
 
-def without_outliers(points: Floats, y: Floats) -> Floats:
-    """Return y, with each value that is far from both the bulk and its neighbours moved closer.
+def _widest_stretch(distinct: Floats) -> tuple[int, int]:
+    # From the shortest half of the values, grow outward for as long as no gap dwarfs the stretch.
+    half = distinct.size // 2
+    low = int(np.argmin((distinct[half:] - distinct[: distinct.size - half]).astype(np.float32)))
+    high, gaps = low + half, np.diff(distinct)
+    while True:
+        far = np.flatnonzero(gaps > _FAR * (distinct[high] - distinct[low]))
+        grown = far[far < low].max(initial=-1) + 1, far[far >= high].min(initial=gaps.size)
+        if grown == (low, high):
+            return low, high
+        low, high = grown
 
-    A real peak is safe, since its neighbours differ among themselves too.
-    """
+
+def bulk_range(values: Floats) -> tuple[float, float]:
+    """Return the range of the values, less those that lie far off beyond a gap, such as -9999."""
+    distinct = np.unique(values)
+    low, high = _widest_stretch(distinct) if distinct.size > 2 else (0, -1)
+    return float(distinct[low]), float(distinct[high])
+
+
+def _pulled_in(points: Floats, y: Floats, only_typos: bool) -> Floats:
+    # A gross outlier is far from both the bulk and its neighbours. A real peak is safe, since its
+    # neighbours differ among themselves too.
     low, middle, high = np.quantile(y, [0.25, 0.5, 0.75])
     suspects = np.flatnonzero(np.abs(y - middle) > 3.5 * (high - low))
-    if not suspects.size or high == low or y.size < 3 * _NEIGHBORS:
+    if not suspects.size or y.size < 3 * _NEIGHBORS:
         return y
     suspects = suspects[np.argsort(-np.abs(y[suspects] - middle), kind="stable")[:_MOST_SUSPECTS]]
-    rows = np.concatenate([suspects, sample_rows(y.size, 300)])
+    rows = np.concatenate([suspects, np.setdiff1d(sample_rows(y.size, 300), suspects)])
     around = y[cKDTree(points).query(points[rows], range(2, _NEIGHBORS + 2))[1]]
     centers = np.median(around, axis=1)
     residuals, spreads = y[rows] - centers, np.ptp(np.quantile(around, [0.2, 0.8], axis=1), axis=0)
-    typical = np.quantile(np.abs(residuals[suspects.size :]), 0.8) / 1.28
-    sds = np.maximum(spreads, typical)[: suspects.size]
-    gross = np.flatnonzero((np.abs(residuals[: suspects.size]) > _GROSS * sds) & (sds > 0))
+    sizes = np.abs(residuals)
+    sds = np.maximum(spreads, np.quantile(sizes[suspects.size :], 0.8) / 1.28)
+    gross, limits = (sizes > _GROSS * sds) & (np.arange(rows.size) < suspects.size), _KEPT * sds
+    if only_typos or high == low:  # With one usual value, all others would be outliers.
+        ranked = np.sort(sizes)[::-1][: 2 + int(_MOST_TYPOS * y.size)]
+        apart = np.flatnonzero((ranked[:-1] > _APART * ranked[1:]) & (ranked[1:] > 0))
+        gross &= sizes >= (ranked[apart[-1]] if apart.size else np.inf)
     result = y.copy()
-    result[suspects[gross]] = centers[gross] + np.sign(residuals[gross]) * _KEPT * sds[gross]
+    result[rows[gross]] = (centers + np.sign(residuals) * limits)[gross]
     return result
+
+
+def without_outliers(points: Floats, y: Floats) -> Floats:
+    """Winsorize the gross outliers of y. That biases a mean, so it is for choosing parameters."""
+    return _pulled_in(points, y, only_typos=False)
+
+
+def without_typos(points: Floats, y: Floats) -> Floats:
+    """Winsorize only the few outliers that stand apart from the tail of all other errors."""
+    return _pulled_in(points, y, only_typos=True)

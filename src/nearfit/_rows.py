@@ -178,9 +178,12 @@ def snapped(values: Floats) -> Floats:
     return np.round(values * 2.0**24) / 2.0**24
 
 
-def relative_weights(weights: Floats) -> Floats:
-    """Return weights of mean 1 for choosing parameters, in which no few rows outvote the rest."""
+def relative_weights(weights: Floats, capped: bool = False) -> Floats:
+    """Return weights of which a usual one is about 1, however large a few others are.
+
+    `capped` ones have mean 1. They are for averages, in which no few rows may outvote the rest.
+    """
     if np.ptp(weights) == 0:
         return np.ones(weights.size)
-    capped = np.minimum(weights, _HEAVIEST * np.quantile(weights, 0.9, method="lower"))
-    return capped / capped.mean()
+    usual = np.minimum(weights, _HEAVIEST * np.quantile(weights, 0.9, method="lower"))
+    return (usual if capped else weights) / usual.mean()

@@ -200,6 +200,12 @@ def sqrt(typing: Any, vector: Any) -> Any:
     return _lanewise(lambda builder, x: _call(builder, "sqrt", x), vector)
 
 
+@intrinsic
+def absolute(typing: Any, vector: Any) -> Any:
+    """Return the sizes."""
+    return _lanewise(lambda builder, x: _call(builder, "fabs", x), vector)
+
+
 def _exp2(builder: Any, x: Any) -> Any:
     # 2^x = 2^n 2^f with n = round(x) and |f| <= 1/2. Adding 1.5 * 2^mantissa + bias leaves n's
     # exponent field in the low bits. The Taylor series of 2^f is cut below half an ulp.

@@ -1,7 +1,8 @@
 """What every estimator shares: one road for tables, one fit a target, and its distribution."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Annotated, Any, ClassVar, Generic, Protocol, Self, TypeVar
 
@@ -20,6 +21,7 @@ from nearfit.table.arguments import check_groups, check_targets, check_weights, 
 from nearfit.table.encoding import Coding, Encoded, Encoder, learn_encoder
 from nearfit.table.frame import as_frame
 from nearfit.table.imputation import Imputed, impute, pick_donors
+from nearfit.uncertainty.bounds import natural_bounds
 from nearfit.uncertainty.distribution import Distribution
 
 _BRIEF = 1000  # Cells of X.
@@ -49,6 +51,12 @@ class Fit(Record, Generic[Model]):
     encoder: Encoder
     model: Model
     donors: Annotated[Floats, "donors features"] | None = None  # By default, from the model's rows.
+    floor: float = -math.inf  # The target's natural bounds, which intervals keep to,
+    ceiling: float = math.inf
+    clips: bool = False  # and with this, predictions too.
+
+    def _clipped(self, values: Floats) -> Floats:
+        return np.clip(values, self.floor, self.ceiling) if self.clips else values
 
     @derived
     def _donors(self) -> Floats:
@@ -67,17 +75,21 @@ class Fit(Record, Generic[Model]):
 
     def predict(self, encoded: Encoded) -> Floats:
         if encoded.unknown is encoded.blank is None:
-            return self.model.predict(encoded.X)
+            return self._clipped(self.model.predict(encoded.X))
         rows = self.complete(encoded)
-        return rows.combine(self.model.predict(rows.X))[0]
+        return rows.combine(self._clipped(self.model.predict(rows.X)))[0]
 
     def distribution(self, encoded: Encoded) -> Distribution:
         rows = self.complete(encoded)
         found = self.model.distribution(rows.X[: rows.size])
-        if encoded.unknown is encoded.blank is None:
-            return found
-        draws = self.model.predict(rows.X[rows.size :])
-        return found.widened(*rows.combine(np.concatenate([found.value, draws])))
+        return self.finish(
+            rows, found, self.model.predict(rows.X[rows.size :]) if rows.rows.size else np.empty(0)
+        )
+
+    def finish(self, rows: Imputed, found: Distribution, draws: Floats) -> Distribution:
+        """Allow for the bounds, and for gaps, given the model's values at their draws."""
+        value, sd = rows.combine(self._clipped(np.concatenate([found.value, draws])))
+        return replace(found.widened(value, sd), floor=self.floor, ceiling=self.ceiling)
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model]):
@@ -103,6 +115,10 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
 
     def _coding(self) -> Coding:
         return Coding()
+
+    def _bounds(self) -> str | None:
+        """Say what keeps to y's natural bounds: "intervals", "predictions" too, or None."""
+        return "intervals"
 
     def _fit_target(self, data: Training, encoder: Encoder, target: int, report: Report) -> Model:
         raise NotImplementedError
@@ -144,8 +160,18 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
             for target, column in enumerate(columns):
                 encoder, data = learn_encoder(frame, column, weights, blocks, self._coding())
                 part = part_of(report, target / len(columns), 1 / len(columns))
-                fits.append(Fit(encoder, self._fit_target(data, encoder, target, part)))
+                fits.append(
+                    self.bounded(Fit(encoder, self._fit_target(data, encoder, target, part)), data)
+                )
         return self._adopt(fits, targets.ndim == 1)
+
+    def bounded(self, fit: Fit[Model], data: Training) -> Fit[Model]:
+        """Return the fit with the natural bounds of these rows' y, as far as it is to heed them."""
+        if self._bounds() is None:
+            return fit
+        data = data if data.weights.all() else data.take(data.weights > 0)
+        floor, ceiling = natural_bounds(data.X, data.y)
+        return replace(fit, floor=floor, ceiling=ceiling, clips=self._bounds() == "predictions")
 
     def _adopt(self, fits: list[Fit[Model]], y_is_vector: bool) -> Self:
         # All at once, so that a fit that fails or is interrupted leaves the last one whole.

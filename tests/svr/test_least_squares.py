@@ -8,7 +8,7 @@ from nearfit._rows import Training
 from nearfit.svr.kernels import KERNELS, MATERN32, Kernel
 from nearfit.svr.least_squares import solve_directly
 from nearfit.svr.posterior import Posterior
-from nearfit.svr.tuning.likelihood import deviance_gradient
+from nearfit.svr.tuning.likelihood import Block
 from nearfit.svr.tuning.scales import Likelihood
 
 
@@ -37,14 +37,15 @@ def test_leave_one_out_equals_refitting():
     assert model.loo_error_ == pytest.approx(np.sqrt(np.mean(np.square(expected))))
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "matern32", "matern52"])
+@pytest.mark.parametrize("kernel", ["rbf", "matern32", "matern52", "laplace"])
 def test_evidence_gradient_matches_differences(kernel):
     X, y, _ = hills(40)
     rng, kernel = np.random.default_rng(0), Kernel(KERNELS.index(kernel))
     ridge, direction = rng.uniform(0.05, 0.2, 40), rng.normal(size=X.shape)
-    _, _, by_points, by_ridge, _ = deviance_gradient(kernel, X, y, ridge)
+    block = Block(kernel, X, y, ridge)
+    by_points, by_ridge, _ = block.gradient(block.variance)
     ahead, behind = (
-        deviance_gradient(kernel, X + h * direction, y, ridge * np.exp(h))[0] for h in (1e-6, -1e-6)
+        Block(kernel, X + h * direction, y, ridge * np.exp(h)).value for h in (1e-6, -1e-6)
     )
     assert (ahead - behind) / 2e-6 == pytest.approx((by_points * direction).sum() + by_ridge, 1e-5)
 

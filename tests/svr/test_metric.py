@@ -7,11 +7,14 @@ from nearfit._rows import Training
 from nearfit.svr.kernels import MATERN32, Kernel
 from nearfit.svr.least_squares import solve_directly
 from nearfit.svr.tuning.metric import learn_metric
+from nearfit.svr.tuning.scales import Effort
 
 
 def held_out_error(X, y):
     kernel, ones = Kernel(MATERN32), np.ones(y.size)
-    metric, found = learn_metric(Training(X, (y - y.mean()) / y.std(), ones), kernel)
+    metric, found = learn_metric(
+        Training(X, (y - y.mean()) / y.std(), ones), kernel, Effort(300, 2, 16)
+    )
     points = metric.locate(X)
     return rms(solve_directly(kernel.matrix(points, points), y, found.ridge * ones).held_out())
 

@@ -1,7 +1,7 @@
 """Learn the top of the partition from a sample, shuffle rows to its regions, and fit them there."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
@@ -12,6 +12,7 @@ from distributed import default_client
 from sklearn.base import clone
 
 from nearfit._progress import silent
+from nearfit._robust import without_typos
 from nearfit._rows import Training, merge_rows, sample_rows
 from nearfit._threads import threads
 from nearfit._typing import Floats, Ints
@@ -19,10 +20,10 @@ from nearfit.base import Fit
 from nearfit.cluster.frames import addressed, as_frame, deliver
 from nearfit.cluster.model import ClusterModel
 from nearfit.piecewise.estimator import PiecewiseSVR
-from nearfit.piecewise.fitting import Plan, fit_region, make_plan
 from nearfit.piecewise.growth import MOST_ROWS, Branch
 from nearfit.piecewise.model import PiecewiseModel
 from nearfit.piecewise.regions import Region
+from nearfit.piecewise.training import Plan, fit_region, make_plan
 from nearfit.piecewise.tree import Node
 from nearfit.piecewise.view import posterior_rank
 from nearfit.table.encoding import Coding, learn_encoder
@@ -157,7 +158,7 @@ def _survey(
     margins = [leaf.region.margin for leaf in root.leaves()]
     shell: Any = Fit(encoder, None, pick_donors(rows.X))  # type: ignore[type-var]
     notes = [f"In a sample: {note}" for note in data.notes + coding_notes(data, encoder.columns)]
-    groups = [GroupModel("", estimator.with_fits([shell]))]
+    groups = [GroupModel("", estimator.with_fits([estimator.bounded(shell, rows)]))]
     reader = TableModel(data.target, None, inputs_of(data.inputs), groups, notes)
     rmse, tree = linear.score("linear", data.weights).rmse, root.frozen(count())
     return Survey(reader, share, coded, codes, roles.weight, plan, tree, margins, notes, rmse)
@@ -197,6 +198,8 @@ def _fit(frame: pd.DataFrame, number: int, survey: Survey, rank: int) -> Piecewi
         np.arange(len(data)), excess[order], int((excess < 0).sum()), survey.margins[number]
     )
     with threads(1):
+        if survey.plan.settings.loss != "squared":
+            data = replace(data, y=without_typos(survey.plan.metric.locate(data.X), data.y))
         model = fit_region(data.take(order), region, survey.plan, silent)
     model.main.rank = rank
     return model

@@ -133,7 +133,7 @@ def _finish(
     weights, values, variances = (np.bincount(places.astype(int), p, len(rows.X)) for p in parts)
     own, fitted, spread = slice(rows.size), values / weights, variances / weights
     found = model.calibration.kernel_distribution(rows.X[own], fitted[own], spread[own])
-    found = found.widened(*rows.combine(fitted))
+    found = model.reader.groups[0].estimator.fits_[0].finish(rows, found, fitted[rows.size :])
     return with_band(frame, np.vstack([found.value, found.interval(level).T]))
 
 

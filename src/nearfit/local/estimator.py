@@ -115,6 +115,9 @@ class LocalRegressor(Regressor[LocalModel]):
         # Each feature multiplies the terms of the polynomial, so a category gets only one.
         return Coding(most_indicators=2, reorder=self.span is None and self.bandwidth is None)
 
+    def _bounds(self) -> str | None:
+        return None
+
     def _fit_target(
         self, data: Training, encoder: Encoder, target: int, report: Report
     ) -> LocalModel:

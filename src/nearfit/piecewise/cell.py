@@ -20,6 +20,7 @@ from nearfit.svr.losses import Loss, warn_if_unfinished
 
 MOST_EPSILON_ROWS = 4000  # The default partition gives the epsilon loss no larger cell.
 _FEWEST_EPSILON_ROWS = 30
+_MOST_LOPSIDED = 0.5
 _MOST_PILOT_ROWS = 1500
 
 
@@ -28,7 +29,7 @@ class Cell(Record):
     """A kernel expansion, for standardised y."""
 
     members: Annotated[Ints, "members"]  # The rows of its view that are its centres,
-    centers: Annotated[Floats, "centers used"] | None  # or points of its own, along a line.
+    centers: Annotated[Floats, "centers axes"] | None  # or points of its own, along a line.
     masses: Annotated[Floats, "centers"]
     coefficients: Annotated[Floats, "centers"]
     support: Annotated[Ints, "support"]  # Training rows, of its own or its halo.
@@ -64,7 +65,9 @@ class Recipe:
         if self.loss != "auto":
             return self.loss == "epsilon"
         in_range = _FEWEST_EPSILON_ROWS <= pilot.errors.size <= MOST_EPSILON_ROWS
-        return in_range and pilot.independent and is_heavy_tailed(pilot.errors)
+        errors = pilot.errors  # A tube would find the median of skewed ones, so they must not be.
+        is_even = abs(np.sign(errors) @ errors**2) < _MOST_LOPSIDED * (errors @ errors)
+        return in_range and pilot.independent and bool(is_even) and is_heavy_tailed(errors)
 
     def needs_training(self, pilot: Pilot | None) -> bool:
         """Say whether the cell's model may be anything but its pilot."""

@@ -1,20 +1,23 @@
 """The public estimator for piecewise support vector regression."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from nearfit._progress import Report
-from nearfit._rows import Training
+from nearfit._rows import Training, sample_rows
 from nearfit._sklearn import Constraints, StrOptions, check_parameters
+from nearfit._threads import threads
 from nearfit._typing import Floats, Ints
 from nearfit.base import Fit, Regressor
-from nearfit.piecewise.fitting import MAX_FEATURES, Settings, fit_piecewise
+from nearfit.piecewise.fitting import fit_piecewise
 from nearfit.piecewise.model import PiecewiseModel
 from nearfit.piecewise.published.center import CenterRule
 from nearfit.piecewise.published.complexity import Division
+from nearfit.piecewise.training import MAX_FEATURES, Settings
+from nearfit.table.effects import importance_shares, local_effects
 from nearfit.table.encoding import Encoder
 
 if TYPE_CHECKING:
@@ -37,7 +40,7 @@ class CellSummary:
     complexity : float
         The mean absolute step of y along the cell's longest axis.
     validation_error : float
-        The out-of-sample root mean squared error of its own rows.
+        The whole model's out-of-sample root mean squared error at the cell's own rows.
     preselection : CenterRule or None
         With ``preselect="center"``: a, b, c, CA, CB, M, sigma and both tests' results.
     """
@@ -79,14 +82,17 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
 
     Attributes
     ----------
+    views_ : dict
+        The share of the prediction that the trend and each view of the table gives.
     cells_ : list of CellSummary
+        The cells of the view on y itself, which `apply` and `plot` refer to as well.
         ``pandas.DataFrame(model.cells_)`` makes a table of them.
     support_ : ndarray
-        The training rows that are support vectors in some cell.
+        The training rows that are support vectors in some cell of some view.
     dropped_ : ndarray
         The training rows that pre-selection left out, and that no cell uses.
     relevance_ : ndarray of shape (n_features,)
-        The features' inverse length scales, as shares of their sum.
+        Each column's share of the importance of the accumulated local effects.
     division_ : Division or None
         With ``partition="complexity"``: cp, the curve features and h.
 
@@ -131,6 +137,9 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
         check_parameters(self)
         seed = int(check_random_state(self.random_state).randint(2**31))
         return Settings(self.partition, self.preselect, self.loss, seed)
+
+    def _bounds(self) -> str | None:
+        return "predictions" if self.partition == "auto" else "intervals"
 
     def _fit_target(
         self, data: Training, encoder: Encoder, target: int, report: Report
@@ -192,13 +201,28 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
         return self._each(relevance)
 
     @property
+    def views_(self) -> dict[str, float] | list[dict[str, float]]:
+        def shares(model: PiecewiseModel) -> dict[str, float]:
+            own = {view.name: view.share for view in model.views} | {"trend": model.trend_share}
+            return {name: share for name, share in own.items() if share}
+
+        return self._each(lambda fit: shares(fit.model))
+
+    @property
     def division_(self) -> Division | list[Division | None] | None:
         return self._each(lambda fit: fit.model.division)
 
 
 def relevance(fit: Fit[PiecewiseModel]) -> Floats:
-    """Return each column's share of the inverse length scales."""
-    return np.bincount(fit.encoder.owners, fit.encoder.restored(fit.model.main.metric.relevance))
+    """Return each column's share of the importance of the effects, at a sample of the rows."""
+    frame = fit.encoder.decode(fit.model.X[sample_rows(fit.model.y.size, 1500)])
+
+    def predict(table: Floats) -> Floats:
+        return fit.predict(fit.encoder.encode(replace(frame, data=table)))
+
+    with threads(None):
+        effects = local_effects(predict, frame.data, [kind == "category" for kind in frame.kinds])
+    return importance_shares(effects)
 
 
 def summarize_cells(model: PiecewiseModel) -> list[CellSummary]:

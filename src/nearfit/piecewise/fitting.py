@@ -1,72 +1,51 @@
-"""Put the three parts together: a partition, a pre-selection and a model for each cell."""
+"""Fit the trend and the views of a table, and blend them by their out-of-sample errors."""
 
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count
+from itertools import combinations
 
 import numpy as np
+from scipy.optimize import nnls
 
 from nearfit._progress import Report, part_of, silent
-from nearfit._robust import without_outliers
-from nearfit._rows import Origins, Training, merge_rows, moments, relative_weights, split_replicates
-from nearfit._threads import map_threads, run_fits
+from nearfit._robust import without_typos
+from nearfit._rows import Training, merge_rows, moments, relative_weights, split_replicates
 from nearfit._typing import Floats
-from nearfit.piecewise.cell import MOST_EPSILON_ROWS, Cell, Recipe, fit_cell
-from nearfit.piecewise.growth import MOST_ROWS, Branch, Grower, jump_cuts, region_rows
 from nearfit.piecewise.model import PiecewiseModel
-from nearfit.piecewise.pilot import Pilot, Rows, Tuning
-from nearfit.piecewise.published.complexity import divide
 from nearfit.piecewise.regions import Region
-from nearfit.piecewise.view import View, posterior_rank
-from nearfit.svr.kernels import MATERN32, MATERN52, RBF, Kernel
-from nearfit.svr.tuning.metric import Metric, learn_metric, standard_metric
+from nearfit.piecewise.terms import MOST_TERMS
+from nearfit.piecewise.training import BRIEF, Settings, fit_region, make_plan
+from nearfit.piecewise.trend import Trend, fit_trend
+from nearfit.piecewise.view import LogLink, View
+from nearfit.svr.tuning.metric import gap_closing_warps, standard_metric
 
-MAX_FEATURES = 2000
-_MOST_ROWS_PLANNED = 50_000
+_FEWEST_ROWS = 20  # With fewer, errors cannot tell views apart.
+_MOST_INFLATION = 5.0
+_LEAST_HINT = 0.2
+_SKEWED = 0.8
+# Constants of the blend, set on validation rows of the public tables in benchmarks/tables.py.
+_MOST_VIEWS = 3  # Each costs as much to predict as the first; a fourth gains about 0.2%.
+_WORTH_A_VIEW = 0.002  # The share of the squared error that a view must save.
+_SHRINKAGE = 1.0  # Of the shares toward equal ones, in standard errors of the squared error.
+_MOST_ROWS_FOR_ALL, _ROWS_SCREENED = 30_000, 6000  # A longer table picks its views on a sample.
 
 
 @dataclass(frozen=True)
-class Settings:
-    """`PiecewiseSVR`'s parameters, as they were when it was fitted."""
+class Lens:
+    """What a view's cells fit, and in which space."""
 
-    partition: str
-    preselect: str | None
-    loss: str
-    seed: int
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What all cells share."""
-
-    settings: Settings
-    kernel: Kernel
-    metric: Metric
-    start: Tuning | None
-    shared: float  # The variance of a group's own effect, over that of the noise.
-    center: float  # Cells fit (y - center) / unit.
-    unit: float
+    residuals: bool = False  # Of the trend, whose value is then one more feature.
+    ranks: bool = False
+    logarithm: bool = False
 
 
-def make_plan(data: Training, settings: Settings) -> Plan:
-    """Choose the metric and the kernel from merged rows."""
-    data = data.sample(_MOST_ROWS_PLANNED)
-    X, y, weights = data.X, data.y, relative_weights(data.weights)
-    metric, start, shared = standard_metric(X, weights), None, 0.0
-    if settings.loss != "squared":
-        y = without_outliers(metric.locate(X), y)
-    center, spread = map(float, moments(y, weights))
-    is_published, along_line = settings.partition == "complexity", X.shape[1] == 1
-    kernel = Kernel(RBF if is_published else MATERN52 if along_line else MATERN32)
-    needs_metric = not (is_published or along_line)
-    if (needs_metric or data.groups is not None) and y.size >= 5 and spread > 0:
-        learned, found = learn_metric(
-            replace(data, y=(y - center) / spread, weights=weights), kernel
-        )
-        shared = found.shared
-        if needs_metric:
-            metric, start = learned, Tuning(1.0, found.ridge)
-    return Plan(settings, kernel, metric, start, shared, center, spread or 1.0)
+LENSES = {
+    "y": Lens(),
+    "log y": Lens(logarithm=True),
+    "residuals": Lens(residuals=True),
+    "y by ranks": Lens(ranks=True),
+    "residuals by ranks": Lens(residuals=True, ranks=True),
+}
 
 
 def fit_piecewise(data: Training, settings: Settings, report: Report = silent) -> PiecewiseModel:
@@ -74,61 +53,124 @@ def fit_piecewise(data: Training, settings: Settings, report: Report = silent) -
     data, origins = merge_rows(data)
     data, sources = split_replicates(data)
     origins.row[origins.row >= 0] = np.searchsorted(sources, origins.row[origins.row >= 0])
-    model = fit_region(data, Region.whole(len(data)), make_plan(data, settings), report)
-    return replace(model, origins=origins, refit=partial(fit_piecewise, settings=settings))
+    usual = data
+    if settings.loss != "squared":
+        metric = standard_metric(data.X, data.weights, gap_closing_warps(data.sample(50_000).X))
+        usual = replace(data, y=without_typos(metric.locate(data.X), data.y))
+    names = _names_to_try(usual, settings)
+    if len(data) > _MOST_ROWS_FOR_ALL and len(names) > 2:
+        pilot = _fit_views(usual.sample(_ROWS_SCREENED), names, settings, silent, most=2)
+        names = ["trend", *(view.name for view in pilot.views)]
+    model = _fit_views(usual, names, settings, report, _MOST_VIEWS)
+    refit = partial(fit_piecewise, settings=settings)
+    errors = model.errors + (data.y - usual.y)
+    return replace(model, y=data.y, errors=errors, origins=origins, refit=refit)
 
 
-def fit_region(data: Training, region: Region, plan: Plan, report: Report) -> PiecewiseModel:
-    """Fit merged rows, of which the region's own come first and the rest are its halo."""
-    n, settings = region.size, plan.settings
-    recipe, points = (
-        Recipe(plan.kernel, settings.loss, settings.preselect),
-        plan.metric.locate(data.X),
+def _names_to_try(data: Training, settings: Settings) -> list[str]:
+    (n, p), names = data.X.shape, ["y"]
+    is_default = settings.partition == "auto" and settings.preselect != "center"
+    if not is_default or settings.loss == "epsilon" or n < _FEWEST_ROWS or np.ptp(data.y) == 0:
+        return names
+    if p <= MOST_TERMS:
+        names += ["trend"] + ["residuals", "residuals by ranks"] * (p > 1)
+    if abs(_skew(data)) > _SKEWED and np.unique(data.y).size > 2:
+        names.append("log y")
+    return names + ["y by ranks"] * (p > 1)
+
+
+def _skew(data: Training) -> float:
+    weights = relative_weights(data.weights, capped=True)
+    center, spread = moments(data.y, weights)
+    return float(np.average(((data.y - center) / spread) ** 3, weights=weights))
+
+
+def _hint(relevance: Floats) -> Floats:
+    # No feature starts so far behind that the search cannot bring it back.
+    return _LEAST_HINT + relevance / (relevance.mean() or 1)
+
+
+def _fit_views(
+    data: Training, names: list[str], settings: Settings, report: Report, most: int
+) -> PiecewiseModel:
+    others, trend, hint = (
+        [n for n in names if n not in ("y", "trend")],
+        None,
+        np.ones(data.X.shape[1]),
     )
-    usual = data.y if recipe.loss == "squared" else without_outliers(points, data.y)
-    weights = relative_weights(data.weights)
-    rows = Rows(points, (usual - plan.center) / plan.unit, weights, data.groups, n, plan.shared)
-    rng, division = np.random.default_rng(settings.seed), None
-    if settings.partition == "complexity":
-        root, division = divide(rows, plan.unit, rng)
-    else:
-        # Along a line, least squares pools its rows, so that its cells need no limit.
-        pooled = recipe.loss != "epsilon" and recipe.preselect != "center"
-        most_rows = None if pooled else MOST_EPSILON_ROWS
-        most_rows = MOST_ROWS if points.shape[1] > 1 or data.groups is not None else most_rows
-        root = Branch(region, plan.start, jump_cuts(rows, plan.metric))
-        Grower(rows, recipe.kernel, most_rows).grow(root, part_of(report, 0, 0.9))
+    steps = [part_of(report, i / (len(others) + 1), 1 / (len(others) + 1)) for i in range(6)]
+    if "trend" in names:
+        trend, held_out = fit_trend(replace(data, weights=relative_weights(data.weights)))
+        residuals, few = data.y - trend.predict(data.X), data.sample(2000).X
+        inflation = np.divide(
+            data.y - held_out, residuals, np.ones(len(data)), where=residuals != 0
+        )
+        inflation = np.clip(inflation, 1, _MOST_INFLATION)  # 1 / (1 - leverage)
+        hint = _hint(np.sqrt([curve(few).std() for curve in trend.curves]))
+    elif others:
+        hint = _hint(
+            np.abs(np.nan_to_num(np.corrcoef(data.sample(2000).X.T, data.sample(2000).y)[-1, :-1]))
+        )
+    plan = make_plan(data, settings, hint=hint)
+    model = fit_region(data, Region.whole(len(data)), plan, steps[0])
+    views, errors, hint = [model.main], [model.errors], _hint(plan.metric.relevance)
+    for name, step in zip(others, steps[1:], strict=False):
+        view, own = _fit_view(data, name, trend, hint, replace(settings, loss="squared"), step)
+        if view.trend is not None:  # Its cells saw a trend that had seen each row.
+            own *= inflation
+        views.append(view)
+        errors.append(own)
+    if trend is not None:
+        errors.append(data.y - held_out)
+    table = np.column_stack(errors)
+    shares = blend_shares(table, relative_weights(data.weights, capped=True), len(views), most)
+    for view, share in zip(views, shares, strict=False):
+        view.share = float(share)
+    views = [view for view in views if view.share or view is model.main]
+    share = 0.0 if trend is None else float(shares[-1])
+    return replace(model, views=views, errors=table @ shares, trend=trend, trend_share=share)
 
-    leaves = list(root.leaves())
-    cells: list[Cell] = []
-    errors, owners = np.empty(n), np.empty(n, np.int64)
-    for leaf, (cell, own_errors) in zip(
-        leaves, _train(rows, leaves, recipe, rng, report), strict=True
-    ):
-        errors[leaf.region.own], owners[leaf.region.own] = plan.unit * own_errors, len(cells)
-        support, dropped = cell.support[cell.support < n], cell.dropped[cell.dropped < n]
-        cells.append(replace(cell, support=support, dropped=dropped))
-    errors += (data.y - usual)[:n]
-    tree, rank = root.frozen(count()), posterior_rank(len(cells))
-    view = View(data.X, plan.center, plan.unit, plan.metric, plan.kernel, tree, cells, rank)
-    own, origins = data.take(slice(n)), Origins(np.arange(n), np.ones(n))
-    return PiecewiseModel(
-        own.X, own.y, errors, own.weights, owners, origins, [view], division, groups=own.groups
-    )
+
+def _fit_view(
+    data: Training, name: str, trend: Trend | None, hint: Floats, settings: Settings, report: Report
+) -> tuple[View, Floats]:
+    lens, seen, link = LENSES[name], data, None
+    if lens.residuals:
+        assert trend is not None
+        values = trend.predict(data.X)
+        seen = replace(data, X=np.column_stack([data.X, values]), y=data.y - values)
+        hint = np.sqrt(np.append(hint, hint.max()))  # The trend has taken the strongest effects.
+    if lens.logarithm:
+        link = LogLink.of(data.y, np.sign(_skew(data)))
+        seen = replace(data, y=link.logarithm(data.y))
+    plan = make_plan(seen, settings, lens.ranks, hint, BRIEF)
+    model = fit_region(seen, Region.whole(len(data)), plan, report)
+    errors = model.errors
+    if link is not None:
+        link = link.smeared(seen.y - errors, data.y, data.weights)
+        errors = data.y - link.mean(seen.y - errors)
+    own_trend = trend if lens.residuals else None
+    return replace(model.main, X=data.X, name=name, trend=own_trend, link=link), errors
 
 
-def _train(
-    data: Rows, leaves: list[Branch], recipe: Recipe, rng: np.random.Generator, report: Report
-) -> list[tuple[Cell, Floats]]:
-    seeds = rng.integers(2**32, size=len(leaves))
+def blend_shares(errors: Floats, weights: Floats, views: int, most: int) -> Floats:
+    """Return shares, summing to 1, that minimise the blended error.
 
-    def job(i: int) -> tuple[Rows, np.ndarray, Pilot | None, Recipe, int]:
-        leaf = leaves[i]
-        return region_rows(data, leaf.region), leaf.region.rows, leaf.pilot, recipe, int(seeds[i])
-
-    hard = [i for i, leaf in enumerate(leaves) if recipe.needs_training(leaf.pilot)]
-    results = {}
-    for done, result in enumerate(run_fits(fit_cell, map(job, hard), len(hard))):
-        results[hard[done]] = result
-        report(0.9 + 0.1 * (done + 1) / len(hard))
-    return map_threads(lambda i: results.get(i) or fit_cell(*job(i)), range(len(leaves)))
+    Of the first `views` columns, at most `most` get one, and each must be worth its cost.
+    """
+    errors = errors / (np.abs(errors).max() or 1) * np.sqrt(weights)[:, None]
+    gram, count = errors.T @ errors, errors.shape[1]
+    gram += np.diag(gram.diagonal() * _SHRINKAGE / np.sqrt(len(errors)) / count + 1e-300)
+    sizes = np.sqrt(gram.diagonal())
+    root = np.linalg.cholesky(gram / np.outer(sizes, sizes)).T
+    best, lowest = np.eye(count)[0], np.inf
+    for size in range(1, min(most, views) + 1):
+        for chosen in combinations(range(views), size):
+            used = [*chosen, *range(views, count)]
+            # Up to a factor, the best s with sum(s) = 1 minimises s'G s + (sum(s) - 1)^2.
+            sums, shares = sizes.min() / sizes[used], np.zeros(count)
+            shares[used] = nnls(np.vstack([root[:, used], sums]), np.eye(count + 1)[-1])[0] * sums
+            shares /= shares.sum()
+            score = shares @ gram @ shares * (1 + _WORTH_A_VIEW) ** size
+            best, lowest = (shares, score) if score < lowest else (best, lowest)
+    return best

@@ -13,6 +13,7 @@ from nearfit._typing import Bools, Floats, Ints
 from nearfit.piecewise.cell import Cell
 from nearfit.piecewise.published.complexity import Division
 from nearfit.piecewise.tree import Node
+from nearfit.piecewise.trend import Trend
 from nearfit.piecewise.view import View
 from nearfit.uncertainty.calibration import MOST_ROWS, Calibration, calibrate_kernel
 from nearfit.uncertainty.distribution import Distribution
@@ -21,7 +22,7 @@ from nearfit.uncertainty.folds import refitted_errors
 
 @dataclass
 class PiecewiseModel(Record):
-    """The training rows, their out-of-sample errors, and the views of them."""
+    """A blend of a trend and of views; the first of these has cells on y itself."""
 
     X: Annotated[Floats, "rows features"]
     y: Annotated[Floats, "rows"]
@@ -31,6 +32,8 @@ class PiecewiseModel(Record):
     origins: Origins
     views: list[View]
     division: Division | None = None
+    trend: Trend | None = None
+    trend_share: float = 0.0
     calibration: Calibration | None = None  # Made when it is first needed.
     groups: Annotated[Ints, "rows"] | None = None
     refit: Callable[[Training], Any] | None = None  # The whole fit, search and all.
@@ -44,7 +47,9 @@ class PiecewiseModel(Record):
         return self.views[0]
 
     def predict(self, X: Floats) -> Floats:
-        return self.main.predict(X)
+        trend = np.zeros(len(X)) if self.trend is None else self.trend.predict(X)
+        parts = (view.share * view.predict(X, trend) for view in self.views if view.share)
+        return sum(parts, self.trend_share * trend)
 
     def apply(self, X: Floats) -> Ints:
         return self.main.apply(X)
@@ -52,7 +57,7 @@ class PiecewiseModel(Record):
     def roles(self) -> tuple[Bools, Bools]:
         """Mark the rows that some cell supports itself on, and the dropped rows that none does."""
         support, dropped = np.zeros((2, self.y.size), bool)
-        for cell in self.main.cells:
+        for cell in (cell for view in self.views for cell in view.cells):
             support[cell.support], dropped[cell.dropped] = True, True
         return support, dropped & ~support
 
@@ -62,7 +67,7 @@ class PiecewiseModel(Record):
         refitted = None if self.refit is None else refitted_errors(data, self.refit)
         rows, errors = refitted or (np.arange(self.y.size), self.errors)
         few = sample_rows(rows.size, most)
-        rows, errors, weights = rows[few], errors[few], relative_weights(self.weights)
+        rows, errors, weights = rows[few], errors[few], relative_weights(self.weights, capped=True)
         if self.groups is not None:
             weights = weights / np.bincount(self.groups)[self.groups]
         data = data.take(rows)
@@ -75,7 +80,11 @@ class PiecewiseModel(Record):
         return self.calibration
 
     def distribution(self, X: Floats) -> Distribution:
-        return self.calibrate().kernel_distribution(X, self.predict(X), self.main.variances(X))
+        found = self.calibrate().kernel_distribution(X, self.predict(X), self.main.variances(X))
+        if self.trend is None:
+            return found
+        # A slope may go on beyond the rows, or stop: either way, the blend is off by part of it.
+        return found.widened(found.value, self.trend.extrapolated(X) / 2)
 
 
 @dataclass

@@ -18,7 +18,7 @@ from nearfit.svr.tuning.likelihood import deviance
 from nearfit.svr.tuning.scales import LOWEST_RIDGE
 
 MOST_BINS = 256  # Along one predictor, more rows than this are pooled with their neighbours.
-_MOST_ROWS_TUNED = 480
+_MOST_ROWS_TUNED = 350
 _MOST_GROUPED = 2000
 _HIGHEST_RIDGE = 1e4
 _CLEAR_GAIN = 2.0  # In log-likelihood.
@@ -93,7 +93,7 @@ class _Pooled:
     def solve(self, tuning: Tuning) -> tuple[float, DirectSolve]:
         stop_if_cancelled()
         points = self.centers * tuning.scale
-        matrix, shared = self.kernel.matrix(points, points), self.rows.shared * tuning.ridge
+        matrix, shared = self.kernel.lower_triangle(points), self.rows.shared * tuning.ridge
         solved = solve_directly(matrix, self.y, tuning.ridge / self.masses, self.groups, shared)
         extra = self.rows.y.size - self.y.size
         value, _ = deviance(solved, self.y, self.within / tuning.ridge, extra)

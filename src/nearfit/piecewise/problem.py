@@ -90,6 +90,8 @@ def with_epsilon_loss(
 
 
 def _is_better(errors: Floats, others: Floats, weights: Floats) -> bool:
-    return all(
+    # Under skewed noise a tube finds the median, and its errors then have a mean.
+    is_centered = abs(weights @ errors) < 1.5 * np.linalg.norm(weights * errors)
+    return bool(is_centered) and all(
         weights @ (np.abs(errors) ** power - np.abs(others) ** power) < 0 for power in (1, 2)
     )

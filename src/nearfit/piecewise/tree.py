@@ -19,7 +19,7 @@ from nearfit._typing import Floats, Ints
 class Cut(Record):
     """The plane points @ direction = offset."""
 
-    direction: Annotated[Floats, "features"]
+    direction: Annotated[Floats, "axes"]
     offset: float
     hard: bool
 

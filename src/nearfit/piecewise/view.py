@@ -1,16 +1,18 @@
 """One view of the table: a metric, a tree of cuts in it, and a kernel expansion in each cell."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 
 from nearfit._records import Record, derived
+from nearfit._rows import moments
 from nearfit._threads import map_threads
 from nearfit._typing import Floats, Ints
 from nearfit.piecewise.cell import Cell
 from nearfit.piecewise.tree import Node
+from nearfit.piecewise.trend import Trend
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.posterior import Posterior
 from nearfit.svr.tuning.metric import Metric
@@ -18,7 +20,34 @@ from nearfit.svr.tuning.metric import Metric
 _BLOCK = 1 << 18  # Rows predicted at a time, which bounds memory.
 _PIECE = 4096  # Rows for one thread at a time.
 _FEW_ROWS = 256  # Not worth waking a thread for.
+_KNEE = 0.3  # In sds of y: the logarithm is nearly straight over this much.
 _MOST_RANK, _POSTERIOR_CELLS = 192, 1e7
+
+
+@dataclass
+class LogLink(Record):
+    """Cells fit v = log(sign y - shift), and the mean of y is sign (smearing exp(v) + shift)."""
+
+    sign: float
+    shift: float
+    highest: float  # Of v among the rows.
+    smearing: float = 1.0
+
+    @classmethod
+    def of(cls, y: Floats, sign: float) -> "LogLink":
+        shift = float((sign * y).min() - _KNEE * moments(y, np.ones(y.size))[1])
+        return cls(float(sign), shift, float(np.log((sign * y).max() - shift)))
+
+    def logarithm(self, y: Floats) -> Floats:
+        return np.log(self.sign * y - self.shift)
+
+    def mean(self, values: Floats) -> Floats:
+        return self.sign * (self.smearing * np.exp(np.minimum(values, self.highest)) + self.shift)
+
+    def smeared(self, held_out: Floats, y: Floats, weights: Floats) -> "LogLink":
+        """Return the link under which out-of-sample values add up to y's total (Duan 1983)."""
+        total = weights @ np.exp(np.minimum(held_out, self.highest))
+        return replace(self, smearing=float(weights @ (self.sign * y - self.shift) / total))
 
 
 @dataclass
@@ -33,15 +62,24 @@ class View(Record):
     tree: Node
     cells: list[Cell]
     rank: int  # Of the cells' posteriors.
+    name: str = "y"
+    share: float = 1.0  # Of the blend.
+    trend: Trend | None = None  # If the cells fit its residuals, with its value as a feature.
+    link: LogLink | None = None
 
     def is_consistent(self) -> bool:
+        axes = {self.metric.scale.size, self.X.shape[1] + (self.trend is not None)}
+        if len(axes | {c.centers.shape[1] for c in self.cells if c.centers is not None}) > 1:
+            return False
         named = all((cell.members.view(np.uint64) < len(self.X)).all() for cell in self.cells)
         numbered = self.tree.leaves() == list(range(len(self.cells)))
         return self.kernel.is_stationary and named and numbered
 
     @derived
     def _points(self) -> Floats:
-        return self.metric.locate(self.X)
+        if self.trend is None:
+            return self.metric.locate(self.X)
+        return self.metric.locate(np.column_stack([self.X, self.trend.predict(self.X)]))
 
     def centers(self, leaf: int) -> Floats:
         """Return the points of a cell's expansion."""
@@ -80,8 +118,12 @@ class View(Record):
         values = self.cells[leaf].predict(self.kernel, self.centers(leaf), points)
         return self.center + self.unit * values
 
-    def predict(self, X: Floats) -> Floats:
-        return self._blended(X, self.cell_values)
+    def predict(self, X: Floats, trend: Floats) -> Floats:
+        """Return the view's values, given those of the trend."""
+        if self.trend is not None:
+            return trend + self._blended(np.column_stack([X, trend]), self.cell_values)
+        values = self._blended(X, self.cell_values)
+        return values if self.link is None else self.link.mean(values)
 
     def variances(self, X: Floats) -> Floats:
         return self._blended(X, self.cell_variances)

@@ -6,6 +6,7 @@ side changes here: write "key=field". A key may be added if its field has a defa
 
 from typing import Any, NamedTuple
 
+from nearfit._curves import Curve
 from nearfit._rows import Origins
 from nearfit.base import Fit
 from nearfit.local.engine.windows import WINDOWS
@@ -18,8 +19,10 @@ from nearfit.piecewise.estimator import PiecewiseSVR
 from nearfit.piecewise.model import Assembly, PiecewiseModel
 from nearfit.piecewise.published.center import CenterRule
 from nearfit.piecewise.published.complexity import Division
+from nearfit.piecewise.terms import Surface
 from nearfit.piecewise.tree import Cut, Node
-from nearfit.piecewise.view import View
+from nearfit.piecewise.trend import Trend
+from nearfit.piecewise.view import LogLink, View
 from nearfit.svr.estimators import LSSVR, SVR, NuSVR, ParNuSVR
 from nearfit.svr.kernels import KERNELS, Kernel
 from nearfit.svr.losses import Loss
@@ -28,7 +31,7 @@ from nearfit.svr.tuning.metric import Metric
 from nearfit.table.encoding import Column, Encoder
 from nearfit.table.frame import Frame
 from nearfit.uncertainty.calibration import Calibration
-from nearfit.uncertainty.scale import Curve, Scale
+from nearfit.uncertainty.scale import Scale
 from nearfit.workbench.holdout import Assessment, Score
 from nearfit.workbench.linear import LinearModel, LinearRegressor
 from nearfit.workbench.model import Evidence, Input, TableModel, Validation
@@ -68,7 +71,7 @@ RECORDS = {
     "answers": _layout(Assessment, "y predicted lower upper p_values"),
     "frame": _layout(Frame, "data names kinds labels"),
     # Every estimator
-    "fit": _layout(Fit, "encoder model donors"),
+    "fit": _layout(Fit, "encoder model donors floor ceiling clips"),
     "encoder": _layout(Encoder, "columns named order constants"),
     "column": _layout(Column, "name kind lowest highest fill imputes categories codes"),
     "origins": _layout(Origins, "row share"),
@@ -97,11 +100,15 @@ RECORDS = {
     "loss": _layout(Loss, "kind C epsilon nu tube_scale"),
     # Piecewise SVR
     "piecewise": _layout(
-        PiecewiseModel, "X y errors weights owners origins views division calibration groups"
+        PiecewiseModel,
+        "X y errors weights owners origins views division trend trend_share calibration groups",
     ),
     "assembly": _layout(Assembly, "tree regions calibration"),
-    "view": _layout(View, "X center unit metric kernel tree cells rank"),
-    "metric": _layout(Metric, "center unit floor knee stretch bend scale mixing"),
+    "view": _layout(View, "X center unit metric kernel tree cells rank name share trend link"),
+    "trend": _layout(Trend, "level curves surfaces ranges"),
+    "surface": _layout(Surface, "first second across up heights"),
+    "log-link": _layout(LogLink, "sign shift highest smearing"),
+    "metric": _layout(Metric, "center unit floor knee stretch bend scale mixing warps"),
     "node": _layout(Node, "margin cut children leaf"),
     "cut": _layout(Cut, "direction offset hard"),
     "cell": _layout(

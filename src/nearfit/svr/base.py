@@ -68,7 +68,7 @@ class KernelRegressor(Regressor[KernelModel]):
             Interval(Real, 0, None, closed="left"),
             "array-like",
         ],
-        "kernel": [StrOptions(set(KERNELS))],
+        "kernel": [StrOptions(set(KERNELS) - {"laplace"})],
         "tol": [POSITIVE],
         "degree": [Interval(Integral, 0, None, closed="left")],
         "coef0": [Interval(Real, None, None, closed="neither")],

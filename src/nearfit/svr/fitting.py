@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from nearfit._progress import Report, silent
-from nearfit._robust import without_outliers
+from nearfit._robust import bulk_range, without_outliers
 from nearfit._rows import (
     Origins,
     Training,
@@ -59,7 +59,7 @@ def fit_kernel(
                 usual = replace(usual, y=without_outliers(usual.X, usual.y))
         loss, factors = choose(kernel, usual, loss, free)
         scale = scale * factors
-    spread = float(moments(usual.y, relative_weights(usual.weights))[1]) or 1.0
+    spread = float(moments(usual.y, relative_weights(usual.weights, capped=True))[1]) or 1.0
     # scikit-learn's absolute tolerance, unless that would leave the fit flat or stall it.
     unit = spread if "C" in free else max(min(spread, 1), 1e-4 * spread)
     limits = replace(settings.limits, tolerance=settings.limits.tolerance * unit)
@@ -103,7 +103,8 @@ def _scaling(data: Training, settings: Settings) -> tuple[Floats, Floats]:
     p, kernel, gamma = data.X.shape[1], settings.kernel, settings.gamma
     if kernel.code == PRECOMPUTED:
         return np.zeros(p), np.ones(p)
-    mean, sd = moments(data.X, relative_weights(data.weights) if gamma is None else data.weights)
+    weights = relative_weights(data.weights, capped=True) if gamma is None else data.weights
+    mean, sd = moments(data.X, weights)
     as_given = kernel.code == LINEAR and "C" not in settings.free
     # Moving the origin changes a polynomial kernel, and a linear kernel's learned tube.
     pinned = kernel.code == POLY or (as_given and settings.loss.kind == "par-nu")
@@ -113,7 +114,9 @@ def _scaling(data: Training, settings: Settings) -> tuple[Floats, Floats]:
     if gamma is None or kernel.code == LINEAR:
         size = np.hypot(sd, mean) * np.sqrt(p) if pinned else sd
         if kernel.is_stationary:  # A few extreme values must not squash all the others.
-            size = np.minimum(sd, 3 * trimmed_spread(data.X))
+            ends = np.array([bulk_range(values) for values in data.sample(20_000).X.T]).T
+            center, size = moments(np.clip(data.X, *ends), weights)
+            size = np.minimum(np.where(size > 0, size, sd), 3 * trimmed_spread(data.X))
         return center, np.divide(1, size, np.zeros(p), where=size > 0)
     if isinstance(gamma, str):
         variance = np.mean(sd**2) + np.var(mean) if gamma == "scale" else 1.0

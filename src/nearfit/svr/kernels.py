@@ -13,14 +13,15 @@ from numpy.typing import NDArray
 
 from nearfit._jit import inline, kernel
 from nearfit._records import Record
-from nearfit._simd import LANES, Lanes, aligned, exp2, full, load, sqrt, store, widen
+from nearfit._simd import LANES, Lanes, absolute, aligned, exp2, full, load, sqrt, store, widen
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats
 
 Reals = NDArray[np.floating[Any]]
 
-KERNELS = ("rbf", "matern32", "matern52", "linear", "poly", "precomputed")
-RBF, MATERN32, MATERN52, LINEAR, POLY, PRECOMPUTED = range(6)
+# "laplace" is exp(-sum |d_j|), whose sample paths have steps along the axes, as trees do.
+KERNELS = ("rbf", "matern32", "matern52", "laplace", "linear", "poly", "precomputed")
+RBF, MATERN32, MATERN52, LAPLACE, LINEAR, POLY, PRECOMPUTED = range(7)
 _MATERN32_SLOPE, _MATERN52_SLOPE = -1, -2  # -dK/d(d^2); the RBF kernel is its own.
 FARTHEST = 1e15  # Stationary kernels take coordinates up to this; squares must not overflow.
 TILE = 4 * LANES
@@ -32,8 +33,6 @@ _CHUNK_WORK = 1 << 23  # In (pairs) x (features + 10): a few tenths of a millise
 
 @inline
 def _profile(code: int, degree: int, coef0: float, x: Lanes) -> Lanes:
-    if code == RBF:
-        return exp2(x * -_LOG2_E)
     if code == LINEAR:
         return x
     if code == POLY:
@@ -56,7 +55,13 @@ def _tile(
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     a = b = c = d = full(tiles, 0.0)
     p = rows.shape[1]
-    if code < LINEAR:
+    if code == LAPLACE:
+        for j in range(p):
+            x, at = full(tiles, rows[i, j]), (t * p + j) * TILE
+            a, b = a + absolute(load(tiles, at) - x), b + absolute(load(tiles, at + LANES) - x)
+            c += absolute(load(tiles, at + 2 * LANES) - x)
+            d += absolute(load(tiles, at + 3 * LANES) - x)
+    elif code < LINEAR:
         for j in range(p):
             x, at = full(tiles, rows[i, j]), (t * p + j) * TILE
             da, db = load(tiles, at) - x, load(tiles, at + LANES) - x
@@ -67,16 +72,19 @@ def _tile(
             x, at = full(tiles, rows[i, j]), (t * p + j) * TILE
             a, b = a + x * load(tiles, at), b + x * load(tiles, at + LANES)
             c, d = c + x * load(tiles, at + 2 * LANES), d + x * load(tiles, at + 3 * LANES)
-    if code == RBF:  # One branch for all four lets their polynomials overlap.
+    if code in (RBF, LAPLACE):  # One branch for all four lets their polynomials overlap.
         return exp2(a * -_LOG2_E), exp2(b * -_LOG2_E), exp2(c * -_LOG2_E), exp2(d * -_LOG2_E)
     a, b = _profile(code, degree, coef0, a), _profile(code, degree, coef0, b)
     return a, b, _profile(code, degree, coef0, c), _profile(code, degree, coef0, d)
 
 
 @kernel
-def _fill(code: int, degree: int, coef0: float, rows: Reals, tiles: Reals, out: Reals) -> None:
+def _fill(
+    code: int, degree: int, coef0: float, rows: Reals, tiles: Reals, diagonal: int, out: Reals
+) -> None:
+    # Row i needs the columns up to diagonal + i.
     for start in range(0, rows.shape[0], _SHARING):
-        for t in range(tiles.shape[0]):
+        for t in range(min(tiles.shape[0], (diagonal + start + _SHARING - 1) // TILE + 1)):
             for i in range(start, min(start + _SHARING, rows.shape[0])):
                 values = _tile(code, degree, coef0, rows, i, tiles, t)
                 for k in range(4):
@@ -131,32 +139,37 @@ class Kernel(Record):
         squares = np.einsum("ij,ij->i", points, points)
         return squares if self.code == LINEAR else (squares + self.coef0) ** self.degree
 
-    def fill(self, rows: Reals, tiles: Reals, out: Reals) -> None:
-        """Set out[i, j] = K(row i, column j); `out` is at least as wide as the tiles."""
+    def fill(self, rows: Reals, tiles: Reals, out: Reals, lower: bool = False) -> None:
+        """Set out[i, j] = K(row i, column j), perhaps only for j <= i; `out` spans the tiles."""
+        own, first = (self.code, self.degree, self.coef0), 0 if lower else len(tiles) * TILE
         run_chunks(
-            lambda a, b: _fill(self.code, self.degree, self.coef0, rows[a:b], tiles, out[a:b]),
+            lambda a, b: _fill(*own, rows[a:b], tiles, first + a, out[a:b]),
             len(rows),
             _SHARING + _CHUNK_WORK // (1 + len(tiles) * TILE * (rows.shape[1] + 10)),
         )
 
-    def padded_matrix(self, rows: Floats, columns: Floats) -> Floats:
+    def padded_matrix(self, rows: Floats, columns: Floats, lower: bool = False) -> Floats:
         """Return K(rows, columns), and some meaningless columns after it."""
         tiles = tiled(columns)
         out: Any = aligned((len(rows), len(tiles) * TILE + LANES), float)  # Staggers cache sets.
-        self.fill(np.ascontiguousarray(rows), tiles, out)
+        self.fill(np.ascontiguousarray(rows), tiles, out, lower)
         return out
 
     def matrix(self, rows: Floats, columns: Floats) -> Floats:
         """Return K(rows, columns)."""
         return self.padded_matrix(rows, columns)[:, : len(columns)]
 
+    def lower_triangle(self, points: Floats) -> Floats:
+        """Return K among the points; what lies above the diagonal is meaningless."""
+        return self.padded_matrix(points, points, lower=True)[:, : len(points)]
+
     def matrix_and_slopes(self, points: Floats) -> tuple[Floats, Floats]:
-        """Return K and -dK/d(d^2) among the points, both padded, for a stationary kernel."""
-        matrix = self.padded_matrix(points, points)
-        if self.code == RBF:
+        """Return the padded lower triangles of a stationary K and of -dK/d(d^2), or -dK/d|d|."""
+        matrix = self.padded_matrix(points, points, lower=True)
+        if self.code in (RBF, LAPLACE):
             return matrix, matrix.copy()
         slope = Kernel({MATERN32: _MATERN32_SLOPE, MATERN52: _MATERN52_SLOPE}[self.code])
-        return matrix, slope.padded_matrix(points, points)
+        return matrix, slope.padded_matrix(points, points, lower=True)
 
     def add_products(self, rows: Reals, weights: Floats, tiles: Reals, out: Floats) -> None:
         """Add sum_i weights[i] K(row i, column j) to out[j]; `out` is as long as the tiles."""

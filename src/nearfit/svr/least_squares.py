@@ -46,12 +46,12 @@ class DirectSolve:
 def solve_directly(
     matrix: Floats, y: Floats, ridge: Floats, groups: Ints | None = None, shared: float = 0.0
 ) -> DirectSolve:
-    """Solve with the kernel matrix, which is overwritten.
+    """Solve with the lower triangle of the kernel matrix, which is overwritten.
 
     Rows in one of the `groups` have an effect in common, of variance `shared`.
     """
     if groups is not None and shared:
-        matrix += shared * (groups[:, None] == groups)
+        matrix[np.tril(groups[:, None] == groups)] += shared
     diagonal = np.einsum("ii->i", matrix)
     # A smaller ridge would vanish in the rounding errors of K.
     diagonal += np.maximum(ridge, 8 * y.size * np.finfo(float).eps * np.abs(diagonal).max())

@@ -153,7 +153,11 @@ class KernelModel(Record):
         shares = data.weights / self.weights[sources]
         rows, errors = self._held_out(data, self.z[:, sources] * shares)
         kept = sample_rows(rows.size, MOST_ROWS)
-        rows, errors, weights = rows[kept], errors[kept], relative_weights(data.weights)
+        rows, errors, weights = (
+            rows[kept],
+            errors[kept],
+            relative_weights(data.weights, capped=True),
+        )
         # A coefficient is residual / ridge under the squared loss, and at most C otherwise.
         # The process must also be free to stray as far as y does.
         noise, spread = float(moments(errors, weights[rows])[1]), moments(data.y, weights)[1]

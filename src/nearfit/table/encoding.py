@@ -157,6 +157,18 @@ class Encoder(Record):
         result[..., self.order] = values
         return result
 
+    def decode(self, X: Floats) -> Frame:
+        """Return columns that have these features; a category takes its level of nearest code."""
+        features, columns = self.restored(X, self.constants), []
+        for j, column in enumerate(self.columns):
+            own = features[:, self.owners == j]
+            numbers = own[:, 0] if column.fill is None else np.where(own[:, 1], np.nan, own[:, 0])
+            if column.kind == "category":
+                codes = column.codes[:-1]
+                numbers = np.argmin((codes * codes).sum(axis=1) - 2 * own @ codes.T, axis=1) * 1.0
+            columns.append(Values(column.kind or "number", numbers, column.categories))
+        return Frame.of(self.names, columns)
+
     def by_column(self, values: Floats) -> Floats:
         """Return, along the last axis, the value of each column's first feature."""
         return self.restored(values)[..., np.unique(self.owners, return_index=True)[1]]

@@ -56,11 +56,14 @@ class Distribution:
     df: float  # Of the standard error.
     scale: Floats  # Of a new reading's error.
     errors: ErrorLaw
+    floor: float = -math.inf  # The target never passes these, and readings may pile up at them.
+    ceiling: float = math.inf
 
     def quantile(self, share: float) -> Floats:
         """Return the value that this share of new readings lies below, shape (n,)."""
         size = self.errors.quantile(share)
-        return self.value + np.where(size == 0, 0, self.scale) * size
+        values = self.value + np.where(size == 0, 0, self.scale) * size
+        return np.clip(values, self.floor, self.ceiling)
 
     def quantiles(self, shares: ArrayLike) -> Floats:
         """Return several quantiles, shape (n, *shares.shape)."""
@@ -79,7 +82,8 @@ class Distribution:
         if kind != "confidence":
             raise ValueError(f"kind must be 'prediction' or 'confidence'; got {kind!r}.")
         margin = Student(self.df).quantile((1 + level) / 2) * np.hypot(self.std, self.bias)
-        return np.column_stack([self.value - margin, self.value + margin])
+        ends = np.column_stack([self.value - margin, self.value + margin])
+        return np.clip(ends, self.floor, self.ceiling)
 
     def p_values(self, y: Floats) -> Floats:
         """Return each reading's two-sided p-value; NaN without a reading or a prediction."""
@@ -87,7 +91,10 @@ class Distribution:
         known = ~np.isnan(difference)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             errors = np.where(known & (difference != 0), difference / self.scale, 0)
-            return np.where(known, self.errors.p_values(errors), math.nan)
+            found = np.where(known, self.errors.p_values(errors), math.nan)
+        if (at_bound := (y == self.floor) | (y == self.ceiling)).any():
+            found[at_bound & (self.quantile(0.5) == y)] = 1  # It holds half the readings or more.
+        return found
 
     def widened(self, value: Floats, sd: Floats) -> "Distribution":
         """Return the distribution about other values, with a further independent error."""

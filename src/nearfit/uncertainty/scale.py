@@ -6,11 +6,11 @@ features to use, so even noise gives a constant.
 """
 
 from dataclasses import dataclass, replace
-from typing import Annotated
 
 import numpy as np
 from scipy.linalg import block_diag, eigh
 
+from nearfit._curves import Curve, summed
 from nearfit._records import Record
 from nearfit._rows import sample_rows
 from nearfit._typing import Floats, Ints
@@ -25,15 +25,6 @@ _CLEAR_GAIN = 3.0  # In summed deviance.
 
 
 @dataclass
-class Curve(Record):
-    """One feature's part of the log scale; level beyond its knots."""
-
-    feature: int
-    knots: Annotated[Floats, "knots"]
-    heights: Annotated[Floats, "knots"]
-
-
-@dataclass
 class Scale(Record):
     """The mean absolute error as a function of the features."""
 
@@ -42,9 +33,7 @@ class Scale(Record):
     highest: float = 0.0  # Of the log scale over the level: that of the largest error.
 
     def __call__(self, features: Floats) -> Floats:
-        logs = np.zeros(len(features))
-        for curve in self.curves:
-            logs += np.interp(features[:, curve.feature], curve.knots, curve.heights)
+        logs = summed(self.curves, features)
         return self.level * np.exp(np.clip(logs, np.log(_FLOOR), self.highest))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearfit._progress import Report
 from nearfit._records import Record
-from nearfit._rows import Training, moments, relative_weights, row_order, sample_rows
+from nearfit._rows import Training, moments, row_order, sample_rows
 from nearfit._typing import Floats, Ints
 from nearfit.base import Regressor
 from nearfit.table.encoding import Encoder
@@ -53,7 +53,7 @@ class LinearModel(Record):
 
 def fit_linear(data: Training) -> LinearModel:
     """Fit ridge regression, with the ridge that has the least leave-one-out error."""
-    weights, n = relative_weights(data.weights), len(data)
+    weights, n = data.weights / data.weights.mean(), len(data)
     (center, spread), (intercept, size) = moments(data.X, weights), moments(data.y, weights)
     spread, unit = np.where(spread > 0, spread, np.inf), float(size) or 1.0
     Z, y = (data.X - center) / spread, (data.y - intercept) / unit

@@ -14,7 +14,7 @@ from nearfit._jit import kernel as compiled
 from nearfit._linalg import invert
 from nearfit._threads import stop_if_cancelled
 from nearfit._typing import Floats, Ints
-from nearfit.svr.kernels import Kernel
+from nearfit.svr.kernels import LAPLACE, Kernel
 from nearfit.svr.least_squares import DirectSolve, solve_directly
 
 
@@ -42,41 +42,69 @@ def _weigh_slopes(inverse: Floats, a: Floats, ones: Floats, slopes: Floats) -> N
             row[j] = 0.0
 
 
-class Gradient(NamedTuple):
-    """The deviance, s^2, and the derivatives by the points, log(ridge) and log(shared)."""
+@compiled
+def _pull_by_signs(weights: Floats, columns: Floats, out: Floats) -> None:
+    # out[f, i] -= sum_j M_ij sign(z_if - z_jf), from the strict lower triangle of M.
+    for i in range(columns.shape[1]):
+        row = weights[i]
+        for f in range(columns.shape[0]):
+            z, pulls, own, total = columns[f], out[f], columns[f, i], 0.0
+            for j in range(i):
+                pull = row[j] if own > z[j] else -row[j] if own < z[j] else 0.0
+                pulls[j] += pull
+                total += pull
+            pulls[i] -= total
 
-    value: float
-    variance: float
+
+class Gradient(NamedTuple):
+    """The derivatives of the deviance by the points, by log(ridge) and by log(shared)."""
+
     by_points: Floats
     by_ridge: float
     by_shared: float
 
 
-def deviance_gradient(
-    kernel: Kernel,
-    points: Floats,
-    y: Floats,
-    ridge: Floats,
-    groups: Ints | None = None,
-    shared: float = 0.0,
-) -> Gradient:
-    """Differentiate the deviance; the arguments are those of `solve_directly`."""
-    stop_if_cancelled()
-    matrix, slopes = kernel.matrix_and_slopes(points)
-    solved = solve_directly(matrix[:, : y.size], y, ridge, groups, shared)
-    value, variance = deviance(solved, y)
-    a, ones = solved.coefficients / math.sqrt(variance), solved.ones / math.sqrt(solved.ones.sum())
-    inverse = invert(solved.factor)
-    by_ridge, by_shared = ridge @ (inverse.diagonal() - a**2 - ones**2) / 2, 0.0
-    if groups is not None:
-        pairs = np.tril(inverse - np.outer(a, a) - np.outer(ones, ones))
-        by_shared = shared * (pairs[groups[:, None] == groups].sum() - pairs.trace() / 2)
-    _weigh_slopes(matrix, a, ones, slopes)
-    # With M symmetric, the derivative by point i is -2 sum_j M_ij (z_i - z_j).
-    lower, extended = slopes[:, : y.size], np.column_stack([points, np.ones(y.size)])
-    sums = lower @ extended + lower.T @ extended
-    by_points = 2 * (sums[:, :-1] - sums[:, -1:] * points)
-    return Gradient(value, variance, by_points, float(by_ridge), float(by_shared))
+class Block:
+    """Some rows' likelihood. The arguments are those of `solve_directly`."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        points: Floats,
+        y: Floats,
+        ridge: Floats,
+        groups: Ints | None = None,
+        shared: float = 0.0,
+    ) -> None:
+        stop_if_cancelled()
+        self.problem = kernel, points, ridge, groups, shared
+        self.matrix, self.slopes = kernel.matrix_and_slopes(points)
+        self.solved = solve_directly(self.matrix[:, : y.size], y, ridge, groups, shared)
+        self.df = max(y.size - 1, 1)
+        self.value, self.variance = deviance(self.solved, y)
+
+    def gradient(self, variance: float) -> Gradient:
+        """Differentiate the deviance at this s^2. That uses the block's matrices up."""
+        kernel, points, ridge, groups, shared = self.problem
+        solved, matrix, slopes = self.solved, self.matrix, self.slopes
+        a, ones = (
+            solved.coefficients / math.sqrt(variance),
+            solved.ones / math.sqrt(solved.ones.sum()),
+        )
+        inverse = invert(solved.factor)
+        by_ridge, by_shared = ridge @ (inverse.diagonal() - a**2 - ones**2) / 2, 0.0
+        if groups is not None:
+            pairs = np.tril(inverse) - np.tril(np.outer(a, a) + np.outer(ones, ones))
+            by_shared = shared * (pairs[groups[:, None] == groups].sum() - pairs.trace() / 2)
+        _weigh_slopes(matrix, a, ones, slopes)
+        if kernel.code == LAPLACE:
+            by_points = np.zeros(points.shape, order="F")
+            _pull_by_signs(slopes, np.ascontiguousarray(points.T), by_points.T)
+        else:  # With M symmetric, the derivative by point i is -2 sum_j M_ij (z_i - z_j).
+            lower, extended = slopes[:, : a.size], np.column_stack([points, np.ones(a.size)])
+            sums = lower @ extended + lower.T @ extended
+            by_points = 2 * (sums[:, :-1] - sums[:, -1:] * points)
+        return Gradient(by_points, float(by_ridge), float(by_shared))
 
 
 def learn_ridge(

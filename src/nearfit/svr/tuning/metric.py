@@ -5,37 +5,49 @@ With few features they are also mixed, so that ratios and contrasts can matter.
 """
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 import numpy as np
 
+from nearfit._curves import Curve
 from nearfit._records import Record
+from nearfit._robust import bulk_range
 from nearfit._rows import Training, moments, sample_rows, snapped
 from nearfit._typing import Floats
-from nearfit.svr.kernels import FARTHEST, Kernel
+from nearfit.svr.kernels import FARTHEST, LAPLACE, Kernel
 from nearfit.svr.tuning.scales import Effort, Scales, learn_scales
 
 _MOST_MIXED = 16
-_EFFORT = Effort(block_rows=300, rounds=2, evaluations=12)
+_RANK_KNOTS = 65
 
 
 @dataclass
 class Metric(Record):
     """Maps rows of X to points."""
 
-    center: Annotated[Floats, "features"]
-    unit: Annotated[Floats, "features"]  # 1 / sd, negative for a left-skewed feature; 0 if constant
-    floor: Annotated[Floats, "features"]  # The logarithm is log(1 + (u - floor) / knee),
-    knee: Annotated[Floats, "features"]
-    stretch: Annotated[Floats, "features"]  # times this, which gives it a unit sd.
-    bend: Annotated[Floats, "features"]  # 0 keeps u, and 1 takes its logarithm.
-    scale: Annotated[Floats, "features"]
+    center: Annotated[Floats, "axes"]
+    unit: Annotated[Floats, "axes"]  # 1 / sd, negative for a left-skewed feature; 0 if constant
+    floor: Annotated[Floats, "axes"]  # The logarithm is log(1 + (u - floor) / knee),
+    knee: Annotated[Floats, "axes"]
+    stretch: Annotated[Floats, "axes"]  # times this, which gives it a unit sd.
+    bend: Annotated[Floats, "axes"]  # 0 keeps u, and 1 takes its logarithm.
+    scale: Annotated[Floats, "axes"]
     mixing: Annotated[Floats, "mixed mixed"]  # Empty if the features are not mixed.
+    warps: list[Curve] = field(default_factory=list)  # These features are first replaced.
+
+    def warped(self, X: Floats) -> Floats:
+        X = X.copy() if self.warps else X
+        for warp in self.warps:
+            X[:, warp.feature] = warp(X)
+        return X
 
     def straight_and_bent(self, X: Floats) -> tuple[Floats, Floats]:
         """Return the standardised features and their logarithms, mirrored below the floor."""
-        straight = (X - self.center) * self.unit
+        straight = (self.warped(X) - self.center) * self.unit
+        if not self.stretch.any():
+            return straight, straight
         above = (straight - self.floor) / self.knee
         bent = np.sign(above) * np.log1p(np.abs(above)) - np.log1p(-self.floor / self.knee)
         return straight, np.where(self.stretch > 0, bent * self.stretch, straight)
@@ -65,12 +77,42 @@ class Metric(Record):
         return sizes / (sizes.sum() or 1)
 
 
-def standard_metric(X: Floats, weights: Floats) -> Metric:
-    """Return the metric that only standardises."""
-    (center, sd), p = moments(X, weights), X.shape[1]
-    unit = np.divide(1, sd, np.zeros(p), where=sd > 0)
-    zeros, ones = np.zeros(p), np.ones(p)
-    return Metric(center, unit, zeros, ones, zeros, zeros, ones / math.sqrt(p), np.empty((0, 0)))
+def standard_metric(X: Floats, weights: Floats, warps: Sequence[Curve] = ()) -> Metric:
+    """Return the metric that only warps and standardises."""
+    zeros, ones = np.zeros(X.shape[1]), np.ones(X.shape[1])
+    scale, mixing = ones / math.sqrt(ones.size), np.empty((0, 0))
+    metric = Metric(zeros, ones, zeros, ones, zeros, zeros, scale, mixing, list(warps))
+    center, sd = moments(metric.warped(X), weights)
+    return replace(metric, center=center, unit=np.divide(1, sd, zeros.copy(), where=sd > 0))
+
+
+def gap_closing_warps(X: Floats) -> list[Curve]:
+    """Draw values that lie far from the bulk to within a range of it, keeping their order."""
+    warps = []
+    for j, values in enumerate(X.T):
+        low, high = bulk_range(values)
+        below, above, size = values[values < low], values[values > high], high - low
+        if below.size or above.size:
+            ends = below.max(initial=-np.inf), above.min(initial=np.inf)
+            knots = np.array([values.min(), ends[0], low, high, ends[1], values.max()])
+            knots = np.unique(knots[np.isfinite(knots)])
+            knots = np.unique(np.r_[knots[0] - size, knots, knots[-1] + size])
+            heights = np.r_[0, np.cumsum(np.minimum(np.diff(knots), size))]
+            warps.append(Curve(j, knots, heights))
+    return warps
+
+
+def rank_warps(X: Floats) -> list[Curve]:
+    """Replace each feature by its mid-rank."""
+    warps = []
+    for j, values in enumerate(np.sort(np.ascontiguousarray(X.T), axis=1)):
+        knots = np.unique(values)
+        if knots.size > _RANK_KNOTS:
+            knots = np.unique(values[np.linspace(0, values.size - 1, _RANK_KNOTS).astype(int)])
+        if knots.size > 2:
+            ranks = np.searchsorted(values, knots) + np.searchsorted(values, knots, "right")
+            warps.append(Curve(j, knots, ranks.astype(float)))
+    return warps
 
 
 def _skew(columns: Floats) -> Floats:
@@ -81,7 +123,7 @@ def _skew(columns: Floats) -> Floats:
 
 def _with_logarithms(metric: Metric, X: Floats) -> Metric:
     # Each feature gets the knee, if any, that clearly makes it most nearly symmetric.
-    straight = snapped((X - metric.center) * metric.unit)
+    straight = snapped((metric.warped(X) - metric.center) * metric.unit)
     sign = np.where(_skew(straight) < 0, -1.0, 1.0)
     straight *= sign
     floor, lowest = np.minimum(straight.min(axis=0), 0), _skew(straight)
@@ -95,11 +137,24 @@ def _with_logarithms(metric: Metric, X: Floats) -> Metric:
     return replace(metric, unit=sign * metric.unit, floor=floor, knee=knee, stretch=stretch)
 
 
-def learn_metric(data: Training, kernel: Kernel) -> tuple[Metric, Scales]:
-    """Return the metric that suits standardised y, and the ridge that goes with it."""
-    (n, p), metric = data.X.shape, standard_metric(data.X, data.weights)
-    metric = _with_logarithms(metric, data.X[sample_rows(n, 4000)])
+def learn_metric(
+    data: Training, kernel: Kernel, effort: Effort, hint: Floats | float = 1.0
+) -> tuple[Metric, Scales]:
+    """Return the metric that suits standardised y, and the ridge that goes with it.
+
+    The Laplace kernel works on ranks, along the axes.
+    """
+    (n, p), on_ranks = data.X.shape, kernel.code == LAPLACE
+    warps = (rank_warps if on_ranks else gap_closing_warps)(data.X)
+    metric = standard_metric(data.X, data.weights, warps)
+    if not on_ranks:
+        metric = _with_logarithms(metric, data.X[sample_rows(n, 4000)])
     straight, bent = map(snapped, metric.straight_and_bent(data.X))
     rows = replace(data, X=straight, y=snapped(data.y))
-    found = learn_scales(kernel, rows, _EFFORT, bent - straight, p <= _MOST_MIXED and n > 4 * p * p)
+    if on_ranks:
+        found = learn_scales(kernel, rows, effort, hint=hint)
+        return replace(metric, scale=found.scale), found
+    found = learn_scales(
+        kernel, rows, effort, bent - straight, p <= _MOST_MIXED and n > 4 * p * p, hint
+    )
     return replace(metric, scale=found.scale, bend=found.bend, mixing=found.mixing), found

@@ -4,7 +4,7 @@ It is summed over blocks of neighbouring rows, which see the data at the density
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -13,12 +13,13 @@ from nearfit._linalg import principal_axis
 from nearfit._rows import Training, sample_rows
 from nearfit._threads import map_threads
 from nearfit._typing import Floats, Ints
-from nearfit.svr.kernels import Kernel
+from nearfit.svr.kernels import LAPLACE, Kernel
 from nearfit.svr.least_squares import solve_directly
-from nearfit.svr.tuning.likelihood import deviance, deviance_gradient
+from nearfit.svr.tuning.likelihood import Block, deviance
 
 LOWEST_RIDGE = 1e-10
 _MOST_BLOCKS = 8
+_POOLING = 0.1
 _SCALE_SPREAD = 1.5  # Log length scales are drawn toward their mean by a normal prior of this sd.
 _ROWS_PER_SCALE = 5  # With fewer rows a feature, that prior tightens in proportion.
 _MIXING_STEP = 0.3  # The entries of the mixing matrix, per unit of their parameters.
@@ -55,6 +56,7 @@ class Likelihood:
         self.p = data.X.shape[1]
         self.bent, self.mixed = self.p * (turn is not None), self.p * mixed
         self.blocks = [np.arange(len(data))]
+        self.hint: Floats | float = 0.0  # The prior's log scales, up to a constant.
         self.variances: dict[bytes, float] = {}
 
     def unpack(self, theta: Floats) -> Scales:
@@ -70,27 +72,36 @@ class Likelihood:
         scaled = (X if self.turn is None else X + at.bend * self.turn[rows]) * at.scale
         return scaled, scaled @ at.mixing if self.mixed else scaled
 
-    def _block(self, at: Scales, rows: Ints) -> Floats:
-        (scaled, points), part = self.points(at, rows), self.data.take(rows)
-        found = deviance_gradient(
-            self.kernel, points, part.y, at.ridge / part.weights, part.groups, at.shared * at.ridge
-        )
+    def _block(self, at: Scales, rows: Ints) -> Block:
+        points, part = self.points(at, rows)[1], self.data.take(rows)
+        ridge = at.ridge / part.weights
+        return Block(self.kernel, points, part.y, ridge, part.groups, at.shared * at.ridge)
+
+    def _gradient(self, at: Scales, rows: Ints, block: Block, variance: float) -> Floats:
+        scaled, found = self.points(at, rows)[0], block.gradient(variance)
         by_scaled = found.by_points @ at.mixing.T if self.mixed else found.by_points
         by_bend = [] if self.turn is None else (by_scaled * self.turn[rows]).sum(axis=0) * at.scale
         by_mixing = _MIXING_STEP * (scaled.T @ found.by_points).ravel() if self.mixed else []
-        first = [found.variance, found.value, found.by_ridge + found.by_shared, found.by_shared]
+        first = [found.by_ridge + found.by_shared, found.by_shared]
         return np.concatenate([first, (by_scaled * scaled).sum(axis=0), by_bend, by_mixing])
 
     def __call__(self, theta: Floats) -> tuple[float, Floats]:
         """Return minus the log posterior and its gradient, scaled to keep the first step short."""
         at = self.unpack(theta)
-        total = np.sum(map_threads(lambda rows: self._block(at, rows), self.blocks), axis=0)
-        self.variances[theta.tobytes()] = total[0] / len(self.blocks)
-        value, gradient = total[1], total[2:]
+        blocks = map_threads(lambda rows: self._block(at, rows), self.blocks)
+        # Each block has its own s^2, plus a share of the mean. Without that, one in which y hardly
+        # varies would outvote the rest; with one s^2 for all, the noisiest would.
+        values, own, df = np.array([(b.value, b.variance, b.df) for b in blocks]).T
+        self.variances[theta.tobytes()] = mean = df @ own / df.sum()
+        mixed = own + _POOLING * mean
+        value = values.sum() + df @ np.log(mixed / own / (1 + _POOLING)) / 2
+        variances = 1 / (1 / mixed + _POOLING * (df @ (1 / mixed)) / df.sum())
+        jobs = list(zip(self.blocks, blocks, variances, strict=True))
+        gradient = np.sum(map_threads(lambda job: self._gradient(at, *job), jobs), axis=0)
         logs, entries = slice(2, 2 + self.p), slice(2 + self.p + self.bent, None)
         sd = _SCALE_SPREAD * min(len(self.data) / (_ROWS_PER_SCALE * self.p), 1)
         for part, offsets, precision in (
-            (logs, theta[logs] - theta[logs].mean(), sd**-2),
+            (logs, theta[logs] - self.hint - np.mean(theta[logs] - self.hint), sd**-2),
             (entries, theta[entries], (_MIXING_STEP / _MIXING_SD) ** 2),
         ):
             value += precision * (offsets @ offsets) / 2
@@ -99,28 +110,30 @@ class Likelihood:
         return value * unit, gradient * unit
 
 
-def _blocks(points: Floats, most_rows: int) -> list[Ints]:
+def _blocks(points: Floats, size: int) -> list[Ints]:
+    # Uneven cuts leave every block nearly full.
     blocks = [np.arange(len(points))]
-    while blocks[0].size > most_rows:
-        halves = [
-            half
-            for rows in blocks
-            for half in np.array_split(
-                rows[np.argsort(points[rows] @ principal_axis(points[rows]), kind="stable")], 2
-            )
-        ]
-        blocks = [halves[i] for i in sample_rows(len(halves), _MOST_BLOCKS)]
+    while max(rows.size for rows in blocks) > size:
+        parts = []
+        for rows in blocks:
+            count = -(-rows.size // size)
+            if count > 1:
+                few = rows[sample_rows(rows.size, 2000)]
+                rows = rows[np.argsort(points[rows] @ principal_axis(points[few]), kind="stable")]
+            parts += np.split(rows, [rows.size * (count // 2) // count] * (count > 1))
+        blocks = [parts[i] for i in sample_rows(len(parts), _MOST_BLOCKS)]
     return blocks
 
 
 def _common_scale(kernel: Kernel, data: Training) -> tuple[float, float]:
     # The best scale and ridge on a coarse ladder, which ends where neighbours stop correlating.
     p, best, lowest = data.X.shape[1], (0.0, 0.0), math.inf
-    scale = 0.25 / math.sqrt(p)
-    while scale < max(len(data) ** (1 / p), 2) / math.sqrt(p):
+    norm = p if kernel.code == LAPLACE else math.sqrt(p)
+    scale = 0.25 / norm
+    while scale < max(len(data) ** (1 / p), 2) / norm:
         # With few features the ladder reaches fine detail, which may show only under a small ridge.
         for ridge in [0.05, 0.001] if p <= 2 else [0.05]:
-            matrix = kernel.matrix(data.X * scale, data.X * scale)
+            matrix = kernel.lower_triangle(data.X * scale)
             solved = solve_directly(matrix, data.y, ridge / data.weights, data.groups, ridge)
             value, _ = deviance(solved, data.y)
             best, lowest = ((scale, ridge), value) if value < lowest else (best, lowest)
@@ -129,13 +142,24 @@ def _common_scale(kernel: Kernel, data: Training) -> tuple[float, float]:
 
 
 def learn_scales(
-    kernel: Kernel, data: Training, effort: Effort, turn: Floats | None = None, mixed: bool = False
+    kernel: Kernel,
+    data: Training,
+    effort: Effort,
+    turn: Floats | None = None,
+    mixed: bool = False,
+    hint: Floats | float = 1.0,
 ) -> Scales:
-    """Return the likeliest scales for standardised rows. `turn` is a full warp less X."""
+    """Return the likeliest scales for standardised rows. `turn` is a full warp less X.
+
+    The search starts from, and its prior is centred on, scales in proportion to the `hint`.
+    """
     likelihood = Likelihood(kernel, data, turn, mixed)
-    scale, ridge = _common_scale(kernel, data.sample(effort.block_rows))
+    few, hint = data.sample(effort.block_rows), hint / np.sqrt(np.mean(np.square(hint)))
+    scale, ridge = _common_scale(kernel, replace(few, X=few.X * hint))
     sizes = [1, 1, likelihood.p, likelihood.bent, likelihood.mixed**2]
     theta = np.repeat([math.log(ridge), 0, math.log(scale), 0.7, 0], sizes)
+    likelihood.hint = np.log(hint)
+    theta[2 : 2 + likelihood.p] += likelihood.hint
     limits = [(math.log(effort.lowest_ridge), 5), (-8, 12), (-9, 7), (0, 1), (-20, 20)]
     budget = effort.evaluations
     options = {"maxfun": budget, "maxiter": budget, "ftol": 1e-4, "maxls": 6}

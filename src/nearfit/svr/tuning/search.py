@@ -70,7 +70,7 @@ def choose(kernel: Kernel, data: Training, loss: Loss, free: list[str]) -> tuple
 
     If "scale" is free, the points are standardised; otherwise they are final.
     """
-    weights = relative_weights(data.weights)
+    weights = relative_weights(data.weights, capped=True)
     center, spread = moments(data.y, weights)
     unit, usual_weight = float(spread) or 1.0, float(np.min(data.weights / weights))
     units = {

@@ -1,0 +1,132 @@
+"""Train one view: a metric, a partition, a pre-selection and a model for each cell."""
+
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+
+from nearfit._progress import Report, part_of
+from nearfit._robust import without_outliers
+from nearfit._rows import Origins, Training, moments, relative_weights
+from nearfit._threads import map_threads, run_fits
+from nearfit._typing import Floats
+from nearfit.piecewise.cell import MOST_EPSILON_ROWS, Cell, Recipe, fit_cell
+from nearfit.piecewise.growth import MOST_ROWS, Branch, Grower, jump_cuts, region_rows
+from nearfit.piecewise.model import PiecewiseModel
+from nearfit.piecewise.pilot import Pilot, Rows, Tuning
+from nearfit.piecewise.published.complexity import divide
+from nearfit.piecewise.regions import Region
+from nearfit.piecewise.view import View, posterior_rank
+from nearfit.svr.kernels import LAPLACE, MATERN32, MATERN52, RBF, Kernel
+from nearfit.svr.tuning.metric import Metric, gap_closing_warps, learn_metric, standard_metric
+from nearfit.svr.tuning.scales import Effort
+
+MAX_FEATURES = 2000
+_MOST_ROWS_IN_LARGE_CELLS = 30_000  # The Laplace kernel reaches far, so its cells are larger.
+THOROUGH, BRIEF = Effort(240, 2, 15), Effort(240, 1, 15)
+_MOST_ROWS_PLANNED = 50_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`PiecewiseSVR`'s parameters, as they were when it was fitted."""
+
+    partition: str
+    preselect: str | None
+    loss: str
+    seed: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What all cells share."""
+
+    settings: Settings
+    kernel: Kernel
+    metric: Metric
+    start: Tuning | None
+    shared: float  # The variance of a group's own effect, over that of the noise.
+    center: float  # Cells fit (y - center) / unit.
+    unit: float
+
+
+def make_plan(
+    data: Training,
+    settings: Settings,
+    on_ranks: bool = False,
+    hint: Floats | float = 1.0,
+    effort: Effort = THOROUGH,
+) -> Plan:
+    """Choose the metric and the kernel from merged rows, starting from a `hint` at relevance."""
+    data = data.sample(_MOST_ROWS_PLANNED)
+    X, y, capped = data.X, data.y, relative_weights(data.weights, capped=True)
+    is_published, along_line = settings.partition == "complexity", X.shape[1] == 1
+    metric, start, shared = standard_metric(X, capped, gap_closing_warps(X)), None, 0.0
+    y = without_outliers(metric.locate(X), y)  # A few rows must not steer the search.
+    center, spread = map(float, moments(y, capped))
+    code = RBF if is_published else MATERN52 if along_line else LAPLACE if on_ranks else MATERN32
+    needs_metric = not (is_published or along_line)
+    if (needs_metric or data.groups is not None) and y.size >= 5 and spread > 0:
+        rows = replace(data, y=(y - center) / spread, weights=capped)
+        learned, found = learn_metric(rows, Kernel(code), effort, hint)
+        shared = found.shared
+        if needs_metric:
+            metric, start = learned, Tuning(1.0, found.ridge)
+    return Plan(settings, Kernel(code), metric, start, shared, center, spread or 1.0)
+
+
+def fit_region(data: Training, region: Region, plan: Plan, report: Report) -> PiecewiseModel:
+    """Fit merged rows, of which the region's own come first and the rest are its halo."""
+    n, settings = region.size, plan.settings
+    recipe, points = (
+        Recipe(plan.kernel, settings.loss, settings.preselect),
+        plan.metric.locate(data.X),
+    )
+    y, weights = (data.y - plan.center) / plan.unit, relative_weights(data.weights)
+    rows = Rows(points, y, weights, data.groups, n, plan.shared)
+    rng, division = np.random.default_rng(settings.seed), None
+    if settings.partition == "complexity":
+        root, division = divide(rows, plan.unit, rng)
+    else:
+        # Along a line, least squares pools its rows, so that its cells need no limit.
+        pooled = recipe.loss != "epsilon" and recipe.preselect != "center"
+        most_rows = None if pooled else MOST_EPSILON_ROWS
+        most_rows = MOST_ROWS if points.shape[1] > 1 or data.groups is not None else most_rows
+        is_on_ranks = plan.kernel.code == LAPLACE
+        if is_on_ranks and n <= _MOST_ROWS_IN_LARGE_CELLS:
+            most_rows = 3 * MOST_ROWS // 2
+        root = Branch(region, plan.start, [] if is_on_ranks else jump_cuts(rows, plan.metric))
+        Grower(rows, recipe.kernel, most_rows).grow(root, part_of(report, 0, 0.9))
+
+    leaves = list(root.leaves())
+    cells: list[Cell] = []
+    errors, owners = np.empty(n), np.empty(n, np.int64)
+    for leaf, (cell, own_errors) in zip(
+        leaves, _train(rows, leaves, recipe, rng, report), strict=True
+    ):
+        errors[leaf.region.own], owners[leaf.region.own] = plan.unit * own_errors, len(cells)
+        support, dropped = cell.support[cell.support < n], cell.dropped[cell.dropped < n]
+        cells.append(replace(cell, support=support, dropped=dropped))
+    tree, rank = root.frozen(count()), posterior_rank(len(cells))
+    view = View(data.X, plan.center, plan.unit, plan.metric, plan.kernel, tree, cells, rank)
+    own, origins = data.take(slice(n)), Origins(np.arange(n), np.ones(n))
+    return PiecewiseModel(
+        own.X, own.y, errors, own.weights, owners, origins, [view], division, groups=own.groups
+    )
+
+
+def _train(
+    data: Rows, leaves: list[Branch], recipe: Recipe, rng: np.random.Generator, report: Report
+) -> list[tuple[Cell, Floats]]:
+    seeds = rng.integers(2**32, size=len(leaves))
+
+    def job(i: int) -> tuple[Rows, np.ndarray, Pilot | None, Recipe, int]:
+        leaf = leaves[i]
+        return region_rows(data, leaf.region), leaf.region.rows, leaf.pilot, recipe, int(seeds[i])
+
+    hard = [i for i, leaf in enumerate(leaves) if recipe.needs_training(leaf.pilot)]
+    results = {}
+    for done, result in enumerate(run_fits(fit_cell, map(job, hard), len(hard))):
+        results[hard[done]] = result
+        report(0.9 + 0.1 * (done + 1) / len(hard))
+    return map_threads(lambda i: results.get(i) or fit_cell(*job(i)), range(len(leaves)))

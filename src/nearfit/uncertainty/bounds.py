@@ -1,0 +1,34 @@
+"""The floor and ceiling that a target plainly has."""
+
+import math
+
+import numpy as np
+
+from nearfit._rows import number_points
+from nearfit._typing import Floats
+
+_FEWEST_IN_PILE, _LEAST_SHARE = 5, 0.02
+
+
+def _pile(X: Floats, y: Floats) -> float:
+    # The lowest y is a floor if rows at many different x stop at it, and it is not merely the
+    # last level of a rounded tail.
+    lowest = y == y.min()
+    count = int(lowest.sum())
+    if count < max(_FEWEST_IN_PILE, _LEAST_SHARE * y.size) or count == y.size:
+        return -math.inf
+    is_spread = number_points(X[lowest][:5000]).max() + 1 >= _FEWEST_IN_PILE
+    stands_out = y.min() == 0 or 2 * count >= np.sum(y == y[~lowest].min())
+    return float(y.min()) if is_spread and stands_out else -math.inf
+
+
+def natural_bounds(X: Floats, y: Floats) -> tuple[float, float]:
+    """Return the bounds, infinite where there is none."""
+    if np.isin(y, (0, 1)).all() and 0 < y.mean() < 1 and y.size >= 2 * _FEWEST_IN_PILE:
+        return 0.0, 1.0
+    floor, ceiling = _pile(X, y), -_pile(X, -y)
+    low, middle, high = np.quantile(y, [0.05, 0.5, 0.95])
+    # Amounts: never negative, and crowded toward zero.
+    if y.min() >= 0 and y.size >= 4 * _FEWEST_IN_PILE and high - middle > 1.3 * (middle - low):
+        floor = max(floor, 0.0)
+    return floor, ceiling
