@@ -113,3 +113,11 @@ class GridSearchedSVR:
 
     def predict(self, X):
         return self.model.predict(self.scaler.transform(X)) * self.spread + self.center
+
+
+def arena(kind):
+    """Return the Parquet tables in the folder arena/KIND beside the public tables, by name."""
+    paths = sorted((DATA.parent / "arena" / kind).glob("*.parquet"))
+    if not paths:
+        print(f"\nSkipping the real {kind}: there are none beside the folder given to --data.")
+    return {path.stem: pd.read_parquet(path) for path in paths}

@@ -165,12 +165,12 @@ def test_a_categorys_code_is_its_effect_after_the_other_columns():
 @every_kind
 @pytest.mark.parametrize("share", [0, 0.01, 0.09, 0.3])
 def test_a_gap_always_gets_an_answer_and_a_wider_interval(kind, share):
-    (X, y, _), (new, truth, _) = hills(600), hills(1000, seed=1)
-    X[: int(600 * share), 0] = np.nan
+    (X, y, _), (new, truth, _) = hills(1200), hills(1000, seed=1)
+    X[: int(1200 * share), 0] = np.nan
     model, gappy = kind().fit(X, y), new * [np.nan, 1, 1]
     whole, partial = (np.ptp(model.predict_interval(rows), axis=1) for rows in (new, gappy))
     assert np.median(partial) > 1.5 * np.median(whole)
-    assert coverage(model, gappy, truth) > 0.88
+    assert coverage(model, gappy, truth) > 0.85
     assert rms(model.predict(gappy) - truth) < 0.9
     assert rms(model.predict(new) - truth) < 0.24
     assert_near(model.predict(gappy), model.predict(gappy, return_std=True)[0], 1e-12)

@@ -90,6 +90,11 @@ def _hint(relevance: Floats) -> Floats:
     return _LEAST_HINT + relevance / (relevance.mean() or 1)
 
 
+def _correlations(data: Training) -> Floats:
+    X, y = data.X - data.X.mean(axis=0), data.y - data.y.mean()
+    return np.abs(y @ X) / (np.linalg.norm(X, axis=0) * np.linalg.norm(y) + 1e-300)
+
+
 def _fit_views(
     data: Training, names: list[str], settings: Settings, report: Report, most: int
 ) -> PiecewiseModel:
@@ -106,11 +111,10 @@ def _fit_views(
             data.y - held_out, residuals, np.ones(len(data)), where=residuals != 0
         )
         inflation = np.clip(inflation, 1, _MOST_INFLATION)  # 1 / (1 - leverage)
-        hint = _hint(np.sqrt([curve(few).std() for curve in trend.curves]))
+        explained = max(1 - np.var(data.y - held_out) / np.var(data.y), 0)
+        hint = _hint(np.sqrt([curve(few).std() for curve in trend.curves])) ** np.sqrt(explained)
     elif others:
-        hint = _hint(
-            np.abs(np.nan_to_num(np.corrcoef(data.sample(2000).X.T, data.sample(2000).y)[-1, :-1]))
-        )
+        hint = _correlations(data.sample(2000)) + 2 / np.sqrt(min(len(data), 2000))
     plan = make_plan(data, settings, hint=hint)
     model = fit_region(data, Region.whole(len(data)), plan, steps[0])
     views, errors, hint = [model.main], [model.errors], _hint(plan.metric.relevance)

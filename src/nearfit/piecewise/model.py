@@ -47,7 +47,10 @@ class PiecewiseModel(Record):
         return self.views[0]
 
     def predict(self, X: Floats) -> Floats:
-        trend = np.zeros(len(X)) if self.trend is None else self.trend.predict(X)
+        trend = np.zeros(len(X))
+        if self.trend is not None:  # Every part levels off where the trend's slopes do.
+            X = self.trend.within_reach(X)
+            trend = self.trend.predict(X)
         parts = (view.share * view.predict(X, trend) for view in self.views if view.share)
         return sum(parts, self.trend_share * trend)
 

@@ -18,6 +18,7 @@ from nearfit.uncertainty.folds import out_of_fold, random_splits
 
 TOLERANCE = 1e-4  # In sd(y).
 _FOLDS = 5
+_LEAST_NOISE = 5e-3  # In sd(y). A tube that is finer than this takes the solver very long.
 _NARROWEST_TUBE = 0.6  # In noise sds. A narrower one gains little, and keeps most rows.
 
 
@@ -76,7 +77,7 @@ def with_epsilon_loss(
             calm.errors + excess, pilot.errors, sample.weights
         ):
             return None
-    problem = replace(squared, tuning=tuning)
+    problem, noise = replace(squared, tuning=tuning), max(noise, _LEAST_NOISE)
     few = problem.points[sample_rows(len(problem.rows), 200)]
     start = propose(errors, noise, tuning.ridge, variation(kernel.matrix(few, few)))
     best = Candidate(Loss("epsilon", start["C"], max(start["epsilon"], _NARROWEST_TUBE * noise)))

@@ -12,7 +12,7 @@ import numpy as np
 
 from nearfit._curves import Curve, summed
 from nearfit._linalg import cholesky, cholesky_solve, inverse_diagonal, solve_lower
-from nearfit._records import Record
+from nearfit._records import Record, derived
 from nearfit._rows import Training, moments, sample_rows
 from nearfit._threads import map_threads, run_chunks, stop_if_cancelled
 from nearfit._typing import Floats, Ints
@@ -22,6 +22,7 @@ from nearfit.uncertainty.folds import out_of_fold, random_splits
 _MOST_ROWS = 30_000  # Cells take up whatever a trend from so many rows leaves.
 _STEPS = 8
 _PRIOR_TERMS = 0.5  # How many terms' worth of evidence a kind's variance has for each member.
+_ROWS_PER_VARIANCE = 3  # With fewer, that prior tightens.
 _PIECE = 2048
 
 
@@ -32,7 +33,10 @@ class Trend(Record):
     level: float
     curves: list[Curve]
     surfaces: list[Surface]
-    ranges: Annotated[Floats, "2 columns"]  # Of the rows.
+    ranges: Annotated[Floats, "2 features"]  # Of the rows.
+
+    def is_consistent(self) -> bool:
+        return [curve.feature for curve in self.curves] == list(range(self.ranges.shape[1]))
 
     def predict(self, X: Floats) -> Floats:
         values = np.empty(len(X))
@@ -42,6 +46,14 @@ class Trend(Record):
 
         run_chunks(work, len(X), 8 * _PIECE)
         return values
+
+    def within_reach(self, X: Floats) -> Floats:
+        """Clip each feature to where its curve ends."""
+        return np.clip(X, *self._ends)
+
+    @derived
+    def _ends(self) -> Floats:
+        return np.array([curve.knots[[0, -1]] for curve in self.curves]).T
 
     def extrapolated(self, X: Floats) -> Floats:
         """Return the part of each value that comes from following slopes beyond the rows."""
@@ -57,6 +69,7 @@ def _penalties(gram: Floats, pulls: Floats, total: float, n: int, owners: Ints) 
     sizes = np.bincount(owners)
     kinds, penalties = np.arange(sizes.size) % 2, np.full(sizes.size, sizes.size / 4.0)
     members = [(kinds == kind) & (sizes > 0) for kind in (0, 1)]
+    prior = _PRIOR_TERMS * max(_ROWS_PER_VARIANCE * sizes.size / n, 1) ** 2
     for _ in range(_STEPS):
         stop_if_cancelled()
         ridge = penalties[owners]
@@ -67,7 +80,7 @@ def _penalties(gram: Floats, pulls: Floats, total: float, n: int, owners: Ints) 
         squares = np.bincount(owners, effects**2) / max(noise, 1e-10)
         own = squares / np.maximum(used, 1e-9)
         usual = np.array([np.median(own[some]) if some.any() else 0 for some in members])
-        variances = (squares + _PRIOR_TERMS * usual[kinds]) / (used + _PRIOR_TERMS)
+        variances = (squares + prior * usual[kinds]) / (used + prior)
         penalties = 1 / np.clip(variances, 1e-9, 1e8 / n)
     return penalties[owners]
 

@@ -75,7 +75,7 @@ RECORDS = {
     "encoder": _layout(Encoder, "columns named order constants"),
     "column": _layout(Column, "name kind lowest highest fill imputes categories codes"),
     "origins": _layout(Origins, "row share"),
-    "calibration": _layout(Calibration, "scale groups log_scales spread usual_variance"),
+    "calibration": _layout(Calibration, "scale groups log_scales spread usual_variance least_bias"),
     "scale": _layout(Scale, "level curves highest"),
     "curve": _layout(Curve, "feature knots heights"),
     "linear": _layout(LinearModel, "X center slopes intercept root floor calibration"),

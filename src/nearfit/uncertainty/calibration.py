@@ -88,6 +88,7 @@ class Calibration(Record):
     log_scales: Annotated[Floats, "groups"]  # Each group's median.
     spread: float  # The noise sd over the scale.
     usual_variance: float = math.inf  # A kernel fit's is rarely larger among its own rows.
+    least_bias: float = 0.0  # Its bias is at least that under this share of the typical noise.
 
     @derived
     def _tails(self) -> list[tuple[float, float]]:
@@ -108,7 +109,9 @@ class Calibration(Record):
         unusual = np.maximum(variances - self.usual_variance, 0)
         quietness = np.maximum((self.spread * self.scale.level / noise) ** 2 - 1, 0)
         variances = variances + quietness * unusual * (unusual / np.maximum(variances, 1e-300))
-        return self.distribution(values, noise, noise * np.sqrt(variances))
+        typical = self.least_bias * self.spread * self.scale.level
+        bias = noise * np.sqrt(variances * np.maximum((typical / noise) ** 2 - 1, 0))
+        return self.distribution(values, noise, noise * np.sqrt(variances), bias)
 
     def distribution(
         self, values: Floats, noise: Floats, std: Floats, bias: Floats | float = 0.0
@@ -167,4 +170,6 @@ def calibrate_kernel(
 ) -> Calibration:
     """Learn from a kernel fit's out-of-sample errors, and its variances relative to the noise."""
     calibration = calibrate(points, values, errors / np.sqrt(1 + variances), blocks=groups)
-    return replace(calibration, usual_variance=float(np.quantile(variances, 0.99)))
+    # One ridge serves a whole cell, so a quiet stretch is smoothed as hard as a noisy one.
+    usual = float(np.quantile(variances, 0.99))
+    return replace(calibration, usual_variance=usual, least_bias=0.7)
