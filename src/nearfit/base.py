@@ -89,7 +89,11 @@ class Fit(Record, Generic[Model]):
     def finish(self, rows: Imputed, found: Distribution, draws: Floats) -> Distribution:
         """Allow for the bounds, and for gaps, given the model's values at their draws."""
         value, sd = rows.combine(self._clipped(np.concatenate([found.value, draws])))
-        return replace(found.widened(value, sd), floor=self.floor, ceiling=self.ceiling)
+        return replace(
+            found.widened(value, sd),
+            floor=max(self.floor, found.floor),
+            ceiling=min(self.ceiling, found.ceiling),
+        )
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model]):

@@ -49,6 +49,10 @@ class ClassicalErrors:
         residual_maker = np.eye(len(hat)) - hat
         return self.one_delta**2 / float(np.square(residual_maker @ residual_maker.T).sum())
 
+    def standard_errors(self, queries: Floats, term: int) -> Floats:
+        """Return those of one coefficient."""
+        return self.noise * np.sqrt(self.model.at(queries, self.smoother, term=term).variance)
+
     def distribution(self, queries: Floats, values: Floats, added: Floats) -> Distribution:
         variance = self.model.at(queries, self.smoother).variance
         std, scale = self.noise * np.sqrt(variance), self.noise * np.sqrt(1 + variance)

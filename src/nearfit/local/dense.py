@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import comb
 from sklearn.exceptions import ConvergenceWarning
 
-from nearfit._jit import kernel
+from nearfit._jit import ZERO, kernel
 from nearfit._simd import LANES, load, store
 from nearfit._typing import Floats, Ints
 from nearfit.local.engine.least_squares import BASIS, WEIGHT, solve_window, workspace
@@ -31,7 +31,7 @@ def _weigh_and_solve(
         return False
     for i in range(0, count, LANES):
         store(gathered, i, load(gathered, i) * window_weights(window, load(squared, i), nearest))
-    solve_window(table, gathered, count, scratch, squared[: table.shape[1]])
+    solve_window(table, gathered, count, scratch, squared[: table.shape[1]], ZERO)
     return True
 
 
@@ -43,7 +43,7 @@ def dense_window(
     table = term_table(p, model.degree)
     gathered, scratch = workspace(max(n, table.shape[1]), table)
     gathered[:] = scratch[:] = 0
-    offsets = model.points - query
+    offsets, radius = model.offsets(query), min(radius, (model.period or np.inf) / 2)
     if model.jumps.size:
         sides = np.searchsorted(model.jumps, np.append(model.points, query), "right")
         weights = weights * (sides[:-1] == sides[-1])
@@ -68,13 +68,14 @@ def descend(model: Regression, queries: Floats) -> Floats:
         weights, _, terms = dense_window(model, model.weights * model.robustness, query, radius)
         inside = weights > 0
         weights, y = weights[inside] / weights.sum(), model.y[inside]
-        mean = weights @ model.points[inside]
-        design = monomials(model.points[inside] - mean, model.degree)[:, terms[1:]]
+        offsets = model.offsets(query)[inside]
+        mean = weights @ offsets
+        design = monomials(offsets - mean, model.degree)[:, terms[1:]]
         center = weights @ design
         spread = np.sqrt(weights @ (design - center) ** 2)
         row[terms[1:]] = _descend((design - center) / spread, weights, y - weights @ y) / spread
         row[0] = weights @ y - center @ row[terms[1:]]
-        row[:] = _shift_matrix(exponents, query - mean) @ row
+        row[:] = _shift_matrix(exponents, -mean) @ row
     return coefficients
 
 

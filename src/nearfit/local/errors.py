@@ -68,26 +68,45 @@ class LocalErrors:
         )
         self.smoother = Smoother(model.engine, model.y, weights, variances)
         self.residuals = Smoother(model.engine, model.y - fitted, weights)
-        self.without_folds = [] if model.groups is None else model.validation(slice(0)).smoothers
 
-    def _jackknife(self, queries: Floats) -> Floats:
-        # Rows of a group share an error, so the variance comes from deleting whole groups.
-        smoothers = self.without_folds
-        values = np.array([self.model.at(queries, smoother).values for smoother in smoothers])
-        return np.sqrt(len(smoothers) - 1) * values.std(axis=0)
+    def _independent(self, queries: Floats, term: int) -> Floats:
+        return self.unit * np.sqrt(self.model.at(queries, self.smoother, term=term).variance)
+
+    def _inflated(self, std: Floats, noise: Floats) -> Floats:
+        rows = (noise / np.maximum(std, 1e-6 * noise)) ** 2
+        return np.sqrt(inflation(self.model.correlation, rows))
+
+    def standard_errors(self, queries: Floats, term: int) -> Floats:
+        """Return those of one linear coefficient."""
+        if self.model.groups is not None:
+            return standard_errors(self.model, queries, term)[0]
+        std = self._independent(queries, term)
+        if self.model.correlation:
+            noise = self.calibration.noise(queries, self.model.at(queries, self.smoother).values)
+            std *= self._inflated(self._independent(queries, 0), noise)
+        return std
 
     def distribution(self, queries: Floats, values: Floats, added: Floats) -> Distribution:
         """Return the distribution about these values; distance from the rows has `added` an sd."""
-        model = self.model
-        noise = self.calibration.noise(queries, values)
-        std = self.unit * np.sqrt(model.at(queries, self.smoother).variance)
+        model, noise = self.model, self.calibration.noise(queries, values)
+        std = self._independent(queries, 0)
         if model.correlation:
-            std *= np.sqrt(
-                inflation(model.correlation, (noise / np.maximum(std, 1e-6 * noise)) ** 2)
-            )
+            std *= self._inflated(std, noise)
         bias = model.at(queries, self.residuals, _BIAS_RADIUS, degree=0).values
         found = self.calibration.distribution(values, noise, np.hypot(std, added), bias)
-        if not self.without_folds:
+        if model.groups is None:
             return found
-        std = np.hypot(self._jackknife(queries), added)
-        return replace(found, std=std, df=len(self.without_folds) - 1)
+        std, df = standard_errors(model, queries)
+        return replace(found, std=np.hypot(std, added), df=df)
+
+
+def standard_errors(model: Regression, queries: Floats, term: int = 0) -> tuple[Floats, float]:
+    """Return those of one coefficient and their degrees of freedom, given groups or dispersions."""
+    if model.groups is not None:  # The jackknife, since rows of a group share an error.
+        smoothers = model.validation(slice(0)).smoothers
+        values = np.array([model.at(queries, one).coefficients[:, term] for one in smoothers])
+        return np.sqrt(len(smoothers) - 1) * values.std(axis=0), len(smoothers) - 1
+    assert model.dispersions is not None
+    weights = model.weights * model.robustness
+    smoother = Smoother(model.engine, model.y, weights, model.dispersions / model.weights)
+    return np.sqrt(model.at(queries, smoother, term=term).variance), max(model.y.size - 2, 1)

@@ -1,4 +1,4 @@
-"""From rows and settings to a `LocalModel`."""
+"""From rows and settings to a fitted local regression."""
 
 import math
 from dataclasses import dataclass, replace
@@ -9,18 +9,26 @@ from nearfit._progress import Report, part_of, silent
 from nearfit._rows import Training, row_order, sample_rows
 from nearfit._scaling import trimmed_spread
 from nearfit._typing import Floats
+from nearfit.local.average import Average, Member
 from nearfit.local.engine.smoother import Smoother, engine_type
 from nearfit.local.engine.terms import MAX_TERMS, affordable_degrees, term_count
 from nearfit.local.engine.windows import UNIFORM, WINDOWS
 from nearfit.local.extent import Extent, FixedRadius, FixedSpan
+from nearfit.local.families import Link, choose_family, link_for
+from nearfit.local.limits import Limits, long_gaps
 from nearfit.local.model import LocalModel
 from nearfit.local.regression import Regression
 from nearfit.local.restraint import noise_share
 from nearfit.local.robust import robustness_weights
-from nearfit.local.tuning.adaptive import adapt_along_line
+from nearfit.local.ties import pooled, snap_rounding
+from nearfit.local.tuning.line import line_rivals
 from nearfit.local.tuning.relevance import learn_factors, vary_span
+from nearfit.local.tuning.rivals import Rival, weigh
+from nearfit.local.tuning.scoring import likelihood_rivals
 from nearfit.local.tuning.selection import best_extent
+from nearfit.uncertainty.calibration import MOST_ROWS
 
+_SLACK = 0.05
 _MOST_ROWS_SCORED = 2000  # With several predictors; one predictor scores every row.
 
 
@@ -36,6 +44,8 @@ class Settings:
     normalize: bool
     noise: str
     solver: str
+    family: str | None
+    period: float | None
 
     @property
     def extent(self) -> Extent | type[FixedSpan] | type[FixedRadius]:
@@ -56,7 +66,7 @@ class Settings:
         return affordable_degrees([1, 2] if self.adapts else [1, 2, 3], n_features)
 
 
-def fit_local(data: Training, settings: Settings, report: Report) -> LocalModel:
+def fit_local(data: Training, settings: Settings, report: Report) -> LocalModel | Average:
     """Choose what the settings leave open, and make the robustness passes."""
     p = data.X.shape[1]
     degree = settings.degrees(p)[0]
@@ -66,14 +76,104 @@ def fit_local(data: Training, settings: Settings, report: Report) -> LocalModel:
             f"{term_count(p, degree):,} terms, and the limit is {MAX_TERMS}. "
             "Lower the degree, or use PiecewiseSVR."
         )
-    model = _arrange(data.take(row_order(data)), settings)
+    if settings.period and p > 1:
+        raise ValueError(f"period is for one predictor, and X has {p}.")
+    if settings.period:
+        data = replace(data, X=data.X % settings.period % settings.period)
+    data = data.take(row_order(data))
+    if p == 1:
+        data = replace(data, X=snap_rounding(data.X.ravel())[:, None])
+    family = settings.family or "gaussian"
+    if settings.family is None and settings.adapts and not settings.robust_iter:
+        # Within ties the rows are sorted by y, which would hide the noise.
+        mixed = np.lexsort((np.random.default_rng(0).random(len(data)), data.X[:, 0]))
+        family = choose_family(data.y[mixed], p == 1)
+    link = None if family == "gaussian" else link_for(family, data.y)
+    if settings.adapts:
+        return _fit_default(data, link, settings, report)
+    model = _arrange(data, settings)
     if isinstance(settings.extent, type) or len(settings.degrees(p)) > 1:
-        if settings.robust_iter:  # A first fit finds the outliers, so that they sway no choice.
-            model = _reweight(_choose(model, settings, silent), settings.robust_iter)
-        model = (_adapt if settings.adapts else _choose)(model, settings, report)
+        model = _choose(_without_outliers(model, settings), settings, report)
     model = _reweight(model, settings.robust_iter)
-    share = noise_share(model) if settings.adapts else None
-    return LocalModel(model, settings.solver, settings.noise, share)
+    if link is None:
+        return LocalModel(model, settings.solver, settings.noise)
+    return _average(data, _at_one_extent(model, link), link, settings)
+
+
+def _without_outliers(model: Regression, settings: Settings) -> Regression:
+    # A first fit finds them, so that they sway no choice.
+    if not settings.robust_iter:
+        return model
+    return _reweight(_choose(model, settings, silent), settings.robust_iter)
+
+
+def _at_one_extent(model: Regression, link: Link) -> list[Rival]:
+    return likelihood_rivals(model, link, {model.degree: [model.extent]})
+
+
+def _fit_default(data: Training, link: Link | None, settings: Settings, report: Report) -> Average:
+    rows, model = data, None
+    if data.X.shape[1] > 1:
+        model = _without_outliers(_arrange(data, settings), settings)
+        if model.points.shape[1] > 1 and settings.normalize:
+            model = _rescale(
+                model, learn_factors(model, settings.degrees(1), part_of(report, 0, 0.5))
+            )
+        if model.points.shape[1] > 1:
+            model = vary_span(_choose(model, settings, part_of(report, 0.5, 0.4)))
+            rivals = [Rival(model, 0.0)] if link is None else _at_one_extent(model, link)
+            return _average(data, rivals, link, settings)
+        used = model.scale > 0  # One predictor is left, and is fitted as if it were alone.
+        rows = replace(data, X=data.X[:, used])
+        rows = rows.take(row_order(rows))
+    if data.groups is None and not settings.robust_iter and settings.noise == "auto":
+        rows = pooled(rows)
+    line = _without_outliers(_arrange(rows, settings), settings)
+    if model is not None:
+        line = replace(line, scale=1.0 * used, center=model.center * ~used, learned=model.learned)
+    rivals = line_rivals(line, settings.degrees(1), link, report)
+    return _average(data, rivals, link, settings, is_pooled=len(rows) < len(data))
+
+
+def _average(
+    data: Training,
+    rivals: list[Rival],
+    link: Link | None,
+    settings: Settings,
+    is_pooled: bool = False,
+) -> Average:
+    members = []
+    for rival, share, weight in weigh(rivals):
+        own = rival.regression
+        if link is None and settings.robust_iter:
+            own = _reweight(replace(own), settings.robust_iter)
+        damping = noise_share(own) if link is None else None
+        model = LocalModel(own, settings.solver, settings.noise, damping)
+        members.append(Member(model, rival.warp, share, weight))
+    few = data.sample(MOST_ROWS)
+    average = Average(few.X, few.y, members, link, None, is_pooled)
+    if settings.adapts and members[0].model.noise_share != 0:  # An exact fit is never limited.
+        average.limits = _limits(average, data)
+    return average
+
+
+def _limits(average: Average, data: Training) -> Limits | None:
+    values = data.y if average.link is None else average.linear(average.X)
+    lead, gaps = average.members[0], np.empty((0, 4))
+    if data.X.shape[1] == 1 and not lead.model.regression.period:
+        x = np.unique(data.X)
+        at = long_gaps(lead.seen(x[:, None]).ravel())
+        ends = np.column_stack([x[at], x[at + 1]])
+        heights = average.linear(ends.reshape(-1, 1)).reshape(-1, 2)
+        gaps = np.hstack([ends, np.sort(heights.clip(values.min(), values.max()), axis=1)])
+    box = np.stack([data.X.min(axis=0), data.X.max(axis=0)])
+    # A clean peak may lie between two rows, above both. Under noise, some row lies above it.
+    slack = _SLACK / (1 + (lead.model.noise_share or 0) / _SLACK**2)
+    return (
+        Limits(float(values.min()), float(values.max()), slack, box, gaps)
+        if np.ptp(values)
+        else None
+    )
 
 
 def _arrange(data: Training, settings: Settings) -> Regression:
@@ -97,6 +197,7 @@ def _arrange(data: Training, settings: Settings) -> Regression:
         weights=data.weights,
         robustness=np.ones(len(data)),
         groups=data.groups,
+        period=settings.period and float(settings.period),
         center=center,
         scale=scale,
         extent=extent,
@@ -110,13 +211,9 @@ def _rescale(model: Regression, factors: Floats) -> Regression:
     scale = model.scale.copy()
     scale[scale > 0] *= factors
     points = np.ascontiguousarray(model.points[:, factors > 0] * factors[factors > 0])
-    rows = engine_type(points).order(points)
-    arrays = {name: getattr(model, name)[rows] for name in ("y", "weights", "robustness")}
-    groups = None if model.groups is None else model.groups[rows]
     learned = points.shape[1] * (1 + math.log(factors.size / points.shape[1]))
-    return replace(
-        model, points=points[rows], scale=scale, learned=learned, groups=groups, **arrays
-    )
+    model = replace(model, points=points, scale=scale, learned=learned)
+    return model.take(engine_type(points).order(points))
 
 
 def _choose(model: Regression, settings: Settings, report: Report) -> Regression:
@@ -130,15 +227,6 @@ def _choose(model: Regression, settings: Settings, report: Report) -> Regression
         thrifty=settings.adapts,
     )
     return replace(model, extent=extent, degree=degree)
-
-
-def _adapt(model: Regression, settings: Settings, report: Report) -> Regression:
-    if model.points.shape[1] > 1 and settings.normalize:
-        factors = learn_factors(model, settings.degrees(1), part_of(report, 0, 0.5))
-        model = _rescale(model, factors)
-    if model.points.shape[1] == 1:
-        return adapt_along_line(model, settings.degrees(1), report)
-    return vary_span(_choose(model, settings, part_of(report, 0.5, 0.4)))
 
 
 def _reweight(model: Regression, passes: int) -> Regression:

@@ -12,6 +12,7 @@ from nearfit.local.engine.smoother import Smoother
 from nearfit.local.engine.windows import TRICUBE
 from nearfit.local.extent import span_radii
 from nearfit.local.robust import robustness_weights
+from nearfit.local.ties import snap_rounding
 from nearfit.table.arguments import as_floats, require_finite
 
 _COUNTS = 1e-12  # statsmodels counts a row as part of a window above this weight.
@@ -102,6 +103,7 @@ def _sorted_rows(x: Floats, usable: Bools) -> Ints | slice:
 
 class _Curve:
     def __init__(self, x: Floats, y: Floats, neighbors: int, delta: float) -> None:
+        x = snap_rounding(x)
         self.x, self.y, self.neighbors, self.delta = x, y, neighbors, delta
         self.line = Line(x)
         self.anchors = x[_anchors(x, delta)] if delta > 0 else x

@@ -8,7 +8,7 @@ from nearfit._records import Record, derived
 from nearfit._typing import Floats
 from nearfit.local.classical import ClassicalErrors
 from nearfit.local.dense import descend
-from nearfit.local.errors import LocalErrors, calibrations
+from nearfit.local.errors import LocalErrors, calibrations, standard_errors
 from nearfit.local.regression import Regression
 from nearfit.local.restraint import restrain
 from nearfit.uncertainty.calibration import Calibration
@@ -28,6 +28,14 @@ class LocalModel(Record):
     @property
     def X(self) -> Floats:
         return self.regression.X
+
+    @property
+    def degree(self) -> int:
+        return self.regression.degree
+
+    @property
+    def freedom(self) -> float:
+        return self.regression.freedom
 
     @derived
     def _errors(self) -> ClassicalErrors | LocalErrors:
@@ -56,7 +64,27 @@ class LocalModel(Record):
 
     def polynomials(self, X: Floats) -> Floats:
         """Return each query's coefficients in X's units."""
-        return self.regression.in_units(self.answer(X)[0])
+        return self.regression.in_units(self.answer(X)[0], self.degree)
+
+    def slope_errors(self, X: Floats) -> Floats:
+        """Return the standard errors of the slopes, in X's units."""
+        regression, std = self.regression, np.zeros(X.shape)
+        queries = regression.locate(X)
+        for term, j in enumerate(np.flatnonzero(regression.scale * self.degree), 1):
+            if regression.dispersions is None:
+                std[:, j] = self._errors.standard_errors(queries, term)
+            else:
+                std[:, j] = standard_errors(regression, queries, term)[0]
+        return std * regression.scale
+
+    def slopes(self, X: Floats, with_std: bool) -> Floats:
+        """Return the slopes, (n, features), and perhaps beside them their standard errors."""
+        p = X.shape[1]
+        found = np.pad(self.polynomials(X), ((0, 0), (0, p)))[:, 1 : 1 + p]
+        return np.hstack([found, self.slope_errors(X)]) if with_std else found
+
+    def spans(self, X: Floats) -> Floats:
+        return self.regression.extent.spans(self.regression.locate(X))
 
     def distribution(self, X: Floats) -> Distribution:
         coefficients, added = self.answer(X)

@@ -1,15 +1,16 @@
 """One exact local regression: its rows, its windows, and fits at any query."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 
 from nearfit._records import Record, derived
-from nearfit._rows import Training, assign_folds, moments
+from nearfit._rows import Training, assign_folds, moments, sample_rows
 from nearfit._typing import Floats, Ints
 from nearfit.local.engine.broken import BrokenLine
 from nearfit.local.engine.least_squares import LocalFits
+from nearfit.local.engine.ring import Ring
 from nearfit.local.engine.smoother import Engine, Smoother, engine_type
 from nearfit.local.engine.terms import MAX_TERMS, term_count, term_table
 from nearfit.local.engine.windows import WINDOWS
@@ -36,6 +37,8 @@ class Regression(Record):
     correlation: float = 0.0  # Of the noise, from one distinct x to the next.
     learned: float = 0.0  # The degrees of freedom spent on choosing columns and their scales.
     groups: Annotated[Ints, "rows"] | None = None
+    period: float | None = None  # Of the one predictor, whose points lie from 0 up to it.
+    dispersions: Annotated[Floats, "rows"] | None = None  # Variances times weights, where known.
 
     def is_consistent(self) -> bool:
         (n, p), ends = self.points.shape, np.r_[-np.inf, self.jumps, np.inf]
@@ -49,6 +52,8 @@ class Regression(Record):
 
     @derived
     def engine(self) -> Engine:
+        if self.period:
+            return Ring(self.points, self.period)
         if self.jumps.size:
             return BrokenLine(self.points, self.jumps)
         return engine_type(self.points)(self.points)
@@ -87,6 +92,38 @@ class Regression(Record):
         X[:, used] += self.points / self.scale[used]
         return X
 
+    @derived
+    def freedom(self) -> float:
+        """The degrees of freedom: the trace of the smoother, from a sample of its diagonal."""
+        rows = sample_rows(self.y.size, 20_000)
+        influence = self.at(self.points[rows], self.smoother).influence
+        return float(self.y.size * np.mean((self.weights * self.robustness)[rows] * influence))
+
+    def _sharing(self, other: "Regression", *names: str) -> "Regression":
+        vars(other).update({name: getattr(self, name) for name in names})
+        return other
+
+    def with_extent(self, extent: Extent, degree: int) -> "Regression":
+        """Return the same rows under other windows, keeping what is already computed."""
+        other = replace(self, extent=extent, degree=degree)
+        return self._sharing(other, "engine", "smoother", "copies")
+
+    def with_target(self, y: Floats, weights: Floats) -> "Regression":
+        """Return the same windows over other values."""
+        return self._sharing(replace(self, y=y, weights=weights), "engine", "row_radii")
+
+    def take(self, rows: Ints | slice) -> "Regression":
+        """Return some of the rows."""
+        names = "points", "y", "weights", "robustness", "groups"
+        arrays = {n: getattr(self, n)[rows] for n in names if getattr(self, n) is not None}
+        return replace(self, **arrays)
+
+    def offsets(self, query: Floats) -> Floats:
+        """Return the rows' places relative to a query; with a period, the short way round."""
+        if not self.period:
+            return self.points - query
+        return (self.points - query + self.period / 2) % self.period - self.period / 2
+
     def validation(self, rows: Ints | slice) -> LeaveOneOut:
         """Prepare to score other settings at these rows."""
         data = Training(self.points, self.y, self.weights * self.robustness, self.folds)
@@ -110,10 +147,16 @@ class Regression(Record):
     def locate(self, X: Floats) -> Floats:
         """Map rows of X to the coordinates of `points`."""
         used = self.scale > 0
-        return np.ascontiguousarray((X - self.center)[:, used] * self.scale[used])
+        points = np.ascontiguousarray((X - self.center)[:, used] * self.scale[used])
+        return points % self.period if self.period else points
 
     def at(
-        self, queries: Floats, smoother: Smoother, shrink: float = 1.0, degree: int | None = None
+        self,
+        queries: Floats,
+        smoother: Smoother,
+        shrink: float = 1.0,
+        degree: int | None = None,
+        term: int = 0,
     ) -> LocalFits:
         """Fit at located queries, in their order, with radii multiplied by `shrink`."""
         order = self.engine.order(queries)
@@ -123,15 +166,17 @@ class Regression(Record):
             shrink * self.radii(queries),
             self.window,
             self.degree if degree is None else degree,
+            term,
         )
         for array in fits:
             array[order] = array.copy()
         return fits
 
-    def in_units(self, coefficients: Floats) -> Floats:
+    def in_units(self, coefficients: Floats, degree: int) -> Floats:
         """Return polynomials of the points as ones of X, with zeros for unused columns."""
-        exponents = term_table(self.scale.size, self.degree)[0]
+        exponents = term_table(self.scale.size, degree)[0]
         kept = ~exponents[:, self.scale == 0].any(axis=1)
         result = np.zeros((len(coefficients), len(exponents)))
+        coefficients = np.pad(coefficients, ((0, 0), (0, kept.sum() - coefficients.shape[1])))
         result[:, kept] = coefficients * np.prod(self.scale ** exponents[kept], axis=1)
         return result

@@ -31,7 +31,7 @@ def restrain(model: Regression, share: float | None, queries: Floats, fits: Loca
     doubt = np.zeros(len(queries))
     if share:
         _damp_noisy(model, share, queries, fits, doubt)
-    if share is not None and isinstance(model.extent, VaryingRadius):
+    if share is not None and isinstance(model.extent, VaryingRadius) and not model.period:
         _bridge_gaps(model, model.extent, queries.ravel(), fits, doubt)
     return doubt
 

@@ -9,11 +9,15 @@ from typing import Any, NamedTuple
 from nearfit._curves import Curve
 from nearfit._rows import Origins
 from nearfit.base import Fit
+from nearfit.local.average import Average, Member
 from nearfit.local.engine.windows import WINDOWS
 from nearfit.local.estimator import LocalRegressor
 from nearfit.local.extent import FixedRadius, FixedSpan, VaryingRadius, VaryingSpan
+from nearfit.local.families import Link
+from nearfit.local.limits import Limits
 from nearfit.local.model import LocalModel
 from nearfit.local.regression import Regression
+from nearfit.local.warping import Warp
 from nearfit.piecewise.cell import Cell
 from nearfit.piecewise.estimator import PiecewiseSVR
 from nearfit.piecewise.model import Assembly, PiecewiseModel
@@ -51,7 +55,7 @@ def _layout(kind: type, keys: str) -> Layout:
 
 # Each method's estimator, and the record of one target's model.
 ESTIMATORS: dict[str, tuple[Any, Any]] = {
-    "local": (LocalRegressor, LocalModel),
+    "local": (LocalRegressor, LocalModel | Average),
     "piecewise": (PiecewiseSVR, PiecewiseModel),
     "svr": (SVR, KernelModel),
     "nu-svr": (NuSVR, KernelModel),
@@ -84,8 +88,13 @@ RECORDS = {
     "regression": _layout(
         Regression,
         "points y weights robustness center scale extent window degree jumps correlation learned "
-        "groups",
+        "groups period dispersions",
     ),
+    "average": _layout(Average, "X y members link limits is_pooled calibration"),
+    "member": _layout(Member, "model warp share weight"),
+    "warp": _layout(Warp, "sign edge knee"),
+    "link": _layout(Link, "family margin"),
+    "limits": _layout(Limits, "low high slack box gaps"),
     "fixed-span": _layout(FixedSpan, "span"),
     "fixed-radius": _layout(FixedRadius, "bandwidth"),
     "varying-radius": _layout(VaryingRadius, "knots knot_radii knot_spans fewest"),

@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
+import pandas as pd
 
 from nearfit._records import Record, derived
 from nearfit._rows import Training, assign_folds, feature_order, row_keys
 from nearfit._typing import Bools, Floats, Ints
 from nearfit.table.arguments import require_finite
 from nearfit.table.categories import category_effects
-from nearfit.table.frame import Frame, as_frame
+from nearfit.table.frame import Frame, as_frame, as_pandas, as_table
 from nearfit.table.values import Values
 
 MAX_CATEGORIES = 10_000
@@ -122,6 +123,8 @@ class Encoder(Record):
 
     def read(self, X: Any, model: str) -> Frame:
         """Find the columns in a new table."""
+        if len(self.columns) == 1 and not isinstance(X, Frame) and np.ndim(X := as_pandas(X)) == 1:
+            X = pd.DataFrame(as_table(X)).set_axis([0], axis=1)  # A vector can mean only one thing.
         frame = as_frame(X, self.names, self.kinds)
         if len(frame.kinds) != len(self.columns):
             raise ValueError(

@@ -81,9 +81,11 @@ class Distribution:
             return np.column_stack([self.quantile((1 + side * level) / 2) for side in (-1, 1)])
         if kind != "confidence":
             raise ValueError(f"kind must be 'prediction' or 'confidence'; got {kind!r}.")
+        return np.clip(self.band(level), self.floor, self.ceiling)
+
+    def band(self, level: float) -> Floats:
         margin = Student(self.df).quantile((1 + level) / 2) * np.hypot(self.std, self.bias)
-        ends = np.column_stack([self.value - margin, self.value + margin])
-        return np.clip(ends, self.floor, self.ceiling)
+        return np.column_stack([self.value - margin, self.value + margin])
 
     def p_values(self, y: Floats) -> Floats:
         """Return each reading's two-sided p-value; NaN without a reading or a prediction."""

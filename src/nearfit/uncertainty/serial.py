@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.linalg import toeplitz
 
 from nearfit._robust import winsorized
 from nearfit._rows import sample_rows
@@ -10,19 +11,27 @@ from nearfit._typing import Floats
 
 HIGHEST = 0.95
 _LAGS = np.array([1, 2, 3, 4, 6, 8])
-_FEWEST_ROWS = 60
-_SWING = 0.2
+FEWEST_ROWS = 60
+_SWING = 0.2  # What any fit leaves in its residuals.
+_LONGEST_MEMORY = 14
 _MOST_ROWS = 100_000
 
 
+def chord_sds(x: Floats, weights: Floats, rows: np.ndarray, lag: int) -> Floats:
+    """Return the sd of each row's distance from the chord `lag` rows either side."""
+    before, after = rows - lag, rows + lag
+    share = (x[rows] - x[before]) / (x[after] - x[before])
+    return np.sqrt(
+        1 / weights[rows] + (1 - share) ** 2 / weights[before] + share**2 / weights[after]
+    )
+
+
 def chord_errors(x: Floats, y: Floats, weights: Floats, rows: np.ndarray, lag: int) -> Floats:
-    """Return each row's distance from the chord `lag` rows either side, scaled to unit weight."""
+    """Return those distances, scaled to unit weight."""
     before, after = rows - lag, rows + lag
     share = (x[rows] - x[before]) / (x[after] - x[before])
     errors = (y[rows] - y[before]) - share * (y[after] - y[before])
-    return errors / np.sqrt(
-        1 / weights[rows] + (1 - share) ** 2 / weights[before] + share**2 / weights[after]
-    )
+    return errors / chord_sds(x, weights, rows, lag)
 
 
 def chord_variance(rho: float | Floats, lag: int | np.ndarray = 1) -> Floats:
@@ -35,7 +44,7 @@ def correlation_from_differences(x: Floats, y: Floats, weights: Floats) -> float
 
     A smooth curve adds a term in lag^4, which is fitted alongside.
     """
-    if x.size < _FEWEST_ROWS:
+    if x.size < FEWEST_ROWS:
         return 0.0
     rows = _LAGS[-1] + sample_rows(x.size - 2 * _LAGS[-1], _MOST_ROWS)
     squares = np.array([chord_errors(x, y, weights, rows, lag) for lag in _LAGS])
@@ -56,34 +65,44 @@ def correlation_from_differences(x: Floats, y: Floats, weights: Floats) -> float
     return best
 
 
-def confirmed_correlation(proposed: float, residuals: Floats, leverage: float) -> float:
-    """Return the rho that a fit's standardised residuals bear out, or 0 if it is not significant.
+def interpolation_errors(errors: Floats, leverage: Floats, rho: float) -> Floats:
+    """Return leave-one-out errors when AR(1) noise is also predicted from the two neighbours.
 
-    A fit takes up the slowest part of the noise, about `leverage` times the `inflation` of it.
+    Leaving a row out of the curve raises its neighbours' residuals by about h (1 - h) of its error.
     """
-    centered = winsorized(residuals, 0.01)
-    centered -= centered.mean()
-    seen = float(centered[1:] @ centered[:-1] / (centered @ centered)) if centered.any() else 0.0
-    taken = min(leverage * float(inflation(proposed, 1 / max(leverage, 1e-12))), 0.5)
-    rho = min(seen + taken * (1 - seen), proposed + 0.15, HIGHEST)
-    return rho if rho > 2.5 / math.sqrt(residuals.size) else 0.0
+    residuals, neighbors = errors * (1 - leverage), np.full(errors.size, 2.0)
+    neighbors[[0, -1]] = 1
+    sums = np.r_[0, residuals[:-1]] + np.r_[residuals[1:], 0] + neighbors * leverage * residuals
+    return errors - rho / (1 + (neighbors - 1) * rho**2) * sums
 
 
-def whitened_score(residuals: Floats, leverage: float) -> float:
-    """Return Schwarz's criterion for a fit under the AR(1) noise that suits its residuals best."""
-    n, before, after = residuals.size, residuals[:-1], residuals[1:]
-    innovations = after @ after - (before @ after) ** 2 / (before @ before + 1e-300)
-    return n * (math.log(max(innovations, 1e-300)) + math.log(n) * leverage)
+def autocorrelations(x: Floats, residuals: Floats) -> Floats:
+    """Return them up to a quarter of the series, in steps of its usual spacing."""
+    values, gaps = winsorized(residuals[:_MOST_ROWS], 0.01), np.diff(x[:_MOST_ROWS])
+    usual = np.median(gaps[gaps > 0])
+    places = np.r_[0, np.cumsum(np.clip(np.round(gaps / usual), 1, _LONGEST_MEMORY))].astype(int)
+    series = np.zeros((2, 2 * places[-1] + 2))
+    series[0, places], series[1, places] = (values - values.mean()) / (np.ptp(values) or 1), 1
+    sums, pairs = np.fft.irfft(np.abs(np.fft.rfft(series)) ** 2)[:, : values.size // 4]
+    covariances = (
+        sums / np.maximum(pairs, values.size / 4) * (1 - np.arange(sums.size) / values.size)
+    )
+    return covariances / (covariances[0] or 1)
 
 
-def has_cycles(residuals: Floats, rho: float) -> bool:
-    """Say whether residuals swing back further than AR(1) noise does: then they hold signal."""
-    centered = winsorized(residuals, 0.01)[:_MOST_ROWS]
-    centered -= centered.mean()
-    covariances = np.fft.irfft(np.abs(np.fft.rfft(centered, 2 * centered.size)) ** 2)
-    # Bartlett's standard error of an autocorrelation, on top of the swing that any fit leaves.
-    limit = _SWING + 2 * math.sqrt(inflation(rho**2) / centered.size)
-    return bool(covariances[: centered.size // 4].min() < -limit * covariances[0])
+def cycle_evidence(r: Floats, n: int) -> float:
+    """Return the deviance by which n residuals hold a cycle that AR(1) noise cannot explain.
+
+    That is what a longer autoregression gains, in so far as the autocorrelations `r` swing below
+    zero by more than Bartlett's standard error allows.
+    """
+    swing = (-r.min() - _SWING) / math.sqrt(inflation(min(r[1] ** 2, HIGHEST)) / n)
+    if swing <= 0:
+        return 0.0
+    order = min(_LONGEST_MEMORY, r.size - 1)
+    slopes = np.linalg.lstsq(toeplitz(r[:order]), r[1 : order + 1], 1e-3)[0]
+    left = max(1 - r[1 : order + 1] @ slopes, 1e-3)
+    return max(n * math.log(max(1 - r[1] ** 2, 1e-3) / left) - 2 * order, 0) * min(swing, 1)
 
 
 def inflation(rho: float, rows: Floats | float = math.inf) -> Floats:

@@ -45,10 +45,16 @@ class BrokenLine:
         return [line.load(part) for line, part in zip(self.lines, parts, strict=True)]
 
     def fit(
-        self, rows: list[Summaries], queries: Floats, radii: Floats, window: int, degree: int
+        self,
+        rows: list[Summaries],
+        queries: Floats,
+        radii: Floats,
+        window: int,
+        degree: int,
+        term: int = 0,
     ) -> LocalFits:
         parts = [
-            line.fit(own, queries[at], radii[at], window, degree)
+            line.fit(own, queries[at], radii[at], window, degree, term)
             for line, own, at in zip(self.lines, rows, self._stretches(queries), strict=True)
         ]
         return LocalFits(*map(np.concatenate, zip(*parts, strict=True)))

@@ -96,12 +96,13 @@ def _orthogonalize(gathered: Floats, scratch: Floats, norms: Floats, t: int, cou
 
 @helper
 def solve_window(
-    table: Ints, gathered: Floats, count: int, scratch: Floats, coefficients: Floats
+    table: Ints, gathered: Floats, count: int, scratch: Floats, coefficients: Floats, slope: int
 ) -> tuple[float, float]:
     """Fit the `count` gathered rows, whose linear terms are their offsets from the query.
 
     Returns the influence and the variance; the influence is NaN if signed weights cancelled.
     Afterwards row BASIS holds g, where the value is sum(w K g y). Some weight must be positive.
+    With a `slope` above 0, g and the variance are those of that linear coefficient instead.
     """
     stride, n_terms, n_features = gathered.shape[1], table.shape[1], table.shape[2]
     norms, at_query, center = scratch[n_terms], scratch[n_terms + 1], scratch[n_terms + 2]
@@ -148,7 +149,10 @@ def solve_window(
                 coefficients[s] += size * scratch[t, s]
                 part = scratch[t, s]
                 for j in range(n_features):
-                    for _ in range(table[0, s, j]):
+                    power = table[0, s, j]
+                    if j + 1 == slope:
+                        part, power = part * power, power - 1
+                    for _ in range(power):
                         part *= -center[j]
                 value += part
             at_query[t] = value / norms[t]

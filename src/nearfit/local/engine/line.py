@@ -83,9 +83,15 @@ class Line:
         return summarize(self.distinct, channels)
 
     def fit(
-        self, rows: Summaries, queries: Floats, radii: Floats, window: int, degree: int
+        self,
+        rows: Summaries,
+        queries: Floats,
+        radii: Floats,
+        window: int,
+        degree: int,
+        term: int = 0,
     ) -> LocalFits:
-        """Fit a polynomial around each query."""
+        """Fit a polynomial around each query. Variances are those of its coefficient `term`."""
         fits = LocalFits.empty(len(queries), degree + 1)
         table = term_table(1, degree)
         can_sweep = window != GAUSSIAN and len(rows.channels) == 2
@@ -103,7 +109,9 @@ class Line:
                 part[1][:] = np.nan
             done = 0
             while done < at.size:
-                done = _fit_rest(rows, window, table, at, radius, done, gathered, scratch, *part)
+                done = _fit_rest(
+                    rows, window, term, table, at, radius, done, gathered, scratch, *part
+                )
 
         run_chunks(work, len(queries), min(_CHUNK, max(2048, len(queries) // 4 + 1)))
         return fits
@@ -158,6 +166,7 @@ def _nearest_rows(rows: Summaries, middle: int, query: float) -> tuple[float, fl
 def _fit_rest(
     rows: Summaries,
     window: int,
+    term: int,
     table: Ints,
     queries: Floats,
     radii: Floats,
@@ -205,9 +214,10 @@ def _fit_rest(
                 at = SPREAD * stride + j
                 spreads = load(gathered, at if rows.channels.shape[0] > SPREAD else j)
                 store(gathered, at, spreads * weights * weights)
-            own, variance[i] = solve_window(table, gathered, count, scratch, coefficients[i])
+            own, variance[i] = solve_window(table, gathered, count, scratch, coefficients[i], term)
             if not math.isnan(own):
                 influence[i] = own
                 break
         rescale(table, coefficients[i], radius)
+        variance[i] /= radius * radius if term else 1.0
     return queries.size

@@ -20,7 +20,7 @@ class Engine(Protocol):
     def load(self, channels: Floats) -> Any: ...
 
     def fit(
-        self, rows: Any, queries: Floats, radii: Floats, window: int, degree: int
+        self, rows: Any, queries: Floats, radii: Floats, window: int, degree: int, term: int = 0
     ) -> LocalFits: ...
 
 
@@ -51,9 +51,11 @@ class Smoother:
             channels[2] = channels[0] ** 2 * variances
         self.rows = engine.load(channels)
 
-    def fit(self, queries: Floats, radii: Floats, window: int, degree: int) -> LocalFits:
+    def fit(
+        self, queries: Floats, radii: Floats, window: int, degree: int, term: int = 0
+    ) -> LocalFits:
         """Fit around each query; they should come in the engine's `order`."""
-        fits = self.engine.fit(self.rows, queries, radii, window, degree)
+        fits = self.engine.fit(self.rows, queries, radii, window, degree, term)
         fits.coefficients[:, 0] += self.offset
         fits.influence[:] /= self.unit
         return fits

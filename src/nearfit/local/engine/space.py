@@ -73,7 +73,7 @@ class Space:
         return rows
 
     def fit(
-        self, rows: Floats, queries: Floats, radii: Floats, window: int, degree: int
+        self, rows: Floats, queries: Floats, radii: Floats, window: int, degree: int, term: int = 0
     ) -> LocalFits:
         """Fit a polynomial around each query."""
         table = term_table(queries.shape[1], degree)
@@ -84,7 +84,7 @@ class Space:
         def work(a: int, b: int) -> None:
             batch, _ = workspace(_BATCH + BLOCK, table)
             buffers = batch, *workspace(rows.shape[1], table), np.empty(self.boxes.shape[2])
-            _fit(*data, window, table, queries[a:b], radii[a:b], *buffers, *fits.part(a, b))
+            _fit(*data, window, term, table, queries[a:b], radii[a:b], *buffers, *fits.part(a, b))
 
         run_chunks(work, len(queries), self._chunk(terms * terms // 4 + queries.shape[1]))
         return fits
@@ -148,6 +148,7 @@ def _fit(
     boxes: Floats,
     rows: Floats,
     window: int,
+    term: int,
     table: Ints,
     queries: Floats,
     radii: Floats,
@@ -181,7 +182,8 @@ def _fit(
             for t in range(scratch.shape[1]):
                 scratch[s, t] = 0.0
         present = variance[i] = 0.0
-        for second_pass in range(1 + (rows.shape[0] > SPREAD)):
+        influence[i] = np.nan
+        for second_pass in range(0 if term else 1 + (rows.shape[0] > SPREAD)):
             block, enough = ZERO, ZERO + _BATCH
             while block * BLOCK < size:
                 count, block = _gather(
@@ -203,9 +205,10 @@ def _fit(
             )
             count = _drop_weightless(gathered, count, query.size)
             influence[i], variance[i] = solve_window(
-                table, gathered, count, scratch, coefficients[i]
+                table, gathered, count, scratch, coefficients[i], term
             )
         rescale(table, coefficients[i], radius)
+        variance[i] /= radius * radius if term else 1.0
 
 
 @helper

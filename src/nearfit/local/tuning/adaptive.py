@@ -7,20 +7,18 @@ better, wide elsewhere, and smooth.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from nearfit._jit import kernel
-from nearfit._progress import Report, part_of
+from nearfit._progress import Report
 from nearfit._threads import map_threads
 from nearfit._typing import Floats, Ints
 from nearfit.local.extent import VaryingRadius, span_radii
 from nearfit.local.regression import Regression
-from nearfit.local.tuning.jumps import find_jumps, merge_ties
-from nearfit.local.tuning.noise import rough_noise
 from nearfit.local.tuning.selection import WIDEST_SPAN, fewest_rows
 from nearfit.uncertainty import serial
 
@@ -29,16 +27,15 @@ _MOST_BLOCKS = 1 << 14  # The chain steps from one block of rows to the next.
 _SLAB_ROWS = 1 << 16  # Scored at a time, so that their arrays stay in cache.
 # Expected changes of rung while a window passes, and the log prior of each: an even curve, or not.
 _CHANGES = {0.01: 0.0, 0.5: -1.0}
+_TAILS = 20.0  # Errors are scored as under a t law of this order, so no one row bends the curve.
 _FURTHER = 0.4  # The odds of a change going one rung further.
 # Leave-one-out error charges 2 for a degree of freedom. Choosing locally spends a little more.
 _SURCHARGE = 1.0
 _TEMPERATURE = 1.3  # The scores rest on a rough noise level, so they count for a little less.
-_STRONG = 0.6  # Of the serial correlation.
-_PER_DEGREE = 2.5  # Log prior: where the scores cannot tell, a quadratic draws the calmer curve.
 
 
 @dataclass(frozen=True)
-class _Ladder:
+class Ladder:
     """Sums over blocks, (blocks, rungs), for one degree."""
 
     degree: int
@@ -47,21 +44,13 @@ class _Ladder:
     leverage: Floats  # h / (1 - h)
 
 
-class _Search:
-    def __init__(self, model: Regression) -> None:
-        self.model, self.x = model, model.points.ravel()
-        weights = model.weights * model.robustness
-        self.weights, present = weights / weights.mean(), weights > 0
-        self.series = merge_ties(self.x[present], model.y[present], self.weights[present])
-        noise = rough_noise(self.x[present], model.y[present], self.weights[present])
-        self.noise = noise if present.all() else np.interp(self.x, self.x[present], noise)
+class Search:
+    """The spans along a regression's one predictor, given its jumps and each row's rough noise."""
 
-    def break_at_jumps(self, rho: float) -> None:
-        x, n = self.x, self.x.size
-        jumps = self.model.jumps
-        if self.model.groups is None:  # The edge of a group would pass for a jump.
-            jumps = find_jumps(*self.series, float(serial.inflation(rho)))
-        self.model = replace(self.model, jumps=jumps)
+    def __init__(self, model: Regression, noise: Floats) -> None:
+        self.model, self.x = model, model.points.ravel()
+        weights, x, n, jumps = model.weights * model.robustness, self.x, self.x.size, model.jumps
+        self.precision = np.sqrt(weights / weights.mean()) / noise
         firsts = np.flatnonzero(np.r_[True, x[1:] != x[:-1]])
         breaks = np.searchsorted(x, jumps)
         self.starts = np.union1d(firsts[:: -(-firsts.size // _MOST_BLOCKS)], breaks)
@@ -70,13 +59,18 @@ class _Search:
         self.stretches = np.r_[0, np.searchsorted(self.starts, breaks), self.starts.size]
         self.validation = self.model.validation(slice(None))
 
-    def climb(self, degree: int, report: Report) -> _Ladder:
-        model, n = self.model, self.x.size
-        narrowest = max(fewest_rows(1, degree, model.window), n / _MOST_BLOCKS / 2)
-        count = max(math.ceil(math.log(WIDEST_SPAN * n / narrowest, _RUNG)), 1)
-        ranks = WIDEST_SPAN * n / _RUNG ** np.arange(count)[::-1]
+    def ranks(self, degree: int) -> Floats:
+        """Return the rows in each rung's windows, from the narrowest."""
+        narrowest = max(fewest_rows(1, degree, self.model.window), self.x.size / _MOST_BLOCKS / 2)
+        widest = self.x.size * (1 if self.model.period else WIDEST_SPAN)
+        count = max(math.ceil(math.log(widest / narrowest, _RUNG)), 1)
+        return widest / _RUNG ** np.arange(count)[::-1]
+
+    def climb(self, degree: int, report: Report) -> Ladder:
+        """Score every rung at every row."""
+        model, n, ranks, precision = self.model, self.x.size, self.ranks(degree), self.precision
+        count = ranks.size
         squares, leverage = np.empty((2, self.starts.size, count))
-        precision = np.sqrt(self.weights) / self.noise
         edges = np.append(self.starts, n)
         slab = max(self.starts.size * _SLAB_ROWS // n, 1)  # In blocks.
 
@@ -87,7 +81,7 @@ class _Search:
             radii = span_radii(model.engine, model.points[rows], ranks[rung], n)
             errors, own = self.validation.errors(radii, degree, rows)
             squares[blocks, rung] = np.add.reduceat(
-                (errors * precision[rows]) ** 2, starts - starts[0]
+                _TAILS * np.log1p((errors * precision[rows]) ** 2 / _TAILS), starts - starts[0]
             )
             own = np.minimum(own, 0.9)
             odds = own / (1 - own) / model.copies[rows]
@@ -95,9 +89,9 @@ class _Search:
             report((rung + 1) / count)
 
         map_threads(score, list(product(range(count), range(0, self.starts.size, slab))))
-        return _Ladder(degree, ranks, squares, leverage)
+        return Ladder(degree, ranks, squares, leverage)
 
-    def posterior(self, ladder: _Ladder, rho: float, changes: float) -> tuple[Floats, float]:
+    def _posterior(self, ladder: Ladder, rho: float, changes: float) -> tuple[Floats, float]:
         """Return each block's distribution over the rungs, and the log evidence."""
         # Correlated neighbours tell on a row that is left out. On average that lowers its squared
         # error by 2 sigma^2 sum_j l_ij rho^|i - j|, which is put back.
@@ -114,68 +108,44 @@ class _Search:
         leaving = -np.expm1(-changes * self.sizes[:, None] / ladder.ranks)
         result, evidence = np.empty(likelihood.shape), -float(least.sum())
         for a, b in zip(self.stretches[:-1], self.stretches[1:], strict=True):
-            work = np.empty((3, rungs.size))
-            evidence += _forward_backward(likelihood[a:b], leaving[a:b], moves, work, result[a:b])
-        return result, evidence + _CHANGES[changes] + _PER_DEGREE * ladder.degree
+            own = (np.tile(part[a:b], (self.laps, 1)) for part in (likelihood, leaving))
+            work, found = np.empty((3, rungs.size)), np.empty((self.laps * (b - a), rungs.size))
+            evidence += _forward_backward(*own, moves, work, found) / self.laps  # type: ignore[call-arg]
+            result[a:b] = np.split(found, self.laps)[self.laps // 2]
+        return result, evidence + _CHANGES[changes]
 
-    def best(self, ladders: list[_Ladder], rho: float) -> Regression:
-        """Return the model with the likeliest degree and its posterior mean radius."""
-        found = ((*self.posterior(one, rho, rate), one) for one in ladders for rate in _CHANGES)
-        shares, _, ladder = max(found, key=lambda fit: round(fit[1], 6))
-        knots = self.x[self.middles]
-        log_ranks = shares @ np.log(ladder.ranks)
+    @property
+    def laps(self) -> int:
+        """With a period, passes go round three times and keep the middle, so the ends meet."""
+        return 3 if self.model.period else 1
+
+    def posterior_extent(self, ladder: Ladder, rho: float) -> VaryingRadius:
+        """Return the extent at the posterior mean log span, under this serial correlation."""
+        shares, evidence = zip(*(self._posterior(ladder, rho, c) for c in _CHANGES), strict=True)
+        odds = np.exp(np.array(evidence) - max(evidence))
+        return self.extent(np.average(shares, 0, odds) @ np.log(ladder.ranks), ladder.degree)
+
+    def extent(self, log_ranks: Floats, degree: int) -> VaryingRadius:
+        """Return smooth radii that hold about so many rows in each block."""
+        knots, n, engine = self.x[self.middles], self.x.size, cast(Any, self.model.engine)
         # Ties can make a radius zero; one that stops short of the next x gives the same fit.
         gaps = np.diff(knots) if knots.size > 1 else np.ones(1)
         least = np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])[: knots.size] / 2
-        radii = span_radii(self.model.engine, knots[:, None], np.exp(log_ranks), self.x.size)
-        log_radii = np.log(np.where(radii > 0, radii, least))
+        radii = span_radii(engine, knots[:, None], np.exp(log_ranks), n)
+        log_radii, laps = np.log(np.where(radii > 0, radii, least)), np.arange(self.laps)[:, None]
         for a, b in zip(self.stretches[:-1], self.stretches[1:], strict=True):
+            places = (self.middles[a:b] + n * laps).ravel()
+            reach = np.tile(np.exp(log_ranks[a:b]) / 4, self.laps)
             for _ in range(2):  # Neighbour distances are jagged, and would make the curve so.
-                log_radii[a:b] = _running_mean(
-                    log_radii[a:b], self.middles[a:b], np.exp(log_ranks[a:b]) / 4
-                )
-        spans = np.exp(log_ranks) / self.x.size
-        fewest = min(fewest_rows(1, ladder.degree, self.model.window), self.x.size)
-        engine: Any = self.model.engine
+                means = _running_mean(np.tile(log_radii[a:b], self.laps), places, reach)
+                log_radii[a:b] = np.split(means, self.laps)[self.laps // 2]
+        fewest = min(fewest_rows(1, degree, self.model.window), n)
         radii = np.maximum(np.exp(log_radii), engine.reach_of_distinct(knots[:, None], fewest - 1))
-        extent = VaryingRadius(knots, radii, spans, fewest)
-        return replace(self.model, extent=extent, degree=ladder.degree, correlation=rho)
-
-    def residuals(self, model: Regression) -> tuple[Floats, float]:
-        """Return the standardised residuals at each distinct x, and the mean leverage."""
-        fits, present = model.at_rows(model.smoother), self.weights > 0
-        standard = (model.y - fits.values) / self.noise
-        _, residuals, masses = merge_ties(self.x[present], standard[present], self.weights[present])
-        leverage = float((model.weights * model.robustness) @ fits.influence) / residuals.size
-        return residuals * np.sqrt(masses), leverage
-
-
-def adapt_along_line(model: Regression, degrees: list[int], report: Report) -> Regression:
-    """Return the model with its jumps, varying radius, degree and serial correlation."""
-    search = _Search(model)
-    rho = serial.correlation_from_differences(*search.series) if model.groups is None else 0.0
-    search.break_at_jumps(rho)
-    ladders = [
-        search.climb(degree, part_of(report, i / len(degrees), 1 / len(degrees)))
-        for i, degree in enumerate(degrees)
-    ]
-    return _settle_correlation(search, ladders, rho)
-
-
-def _settle_correlation(search: _Search, ladders: list[_Ladder], rho: float) -> Regression:
-    # The fit and rho depend on each other, and the first guess of rho was made without a fit.
-    model = search.best(ladders, rho)
-    for _ in range(2):
-        if rho > 0:
-            rho = serial.confirmed_correlation(rho, *search.residuals(model))
-            model = search.best(ladders, rho)
-    if rho > _STRONG:  # Signal that a fit leaves out confirms too high a rho, so try lower ones.
-        rivals = [model, *(search.best(ladders, rho - step) for step in (0.1, 0.2))]
-        model = min(rivals, key=lambda rival: serial.whitened_score(*search.residuals(rival)))
-    # A quick cycle in the signal also passes for correlated noise, until the residuals show it.
-    while model.correlation and serial.has_cycles(search.residuals(model)[0], model.correlation):
-        model = search.best(ladders, max(model.correlation - 0.3, 0.0))
-    return model
+        spans = np.exp(log_ranks) / n
+        if period := self.model.period:
+            knots = np.r_[knots[-1] - period, knots, knots[0] + period]
+            radii, spans = (np.pad(values, 1, "wrap") for values in (radii, spans))
+        return VaryingRadius(knots, radii, spans, fewest)
 
 
 def _running_mean(values: Floats, positions: Ints, reach: Floats) -> Floats:

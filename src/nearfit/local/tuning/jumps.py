@@ -24,13 +24,15 @@ def merge_ties(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, F
     return x[starts], y[0] + np.add.reduceat(weights * (y - y[0]), starts) / total, total
 
 
-def find_jumps(x: Floats, y: Floats, weights: Floats, inflation: float = 1.0) -> Floats:
+def find_jumps(
+    x: Floats, y: Floats, weights: Floats, inflation: float = 1.0, strictness: float = 1.0
+) -> Floats:
     """Return the jumps' positions, midway between rows. x is sorted and the weights positive.
 
     `inflation` is the factor by which serial correlation raises the variance of a mean.
     """
     x, y, weights = merge_ties(x, y, weights / weights.mean())
-    threshold = (2 * math.log(x.size) + 2) * inflation
+    threshold = (2 * math.log(x.size) + 2) * inflation * strictness
     floor = (100 * rounding_level(y)) ** 2 + 1e-300
     found: list[int] = []  # The first row after each jump.
     size = _SMALLEST_WINDOW
@@ -52,7 +54,27 @@ def find_jumps(x: Floats, y: Floats, weights: Floats, inflation: float = 1.0) ->
                 if not abrupt:
                     refused.add(place)
         size *= 2
-    after = np.array(found, dtype=np.int64)
+    return _midway(x, np.array(found, dtype=np.int64))
+
+
+def strongest_step(x: Floats, y: Floats, weights: Floats) -> Floats:
+    """Return the one step that adds most to a straight line through distinct x, if it is clear."""
+    if x.size < 2 * _SMALLEST_WINDOW:
+        return np.empty(0)
+    root, ends = (
+        np.sqrt(weights / weights.mean()),
+        slice(_SMALLEST_WINDOW // 2, -_SMALLEST_WINDOW // 2),
+    )
+    basis = np.linalg.qr(np.vander((x - x[0]) / np.ptp(x), 2) * root[:, None])[0]
+    residuals = (y - y[0]) / (np.ptp(y) or 1) * root
+    residuals -= basis @ (residuals @ basis)
+    spare = np.cumsum(root**2) - np.square(np.cumsum(basis * root[:, None], axis=0)).sum(axis=1)
+    gains = np.cumsum(root * residuals)[ends] ** 2 / np.maximum(spare[ends], 1e-9)
+    is_clear = gains.max() > 2 * math.log(x.size) * np.mean(residuals**2) > 1e-20
+    return _midway(x, np.array([ends.start + 1 + gains.argmax()] * bool(is_clear), np.int64))
+
+
+def _midway(x: Floats, after: np.ndarray) -> Floats:
     return np.maximum(
         x[after - 1] + (x[after] - x[after - 1]) / 2, np.nextafter(x[after - 1], np.inf)
     )

@@ -1,0 +1,119 @@
+"""Families for local likelihood: binomial with the logit link, and Poisson with the log link.
+
+Both are quasi-likelihoods: y need only have a variance in proportion to V(mean).
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit, logit, xlogy
+
+from nearfit._records import Record
+from nearfit._typing import Floats
+from nearfit.uncertainty.distribution import Distribution, Student
+
+FAMILIES = "gaussian", "binomial", "poisson"
+_FEWEST_ROWS = 20
+_INTERSPERSED = 0.05  # The share of neighbouring pairs with one zero, in amounts such as rain.
+_MANY = 30  # Counts beyond this are as good as normal.
+_COUNTING = 0.6, 2.5  # The variance over the mean of plain counts.
+
+
+@dataclass
+class Link(Record):
+    """A family's link. Its means are y's, moved `margin` off their bounds to keep it finite."""
+
+    family: str
+    margin: float
+
+    @property
+    def is_binomial(self) -> bool:
+        return self.family == "binomial"
+
+    def is_consistent(self) -> bool:
+        return self.family in FAMILIES[1:] and self.margin > 0
+
+    def inward(self, y: Floats) -> Floats:
+        return y + self.margin * (1 - 2 * y * self.is_binomial)
+
+    def outward(self, mean: Floats) -> Floats:
+        y = (mean - self.margin) / (1 - 2 * self.margin * self.is_binomial)
+        return np.clip(y, 0, 1 if self.is_binomial else np.inf)
+
+    def __call__(self, mean: Floats) -> Floats:
+        return logit(mean) if self.is_binomial else np.log(mean)
+
+    def mean(self, linear: Floats) -> Floats:
+        if self.is_binomial:
+            return np.clip(expit(linear), self.margin, 1 - self.margin)
+        return np.maximum(np.exp(np.minimum(linear, 700)), self.margin)
+
+    def variance(self, mean: Floats) -> Floats:
+        """Return V(mean), which is also the mean's slope along the link."""
+        return mean * (1 - mean) if self.is_binomial else mean
+
+    def deviance(self, y: Floats, mean: Floats) -> Floats:
+        rest = xlogy(1 - y, (1 - y) / (1 - mean)) if self.is_binomial else mean - y
+        return 2 * (xlogy(y, y / mean) + rest)
+
+
+def link_for(family: str, y: Floats) -> Link:
+    """Return the link, after checking that y suits it."""
+    if y.min() < 0 or (family == "binomial" and y.max() > 1):
+        allowed = "lie between 0 and 1" if family == "binomial" else "not be negative"
+        raise ValueError(
+            f"With family={family!r}, y must {allowed}; it runs from {y.min():g} to {y.max():g}."
+        )
+    return Link(family, 0.1 / y.size * (1 if family == "binomial" else float(y.mean()) or 1))
+
+
+def choose_family(y: Floats, is_ordered: bool) -> str:
+    """Name the family that y plainly has. If it `is_ordered`, neighbours in y are so in x."""
+    if y.min() < 0 or y.size < _FEWEST_ROWS or np.ptp(y) == 0:
+        return "gaussian"
+    zero = y == 0
+    flips = np.count_nonzero(zero[1:] != zero[:-1])
+    if (zero | (y == 1)).all():  # One or two clean switches are jumps.
+        return "binomial" if flips > 2 or not is_ordered else "gaussian"
+    if not is_ordered:  # Then the noise cannot be told from the signal yet.
+        return "poisson" if (y % 1 == 0).all() and zero.mean() > _INTERSPERSED else "gaussian"
+    dispersion = np.mean(np.diff(y, 2) ** 2) / 6 / y.mean()
+    are_counts = (
+        (y % 1 == 0).all() and np.median(y) < _MANY and _COUNTING[0] < dispersion < _COUNTING[1]
+    )
+    return "poisson" if are_counts or flips > max(_INTERSPERSED * y.size, 4) else "gaussian"
+
+
+@dataclass(frozen=True)
+class Bernoulli:
+    """The error of a 0/1 outcome."""
+
+    chance: Floats
+    sd: float = np.inf  # Nothing widens it.
+
+    def quantile(self, share: float) -> Floats:
+        return np.where(share > 1 - self.chance, 2.0, -2.0)  # The bounds then make these 1 and 0.
+
+    def p_values(self, errors: Floats) -> Floats:
+        return np.minimum(2 * np.where(errors > 0, self.chance, 1 - self.chance), 1)
+
+
+@dataclass(frozen=True)
+class ScoreDistribution(Distribution):
+    """Its confidence band is Wilson's: the means m with (mean - m)^2 <= k V(m)."""
+
+    link: Link | None = None
+
+    def band(self, level: float) -> Floats:
+        assert self.link is not None
+        link, t = self.link, Student(self.df).quantile((1 + level) / 2)
+        mean = link.inward(self.value)
+        k = (t * np.hypot(self.std, self.bias)) ** 2 / link.variance(mean)
+        half = np.sqrt(k * link.variance(mean) + k * k / 4)
+        ends = np.column_stack([mean + k / 2 - half, mean + k / 2 + half])
+        return link.outward(ends / (1 + k[:, None] * link.is_binomial))
+
+    @classmethod
+    def of(cls, plain: Distribution, link: Link) -> "ScoreDistribution":
+        bounded = replace(plain, floor=0.0, ceiling=1.0 if link.is_binomial else np.inf)
+        return cls(**vars(bounded), link=link)

@@ -1,0 +1,55 @@
+"""Rival readings of the same rows, and the shares in which they are averaged.
+
+Each is scored by how it predicts a new x: minus twice its leave-one-out log-likelihood, plus a
+surcharge for its freedom. Close rivals are averaged, so that no small change flips the curve.
+The constants were set on the scatter plots of benchmarks/scatter.py.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearfit._typing import Floats
+from nearfit.local.regression import Regression
+from nearfit.local.warping import Warp
+
+SURCHARGE = 1.0  # For a degree of freedom, beyond the 2 that leaving out charges. More is calmer.
+_TEMPERATURE = 4.0  # Shares fall by e with each such step in the score,
+_BAND_TEMPERATURE = 6.0  # and the weights that the band gives each rival's disagreement.
+_LEAST_SHARE, _MOST_RIVALS = 0.03, 8
+
+
+@dataclass(frozen=True)
+class Rival:
+    """A regression and its score."""
+
+    regression: Regression
+    score: float
+    warp: Warp | None = None
+
+
+def _softmax(scores: Floats, temperature: float) -> Floats:
+    odds = np.exp((scores.min() - scores) / temperature)
+    return odds / odds.sum()
+
+
+def weigh(rivals: list[Rival]) -> list[tuple[Rival, float, float]]:
+    """Return the rivals that matter, the greatest share first, each with its share and weight.
+
+    A curve has a jump or not: those that differ from the majority count in the band alone.
+    """
+    scores = np.array([rival.score for rival in rivals]).round(6)
+    shares, weights = _softmax(scores, _TEMPERATURE), _softmax(scores, _BAND_TEMPERATURE)
+    jumps = np.array([rival.regression.jumps.size for rival in rivals])
+    shares *= jumps == np.bincount(jumps, shares).argmax()
+    shares /= shares.sum()
+    order = np.argsort(-shares, kind="stable")
+    # Fading out, rather than cutting off, keeps the curve continuous in the data.
+    least = max(
+        _LEAST_SHARE * shares.max(), np.append(shares[order], np.zeros(_MOST_RIVALS))[_MOST_RIVALS]
+    )
+    shares = np.maximum(shares - least * (1 - 1e-9), 0)
+    kept = (shares > 1e-6 * shares.max()) | (weights > 3 * _LEAST_SHARE * weights.max())
+    order = order[kept[order]][: 2 * _MOST_RIVALS]
+    shares, weights = shares[order] / shares[order].sum(), weights[order] / weights[order].sum()
+    return [(rivals[i], float(s), float(w)) for i, s, w in zip(order, shares, weights, strict=True)]
