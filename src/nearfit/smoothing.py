@@ -1,31 +1,41 @@
 """`smooth`: the front door to local regression."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from nearfit._typing import Floats
+from nearfit._words import counted, find, listing
 from nearfit.local.estimator import LocalRegressor
-from nearfit.table.arguments import as_floats, require_finite
-from nearfit.table.frame import as_frame, as_table
+from nearfit.table.arguments import as_floats, check_level, check_weights, require_finite
+from nearfit.table.frame import Frame, as_frame, as_pandas, as_table
+from nearfit.table.values import Values, read_labels
+from nearfit.workbench.dataset import Dataset, as_dataframe
+from nearfit.workbench.holdout import assess
+from nearfit.workbench.parts import GroupModel, fit_parts, split
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_MOST_ROWS_DROPPED = 0.1  # With more rows incomplete, they are fitted with their gaps marked.
+_MOST_GROUPS_SHOWN = 8
+_OTHER_NAMES = {"frac": "span", "f": "span", "it": "robust_iter", "bw": "bandwidth", "hue": "by"}
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Smooth:
-    """A smoothed series, in input order.
+    """A smoothed scatter plot, in input order.
 
     Attributes
     ----------
     fitted, lower, upper : ndarray of shape (n,)
         The curve and its confidence band; NaN only where x is missing.
     model : LocalRegressor
-        The fitted estimator, for new points, slopes and prediction intervals.
+        The fitted estimator, for slopes and prediction intervals. With `by`, a dict of them.
     level : float
         The band's confidence level.
     x, y : the input, with x as a table
@@ -34,18 +44,68 @@ class Smooth:
     fitted: Floats
     lower: Floats
     upper: Floats
-    model: LocalRegressor
     level: float
-    x: Any = field(repr=False)
-    y: Any = field(repr=False)
+    x: Any
+    y: Any
+    rows: Dataset
+    groups: list[GroupModel]
+    index: pd.Index
 
-    def plot(self, ax: "Axes | None" = None) -> "Figure":
+    @property
+    def model(self) -> Any:
+        if self.rows.parts is None:
+            return self.groups[0].estimator
+        return {group.label: group.estimator for group in self.groups}
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return fitted, lower and upper at the rows, under their index."""
+        return _band_frame([self.fitted, self.lower, self.upper], self.index)
+
+    def predict(self, x: Any, by: Any = None) -> pd.DataFrame:
+        """Return fitted, lower and upper at new x.
+
+        Parameters
+        ----------
+        x : array-like or table
+            Shaped like the x that was smoothed. A table may hold the `by` column too.
+        by : array-like or label, optional
+            Each row's group. Without it, every group answers, under a first level of the index.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
+        x, own = as_pandas([x] if np.ndim(x) == 0 else x), self.rows
+        if by is None and isinstance(x, pd.DataFrame) and own.by in x:
+            by = x[own.by]
+        frame = self.groups[0].estimator.fits_[0].encoder.read(x, "the smooth")
+        index = x.index if isinstance(x, pd.Series | pd.DataFrame) else pd.RangeIndex(len(frame))
+        if own.parts is not None and by is None:
+            each = {group.label: self.predict(x, group.label) for group in self.groups}
+            return pd.concat(each, names=[own.by])
+        parts = None if own.parts is None else _labels(by, len(frame))
+        return _band_frame(_band(self.groups, frame, parts, self.level), index)
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        color: Any = None,
+        label: str | None = None,
+        points: bool = True,
+    ) -> "Figure":
         """Draw the data, the curve and its band.
 
         Parameters
         ----------
         ax : matplotlib.axes.Axes, optional
-            Where to draw; by default on a new pyplot figure.
+            Where to draw. By default on a new pyplot figure; but given a colour or a label, as
+            seaborn's facets do, on the current axes.
+        color : matplotlib colour, optional
+            By default the next in the axes' cycle.
+        label : str, optional
+            The curve's name in a legend.
+        points : bool, default=True
+            Draw the rows too.
 
         Returns
         -------
@@ -53,14 +113,89 @@ class Smooth:
         """
         from nearfit.report.smooths import plot_smooth
 
-        return plot_smooth(self, ax)
+        return plot_smooth(self, ax, color, label, points)
+
+    def __repr__(self) -> str:
+        own = self.rows
+        names = listing(own.inputs.names or ["x"])
+        lines = [f"Smooth of {own.target!r} against {names}, on {counted(own.usable.sum(), 'row')}"]
+        parts = list(split(self.groups, own.parts, own.y.size))
+        for group, rows in parts[:_MOST_GROUPS_SHOWN]:
+            facts = _facts(group.estimator, own.y[rows] - self.fitted[rows])
+            lines += (
+                [f"  {group.label}: {', '.join(facts)}"] if own.parts else [f"  {f}" for f in facts]
+            )
+        if len(parts) > _MOST_GROUPS_SHOWN:
+            lines.append(f"  and {counted(len(parts) - _MOST_GROUPS_SHOWN, 'more group')}")
+        return "\n".join(lines)
+
+
+def _facts(model: Any, residuals: Floats) -> list[str]:
+    extent = f"span {model.span_:.3g}" if model.span_ else f"bandwidth {model.bandwidth_:.4g}"
+    facts = [f"family {model.family_}", f"{extent}, degree {model.degree_}"]
+    facts.append(f"{model.df_:.1f} degrees of freedom")
+    if model.span is model.bandwidth is None:
+        jumps = model.jumps_
+        shown = np.datetime_as_string(jumps, "auto") if jumps.dtype.kind == "M" else jumps
+        places = ", ".join(f"{x:.6g}" if isinstance(x, float) else str(x) for x in shown[:3])
+        facts[1] = f"median {facts[1]}"
+        facts.append(
+            f"{counted(jumps.size, 'jump')} (at {places}{', ...' * (jumps.size > 3)})"
+            if jumps.size
+            else "no jumps"
+        )
+        facts.append(f"serial correlation {model.correlation_:.2g}")
+    residuals = residuals[~np.isnan(residuals)]
+    error = np.linalg.norm(residuals) / np.sqrt(max(residuals.size - model.df_, 1))
+    return [*facts, f"residual standard error {error:.4g}"]
+
+
+def _band(
+    groups: list[GroupModel], frame: Frame, parts: Values | None, level: float
+) -> list[Floats]:
+    found = assess(groups, frame, parts, np.full(len(frame), np.nan), level, "confidence")
+    return [found.predicted, found.lower, found.upper]
+
+
+def _band_frame(band: list[Floats], index: pd.Index) -> pd.DataFrame:
+    return pd.DataFrame(dict(zip(("fitted", "lower", "upper"), band, strict=True)), index)
+
+
+def _labels(by: Any, n: int) -> Values:
+    labels = pd.Series([by] * n if np.ndim(by := as_pandas(by)) == 0 else by)
+    if len(labels) != n:
+        raise ValueError(f"by must have a label for each of the {n} rows; it has {len(labels)}.")
+    return read_labels(labels)
+
+
+def _from_table(data: pd.DataFrame, value: Any) -> Any:
+    names = list(data.columns)
+    if isinstance(value, str):
+        return data.iloc[:, find(names, value, "data")]
+    if isinstance(value, list | tuple) and value and all(isinstance(v, str) for v in value):
+        return data.iloc[:, [find(names, name, "data") for name in value]]
+    return value
+
+
+def _estimator(params: dict[str, Any]) -> LocalRegressor:
+    known = LocalRegressor().get_params()
+    for name in params.keys() - known:
+        hint = (
+            f"Use {_OTHER_NAMES[name]}=."
+            if name in _OTHER_NAMES
+            else f"It has {listing(list(known))}."
+        )
+        raise TypeError(f"smooth has no parameter {name!r}. {hint}")
+    return LocalRegressor(**params)
 
 
 def smooth(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Any,
+    y: Any,
+    by: Any = None,
+    data: Any = None,
     *,
-    sample_weight: ArrayLike | None = None,
+    sample_weight: ArrayLike | str | None = None,
     level: float = 0.95,
     **params: Any,
 ) -> Smooth:
@@ -68,16 +203,20 @@ def smooth(
 
     Parameters
     ----------
-    x : array-like of shape (n,) or (n, n_features)
+    x : array-like of shape (n,) or (n, n_features), or column names
         Numbers or dates, in any order.
-    y : array-like of shape (n,)
+    y : array-like of shape (n,), or a column name
         A row with a gap in x or y is left out of the fit; one with only y missing is filled in.
-    sample_weight : array-like of shape (n,), optional
+    by : array-like of shape (n,), or a column name, optional
+        Rows with one label get a curve of their own.
+    data : pandas, polars or Arrow table, optional
+        Where columns are looked up by name.
+    sample_weight : array-like of shape (n,), or a column name, optional
         Precision weights.
     level : float, default=0.95
         The band's confidence level.
     **params
-        Parameters of `LocalRegressor`.
+        Parameters of `LocalRegressor`, such as `span`, `family` and `period`.
 
     Returns
     -------
@@ -89,22 +228,35 @@ def smooth(
     >>> smooth([0, 1, 2, 3, 4], [1, 3, float("nan"), 7, 9]).fitted.round(9)
     array([1., 3., 5., 7., 9.])
     """
-    table = as_table(x)
-    features, target = as_frame(table).data, as_floats(y, "y")
-    if target.shape != (len(features),):
-        raise ValueError(f"y must be a vector of {len(features)} values; got shape {target.shape}.")
-    for name, values in ("x", features), ("y", target):
-        require_finite(np.where(np.isnan(values), 0, values), name)
-    located = ~np.isnan(features).any(axis=1)
-    usable = located & ~np.isnan(target)
+    check_level(level)
+    estimator, given = _estimator(params), (x, y, by, sample_weight)
+    if data is not None:
+        x, y, by, sample_weight = (_from_table(as_dataframe(data), value) for value in given)
+    elif any(isinstance(value, str) for value in given):
+        raise ValueError("Column names need the table that holds them: give data=.")
+    x, table = as_pandas(x), as_table(x)
+    frame, target = as_frame(table), as_floats(y, "y")
+    n, gaps = len(frame), np.isnan(frame.data)
+    if target.shape != (n,):
+        raise ValueError(f"y must be a vector of {n} values; got shape {target.shape}.")
+    for name, values in ("x", frame.data), ("y", target):
+        require_finite(values, name, gaps=True)
+    usable = ~np.isnan(target) & ~gaps.all(axis=1)
     if not usable.any():
         raise ValueError("No usable row is left: none has both x and y.")
-    weights = None if sample_weight is None else as_floats(sample_weight, "sample_weight")
-    if weights is not None and weights.shape != target.shape:
-        raise ValueError(f"sample_weight must be a vector of {target.size} values.")
-    model = LocalRegressor(**params)
-    model.fit(table[usable], target[usable], None if weights is None else weights[usable])
-    fitted, lower, upper = np.full((3, target.size), np.nan)
-    fitted[located] = model.predict(table[located])
-    lower[located], upper[located] = model.predict_interval(table[located], level, "confidence").T
-    return Smooth(fitted, lower, upper, model, level, table, y)
+    if gaps[usable].any(axis=1).mean() <= _MOST_ROWS_DROPPED:
+        usable &= ~gaps.any(axis=1)
+    weights = np.ones(n) if sample_weight is None else as_floats(sample_weight, "sample_weight")
+    if weights.shape != (n,):
+        raise ValueError(f"sample_weight must be a vector of {n} values.")
+    weights = check_weights(np.where(usable, weights, 0), n)
+    names = [
+        str(getattr(value, "name", None) or default) for value, default in ((y, "y"), (by, "by"))
+    ]
+    parts = None if by is None else _labels(by, n)
+    rows = Dataset(names[0], target, frame, weights, np.arange(n), parts and names[1], parts)
+    groups = fit_parts(rows, estimator)
+    indexed = [value.index for value in (y, x) if isinstance(value, pd.Series | pd.DataFrame)]
+    fitted, lower, upper = _band(groups, frame, parts, level)
+    index = indexed[0] if indexed else pd.RangeIndex(n)
+    return Smooth(fitted, lower, upper, level, table, y, rows, groups, index)

@@ -71,7 +71,7 @@ def fit(
             return fit_page(fitted, f"A model of {fitted.target}, from {table.source}")
 
         if plot is not None:
-            out.draw_fit(fitted, fitted.read(frame), level, "prediction")
+            out.draw_fit(fitted.groups, fitted.read(frame), level, "prediction")
         out.publish(page)
         if output is not None:
             nearfit.save(fitted, out.paths["model"])

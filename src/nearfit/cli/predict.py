@@ -42,7 +42,7 @@ def predict(
         if plot is not None:  # Of the first block: a picture has no room for more rows.
             target = fitted.target if first.matches(fitted.target) else None
             data = fitted.read(model_frame(first, reader, fitted, target))
-            out.draw_fit(fitted, data, level, "prediction")
+            out.draw_fit(fitted.groups, data, level, "prediction")
         novelties = Novelties(fitted)
         with out.table() as write, counter("rows", out.may_show_progress) as count:
             for block in chain([first], blocks):

@@ -1,6 +1,6 @@
 """`nearfit smooth`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -20,6 +20,12 @@ def smooth(
     ] = None,
     degree: Annotated[int | None, Option(metavar="D", help="Of the polynomials: 0 to 3.")] = None,
     robust: Annotated[bool, Option("--robust", help="Take weight from outliers.")] = False,
+    family: Annotated[
+        str | None, Option(metavar="NAME", help="gaussian, binomial or poisson. Default: from y.")
+    ] = None,
+    period: Annotated[
+        float | None, Option(metavar="P", help="x wraps around after this, such as 360 or 24.")
+    ] = None,
     by: o.By = None,
     weight: o.Weight = None,
     drop: o.Dropped = None,
@@ -38,37 +44,42 @@ def smooth(
 
     What you leave out is chosen from the data. The band is a confidence band for the curve.
     """
+    import nearfit
     from nearfit._jit import has_compiled
     from nearfit.cli.inputs import training_frame
     from nearfit.cli.outputs import outputs
     from nearfit.io.reader import read_table
     from nearfit.workbench.dataset import Roles, read_dataset
-    from nearfit.workbench.fitting import unscored
 
     given = {"span": span, "bandwidth": bandwidth}
     parameters = {name: parse_value(text) for name, text in given.items() if text is not None}
-    parameters |= {"degree": degree, "robust_iter": 3 * robust} | parse_settings(settings)
+    parameters |= {"degree": degree, "robust_iter": 3 * robust, "family": family, "period": period}
+    parameters |= parse_settings(settings)
     estimator = make_estimator("local", parameters)
     reader = o.value_reader(sheet, encoding, decimal, day_first, header)
     with outputs([file], table=output, plot=plot) as out:
         table = read_table(file, reader.options)
         roles = Roles(y, x or [], by, weight, None, drop or [], category or [])
-        data = read_dataset(training_frame(table, reader, roles, o.note), Roles(**roles.arguments))
-        model = unscored(data, estimator)
-        found = model.assess(data, level, "confidence")
-        band = found.predicted, found.lower, found.upper
-        for message in model.notes:
+        frame = training_frame(table, reader, roles, o.note)
+        data = read_dataset(frame, Roles(**roles.arguments))
+        for message in data.notes:
             o.note(message)
-        o.note(_summary(model))
-
+        result = nearfit.smooth(
+            data.inputs.names,
+            data.target,
+            data.by,
+            frame,
+            sample_weight=data.weights,
+            level=level,
+            **estimator.get_params(),
+        )
+        o.note(str(result).replace("\n", ";"))
         if has_compiled():
             _compile_the_rest()
-        out.draw_fit(model, data, level, "confidence")
+        out.draw_fit(result.groups, result.rows, level, "confidence")
         with out.table() as write:
             write(
-                table,
-                dict(zip(("fitted", "lower", "upper"), band, strict=True)),
-                reader.numbers_read,
+                table, dict(result.to_frame().reset_index(drop=True).items()), reader.numbers_read
             )
 
 
@@ -81,20 +92,3 @@ def _compile_the_rest() -> None:
     X = np.random.default_rng(0).random((150, 2))
     LocalRegressor(robust_iter=1).fit(X[:, :1], X[:, 1])
     LocalRegressor(span=0.5, degree=1).fit(X, X[:, 1]).predict(X[:1])
-
-
-def _summary(model: Any) -> str:
-    from nearfit._words import counted, listing
-
-    group = model.groups[0]
-    what = f"Smoothed {model.target!r} against {listing([c.name for c in group.columns])}"
-    if model.by is not None:
-        return f"{what}, in {counted(len(model.groups), 'group')} of {model.by!r}."
-    fit = group.estimator
-    extent = f"span {fit.span_:.3g}" if fit.span_ else f"bandwidth {fit.bandwidth_:.4g}"
-    details = [f"degree {fit.degree_}", extent]
-    if fit.span is fit.bandwidth is None:
-        details[1] = f"median {extent}"
-        details += [counted(fit.jumps_.size, "jump")] * (fit.jumps_.size > 0)
-        details += [f"serial correlation {fit.correlation_:.2f}"] * (fit.correlation_ > 0)
-    return f"{what}: {', '.join(details)}."

@@ -7,13 +7,18 @@ import numpy as np
 
 from nearfit._records import Record, derived
 from nearfit._typing import Floats
-from nearfit.local.errors import standard_errors
+from nearfit.local.errors import smoothing_bias, standard_errors
 from nearfit.local.families import Bernoulli, Link, ScoreDistribution
 from nearfit.local.limits import Limits
 from nearfit.local.model import LocalModel
 from nearfit.local.warping import Warp
 from nearfit.uncertainty.calibration import Calibration, calibrate
 from nearfit.uncertainty.distribution import Distribution
+
+_EVEN_SHARE = 1.5  # No value rests on more than this many even shares of the rows.
+_MOST_BIAS = (
+    3.0  # On the scale of a link, where all-zero stretches differ by much and mean the same.
+)
 
 
 @dataclass
@@ -96,7 +101,9 @@ class Average(Record):
         polynomials = np.pad(self.polynomials(X), ((0, 0), (0, p)))
         parts = [polynomials[:, 1 : 1 + p]]
         if with_std:
-            std = lead.model.slope_errors(lead.seen(X))
+            regression, seen = lead.model.regression, lead.seen(X)
+            bias = regression.in_units(smoothing_bias(regression, regression.locate(seen), 1), 1)
+            std = np.hypot(lead.model.slope_errors(seen), bias[:, 1:])
             std *= 1 if lead.warp is None else lead.warp.slope(X[:, lead.axis])[:, None]
             for member in self.members:
                 own = np.pad(
@@ -127,6 +134,13 @@ class Average(Record):
         """The degrees of freedom: the trace of the smoother."""
         return sum(m.share * m.model.regression.freedom for m in self.members if m.share)
 
+    @derived
+    def _rows_per_freedom(self) -> float:
+        own, link = self.members[0].model.regression, self.link
+        assert link is not None and own.dispersions is not None
+        given = own.weights / link.variance(link.mean(own.at_rows(own.smoother).values))
+        return float(np.sum(given / own.dispersions)) / max(self.freedom, 1) * _EVEN_SHARE
+
     def distribution(self, X: Floats) -> Distribution:
         lead, calibration = self.members[0], self.calibrate()
         found = lead.model.distribution(lead.seen(X)) if self.link is None else None
@@ -156,8 +170,11 @@ class Average(Record):
     ) -> Distribution:
         lead, mean = self.members[0], link.mean(linear)
         regression, value = lead.model.regression, link.outward(mean)
-        std, df = standard_errors(regression, regression.locate(lead.seen(X)))
-        std = link.variance(mean) * np.hypot(std, np.minimum(disagreement, 3))
+        queries = regression.locate(lead.seen(X))
+        std, df = standard_errors(regression, queries)
+        std = link.variance(mean) * np.hypot(std, np.minimum(disagreement, _MOST_BIAS))
+        if self.limits is not None:  # Near a bound, a link promises more than the rows can tell.
+            std = np.maximum(std, np.sqrt(link.variance(mean) / self._rows_per_freedom))
         if self.calibration is None:
             found = Distribution(value, std, 0.0, df, np.ones(value.size), Bernoulli(mean))
         else:

@@ -67,7 +67,6 @@ class LocalErrors:
             model.copies * (noise / self.unit) ** 2 / (model.weights if len(calibrated) > 1 else 1)
         )
         self.smoother = Smoother(model.engine, model.y, weights, variances)
-        self.residuals = Smoother(model.engine, model.y - fitted, weights)
 
     def _independent(self, queries: Floats, term: int) -> Floats:
         return self.unit * np.sqrt(self.model.at(queries, self.smoother, term=term).variance)
@@ -92,7 +91,7 @@ class LocalErrors:
         std = self._independent(queries, 0)
         if model.correlation:
             std *= self._inflated(std, noise)
-        bias = model.at(queries, self.residuals, _BIAS_RADIUS, degree=0).values
+        bias = smoothing_bias(model, queries)[:, 0]
         found = self.calibration.distribution(values, noise, np.hypot(std, added), bias)
         if model.groups is None:
             return found
@@ -110,3 +109,8 @@ def standard_errors(model: Regression, queries: Floats, term: int = 0) -> tuple[
     weights = model.weights * model.robustness
     smoother = Smoother(model.engine, model.y, weights, model.dispersions / model.weights)
     return np.sqrt(model.at(queries, smoother, term=term).variance), max(model.y.size - 2, 1)
+
+
+def smoothing_bias(model: Regression, queries: Floats, degree: int = 0) -> Floats:
+    """Return what a narrower window finds in the residuals: coefficients, up to this degree."""
+    return model.at(queries, model.residuals, _BIAS_RADIUS, degree).coefficients

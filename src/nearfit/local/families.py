@@ -111,6 +111,10 @@ class ScoreDistribution(Distribution):
         k = (t * np.hypot(self.std, self.bias)) ** 2 / link.variance(mean)
         half = np.sqrt(k * link.variance(mean) + k * k / 4)
         ends = np.column_stack([mean + k / 2 - half, mean + k / 2 + half])
+        # Where under one event is expected, none at all is plausible too.
+        ends[mean < k / t**2, 0] = 0
+        if link.is_binomial:
+            ends[1 - mean < k / t**2, 1] = np.inf
         return link.outward(ends / (1 + k[:, None] * link.is_binomial))
 
     @classmethod

@@ -15,7 +15,7 @@ from nearfit.local.engine.terms import MAX_TERMS, affordable_degrees, term_count
 from nearfit.local.engine.windows import UNIFORM, WINDOWS
 from nearfit.local.extent import Extent, FixedRadius, FixedSpan
 from nearfit.local.families import Link, choose_family, link_for
-from nearfit.local.limits import Limits, long_gaps
+from nearfit.local.limits import SLACK, Limits, long_gaps
 from nearfit.local.model import LocalModel
 from nearfit.local.regression import Regression
 from nearfit.local.restraint import noise_share
@@ -28,7 +28,7 @@ from nearfit.local.tuning.scoring import likelihood_rivals
 from nearfit.local.tuning.selection import best_extent
 from nearfit.uncertainty.calibration import MOST_ROWS
 
-_SLACK = 0.05
+_STARVED = 0.35  # Of the weight in a window.
 _MOST_ROWS_SCORED = 2000  # With several predictors; one predictor scores every row.
 
 
@@ -146,7 +146,7 @@ def _average(
     for rival, share, weight in weigh(rivals):
         own = rival.regression
         if link is None and settings.robust_iter:
-            own = _reweight(replace(own), settings.robust_iter)
+            own = _reweight(own, settings.robust_iter)
         damping = noise_share(own) if link is None else None
         model = LocalModel(own, settings.solver, settings.noise, damping)
         members.append(Member(model, rival.warp, share, weight))
@@ -168,7 +168,7 @@ def _limits(average: Average, data: Training) -> Limits | None:
         gaps = np.hstack([ends, np.sort(heights.clip(values.min(), values.max()), axis=1)])
     box = np.stack([data.X.min(axis=0), data.X.max(axis=0)])
     # A clean peak may lie between two rows, above both. Under noise, some row lies above it.
-    slack = _SLACK / (1 + (lead.model.noise_share or 0) / _SLACK**2)
+    slack = SLACK / (1 + (lead.model.noise_share or 0) / SLACK**2)
     return (
         Limits(float(values.min()), float(values.max()), slack, box, gaps)
         if np.ptp(values)
@@ -233,5 +233,18 @@ def _reweight(model: Regression, passes: int) -> Regression:
     def fitted(robustness: Floats) -> Floats:
         return model.at_rows(Smoother(model.engine, model.y, model.weights * robustness)).values
 
-    model.robustness = robustness_weights(model.y, fitted, passes, model.robustness)
-    return model
+    def local_mean(values: Floats) -> Floats:
+        smoother = Smoother(model.engine, values, model.weights)
+        return smoother.fit(model.points, model.row_radii, model.window, 0).values
+
+    if not passes:
+        return model
+    robustness = robustness_weights(model.y, fitted, passes, model.robustness)
+    # A window that has lost nearly all its weight holds no outliers, but a feature too sharp for
+    # it. The few rows left would swing the fit, so there residuals are judged by their neighbours.
+    starved = local_mean(robustness) < _STARVED
+    if starved.any():
+        sizes = np.abs(model.y - fitted(np.ones(robustness.size)))
+        own = np.maximum(1 - (sizes / (6 * local_mean(sizes) + 1e-300)) ** 2, 0) ** 2
+        robustness = np.where(local_mean(1.0 * starved) > 1e-9, own, robustness)
+    return replace(model, robustness=robustness)

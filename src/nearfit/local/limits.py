@@ -8,6 +8,7 @@ import numpy as np
 from nearfit._records import Record
 from nearfit._typing import Floats
 
+SLACK = 0.05  # In gaps, and at most among the rows.
 _GROWTH = 2.0  # Of the slack, for each range of x beyond the rows.
 _LONG_GAP, _SPACINGS = 0.2, 5  # Such a gap has this share of the range, and so many spacings.
 
@@ -25,14 +26,15 @@ class Limits(Record):
     def apply(self, X: Floats, values: Floats) -> tuple[Floats, Floats]:
         """Return the limited values, and their slopes along the given ones."""
         low, high = np.full(values.size, self.low), np.full(values.size, self.high)
+        least = np.full(values.size, self.slack)
         for start, stop, *ends in self.gaps:
             inside = (X[:, 0] > start) & (X[:, 0] < stop)
-            low[inside], high[inside] = ends
+            low[inside], high[inside], least[inside] = *ends, SLACK
         excess = values - np.clip(values, low, high)
         rows, passed = np.flatnonzero(excess), np.ones(values.size)
         sizes = np.where(np.ptp(self.box, axis=0) > 0, np.ptp(self.box, axis=0), np.inf)
         beyond = (np.abs(X[rows] - np.clip(X[rows], *self.box)) / sizes).max(axis=1, initial=0)
-        slack = (self.high - self.low) * (self.slack + _GROWTH * beyond)
+        slack = (self.high - self.low) * (least[rows] + _GROWTH * beyond)
         squeezed, values = np.tanh(excess[rows] / slack), values.copy()
         values[rows] = np.clip(values[rows], low[rows], high[rows]) + slack * squeezed
         passed[rows] = 1 - squeezed**2

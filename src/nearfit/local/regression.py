@@ -63,6 +63,11 @@ class Regression(Record):
         return Smoother(self.engine, self.y, self.weights * self.robustness)
 
     @derived
+    def residuals(self) -> Smoother:
+        left = self.y - self.at_rows(self.smoother).values
+        return Smoother(self.engine, left, self.weights * self.robustness)
+
+    @derived
     def mean_weight(self) -> float:
         return float(self.weights.mean())
 

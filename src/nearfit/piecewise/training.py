@@ -10,6 +10,7 @@ from nearfit._robust import without_outliers
 from nearfit._rows import Origins, Training, moments, relative_weights
 from nearfit._threads import map_threads, run_fits
 from nearfit._typing import Floats
+from nearfit.local.warping import log_warp
 from nearfit.piecewise.cell import MOST_EPSILON_ROWS, Cell, Recipe, fit_cell
 from nearfit.piecewise.growth import MOST_ROWS, Branch, Grower, jump_cuts, region_rows
 from nearfit.piecewise.model import PiecewiseModel
@@ -18,12 +19,19 @@ from nearfit.piecewise.published.complexity import divide
 from nearfit.piecewise.regions import Region
 from nearfit.piecewise.view import View, posterior_rank
 from nearfit.svr.kernels import LAPLACE, MATERN32, MATERN52, RBF, Kernel
-from nearfit.svr.tuning.metric import Metric, gap_closing_warps, learn_metric, standard_metric
+from nearfit.svr.tuning.metric import (
+    Metric,
+    gap_closing_warps,
+    learn_metric,
+    on_log_scale,
+    standard_metric,
+)
 from nearfit.svr.tuning.scales import Effort
 
 MAX_FEATURES = 2000
 _MOST_ROWS_IN_LARGE_CELLS = 30_000  # The Laplace kernel reaches far, so its cells are larger.
 THOROUGH, BRIEF = Effort(240, 2, 15), Effort(240, 1, 15)
+_PLAINLY_LOG = 0.45  # How much more even a logarithm must make one predictor, to be taken.
 _MOST_ROWS_PLANNED = 50_000
 
 
@@ -62,6 +70,8 @@ def make_plan(
     X, y, capped = data.X, data.y, relative_weights(data.weights, capped=True)
     is_published, along_line = settings.partition == "complexity", X.shape[1] == 1
     metric, start, shared = standard_metric(X, capped, gap_closing_warps(X)), None, 0.0
+    if along_line and (found_warp := log_warp(X.ravel())) and found_warp[1] > _PLAINLY_LOG:
+        metric = on_log_scale(X, capped, **vars(found_warp[0]))
     y = without_outliers(metric.locate(X), y)  # A few rows must not steer the search.
     center, spread = map(float, moments(y, capped))
     code = RBF if is_published else MATERN52 if along_line else LAPLACE if on_ranks else MATERN32

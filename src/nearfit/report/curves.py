@@ -1,46 +1,69 @@
 """Draw a fitted curve with its band."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
 from nearfit._typing import Floats
+from nearfit.local.limits import long_gaps
 from nearfit.report.panels import Panel
 from nearfit.report.style import BLUE, COLORS, DATA, INK, literal, scatter
 
 
-def draw_curves(ax: Axes, fits: list[Panel]) -> None:
-    """Draw fits over one predictor, a colour each."""
-    for i, fit in enumerate(fits):
-        (axis,) = fit.axes
-        color, alone = COLORS[i % len(COLORS)], len(fits) == 1
-        scatter(ax, axis.values, fit.y, DATA if alone else color, "data" if alone else None)
-        grid = axis.grid(1200)
-        value, lower, upper = fit.band(grid[:, None])
-        label = "fit" if alone else literal(fit.label or "(blank)")
-        if axis.categories is not None:
-            ax.errorbar(
-                grid,
-                value,
-                np.abs([value - lower, upper - value]),
-                fmt="o",
-                color=color,
-                label=label,
-            )
-            continue
-        ax.plot(grid, value, color=color, linewidth=1.5 if fit.y.size < 1000 else 1.1, label=label)
+def draw_curve(
+    ax: Axes, panel: Panel, color: Any, label: str | None, points: bool = True, alone: bool = False
+) -> None:
+    """Add one fit over one predictor to the axes. One that is `alone` names its parts."""
+    (axis,) = panel.axes
+    grid = axis.grid(1200)
+    value, lower, upper = panel.band(grid[:, None])
+    if axis.categories is not None:
+        errors = np.abs([value - lower, upper - value])
+        color = ax.errorbar(grid, value, errors, fmt="o", color=color, label=label)[0].get_color()
+    else:
+        x, width = (
+            np.unique(axis.values[np.isfinite(axis.values)]),
+            1.5 - 0.4 * (panel.y.size > 1000),
+        )
+        empty = np.isin(np.searchsorted(x, grid) - 1, [] if axis.is_logarithmic else long_gaps(x))
+        empty &= ~np.isin(grid, x)
+        (line,) = ax.plot(grid, np.where(empty, np.nan, value), color=color, lw=width, label=label)
+        color, name = line.get_color(), panel.band_name if alone else None
+        if empty.any():  # Across a gap without rows, the curve is only a bridge.
+            ax.plot(grid, np.where(empty, value, np.nan), ":", color=color, linewidth=width)
         # The data and the curve set the view; a band that flares in a gap must not.
-        limits = ax.get_ylim()
-        name = fit.band_name if alone else None
+        seen, shown = np.r_[panel.y, value], ax.dataLim.frozen()
         ax.fill_between(grid, lower, upper, color=color, alpha=0.2, linewidth=0, label=name)
-        slack = 0.25 * (limits[1] - limits[0])
-        if alone:
-            ax.set_ylim(*np.clip(ax.get_ylim(), limits[0] - slack, limits[1] + slack))
-    fits[0].axes[0].label(ax)
-    ax.set_ylabel(literal(fits[0].target))
-    if len(fits) <= len(COLORS):
+        low, high = np.nanmin(seen), np.nanmax(seen)
+        ends = np.clip([lower.min(), upper.max()], low - (high - low) / 4, high + (high - low) / 4)
+        ax.dataLim.set(shown)
+        ax.update_datalim(np.column_stack([grid[[0, -1]], ends]))
+    if points:
+        scatter(ax, axis.values, panel.y, DATA if alone else color, "data" if alone else None)
+    ax.autoscale_view()
+
+
+def label_curves(ax: Axes, panel: Panel, legend: bool) -> None:
+    """Name the axes, and perhaps the curves."""
+    panel.axes[0].label(ax)
+    ax.set_ylabel(literal(panel.target))
+    if legend:
         ax.legend(
             loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.2, markerscale=1.5
         )
+
+
+def draw_curves(ax: Axes, panels: list[Panel], points: bool = True) -> None:
+    """Draw fits over one predictor on fresh axes, a colour each."""
+    for panel, color in zip(panels, COLORS, strict=False):
+        label = "fit" if len(panels) == 1 else literal(panel.label or "(blank)")
+        draw_curve(ax, panel, color, label, points, alone=len(panels) == 1)
+    if panels[0].axes[0].is_logarithmic:
+        x = panels[0].axes[0].values
+        options = {} if np.nanmin(x) > 0 else {"linthresh": x[x > 0].min()}
+        ax.set_xscale("symlog" if options else "log", **options)
+    label_curves(ax, panels[0], legend=True)
 
 
 def draw_agreement(ax: Axes, predicted: Floats, y: Floats, target: str, word: str) -> None:

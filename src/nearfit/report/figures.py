@@ -1,13 +1,10 @@
 """Lay out the picture of a fit, in the way that suits its predictors and groups."""
 
-from collections.abc import Callable
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from nearfit._typing import Floats
 from nearfit.report.curves import draw_agreement, draw_curves
 from nearfit.report.effects import draw_effect, effects
 from nearfit.report.panels import Panel
@@ -17,15 +14,15 @@ from nearfit.report.surface import draw_surface
 _MOST_PANELS = 12
 
 
-def fit_figure(fits: list[Panel], managed: bool = False) -> Figure:
+def fit_figure(fits: list[Panel], managed: bool = False, points: bool = True) -> Figure:
     """Draw one fit, or one for each group."""
     fit = fits[0]
     numeric = not any(axis.categories for axis in fit.axes)
     if len(fit.axes) == 1 and len(fits) == 1 and fit.has_varying_span and numeric:
-        return _curve_over_span(fit, fit.span, managed)
+        return _curve_over_span(fit, managed, points)
     if len(fit.axes) == 1 and len(fits) <= len(COLORS):
         figure = new_figure(9, 4.8, managed)
-        draw_curves(figure.subplots(), fits)
+        draw_curves(figure.subplots(), fits, points)
         return figure
     if len(fits) > 1:
         return _group_panels(fits, managed)
@@ -36,13 +33,13 @@ def fit_figure(fits: list[Panel], managed: bool = False) -> Figure:
     return _effect_panels(fit, managed)
 
 
-def _curve_over_span(fit: Panel, span: Callable[[Floats], Floats], managed: bool) -> Figure:
+def _curve_over_span(fit: Panel, managed: bool, points: bool) -> Figure:
     figure = new_figure(9, 5.6, managed)
     top, strip = figure.subplots(2, 1, sharex=True, height_ratios=[5, 1])
-    draw_curves(top, [fit])
+    draw_curves(top, [fit], points)
     top.label_outer()
     grid = fit.axes[0].grid(600)
-    spans = span(grid[:, None])
+    spans = fit.span(grid[:, None])
     strip.semilogy(grid, spans, color=DATA, linewidth=1.2)
     strip.set(ylabel="span", ylim=(spans.min() / 3.4, spans.max() * 3.4))
     strip.yaxis.set_major_locator(LogLocator(subs=(1, 3) if np.ptp(np.log10(spans)) < 1 else (1,)))

@@ -14,6 +14,7 @@ from nearfit.report.cells import draw_line_cells
 from nearfit.report.style import BLUE, DATA, INK, RED, new_figure, scatter
 from nearfit.smoothing import smooth
 from nearfit.svr.estimators import SVR
+from nearfit.table.values import as_days
 
 
 def co2_record() -> Figure:
@@ -25,9 +26,9 @@ def co2_record() -> Figure:
     fit = smooth(record.date, record.co2)
     trend = smooth(record.date, record.co2, span=0.3, degree=2)
     for ax in whole, detail:
-        fit.plot(ax)
+        fit.plot(ax, BLUE, "fit, with its 95% confidence band", points=False)
+        scatter(ax, as_days(record.date), record.co2, label="data")
         ax.plot(record.date, trend.fitted, color=RED, linewidth=1.2, label="trend (span 0.3)")
-        ax.legend().remove()
         ax.set(xlabel="", ylabel="CO\N{SUBSCRIPT TWO} (ppm)")
     whole.set_title("Mauna Loa, weekly (Keeling and Whorf)")
     detail.set(title="Across the gap of 1964", ylim=(314, 325), ylabel="")
@@ -77,7 +78,7 @@ def underfit_and_overfit() -> Figure:
 
 def local_weights() -> Figure:
     """Show one query's weights and local line, beside the global line, at three values of tau."""
-    x, query = np.linspace(-3, 3, 61), 1.6
+    x, query = np.linspace(-3, 3, 61), 2.5
     y = x**2 + np.random.default_rng(0).normal(0, 0.5, x.size)
     global_line = LocalRegressor(bandwidth=np.inf).fit(x[:, None], y).predict(x[:, None])
     figure = new_figure(10.5, 5)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from nearfit._typing import Floats
 from nearfit.local.estimator import LocalRegressor
@@ -24,13 +23,18 @@ class Axis:
     is_date: bool = False
     categories: list[str] | None = None
 
+    @property
+    def is_logarithmic(self) -> bool:
+        """Whether most values would crowd into the first fiftieth of a straight axis."""
+        x = np.unique(self.values[np.isfinite(self.values)])
+        is_plain = not self.is_date and self.categories is None
+        return bool(is_plain and x.size > 4 and x[0] >= 0 and np.median(x) < x[-1] / 50)
+
     def label(self, ax: Axes) -> None:
         ax.set_xlabel(literal(self.name))
         if self.is_date:
             date_axis(ax)
-        elif self.categories is None:
-            ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
-        else:
+        elif self.categories is not None:
             shown = range(0, len(self.categories), 1 + len(self.categories) // 13)
             labels = [literal(self.categories[i] or "(blank)", 12) for i in shown]
             crowded = sum(map(len, labels)) > 22
@@ -41,7 +45,10 @@ class Axis:
         if self.categories is not None:
             return np.arange(len(self.categories), dtype=float)
         values, shares = self.values[np.isfinite(self.values)], np.linspace(0, 1, points)
-        return np.union1d(values.min() + np.ptp(values) * shares, np.quantile(values, shares))
+        even = values.min() + np.ptp(values) * shares
+        if self.is_logarithmic:
+            even = np.geomspace(values[values > 0].min(), values.max(), points)
+        return np.union1d(even, np.quantile(values, shares))
 
 
 @dataclass(frozen=True)

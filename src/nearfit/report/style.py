@@ -76,6 +76,7 @@ def scatter(ax: Axes, x: Any, y: Any, color: Any = DATA, label: str | None = Non
         alpha=float(np.clip(25 / np.sqrt(n), 0.25, 0.75)),
         linewidths=0,
         label=label if rows.size else None,
+        zorder=0.9,
         rasterized=n > 3000,
     )
 

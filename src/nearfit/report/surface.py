@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from scipy.spatial import cKDTree
 
 from nearfit._typing import Floats
 from nearfit.report.panels import Panel
@@ -29,6 +30,8 @@ def draw_surface(figure: Figure, fit: Panel) -> None:
         reach = table[near <= np.quantile(near, 0.2), j]  # Only where such rows exist.
         grid = np.linspace(reach.min(), reach.max(), 200)
         value, lower, upper = fit.band(along(j, grid, level))
+        value[_is_empty(table, along(j, grid, level))] = np.nan
+        lower[np.isnan(value)] = np.nan
         shown = np.datetime64(int(level), "D") if other.is_date else f"{level:.4g}"
         left.plot(grid, value, color=color, label=f"{literal(other.name, 12)} = {shown}")
         left.fill_between(grid, lower, upper, color=color, alpha=0.15, linewidth=0)
@@ -38,6 +41,7 @@ def draw_surface(figure: Figure, fit: Panel) -> None:
     across, up = np.meshgrid(grids[j], grids[1 - j])
     points = np.column_stack([across.ravel(), up.ravel()])[:, :: 1 - 2 * j]
     surface = fit.predict(points).reshape(across.shape)
+    surface = np.ma.masked_where(_is_empty(table, points).reshape(across.shape), surface)
     steps = MaxNLocator(12).tick_values(y.min(), y.max() + (np.ptp(y) == 0))
     filled = right.contourf(
         across + _nudge(across, 1), up + _nudge(up, 0), surface, steps, extend="both"
@@ -59,6 +63,15 @@ def draw_surface(figure: Figure, fit: Panel) -> None:
         right.yaxis_date()
     main.label(left)
     main.label(right)
+
+
+def _is_empty(rows: Floats, points: Floats) -> np.ndarray:
+    # Further from every row than nearly all rows are from their third neighbour.
+    size = np.where(np.ptp(rows, axis=0) > 0, np.ptp(rows, axis=0), 1)
+    distinct = np.unique(rows[:: 1 + len(rows) // 20_000], axis=0) / size
+    tree = cKDTree(distinct)
+    reach = np.quantile(tree.query(distinct, min(4, len(distinct)))[0], 0.95)
+    return np.asarray(tree.query(points / size)[0] > max(reach, 0.04))
 
 
 def _nudge(grid: Floats, axis: int) -> Floats:

@@ -12,7 +12,7 @@ from nearfit._typing import Floats
 HIGHEST = 0.95
 _LAGS = np.array([1, 2, 3, 4, 6, 8])
 FEWEST_ROWS = 60
-_SWING = 0.2  # What any fit leaves in its residuals.
+_SWING = 0.25  # What any fit leaves in its residuals.
 _LONGEST_MEMORY = 14
 _MOST_ROWS = 100_000
 

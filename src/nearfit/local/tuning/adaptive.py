@@ -119,11 +119,11 @@ class Search:
         """With a period, passes go round three times and keep the middle, so the ends meet."""
         return 3 if self.model.period else 1
 
-    def posterior_extent(self, ladder: Ladder, rho: float) -> VaryingRadius:
-        """Return the extent at the posterior mean log span, under this serial correlation."""
+    def log_ranks(self, ladder: Ladder, rho: float) -> tuple[Floats, Floats]:
+        """Return each block's posterior mean log rank, and the same if the span hardly changes."""
         shares, evidence = zip(*(self._posterior(ladder, rho, c) for c in _CHANGES), strict=True)
-        odds = np.exp(np.array(evidence) - max(evidence))
-        return self.extent(np.average(shares, 0, odds) @ np.log(ladder.ranks), ladder.degree)
+        odds, means = np.exp(np.array(evidence) - max(evidence)), shares @ np.log(ladder.ranks)
+        return np.average(means, 0, odds), means[0]
 
     def extent(self, log_ranks: Floats, degree: int) -> VaryingRadius:
         """Return smooth radii that hold about so many rows in each block."""

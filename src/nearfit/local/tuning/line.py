@@ -22,8 +22,11 @@ from nearfit.uncertainty import serial
 
 _MANY_ROWS = 5000  # With more, the evidence is seldom close, and fewer rivals are tried.
 _CORRELATIONS = np.array([0, 0.2, 0.4, 0.55, 0.7, 0.8, 0.9])
-_CORRELATED = 12.0  # The price, in the score, of each row that the noise remembers.
+_CORRELATED = 9.0  # The price, in the score, of each row that the noise remembers.
 _WANDERING = 1.0  # It rises where even the highest correlation is too low: a walk is not noise.
+_UNEVEN = 2.0  # That of each e-fold change of the span, which was chosen on the same errors.
+_JUMP = 3.5  # That of a jump, times the logarithm of the places that it could be at.
+_CORNERS = 20.0
 _STRAIGHT = 15.0  # That of leaving x unwarped, times how much more uneven it then is.
 _CERTAIN = 2.5  # A jump with this many times the least evidence needs no rival.
 
@@ -53,7 +56,9 @@ def line_rivals(
             found_here = likelihood_rivals(
                 own, link, {d: _widest_first(search, d) for d in degrees}
             )
-        rivals += [Rival(rival.regression, rival.score + price, warp) for rival in found_here]
+        for rival in found_here:  # Only a simple curve may be trusted between such uneven x.
+            extra = price and price * max(min(rival.regression.freedom, 6) - 2, 1)
+            rivals.append(Rival(rival.regression, rival.score + extra, warp))
     return rivals
 
 
@@ -91,7 +96,7 @@ def _gaussian_rivals(
     choices = _jump_choices(series, float(serial.inflation(guess))) if is_series else [rows.jumps]
     for i, jumps in enumerate(choices):
         search = Search(replace(rows, jumps=jumps), noise)
-        price = (jumps.size - choices[0].size) * (2 * math.log(series[0].size) + 2)
+        price = (jumps.size - choices[0].size) * _JUMP * math.log(series[0].size)
         for j, degree in enumerate(degrees):
             count = len(choices) * len(degrees)
             ladder = search.climb(
@@ -99,12 +104,18 @@ def _gaussian_rivals(
             )
             price_of_memory = _CORRELATED
             for rho in correlations[::-1].tolist():
-                fit = search.model.with_extent(search.posterior_extent(ladder, rho), degree)
-                fit.correlation = rho
-                score, seen = _score(search, fit)
-                if rho == correlations[-1]:
-                    price_of_memory += _WANDERING * x.size * max(seen - _CORRELATIONS[-1], 0)
-                yield Rival(fit, score + price + price_of_memory * rho / (1 - rho))
+                varying, even = search.log_ranks(ladder, rho)
+                is_close = x.size <= _MANY_ROWS and np.abs(varying - even).max() > 0.2
+                for log_ranks in [varying, even][: 1 + is_close]:
+                    fit = search.model.with_extent(search.extent(log_ranks, degree), degree)
+                    fit.correlation = rho
+                    score, seen = _score(search, fit)
+                    if rho == correlations[-1] and log_ranks is varying:
+                        price_of_memory += _WANDERING * x.size * max(seen - _CORRELATIONS[-1], 0)
+                    # The choice leans to a low correlation; the band allows for all that is left.
+                    fit.correlation = round(min(max(rho, seen), serial.HIGHEST), 2)
+                    score += _UNEVEN * np.abs(np.diff(log_ranks)).sum()
+                    yield Rival(fit, score + price + price_of_memory * rho / (1 - rho))
 
 
 def _jump_choices(series: tuple[Floats, Floats, Floats], inflation: float) -> list[Floats]:
@@ -119,13 +130,15 @@ def _jump_choices(series: tuple[Floats, Floats, Floats], inflation: float) -> li
 def _score(search: Search, fit: Regression) -> tuple[float, float]:
     # Also returns the residuals' serial correlation, if the fit allows for any.
     errors, leverage = search.validation.errors(fit.row_radii, fit.degree)
-    errors, leverage, cycles, seen = errors * search.precision, np.minimum(leverage, 1), 0.0, 0.0
+    errors, leverage, price, seen = errors * search.precision, np.minimum(leverage, 1), 0.0, 0.0
     if fit.correlation:  # This reading also predicts a row from its neighbours' residuals.
         r = serial.autocorrelations(search.x, errors * (1 - leverage))
-        cycles, seen = serial.cycle_evidence(r, errors.size), float(r[1])
+        price, seen = serial.cycle_evidence(r, errors.size), float(r[1])
         errors = serial.interpolation_errors(errors, leverage, fit.correlation)
     count = float(np.sum((search.precision > 0) / fit.copies))
+    freedom = float(leverage @ (1 / fit.copies))
+    # Where both pass through the means of a few settings, a parabola is rounder between them.
+    distinct = 1 + np.count_nonzero(np.diff(search.x))
+    price += _CORNERS * (freedom / distinct) ** 4 * (fit.degree == 1)
     variance = max(float(errors**2 @ (1 / fit.copies)) / count, 1e-12)
-    return count * math.log(variance) + cycles + SURCHARGE * float(
-        leverage @ (1 / fit.copies)
-    ), seen
+    return count * math.log(variance) + price + SURCHARGE * freedom, seen

@@ -24,7 +24,7 @@ def rough_noise(x: Floats, y: Floats, weights: Floats) -> Floats:
         return np.full(x.size, max(float(y.std()), floor))
     rows = 1 + sample_rows(distinct.size - 2, _MOST_ROWS)
     at, errors = distinct[rows], chord_errors(distinct, means, masses, rows, 1)
-    if distinct.size < x.size / 3:
+    if distinct.size <= x.size / 2:
         group = np.searchsorted(distinct, x)
         rows = np.flatnonzero(
             (np.abs(y - means[group]) > floor) & (masses[group] > 1.001 * weights)

@@ -86,6 +86,15 @@ def standard_metric(X: Floats, weights: Floats, warps: Sequence[Curve] = ()) -> 
     return replace(metric, center=center, unit=np.divide(1, sd, zeros.copy(), where=sd > 0))
 
 
+def on_log_scale(X: Floats, weights: Floats, sign: float, edge: float, knee: float) -> Metric:
+    """Return the metric of one feature that takes log(1 + sign (x - edge) / knee)."""
+    metric, one = standard_metric(X, weights), np.ones(1)
+    unit = sign * metric.unit
+    metric = replace(metric, unit=unit, floor=(edge - metric.center) * unit, knee=knee * abs(unit))
+    metric = replace(metric, stretch=one, bend=one)
+    return replace(metric, stretch=1 / metric.locate(X).std(axis=0))
+
+
 def gap_closing_warps(X: Floats) -> list[Curve]:
     """Draw values that lie far from the bulk to within a range of it, keeping their order."""
     warps = []
