@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
 from sklearn.exceptions import NotFittedError
 
+from nearfit._curves import Curve
 from nearfit._progress import Report, part_of, progress
 from nearfit._records import Record, derived
 from nearfit._rows import Training
@@ -54,6 +55,12 @@ class Fit(Record, Generic[Model]):
     floor: float = -math.inf  # The target's natural bounds, which intervals keep to,
     ceiling: float = math.inf
     clips: bool = False  # and with this, predictions too.
+    widening: Curve | None = None  # A factor on the intervals, by their remoteness.
+
+    def is_consistent(self) -> bool:
+        return bool(
+            getattr(self.model, "n_features", self.encoder.order.size) == self.encoder.order.size
+        )
 
     def _clipped(self, values: Floats) -> Floats:
         return np.clip(values, self.floor, self.ceiling) if self.clips else values
@@ -88,6 +95,9 @@ class Fit(Record, Generic[Model]):
 
     def finish(self, rows: Imputed, found: Distribution, draws: Floats) -> Distribution:
         """Allow for the bounds, and for gaps, given the model's values at their draws."""
+        if self.widening is not None:
+            factors = self.widening(found.remoteness[:, None])
+            found = replace(found, std=found.std * factors, scale=found.scale * factors)
         value, sd = rows.combine(self._clipped(np.concatenate([found.value, draws])))
         return replace(
             found.widened(value, sd),

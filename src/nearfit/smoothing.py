@@ -119,7 +119,7 @@ class Smooth:
         own = self.rows
         names = listing(own.inputs.names or ["x"])
         lines = [f"Smooth of {own.target!r} against {names}, on {counted(own.usable.sum(), 'row')}"]
-        parts = list(split(self.groups, own.parts, own.y.size))
+        parts = list(split(self.groups, own))
         for group, rows in parts[:_MOST_GROUPS_SHOWN]:
             facts = _facts(group.estimator, own.y[rows] - self.fitted[rows])
             lines += (
@@ -153,7 +153,9 @@ def _facts(model: Any, residuals: Floats) -> list[str]:
 def _band(
     groups: list[GroupModel], frame: Frame, parts: Values | None, level: float
 ) -> list[Floats]:
-    found = assess(groups, frame, parts, np.full(len(frame), np.nan), level, "confidence")
+    n = len(frame)
+    rows = Dataset("", np.full(n, np.nan), frame, np.ones(n), np.arange(n), parts=parts)
+    found = assess(groups, rows, level, "confidence")
     return [found.predicted, found.lower, found.upper]
 
 

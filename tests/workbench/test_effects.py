@@ -36,7 +36,7 @@ def test_effects_have_the_true_signs_and_sizes_and_collinear_columns_move_togeth
 def test_the_plot_draws_each_effect_with_its_sign(stones):
     table, model = stones
     rows = as_frame(table[model.predictors]), table.price.to_numpy()
-    figure = fit_figure([Panel(model.groups[0].estimator, *rows, "price", 0.95, "prediction")])
+    figure = fit_figure([Panel(model.groups[0], *rows, "price", 0.95, "prediction")])
     _, size, flaws, grade = figure.axes
     assert "together with" in size.get_xlabel()
     assert (np.diff(size.lines[-1].get_ydata()) > 0).all()

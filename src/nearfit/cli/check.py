@@ -1,5 +1,8 @@
 """`nearfit check`."""
 
+import json
+import sys
+from contextlib import nullcontext
 from typing import Annotated, Any
 
 from typer import Exit, Option
@@ -7,13 +10,17 @@ from typer import Exit, Option
 from nearfit.cli import options as o
 from nearfit.cli.scoring import Notes, print_json
 
+_MOST_EVENTS = 10
+
 
 def check(
     model: o.Model,
     file: o.File,
     y: Annotated[
-        str | None, Option("--y", metavar="COL", help="The readings. Default: the model's target.")
+        list[str] | None,
+        Option("--y", metavar="COL", help="The target's column, if this file names it otherwise."),
     ] = None,
+    where: o.Where = None,
     level: Annotated[
         float, Option(callback=o.share, help="The chance that a healthy file gets no flag.")
     ] = 0.95,
@@ -24,70 +31,102 @@ def check(
     plot: o.Plot = None,
     report: o.Report = None,
     as_json: o.Json = False,
+    missing: o.Missing = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
     day_first: o.DayFirst = None,
     header: o.Header = None,
 ) -> None:
-    """Flag readings that do not fit the model; exit 1 if any.
+    """Flag rows whose inputs or readings are unlike the training rows; exit 1 if any.
 
-    Adds predicted, p_value and flagged. With --json, the table is written only to -o.
+    Adds predicted, p_value, flagged and cause. With --json, the table is written only to -o.
     """
-    import numpy as np
-    import pandas as pd
+    import pickle
+    import tempfile
+    from collections import Counter
+    from dataclasses import replace
 
-    from nearfit._words import counted
-    from nearfit.cli.inputs import for_table, model_frame, open_model
+    from nearfit._progress import counter
+    from nearfit.cli.inputs import blocks_for, model_frame, open_model, where_mask
     from nearfit.cli.outputs import outputs
-    from nearfit.io.reader import read_table
-    from nearfit.workbench.novelty import Novelties
+    from nearfit.report.scores import aligned, event_rows
 
-    reader, notes = o.value_reader(sheet, encoding, decimal, day_first, header), Notes()
-    with outputs([model, file], table=output, plot=plot, report=report) as out:
-        stored, table = open_model(model), read_table(file, reader.options)
-        fitted = for_table(stored, table.names, table.source)
-        target = y or fitted.target
-        if y is None and not table.matches(target):
-            raise ValueError(f"{table.source} has no column {target!r} to check. Name it with --y.")
-        data = fitted.read(model_frame(table, reader, fitted, target))
-        found = fitted.assess(data, level)
-        if not found.answered.any():
-            raise ValueError(f"No row can be checked: none has {target!r} and a prediction.")
-        novelties, rows = Novelties(fitted), table.cells.index.to_numpy()
-        novelties.add(data)
-        for message in novelties.messages():
-            notes(message)
-        if np.isnan(found.y).any():
-            gaps = counted(int(np.isnan(found.y).sum()), "row")
-            notes(f"{target!r} is missing in {gaps}: not checked.")
-        flags, checked = found.flagged(level, threshold), int(found.answered.sum())
-        summary = f"Flagged {flags.sum():,} of {counted(checked, 'reading')} of {target!r}."
-        scores = found.score(fitted.method)
+    reader, notes = o.value_reader(sheet, encoding, decimal, day_first, header, missing), Notes()
+    strays = reader.strays = Counter[tuple[str, str]]()
+    with (
+        outputs([model, file], table=output, plot=plot, report=report) as out,
+        tempfile.TemporaryFile() as spool,  # Flags depend on every row, so blocks wait here.
+    ):
+        fitted, blocks = blocks_for(open_model(model), file, reader)
+        result, count, writes = fitted.start_check(level, threshold), 0, output or not as_json
+        strays.clear()
+        with counter("rows", out.may_show_progress) as advance:
+            for block in blocks:
+                reader.numbers_read.clear()
+                readings = _readings(block, fitted, o.one_target(y), notes)
+                data = fitted.read(model_frame(block, reader, fitted, readings), checking=True)
+                judged = result.judge(replace(data, weights=1.0 * where_mask(block, reader, where)))
+                pickle.dump((block if writes else None, reader.numbers_read, judged), spool)
+                count, source = count + 1, block.source
+                advance(len(block))
+        if not result.checked:
+            raise ValueError("No row can be checked: none has a prediction and something to judge.")
+        notes(*result.stream.notes(), *_about_strays(strays))
+        spool.seek(0)
+        rows: list[int] = []
+        with out.table() if writes else nullcontext() as write:
+            for block, numbers, judged in (pickle.load(spool) for _ in range(count)):
+                added = result.flag(judged)
+                rows += judged.rows[added.flagged].tolist() if as_json else []
+                added["flagged"] = added.flagged.astype("boolean").where(added.p_value.notna())
+                if write is not None:
+                    write(block, dict(added.items()), numbers)
 
         def picture() -> Any:
-            from nearfit.report.diagnostics import check_figure
+            from nearfit.report.timelines import check_figure
 
-            return check_figure(found, flags, rows, target, level)
+            return check_figure(result, fitted.time)
 
         def page() -> str:
-            from nearfit.report.pages import Findings, render
-            from nearfit.workbench.model import Evidence
+            from nearfit.report.pages import check_page
 
-            evidence = fitted, Evidence.of(data, found), flags, level
-            return render(
-                Findings(f"A check of {table.source}", summary, notes, [scores], *evidence)
-            )
+            return check_page(fitted, result, f"A check of {source}", notes)
 
         out.draw(picture)
         out.publish(page)
-        if output is not None or not as_json:
-            verdicts = pd.Series(flags, dtype="boolean").where(found.answered)
-            added = {"predicted": found.predicted, "p_value": found.p_values, "flagged": verdicts}
-            with out.table() as write:
-                write(table, added, reader.numbers_read)
+    events = result.event_table()
     if as_json:
-        facts = {"target": target, "checked": checked, "flagged": int(flags.sum())}
-        print_json(facts | {"flagged_rows": rows[flags].tolist(), "scores": scores, "notes": notes})
-    o.note(summary)
-    raise Exit(int(flags.any()))
+        facts = {"target": fitted.target, "checked": result.checked, "flagged": result.flagged}
+        listed = json.loads(events.to_json(orient="records", date_format="iso"))
+        scores = result.score(fitted.method)
+        print_json(
+            {**facts, "flagged_rows": rows, "events": listed, "scores": scores, "notes": notes}
+        )
+    o.note(result.verdict())
+    for line in aligned(event_rows(events, _MOST_EVENTS)) if len(events) else []:
+        print(f"  {o.printable(line)}", file=sys.stderr)
+    raise Exit(int(result.flagged > 0))
+
+
+def _readings(table: Any, model: Any, named: str | None, notes: Notes) -> str | None:
+    has_target = bool(model.target and table.matches(model.target))
+    if named is None:
+        if not has_target:
+            notes(f"{table.source} has no column {model.target!r}, so only the inputs are checked.")
+        return model.target if has_target else None
+    taken = {table.find(column.name) for column in model.needed}
+    is_other = has_target and model.validation and table.find(named) != table.find(model.target)
+    if is_other or table.find(named) in taken:
+        raise ValueError(f"This model predicts {model.target!r}. To check {named!r}, fit it.")
+    model.target = model.target if model.validation else named
+    return named
+
+
+def _about_strays(strays: dict[tuple[str, str], int]) -> list[str]:
+    from nearfit._words import counted, listing
+
+    if not strays:
+        return []
+    columns, cells = (listing(list(dict.fromkeys(part)), 3) for part in zip(*strays, strict=True))
+    return [f"Read {counted(sum(strays.values()), 'cell')} of {columns} as gaps: {cells}."]

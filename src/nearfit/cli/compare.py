@@ -1,8 +1,8 @@
 """`nearfit compare`."""
 
 import sys
-import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from time import perf_counter
 from typing import Annotated, Any
 
 from typer import Option
@@ -19,6 +19,8 @@ def compare(
     rows: Annotated[
         int, Option(min=10, help="Sample a longer table down to this many rows.")
     ] = 5000,
+    time: o.Time = "auto",
+    where: o.Where = None,
     group: o.Group = None,
     by: o.By = None,
     weight: o.Weight = None,
@@ -30,6 +32,7 @@ def compare(
     plot: o.Plot = None,
     report: o.Report = None,
     as_json: o.Json = False,
+    missing: o.Missing = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
@@ -37,30 +40,43 @@ def compare(
     header: o.Header = None,
 ) -> None:
     """Cross-validate every method on the same folds, with linear regression as the floor."""
+    import numpy as np
     import pandas as pd
 
     from nearfit._rows import sample_rows
-    from nearfit.cli.inputs import training_frame
+    from nearfit.cli.inputs import training_frame, where_mask
     from nearfit.cli.outputs import outputs
     from nearfit.io.reader import read_table
     from nearfit.io.table import Table
-    from nearfit.workbench.dataset import Roles, read_dataset
-    from nearfit.workbench.fitting import unscored, validation_of
+    from nearfit.workbench.dataset import Roles
+    from nearfit.workbench.fitting import finished, read_roles
 
     estimators, notes = _estimators(parse_settings(settings)), Notes()
-    reader = o.value_reader(sheet, encoding, decimal, day_first, header)
+    reader = o.value_reader(sheet, encoding, decimal, day_first, header, missing)
     with outputs([file], table=output, plot=plot, report=report) as out:
         table = read_table(file, reader.options)
-        roles = Roles(y, x or [], by, weight, group, drop or [], category or [])
+        roles = Roles(
+            o.one_target(y),
+            x or [],
+            by,
+            weight,
+            group,
+            drop or [],
+            category or [],
+            time,
+            missing or [],
+        )
         frame = training_frame(table, reader, roles, notes)
-        data = read_dataset(frame, Roles(**roles.arguments))
-        if len(table) > rows:
+        roles = replace(roles, where=where_mask(table, reader, where))
+        data = read_roles(frame, Roles(**roles.arguments))
+        notes(*data.notes)
+        if len(table) > rows:  # A record keeps its last rows, which follow each other.
             notes(f"Comparing on {rows:,} of the {len(table):,} rows; --rows changes that.")
-            data = data.take(sample_rows(len(table), rows))
-        notes(*unscored(data, estimators["linear"]).notes)
-        scores, seconds, assessments = _race(data, estimators, level, notes)
+            latest = None if data.times is None else np.argsort(data.times, kind="stable")[-rows:]
+            data = data.take(sample_rows(len(table), rows) if latest is None else np.sort(latest))
+        scores, seconds, trials = _race(data, estimators, level, notes)
         best = next(score.method for score in scores if score.method != "linear")
-        validation = validation_of(data, assessments[best], scores, level)
+        method = o.as_flags(trials[best].method)
         results = [asdict(score) | {"seconds": seconds[score.method]} for score in scores]
 
         def picture() -> Any:
@@ -71,8 +87,9 @@ def compare(
         def page() -> str:
             from nearfit.report.pages import fit_page
 
-            model = unscored(data, estimators[best])
-            model.validation, model.notes = validation, list(notes)
+            model: Any = finished(data, estimators[best], trials[best], level)
+            model.validation.scores, model.validation.method = scores, method
+            model.notes = list(dict.fromkeys([*notes, *map(o.as_flags, model.notes)]))
             return fit_page(model, f"Methods for {data.target}, from {table.source}")
 
         out.draw(picture)
@@ -84,7 +101,7 @@ def compare(
             print_scores(scores, level)
     if as_json:
         print_json({"target": data.target, "level": level, "methods": results, "notes": notes})
-    o.note(f"{validation.method} Best: {scores[0].method}.")
+    o.note(f"{method} Best: {scores[0].method}.")
 
 
 def _estimators(parameters: dict[str, Any]) -> dict[str, Any]:
@@ -94,9 +111,7 @@ def _estimators(parameters: dict[str, Any]) -> dict[str, Any]:
         if not any(parameter in own for own in known.values()):
             raise ValueError(f"No method has a parameter {parameter!r}. See docs/api.md.")
     return {
-        name: make_estimator(
-            name, {k: v for k, v in parameters.items() if k in own} | {"verbose": 0}
-        )
+        name: make_estimator(name, {k: v for k, v in parameters.items() if k in own})
         for name, own in known.items()
     }
 
@@ -104,22 +119,21 @@ def _estimators(parameters: dict[str, Any]) -> dict[str, Any]:
 def _race(
     data: Any, estimators: dict[str, Any], level: float, notes: Notes
 ) -> tuple[list[Any], dict[str, float], dict[str, Any]]:
-    from nearfit._progress import progress
     from nearfit._threads import threads
-    from nearfit.workbench.holdout import cross_validate, deal
+    from nearfit.workbench.validation import try_estimator
 
-    splits, seconds, assessments = deal(data), {}, {}
+    seconds, trials = {}, dict[str, Any]()
     for name, estimator in estimators.items():
-        start = time.perf_counter()
+        start, first = perf_counter(), next(iter(trials.values()), None)
         try:
-            with threads(estimator.n_jobs), progress(name, sys.stderr.isatty()):
-                found = cross_validate(data, splits, estimator, level)
+            with threads(estimator.n_jobs):
+                trial = try_estimator(data, estimator, level, like=first)
         except ValueError as refusal:
             notes(f"Skipped {name}: {refusal}")
             continue
-        if found.answered.any():
-            assessments[name], seconds[name] = found, round(time.perf_counter() - start, 2)
-    if len(assessments) < 2:
+        if trial.found.answered.any():
+            trials[name], seconds[name] = trial, round(perf_counter() - start, 2)
+    if len(trials) < 2:
         raise ValueError("There are too few distinct rows to hold any out. Give a longer table.")
-    scores = [found.score(name, data.weights) for name, found in assessments.items()]
-    return sorted(scores, key=lambda score: score.rmse or 0), seconds, assessments
+    scores = [trial.found.score(name, data.weights) for name, trial in trials.items()]
+    return sorted(scores, key=lambda score: score.rmse or 0), seconds, trials

@@ -1,5 +1,6 @@
 """`nearfit fit`."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from typer import Option
@@ -22,6 +23,8 @@ def fit(
             metavar="NAME", help=f"One of {', '.join(MODELS)}.", autocompletion=lambda: list(MODELS)
         ),
     ] = "piecewise",
+    time: o.Time = "auto",
+    where: o.Where = None,
     group: o.Group = None,
     by: o.By = None,
     weight: o.Weight = None,
@@ -33,6 +36,7 @@ def fit(
     report: o.Report = None,
     as_json: o.Json = False,
     scheduler: o.Scheduler = None,
+    missing: o.Missing = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
@@ -41,7 +45,7 @@ def fit(
 ) -> None:
     """Train a model, and report its held-out error beside linear regression's."""
     import nearfit
-    from nearfit.cli.inputs import remember_spellings, training_frame
+    from nearfit.cli.inputs import remember_spellings, training_frame, where_mask
     from nearfit.cli.outputs import outputs
     from nearfit.cli.remote import cells_on, fit_remotely
     from nearfit.io.parquet import is_parquet
@@ -49,20 +53,27 @@ def fit(
     from nearfit.workbench.dataset import Roles
 
     estimator, notes = make_estimator(model, parse_settings(settings)), Notes()
-    reader = o.value_reader(sheet, encoding, decimal, day_first, header)
-    roles = Roles(y, x or [], by, weight, group, drop or [], category or [])
+    reader = o.value_reader(sheet, encoding, decimal, day_first, header, missing)
+    roles = Roles(
+        o.one_target(y), x or [], by, weight, group, drop or [], category or [], time, missing or []
+    )
     if scheduler is not None and is_parquet(file):
-        if plot or report or by or group or not isinstance(estimator, nearfit.PiecewiseSVR):
+        given = plot, report, by, group, where, time not in ("auto", "none")
+        if any(given) or not isinstance(estimator, nearfit.PiecewiseSVR):
             raise ValueError(
-                "A Parquet table on a cluster takes no --plot, --report, --by, --group or --model."
+                "A Parquet table on a cluster takes no --plot, --report, --by, --group, --time, "
+                "--where or --model."
             )
         return fit_remotely(scheduler, file, roles, estimator, output, as_json)
     with outputs([file], model=output, plot=plot, report=report) as out, cells_on(scheduler):
         table = read_table(file, reader.options)
         frame = training_frame(table, reader, roles, notes)
+        roles = replace(roles, where=where_mask(table, reader, where))
         fitted = nearfit.fit(frame, **roles.arguments, model=estimator, level=level)
         notes(*fitted.notes)
         fitted.notes = list(notes)
+        found: Any = fitted.validation
+        found.method = o.as_flags(found.method)
         remember_spellings(fitted, table, reader)
 
         def page() -> str:
@@ -75,12 +86,11 @@ def fit(
         out.publish(page)
         if output is not None:
             nearfit.save(fitted, out.paths["model"])
-    found: Any = fitted.validation
     if as_json:
         facts = {"model": fitted.method, "target": fitted.target, "predictors": fitted.predictors}
         sizes = {"rows": found.trained_rows, "held_out_rows": found.held_out_rows, "level": level}
         scores = {"held_out": found.scores[0], "linear": found.scores[-1], "notes": notes}
-        print_json({**facts, **sizes, **scores})
+        print_json({**facts, "time": fitted.time, "validation": found.method, **sizes, **scores})
     else:
         print(fitted, found.method, "", sep="\n")
         print_scores(found.scores, level)

@@ -1,19 +1,22 @@
 """What the commands read: a table to train on, a model file, and a table for that model."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nearfit._words import Note, find_all, listing
 from nearfit.cli.options import note
 from nearfit.io.frames import typed_column, typed_frame
+from nearfit.io.reader import joined, read_blocks
 from nearfit.io.table import Table
 from nearfit.io.values import ValueReader
 from nearfit.storage.models import load
-from nearfit.workbench.dataset import Roles
+from nearfit.workbench.dataset import Roles, selected
 from nearfit.workbench.model import Input, TableModel
 from nearfit.workbench.parts import GroupModel
 
@@ -33,9 +36,29 @@ def training_frame(table: Table, reader: ValueReader, roles: Roles, note: Note) 
     return typed_frame(table, reader, roles.unused(table.names, table.source), labels)
 
 
+def where_mask(table: Table, reader: ValueReader, expression: str | None) -> np.ndarray:
+    """Return the rows that --where selects."""
+    skipped = [j for j, name in enumerate(table.names) if name not in (expression or "")]
+    return selected(typed_frame(table, reader, skipped), expression)
+
+
+def blocks_for(stored: Any, file: str, reader: ValueReader) -> tuple[TableModel, Iterator[Table]]:
+    """Open a file for a model. A record that is not in time order comes whole, to be sorted."""
+    blocks = read_blocks(file, reader.options)
+    first = next(blocks)
+    model, blocks = for_table(stored, first.names, first.source), chain([first], blocks)
+    model.missing = [*model.missing, *reader.options.missing]
+    reader.options = replace(reader.options, missing=tuple(model.missing))
+    if model.clock is not None:
+        times = model_frame(first, reader, model)[model.clock.name].dropna()
+        if model.by is None and not times.is_monotonic_increasing:
+            return model, iter([joined(blocks)])
+    return model, blocks
+
+
 def remember_spellings(model: TableModel, table: Table, reader: ValueReader) -> None:
     """Keep how the training file wrote dates and numbers, for files that leave doubt."""
-    for column in model.inputs:
+    for column in model.needed:
         j = table.find(column.name)
         column.day_first, column.decimal = reader.day_first.get(j), reader.decimal.get(j)
 

@@ -35,7 +35,16 @@ Model = Annotated[str, Argument(metavar="MODEL", help="A file that `nearfit fit`
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster; see docs/scale.md.")
 ]
-Target = Annotated[str | None, _column("--y", "The target. Default: the last column.")]
+Target = Annotated[list[str] | None, _column("--y", "The target. Default: the last column.")]
+Time = Annotated[
+    str, _column("--time", "What orders a record: a column, row, none, or auto for a sorted date.")
+]
+Missing = Annotated[
+    list[str] | None, Option(metavar="TOKEN", help="Read this as a gap, such as -200; repeatable.")
+]
+Where = Annotated[
+    str | None, Option(metavar="EXPR", help='Use only these rows, such as "speed > 3".')
+]
 Predictors = Annotated[
     list[str] | None, _column("--x", "A predictor; repeatable. Default: the rest.")
 ]
@@ -71,16 +80,26 @@ DayFirst = Annotated[
 ]
 
 
+def one_target(names: list[str] | None) -> str | None:
+    """Return the value of --y, which must not be repeated."""
+    if names and len(set(names)) > 1:
+        raise ValueError("--y names one target. Run the command once for each.")
+    return names[0] if names else None
+
+
 def as_flags(message: str) -> str:
     """Rewrite the library's `y=` as --y."""
     return re.sub(r"`(\w+)=`", r"--\1", message)
 
 
+def printable(text: str) -> str:
+    """Return the text with nothing in it that a terminal would act on."""
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
 def note(message: str) -> None:
-    """Print one line on standard error, with nothing in it that a terminal would act on."""
-    message = as_flags(message)
-    line = "".join(c if c.isprintable() else " " for c in " ".join(message.split()))
-    print(f"nearfit: {line}", file=sys.stderr)
+    """Print one line on standard error."""
+    print(f"nearfit: {printable(' '.join(as_flags(message).split()))}", file=sys.stderr)
 
 
 def value_reader(
@@ -89,10 +108,11 @@ def value_reader(
     decimal: DecimalMark | None,
     day_first: bool | None,
     header: int | None,
+    missing: list[str] | None,
 ) -> "ValueReader":
     """Gather the options for reading a file."""
     from nearfit.io.reader import ReadOptions
     from nearfit.io.values import ValueReader
 
     mark = {None: None, DecimalMark.POINT: ".", DecimalMark.COMMA: ","}[decimal]
-    return ValueReader(ReadOptions(sheet, encoding, mark, day_first, header))
+    return ValueReader(ReadOptions(sheet, encoding, mark, day_first, header, tuple(missing or ())))

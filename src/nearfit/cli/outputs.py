@@ -41,7 +41,7 @@ class Outputs:
             from nearfit.report.figures import fit_figure
             from nearfit.report.panels import group_panels
 
-            fits = group_panels(groups, data.inputs, data.parts, data.y, data.target, level, kind)
+            fits = group_panels(groups, data, level, kind)
             if not fits:
                 raise ValueError("There is nothing to plot: no row has a prediction.")
             return fit_figure(fits)

@@ -1,7 +1,5 @@
 """`nearfit predict`."""
 
-from itertools import chain
-
 from nearfit.cli import options as o
 
 
@@ -12,6 +10,7 @@ def predict(
     output: o.Output = None,
     plot: o.Plot = None,
     scheduler: o.Scheduler = None,
+    missing: o.Missing = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
@@ -23,10 +22,10 @@ def predict(
     Columns are matched by name, and the file is read a block at a time.
     """
     from nearfit._progress import counter
-    from nearfit.cli.inputs import for_table, model_frame, open_model
+    from nearfit.cli.inputs import blocks_for, model_frame, open_model
     from nearfit.cli.outputs import outputs
-    from nearfit.io.reader import read_blocks
     from nearfit.workbench.novelty import Novelties
+    from nearfit.workbench.parts import Stream
 
     if scheduler is not None:
         from nearfit.cli.remote import predict_remotely
@@ -34,24 +33,22 @@ def predict(
         if plot is not None:
             raise ValueError("--plot does not go with --scheduler. Leave one out.")
         return predict_remotely(scheduler, model, file, output, level)
-    reader = o.value_reader(sheet, encoding, decimal, day_first, header)
+    reader = o.value_reader(sheet, encoding, decimal, day_first, header, missing)
     with outputs([model, file], table=output, plot=plot) as out:
-        stored, blocks = open_model(model), read_blocks(file, reader.options)
-        first = next(blocks)
-        fitted = for_table(stored, first.names, first.source)
-        if plot is not None:  # Of the first block: a picture has no room for more rows.
-            target = fitted.target if first.matches(fitted.target) else None
-            data = fitted.read(model_frame(first, reader, fitted, target))
-            out.draw_fit(fitted.groups, data, level, "prediction")
-        novelties = Novelties(fitted)
+        fitted, blocks = blocks_for(open_model(model), file, reader)
+        novelties, stream = Novelties(fitted), Stream()
         with out.table() as write, counter("rows", out.may_show_progress) as count:
-            for block in chain([first], blocks):
+            for number, block in enumerate(blocks):
                 reader.numbers_read.clear()
+                if plot is not None and number == 0:  # A picture has no room for more rows.
+                    target = fitted.target if block.matches(fitted.target) else None
+                    data = fitted.read(model_frame(block, reader, fitted, target))
+                    out.draw_fit(fitted.groups, data, level, "prediction")
                 data = fitted.read(model_frame(block, reader, fitted))
                 novelties.add(data)
-                found = fitted.assess(data, level)
+                found = fitted.assess(data, level, stream)
                 added = {"predicted": found.predicted, "lower": found.lower, "upper": found.upper}
                 write(block, added, reader.numbers_read)
                 count(len(block))
-    for message in novelties.messages():
+    for message in [*stream.notes(), *novelties.messages()]:
         o.note(message)

@@ -78,6 +78,8 @@ def predict_remotely(address: str, model: str, file: str, output: str | None, le
 
         frame = as_frame(file)
         fitted = for_table(stored, list(frame.columns), file)
+        if fitted.time is not None:
+            raise ValueError("A record is predicted in time order. Leave --scheduler out.")
         fitted.read(frame._meta, with_target=False)  # Names any missing column at once.
         result = predict_everywhere(
             client.scatter([fitted], broadcast=True, hash=False)[0], frame, level

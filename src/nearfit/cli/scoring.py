@@ -19,12 +19,9 @@ class Notes(list[str]):
 
 def print_scores(scores: list[Any], level: float) -> None:
     """Print the scores in aligned columns."""
-    from nearfit.report.scores import score_table
+    from nearfit.report.scores import aligned, score_table
 
-    rows = score_table(scores, level)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for first, *rest in rows:
-        print("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip())
+    print(*aligned(score_table(scores, level)), sep="\n")
 
 
 def print_json(summary: dict[str, Any]) -> None:

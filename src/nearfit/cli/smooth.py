@@ -34,6 +34,7 @@ def smooth(
     settings: o.Settings = None,
     output: o.Output = None,
     plot: o.Plot = None,
+    missing: o.Missing = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
@@ -44,6 +45,8 @@ def smooth(
 
     What you leave out is chosen from the data. The band is a confidence band for the curve.
     """
+    import pandas as pd
+
     import nearfit
     from nearfit._jit import has_compiled
     from nearfit.cli.inputs import training_frame
@@ -56,19 +59,27 @@ def smooth(
     parameters |= {"degree": degree, "robust_iter": 3 * robust, "family": family, "period": period}
     parameters |= parse_settings(settings)
     estimator = make_estimator("local", parameters)
-    reader = o.value_reader(sheet, encoding, decimal, day_first, header)
+    reader = o.value_reader(sheet, encoding, decimal, day_first, header, missing)
     with outputs([file], table=output, plot=plot) as out:
         table = read_table(file, reader.options)
-        roles = Roles(y, x or [], by, weight, None, drop or [], category or [])
+        roles = Roles(
+            o.one_target(y),
+            x or [],
+            by,
+            weight,
+            None,
+            drop or [],
+            category or [],
+            missing=missing or [],
+        )
         frame = training_frame(table, reader, roles, o.note)
         data = read_dataset(frame, Roles(**roles.arguments))
         for message in data.notes:
             o.note(message)
         result = nearfit.smooth(
-            data.inputs.names,
-            data.target,
-            data.by,
-            frame,
+            data.inputs,
+            pd.Series(data.y, name=data.target),
+            None if data.by is None else frame[data.by],
             sample_weight=data.weights,
             level=level,
             **estimator.get_params(),

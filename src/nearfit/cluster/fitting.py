@@ -159,7 +159,8 @@ def _survey(
     shell: Any = Fit(encoder, None, pick_donors(rows.X))  # type: ignore[type-var]
     notes = [f"In a sample: {note}" for note in data.notes + coding_notes(data, encoder.columns)]
     groups = [GroupModel("", estimator.with_fits([estimator.bounded(shell, rows)]))]
-    reader = TableModel(data.target, None, inputs_of(data.inputs), groups, notes)
+    reader = TableModel(data.target, None, inputs_of(data), groups, notes)
+    reader.target_codes, reader.missing = data.codes.get(data.target, []), list(roles.missing)
     rmse, tree = linear.score("linear", data.weights).rmse, root.frozen(count())
     return Survey(reader, share, coded, codes, roles.weight, plan, tree, margins, notes, rmse)
 

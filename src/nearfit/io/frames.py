@@ -1,6 +1,7 @@
 """From a table's cells to a DataFrame of typed columns, indexed by the file's row numbers."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,10 @@ def typed_column(
     decimal: str | None = None,
 ) -> pd.Series:
     """Read one column as the given kind, or its own. The habits are those of a training file."""
+    if tokens := [token.strip().casefold() for token in reader.options.missing]:
+        cells = table.cells.copy(deep=False)
+        cells[j] = cells[j].mask(cells[j].astype(str).str.strip().str.casefold().isin(tokens))
+        table = replace(table, cells=cells)
     kind, values = kind or reader.kind(table, j), np.full(len(table), np.nan)
     if kind == "category":
         return reader.labels(table, j).astype("category")

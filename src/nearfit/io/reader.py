@@ -1,7 +1,7 @@
 """Read CSV, TSV, spreadsheets and Parquet into blocks of untouched cells."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,13 +25,18 @@ class ReadOptions:
     decimal: str | None = None  # "." or ","
     day_first: bool | None = None
     header: int | None = None  # The row of the column names; 0 if there is none.
+    missing: tuple[str, ...] = ()  # Further spellings of a gap.
 
 
 def read_table(path: str, options: ReadOptions) -> Table:
     """Read a whole file; "-" is standard input."""
-    blocks = list(read_blocks(path, options))
-    cells = pd.concat([block.cells for block in blocks])
-    return replace(blocks[0], cells=cells)
+    return joined(read_blocks(path, options))
+
+
+def joined(blocks: Iterable[Table]) -> Table:
+    """Return blocks as one table."""
+    blocks = list(blocks)
+    return replace(blocks[0], cells=pd.concat([block.cells for block in blocks]))
 
 
 def read_blocks(path: str, options: ReadOptions) -> Iterator[Table]:

@@ -1,6 +1,7 @@
 """Read a table's columns as numbers, times or labels, settling how the file spells them."""
 
 import datetime
+from collections import Counter
 from decimal import Decimal
 
 import numpy as np
@@ -35,6 +36,7 @@ class ValueReader:
         self.decimal: dict[int, str] = {}
         self.day_first: dict[int, bool] = {}
         self.numbers_read: dict[int, Floats] = {}  # The latest block's, by column.
+        self.strays: Counter[tuple[str, str]] | None = None  # If set, typos are counted as gaps.
 
     def kind(self, table: Table, column: int) -> str:
         """Return "number", "date", "duration", "category" or "empty", by most cells' vote."""
@@ -74,9 +76,11 @@ class ValueReader:
         cells = table.cells[column]
         if cells.dtype.kind in "iufb":
             values = cells.to_numpy(float, na_value=np.nan, copy=True)
-            self._refuse(table, column, np.isinf(values), "is not finite. Blank or mend that cell.")
-            return values
-        if table.separator and self.decimal.get(column) == ".":  # Later blocks of a plain file.
+            self._stray(table, column, np.isinf(values), "is not finite. Blank or mend that cell.")
+            return np.where(np.isinf(values), np.nan, values)
+        if (
+            table.separator and self.decimal.get(column) == "." and not self.options.missing
+        ):  # Later blocks of a plain file.
             plain = read_plain_numbers(cells)
             if plain is not None:
                 self.numbers_read[column] = plain
@@ -86,8 +90,8 @@ class ValueReader:
         text = tidy(cells.mask(native) if native.any() else cells)
         values = read_numbers(text, self._decimal(table, column, text, habit))
         values[native] = cells[native].to_numpy(float)
-        fix = "is not a number. Mend or blank it (or, for a predictor of labels, give --category)."
-        self._refuse(table, column, text.notna().to_numpy() & np.isnan(values), fix)
+        fix = "is not a number. Mend it, name it with --missing, or for labels give --category."
+        self._stray(table, column, text.notna().to_numpy() & np.isnan(values), fix)
         percent = text.str.endswith("%", na=False).to_numpy(bool)
         bare = ~percent & (np.abs(values) > 0)
         if percent.any():
@@ -146,7 +150,7 @@ class ValueReader:
         elif day_first is not None:
             self.day_first[column] = day_first
         fix = "is not a date. Write it like 2031-03-25, or blank it."
-        self._refuse(table, column, text.notna().to_numpy() & np.isnan(days), fix)
+        self._stray(table, column, text.notna().to_numpy() & np.isnan(days), fix)
         return days
 
     def durations(self, table: Table, column: int) -> Floats:
@@ -158,8 +162,17 @@ class ValueReader:
         days = np.array(read_durations(text))
         days[native] = as_days(pd.to_timedelta(cells[native]))
         fix = "is not a time. Write it like 13:05:00, or blank it."
-        self._refuse(table, column, text.notna().to_numpy() & np.isnan(days), fix)
+        self._stray(table, column, text.notna().to_numpy() & np.isnan(days), fix)
         return days
+
+    def _stray(self, table: Table, column: int, bad: np.ndarray, problem: str) -> None:
+        if self.strays is None:
+            return self._refuse(table, column, bad, problem)
+        for cell in table.cells[column][bad]:
+            key = table.names[column], str(cell)
+            self.strays[
+                key if key in self.strays or len(self.strays) < 50 else (key[0], "...")
+            ] += 1
 
     @staticmethod
     def _refuse(table: Table, column: int, bad: np.ndarray, problem: str) -> None:

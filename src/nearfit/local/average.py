@@ -72,7 +72,7 @@ class Average(Record):
 
     @derived
     def _is_binary(self) -> bool:
-        return self.link is not None and self.link.is_binomial and np.isin(self.y, (0, 1)).all()
+        return bool(self.link and self.link.is_binomial and np.isin(self.y, (0, 1)).all())
 
     def _limited(self, X: Floats, linear: Floats) -> tuple[Floats, Floats | float]:
         # Also returns how much of a change in the members' mean gets through.
@@ -137,7 +137,8 @@ class Average(Record):
     @derived
     def _rows_per_freedom(self) -> float:
         own, link = self.members[0].model.regression, self.link
-        assert link is not None and own.dispersions is not None
+        assert link is not None
+        assert own.dispersions is not None
         given = own.weights / link.variance(link.mean(own.at_rows(own.smoother).values))
         return float(np.sum(given / own.dispersions)) / max(self.freedom, 1) * _EVEN_SHARE
 

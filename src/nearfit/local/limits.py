@@ -27,9 +27,9 @@ class Limits(Record):
         """Return the limited values, and their slopes along the given ones."""
         low, high = np.full(values.size, self.low), np.full(values.size, self.high)
         least = np.full(values.size, self.slack)
-        for start, stop, *ends in self.gaps:
+        for start, stop, least_y, most_y in self.gaps:
             inside = (X[:, 0] > start) & (X[:, 0] < stop)
-            low[inside], high[inside], least[inside] = *ends, SLACK
+            low[inside], high[inside], least[inside] = least_y, most_y, SLACK
         excess = values - np.clip(values, low, high)
         rows, passed = np.flatnonzero(excess), np.ones(values.size)
         sizes = np.where(np.ptp(self.box, axis=0) > 0, np.ptp(self.box, axis=0), np.inf)

@@ -4,11 +4,10 @@ import numpy as np
 
 from nearfit._rows import FEWEST_SETTINGS, Training, sample_rows
 from nearfit._typing import Bools, Floats
-from nearfit.uncertainty.serial import chord_errors, chord_sds
+from nearfit.uncertainty.serial import chord_errors, chord_sds, held_readings
 
 _ROUNDING = 2.5e-7  # Twice float32's.
 _NEAR = 30.0  # Clusters this many times narrower than the gaps between them are one x.
-_FEWEST_RUNS = 20
 _RATIOS = np.r_[0, np.geomspace(1e-3, 1e3, 25)]
 
 
@@ -43,19 +42,6 @@ def _near_ties(x: Floats, y: Floats) -> Bools:
     return wider if np.square(np.diff(y)[~wider[1:]]).sum() >= scatter else starts
 
 
-def _held_readings(y: Floats) -> Bools | None:
-    # Where each run of one value starts, if the runs are a logger's and not those of counts, of a
-    # rounded curve or of true steps: they go up and down, and are regular or all different.
-    starts = np.r_[True, y[1:] != y[:-1]]
-    values, lengths = y[starts], np.diff(np.flatnonzero(starts), append=y.size)
-    if values.size < _FEWEST_RUNS or 2 * values.size > 1.2 * y.size:
-        return None
-    is_regular = np.bincount(lengths)[2:].max(initial=0) > 0.6 * values.size
-    distinct, turns = np.unique(values).size, np.diff(np.sign(np.diff(values))) != 0
-    is_held = (is_regular and distinct > 4) or distinct > 0.8 * values.size
-    return starts if is_held and turns.mean() > 0.2 else None
-
-
 def _between_over_within(x: Floats, means: Floats, masses: Floats, within: float) -> float:
     # The variance of an effect that all rows at one x share, by the likelihood of chord errors.
     rows = 1 + sample_rows(x.size - 2, 20_000)
@@ -76,7 +62,7 @@ def pooled(data: Training) -> Training:
     settings is left as it is, since its replicates are all that measures the noise.
     """
     x, y = data.X.ravel(), data.y - data.y[0]
-    starts, held = _near_ties(x, y), _held_readings(y)
+    starts, held = _near_ties(x, y), held_readings(y)
     starts = starts if held is None else starts & held
     numbers, m = np.cumsum(starts) - 1, int(starts.sum())
     if m == y.size or m <= FEWEST_SETTINGS:

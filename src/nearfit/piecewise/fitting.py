@@ -157,18 +157,22 @@ def _fit_view(
     return replace(model.main, X=data.X, name=name, trend=own_trend, link=link), errors
 
 
-def blend_shares(errors: Floats, weights: Floats, views: int, most: int) -> Floats:
+def blend_shares(
+    errors: Floats, weights: Floats, views: int, most: int, shrinkage: float = 0.0
+) -> Floats:
     """Return shares, summing to 1, that minimise the blended error.
 
     Of the first `views` columns, at most `most` get one, and each must be worth its cost.
     """
     errors = errors / (np.abs(errors).max() or 1) * np.sqrt(weights)[:, None]
     gram, count = errors.T @ errors, errors.shape[1]
-    gram += np.diag(gram.diagonal() * _SHRINKAGE / np.sqrt(len(errors)) / count + 1e-300)
+    gram += np.diag(
+        gram.diagonal() * (shrinkage + _SHRINKAGE / np.sqrt(len(errors))) / count + 1e-300
+    )
     sizes = np.sqrt(gram.diagonal())
     root = np.linalg.cholesky(gram / np.outer(sizes, sizes)).T
     best, lowest = np.eye(count)[0], np.inf
-    for size in range(1, min(most, views) + 1):
+    for size in range(min(views, 1), min(most, views) + 1):
         for chosen in combinations(range(views), size):
             used = [*chosen, *range(views, count)]
             # Up to a factor, the best s with sum(s) = 1 minimises s'G s + (sum(s) - 1)^2.

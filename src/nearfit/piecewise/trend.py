@@ -102,7 +102,10 @@ def _fit_terms(
     design -= means
     design *= root[:, None]
     y = (data.y - center) / spread * root
-    gram, pulls = sum(map_threads(lambda rows: design[rows].T @ design[rows], pieces)), y @ design
+    gram, pulls = (
+        np.sum(map_threads(lambda rows: design[rows].T @ design[rows], pieces), 0),
+        y @ design,
+    )
     owners = np.concatenate([2 * j + np.array(own.kinds) for j, own in enumerate(terms)])
     ridge = np.diag(_penalties(gram, pulls, float(y @ y), len(data), owners))
     factor = cholesky(gram + ridge)

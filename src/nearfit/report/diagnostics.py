@@ -4,61 +4,25 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nearfit._typing import Bools
-from nearfit.report.style import BLUE, DATA, INK, RED, literal, new_figure, scatter
+from nearfit.report.style import BLUE, DATA, INK, literal, new_figure, scatter
 from nearfit.workbench.holdout import Assessment, Score
 
 
-def _with_flags(ax: Axes, across: np.ndarray, up: np.ndarray, flags: Bools) -> None:
-    scatter(ax, across[~flags], up[~flags])
-    if flags.any():
-        ax.scatter(across[flags], up[flags], 26, RED, marker="x", label="flagged", zorder=3)
-
-
-def draw_band(ax: Axes, found: Assessment, flags: Bools, target: str, level: float) -> None:
-    """Draw the rows in the order of their predictions, inside their intervals."""
-    rows = np.flatnonzero(np.isfinite(found.predicted))
-    rows = rows[np.argsort(found.predicted[rows])]
-    ranks = 1 + np.arange(rows.size)
-    _with_flags(ax, ranks, found.y[rows], flags[rows])
-    ax.plot(ranks, found.predicted[rows], color=BLUE, label="predicted")
-    if rows.size:
-        parts = np.array_split(np.arange(rows.size), min(rows.size, 60))
-        lower, upper = (
-            [np.median(end[rows[part]]) for part in parts] for end in (found.lower, found.upper)
-        )
-        places = np.linspace(1, rows.size, len(parts))
-        name = f"typical {100 * level:g}% interval"
-        ax.fill_between(places, lower, upper, color=BLUE, alpha=0.2, linewidth=0, label=name)
-    ax.set(xlabel="rows, in the order of their predictions", ylabel=literal(target))
-    ax.legend(loc="upper left")
-
-
-def draw_residuals(ax: Axes, found: Assessment, flags: Bools, target: str) -> None:
+def draw_residuals(ax: Axes, found: Assessment, target: str) -> None:
     """Draw the errors against the predictions."""
-    ax.axhline(0, color=INK, linewidth=0.8)
-    _with_flags(ax, found.predicted, found.y - found.predicted, flags)
-    ax.set(xlabel=f"predicted {literal(target, 28)}", ylabel="actual - predicted")
-    ax.locator_params(nbins=5)
+    _draw_errors(ax, found.predicted, found, f"predicted {literal(target, 28)}")
 
 
-def draw_residuals_in_order(ax: Axes, found: Assessment, flags: Bools, rows: np.ndarray) -> None:
+def draw_residuals_in_order(ax: Axes, found: Assessment, rows: np.ndarray) -> None:
     """Draw the errors down the file, where drifts show."""
+    _draw_errors(ax, rows, found, "row of the table")
+
+
+def _draw_errors(ax: Axes, across: np.ndarray, found: Assessment, name: str) -> None:
     ax.axhline(0, color=INK, linewidth=0.8)
-    _with_flags(ax, rows, found.y - found.predicted, flags)
-    ax.set(xlabel="row of the file", ylabel="actual - predicted")
+    scatter(ax, across, found.y - found.predicted)
+    ax.set(xlabel=name, ylabel="actual - predicted")
     ax.locator_params(nbins=5)
-
-
-def check_figure(
-    found: Assessment, flags: Bools, rows: np.ndarray, target: str, level: float
-) -> Figure:
-    """Draw the band beside the errors in file order."""
-    figure = new_figure(11, 4.2)
-    left, right = figure.subplots(1, 2)
-    draw_band(left, found, flags, target, level)
-    draw_residuals_in_order(right, found, flags, rows)
-    return figure
 
 
 def scores_figure(scores: list[Score], target: str) -> Figure:

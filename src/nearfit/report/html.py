@@ -15,6 +15,7 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #22262b; background: #fff;
 h1 { font-size: 1.6rem; line-height: 1.25 }
 h2 { font-size: 1.15rem; margin: 2rem 0 .3rem; padding-top: 1rem; border-top: 1px solid #dde1e6 }
 p, ul { max-width: 46rem; margin: .4rem 0 }
+.verdict { font-size: 1.2rem; padding: .6rem 1rem; margin: 1rem 0; background: #f3f5f7 }
 img { max-width: 100%; height: auto }
 .grid { display: grid; gap: 1rem;
         grid-template-columns: repeat(auto-fill, minmax(min(19rem, 100%), 1fr)) }
@@ -37,6 +38,9 @@ class Page:
     def section(self, heading: str, text: str = "") -> None:
         self.parts.append(f"<h2>{escape(heading)}</h2>")
         self.paragraph(text)
+
+    def verdict(self, text: str) -> None:
+        self.parts.append(f'<p class="verdict">{escape(text)}</p>')
 
     def paragraph(self, text: str) -> None:
         if text:

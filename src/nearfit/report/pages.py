@@ -1,8 +1,7 @@
-"""The report of `fit`, `compare` and `check`."""
+"""The reports: of a fit, and of a check. Each opens with its verdict."""
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearfit._atomic import replacing
-from nearfit._typing import Bools
-from nearfit._words import counted, shortened
+from nearfit._words import counted
 from nearfit.piecewise.estimator import PiecewiseSVR
 from nearfit.report import diagnostics
 from nearfit.report.cells import cells_figure
@@ -20,38 +18,14 @@ from nearfit.report.effects import draw_effect, effects
 from nearfit.report.figures import fit_figure
 from nearfit.report.html import Page
 from nearfit.report.panels import Panel, group_panels
-from nearfit.report.scores import number, score_table
+from nearfit.report.scores import event_rows, number, score_table
 from nearfit.report.style import literal, new_figure, styled
-from nearfit.workbench.holdout import Assessment, Score
-from nearfit.workbench.model import Evidence, TableModel
+from nearfit.report.timelines import axis_name, causes_figure, check_figure, timeline_figure
+from nearfit.table.effects import Effect
+from nearfit.workbench.checking import Check
+from nearfit.workbench.model import Evidence, TableModel, Validation
 
-_MOST_ROWS = 50
-
-
-@dataclass(frozen=True)
-class Findings:
-    """All that a report shows."""
-
-    title: str
-    summary: str
-    notes: list[str]
-    scores: list[Score]
-    model: TableModel
-    evidence: Evidence
-    flags: Bools
-    level: float
-
-    @property
-    def found(self) -> Assessment:
-        return self.evidence.found
-
-
-def fit_page(model: TableModel, title: str) -> str:
-    """Return the page of a fit."""
-    evidence, own = model.evidence(), model.validation
-    assert own is not None
-    facts = model, evidence, evidence.found.flagged(own.level), own.level
-    return render(Findings(title, f"{model} {own.method}", model.notes, own.scores, *facts))
+_MOST_EVENTS, _MOST_MISSES, _MOST_CELLS = 50, 10, 12
 
 
 def write_report(model: TableModel, path: str | os.PathLike[str], table: Any) -> None:
@@ -59,12 +33,72 @@ def write_report(model: TableModel, path: str | os.PathLike[str], table: Any) ->
     if table is None:
         page = fit_page(model, f"A model of {model.target}")
     else:
-        data = model.read(table)
-        found = model.assess(data)
-        facts = [found.score(model.method)], model, Evidence.of(data, found), found.flagged(0.95)
-        page = render(Findings(f"A check of {model.target}", str(model), [], *facts, 0.95))
+        check = model.checked(table)[1]
+        page = check_page(model, check, f"A check of {model.target}", check.stream.notes())
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
+
+
+def check_page(model: TableModel, check: Check, title: str, notes: list[str]) -> str:
+    """Return the page of a finished check."""
+    page = Page(title)
+    page.verdict(check.verdict())
+    with styled():
+        page.picture(check_figure(check, model.time), "Actual against predicted, and the events")
+        if check.events:
+            page.section(
+                "Causes",
+                f"An input is named where it is unlike the training rows, or disagrees with the "
+                f"others. {model.target} is named where its reading does not fit sound inputs.",
+            )
+            page.picture(causes_figure(check), "Flagged rows, by cause")
+            events = check.event_table()
+            more = f" The {_MOST_EVENTS} longest are listed." * (len(events) > _MOST_EVENTS)
+            page.section("Events", f"Size is the mean deviation, in standard deviations.{more}")
+            header, *rows = event_rows(events, _MOST_EVENTS)
+            page.table(header, rows)
+    page.section("The model", str(model))
+    page.bullets(notes)
+    return str(page)
+
+
+def _fit_verdict(model: TableModel, own: Validation) -> str:
+    best, linear = own.scores[0], next((s for s in own.scores if s.method == "linear"), None)
+    if best.rmse is None:
+        return own.method
+    rows = "later rows" if model.time else "rows that it has not seen"
+    text = f"On {rows}, {model.target} is predicted with a typical error of {number(best.rmse)}"
+    if linear is not None and linear is not best and linear.rmse:
+        text += f", against {number(linear.rmse)} for linear regression"
+    return f"{text}; the {own.level:.0%} intervals held {best.coverage:.0%} of the readings."
+
+
+def fit_page(model: TableModel, title: str) -> str:
+    """Return the page of a fit."""
+    evidence, own, page = model.evidence(), model.validation, Page(title)
+    assert own is not None
+    page.verdict(_fit_verdict(model, own))
+    page.paragraph(f"{model} {own.method}")
+    header, *rows = score_table(own.scores, own.level)
+    page.table(header, rows)
+    panels = group_panels(model.groups, evidence.dataset(model.target), own.level, "prediction")
+    with styled():
+        if len(own.scores) > 2:
+            page.picture(diagnostics.scores_figure(own.scores, model.target), "Each method's error")
+        if own.held_out_rows:
+            _add_errors(page, model, evidence, panels)
+        if panels:
+            largest = max(panels, key=lambda panel: panel.y.size)
+            which = f" Shown for the largest group, {largest.label!r}." * (model.by is not None)
+            _add_effects(
+                page, largest, " Each is the effect once it has settled." * bool(model.time) + which
+            )
+        if model.notes:
+            page.section("The columns")
+            page.bullets(model.notes)
+        if panels and isinstance(largest.group.estimator, PiecewiseSVR):
+            _add_cells(page, largest.group.estimator, model.target, which)
+    return str(page)
 
 
 def _small(draw: Callable[..., None], *arguments: Any) -> Figure:
@@ -73,82 +107,57 @@ def _small(draw: Callable[..., None], *arguments: Any) -> Figure:
     return figure
 
 
-def render(findings: Findings) -> str:
-    """Return the page."""
-    f, target = findings, findings.model.target
-    page = Page(f.title)
-    page.paragraph(f.summary)
-    header, *rows = score_table(f.scores, f.level)
-    page.table(header, rows)
-    page.bullets(f.notes)
-    with styled():
-        if len(f.scores) > 2:
-            page.picture(diagnostics.scores_figure(f.scores, target), "Each method's error")
-        rows_seen = f.evidence.inputs, f.evidence.labels, f.found.y
-        fits = group_panels(f.model.groups, *rows_seen, target, f.level, "prediction")
-        page.section(
-            "The fit and its band",
-            f"About {100 * f.level:g}% of new readings should fall in the band.",
-        )
-        if fits and len(fits[0].axes) == 1:
-            page.picture(fit_figure(fits), "The fitted curve and its band")
-        else:
-            figure = new_figure(9, 4.2)
-            diagnostics.draw_band(figure.subplots(), f.found, f.flags, target, f.level)
-            page.picture(figure, "Readings, predictions and intervals")
-        _add_errors(page, f)
-        if fits:
-            largest = max(fits, key=lambda fit: fit.y.size)
-            which = f" Shown for the largest group, {largest.label!r}." * (f.model.by is not None)
-            _add_effects(page, largest, which)
-            _add_cells(page, largest.estimator, target, which)
-    _add_flagged(page, f)
-    return str(page)
-
-
-def _add_errors(page: Page, f: Findings) -> None:
-    page.section("Errors", "A good fit follows the diagonal, and its residuals show no pattern.")
-    found, target, order = f.found, f.model.target, f.evidence.rows
+def _add_errors(page: Page, model: TableModel, evidence: Evidence, panels: list[Panel]) -> None:
+    found, target = evidence.found, model.target
+    page.section("Actual against predicted", "Each prediction was made without its own row.")
+    if model.time is not None:
+        times = evidence.times if model.clock and evidence.times is not None else evidence.rows
+        axis = axis_name(model.time), model.clock is not None and model.clock.kind == "date"
+        figure = timeline_figure(times, found, np.zeros(times.size, bool), target, axis, [])
+        page.picture(figure, "Actual against predicted, over time")
+    elif panels and len(model.inputs) == 1:
+        page.picture(fit_figure(panels), "The fitted curve and its band")
     agreement = _small(draw_agreement, found.predicted, found.y, target, "predicted")
-    residuals = _small(diagnostics.draw_residuals, found, f.flags, target)
-    by_row = _small(diagnostics.draw_residuals_in_order, found, f.flags, order)
-    page.pictures(
-        [
-            (agreement, "Actual against predicted"),
-            (residuals, "Residuals"),
-            (by_row, "Residuals by row"),
-        ]
-    )
+    residuals = _small(diagnostics.draw_residuals, found, target)
+    by_row = _small(diagnostics.draw_residuals_in_order, found, evidence.rows)
+    names = "Actual against predicted", "Residuals", "Residuals by row"
+    page.pictures(zip((agreement, residuals, by_row), names, strict=True))
+    worst = np.argsort(found.p_values, kind="stable")[:_MOST_MISSES]
+    worst = worst[found.p_values[worst] < 1 / found.y.size]
+    if worst.size:
+        page.paragraph("These readings fit least, and may be worth a look.")
+        cells = zip(evidence.rows[worst], found.y[worst], found.predicted[worst], strict=True)
+        page.table(
+            ["row", target, "predicted"], ([str(i), number(y), number(f)] for i, y, f in cells)
+        )
 
 
-def _add_effects(page: Page, fit: Panel, which: str) -> None:
-    curves = effects(fit)
-    text = "How the prediction moves with one predictor while the others stay, strongest first."
-    page.section("Each predictor's effect", text + which)
-    values = np.concatenate([[0], *(effect.values for effect in curves)])
+def _add_effects(page: Page, panel: Panel, remark: str) -> None:
+    found = effects(panel)
+    text = "How the prediction moves with a predictor, among rows that occur; the strongest first."
+    page.section("Each predictor's effect", text + remark)
+    values = np.concatenate([[0], *(effect.values for effect in found)])
     slack = 0.06 * np.ptp(values) or 1
 
-    def draw(ax: Axes, curve: Any) -> None:
-        draw_effect(ax, fit, curve)
+    def draw(ax: Axes, effect: Effect) -> None:
+        draw_effect(ax, panel, effect)
         ax.set_ylim(values.min() - slack, values.max() + slack)
-        ax.set_ylabel(f"effect on {literal(fit.target, 24)}")
+        ax.set_ylabel(f"effect on {literal(panel.target, 24)}")
+        ax.set_title(f"importance {number(effect.importance)}")
 
-    page.pictures(
-        (_small(draw, curve), f"The effect of {fit.axes[curve.columns[0]].name}")
-        for curve in curves
-    )
+    names = [axis.name for axis in panel.axes]
+    page.pictures((_small(draw, e), f"The effect of {names[e.columns[0]]}") for e in found)
 
 
 def _add_cells(page: Page, estimator: Any, target: str, which: str) -> None:
-    if not isinstance(estimator, PiecewiseSVR):
-        return
-    cells: Any = estimator.cells_
+    cells = estimator.cells_
+    shares = ", ".join(f"{name} {share:.0%}" for name, share in estimator.views_.items())
     page.section(
-        "The cells",
-        f"The model has {counted(len(cells), 'cell')}, each with its own parameters.{which}",
+        "Inside the model",
+        f"It blends these views of the table: {shares}. The view on y has "
+        f"{counted(len(cells), 'cell')}, each with its own parameters.{which}",
     )
-    relevance = np.asarray(estimator.relevance_)
-    page.picture(cells_figure(estimator.fits_[0], cells, relevance, target), "The cells")
+    page.picture(cells_figure(estimator.fits_[0], cells, estimator.relevance_, target), "The cells")
     page.table(
         ["cell", "rows", "support vectors", "loss", "C", "gamma", "held-out error"],
         (
@@ -159,31 +168,7 @@ def _add_cells(page: Page, estimator: Any, target: str, which: str) -> None:
                 c.loss,
                 *map(number, (c.C, c.gamma, c.validation_error)),
             ]
-            for i, c in enumerate(cells[:12])
+            for i, c in enumerate(cells[:_MOST_CELLS])
         ),
     )
-    page.paragraph("The table lists the first 12." * (len(cells) > 12))
-
-
-def _add_flagged(page: Page, f: Findings) -> None:
-    rows = np.flatnonzero(f.flags)
-    shown = rows[np.argsort(f.found.p_values[rows], kind="stable")][:_MOST_ROWS]
-    more = f" The {_MOST_ROWS} most surprising are listed." * (rows.size > _MOST_ROWS)
-    text = f"{counted(rows.size, 'row')} did not fit the model.{more}"
-    page.section("Flagged rows", text if rows.size else "No reading is surprising enough to flag.")
-    if rows.size:
-        inputs, found = f.evidence.inputs.take(shown), f.found.take(shown)
-        columns = [
-            map(str, f.evidence.rows[shown]),
-            map("{:.2g}".format, found.p_values),
-            *(map(number, values) for values in (found.y, found.predicted)),
-            *(map(_cell, inputs.shown(j, column)) for j, column in enumerate(inputs.data.T)),
-        ]
-        header = ["row", "p-value", f.model.target, "predicted", *f.model.predictors]
-        page.table(header, zip(*columns, strict=True))
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, np.datetime64):
-        return str(np.datetime_as_string(value, "auto")).replace("T", " ")
-    return number(value) if isinstance(value, float) else shortened(str(value), 80)
+    page.paragraph(f"The table lists the first {_MOST_CELLS}." * (len(cells) > _MOST_CELLS))

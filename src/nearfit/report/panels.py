@@ -1,7 +1,6 @@
 """A model and its rows, as a picture needs them."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +9,7 @@ from nearfit._typing import Floats
 from nearfit.local.estimator import LocalRegressor
 from nearfit.report.style import date_axis, literal
 from nearfit.table.frame import Frame
-from nearfit.table.values import Values
+from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.parts import GroupModel, split
 
 
@@ -53,15 +52,21 @@ class Axis:
 
 @dataclass(frozen=True)
 class Panel:
-    """One estimator, its rows and their readings."""
+    """One model, its rows and their readings."""
 
-    estimator: Any
+    group: GroupModel
     frame: Frame
     y: Floats
     target: str
     level: float
     kind: str  # Of the band: "prediction" or "confidence".
-    label: str = ""
+
+    @property
+    def label(self) -> str:
+        return self.group.label
+
+    def _seen(self, table: Floats) -> Frame:
+        return self.group.steady(replace(self.frame, data=table))
 
     @property
     def axes(self) -> list[Axis]:
@@ -88,27 +93,25 @@ class Panel:
 
     @property
     def has_varying_span(self) -> bool:
-        own = self.estimator
+        own = self.group.estimator
         return isinstance(own, LocalRegressor) and own.span is own.bandwidth is None
 
     def predict(self, table: Floats) -> Floats:
-        return self.estimator.predict(replace(self.frame, data=table))
+        return self.group.estimator.predict(self._seen(table))
 
     def band(self, table: Floats) -> Floats:
         """Return the values, lower ends and upper ends."""
-        found = self.estimator.predict_distribution(replace(self.frame, data=table))
+        found = self.group.estimator.predict_distribution(self._seen(table))
         return np.vstack([found.value, found.interval(self.level, self.kind).T])
 
     def span(self, table: Floats) -> Floats:
-        return self.estimator.span_at(replace(self.frame, data=table))
+        return self.group.estimator.span_at(self._seen(table))
 
 
-def group_panels(
-    groups: list[GroupModel], frame: Frame, parts: Values | None, y: Floats, *rest: Any
-) -> list[Panel]:
-    """Return one panel for each group that has rows; `rest` is the target, level and kind."""
+def group_panels(groups: list[GroupModel], data: Dataset, level: float, kind: str) -> list[Panel]:
+    """Return one panel for each group that has rows."""
     return [
-        replace(Panel(group.estimator, frame.take(rows), y[rows], *rest), label=group.label)
-        for group, rows in split(groups, parts, y.size)
-        if np.isfinite(frame.data[rows]).any(axis=0).all()
+        Panel(group, data.inputs.take(rows), data.y[rows], data.target, level, kind)
+        for group, rows in split(groups, data)
+        if np.isfinite(data.inputs.data[rows]).any(axis=0).all()
     ]

@@ -2,6 +2,8 @@
 
 import math
 
+import pandas as pd
+
 from nearfit.workbench.holdout import Score
 
 
@@ -20,3 +22,18 @@ def score_table(scores: list[Score], level: float) -> list[list[str]]:
         shares = "" if r2 is None else f"{r2:.4f}", "" if coverage is None else f"{coverage:.1%}"
         rows.append([score.method, number(score.rmse), number(score.mae), *shares])
     return rows
+
+
+def event_rows(events: pd.DataFrame, most: int) -> list[list[str]]:
+    """Return the header and rows of the longest events, in time order."""
+    shown = events.loc[events.rows.nlargest(most).index.sort_values()]
+    return [list(shown.columns), *shown.astype(str).to_numpy().tolist()]
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    """Return rows of cells as lines of text, with all but the first column set right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
+        for first, *rest in rows
+    ]

@@ -18,8 +18,7 @@ def plot_smooth(
 ) -> Figure:
     """Draw on the axes, or on a new pyplot figure."""
     rows = result.rows
-    facts = rows.target, result.level, "confidence"
-    panels = group_panels(result.groups, rows.inputs, rows.parts, rows.y, *facts)
+    panels = group_panels(result.groups, rows, result.level, "confidence")
     if ax is None and color is None and label is None:
         with styled():
             return fit_figure(panels, managed=True, points=points)

@@ -129,11 +129,9 @@ def _estimator(method: str, parameters: Any, y_is_vector: bool, fits: list[Fit[A
     estimator = kind(**dict(parameters))
     check_parameters(estimator)
     for fit in fits:
-        sizes = {"features": fit.encoder.order.size}
-        _check(fit, Fit, sizes)
-        _check(fit.model, model_kind, sizes)
-        if getattr(fit.model, "n_features", sizes["features"]) != sizes["features"]:
-            raise ValueError("its model has the wrong number of features")
+        _check(fit, Fit, {})
+        if not isinstance(fit.model, model_kind):
+            raise TypeError(f"its model is not one of {kind.__name__}")
     return estimator.with_fits(fits, y_is_vector)
 
 
@@ -161,8 +159,10 @@ def _check(value: Any, hint: Any, sizes: dict[str, int]) -> None:
     elif origin in (types.UnionType, typing.Union):
         fitting = [a for a in arguments if isinstance(value, _outer_type(a))]
         _check(value, (fitting or arguments)[0], sizes)
-    elif hint is Any or isinstance(hint, typing.TypeVar):
-        return  # An estimator or its model, which `_estimator` checks.
+    elif hint is Any:
+        return  # An estimator, which `_estimator` has checked.
+    elif isinstance(hint, typing.TypeVar):
+        _check(value, Record, sizes)
     elif not isinstance(value, int | float if hint is float else origin or hint):
         raise TypeError(f"found {type(value).__name__} in place of {hint.__name__}")
     elif origin is list:
@@ -170,6 +170,8 @@ def _check(value: Any, hint: Any, sizes: dict[str, int]) -> None:
             _check(item, arguments[0], sizes)
     elif isinstance(value, Record):
         sizes = {name: size for name, size in sizes.items() if name in _INHERITED}
+        if isinstance(value, Fit):
+            sizes = {"features": value.encoder.order.size}
         for name, field_type in _field_types(typing.cast(Any, type(value))).items():
             _check(getattr(value, name), field_type, sizes)
         if not value.is_consistent():

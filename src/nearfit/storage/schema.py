@@ -36,9 +36,12 @@ from nearfit.table.encoding import Column, Encoder
 from nearfit.table.frame import Frame
 from nearfit.uncertainty.calibration import Calibration
 from nearfit.uncertainty.scale import Scale
+from nearfit.workbench.forward import ForwardMember, ForwardModel, RecordRegressor, Ridge
+from nearfit.workbench.history import History, Position
 from nearfit.workbench.holdout import Assessment, Score
 from nearfit.workbench.linear import LinearModel, LinearRegressor
 from nearfit.workbench.model import Evidence, Input, TableModel, Validation
+from nearfit.workbench.monitor import Agreement, Drift, Monitor
 from nearfit.workbench.parts import GroupModel
 
 
@@ -62,20 +65,32 @@ ESTIMATORS: dict[str, tuple[Any, Any]] = {
     "par-nu-svr": (ParNuSVR, KernelModel),
     "ls-svr": (LSSVR, KernelModel),
     "linear": (LinearRegressor, LinearModel),
+    "record": (RecordRegressor, ForwardModel),
 }
 
 RECORDS = {
     # Tables
-    "table-model": _layout(TableModel, "target by inputs groups notes validation"),
-    "input": _layout(Input, "name kind day_first decimal"),
-    "group": _layout(GroupModel, "label estimator"),
+    "table-model": _layout(
+        TableModel, "target by inputs groups notes validation clock target_codes missing"
+    ),
+    "input": _layout(Input, "name kind day_first decimal codes"),
+    "group": _layout(GroupModel, "label estimator history monitor drift"),
     "validation": _layout(Validation, "trained_rows held_out_rows level method scores evidence"),
     "score": _layout(Score, "method rmse mae r2 coverage"),
-    "evidence": _layout(Evidence, "inputs parts rows found"),
+    "evidence": _layout(Evidence, "inputs parts rows times found"),
     "answers": _layout(Assessment, "y predicted lower upper p_values"),
     "frame": _layout(Frame, "data names kinds labels"),
+    # Records in time, and checks
+    "history": _layout(History, "sources half_lives step cycles end last strides"),
+    "position": _layout(Position, "time means"),
+    "forward": _layout(ForwardModel, "X ranges present members calibration"),
+    "forward-member": _layout(ForwardMember, "ridge curved share"),
+    "ridge": _layout(Ridge, "slopes intercept"),
+    "monitor": _layout(Monitor, "columns agreement sizes limits rarity tail"),
+    "agreement": _layout(Agreement, "center unit knee precision"),
+    "drift": _layout(Drift, "sizes"),
     # Every estimator
-    "fit": _layout(Fit, "encoder model donors floor ceiling clips"),
+    "fit": _layout(Fit, "encoder model donors floor ceiling clips widening"),
     "encoder": _layout(Encoder, "columns named order constants"),
     "column": _layout(Column, "name kind lowest highest fill imputes categories codes"),
     "origins": _layout(Origins, "row share"),

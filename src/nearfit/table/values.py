@@ -103,9 +103,16 @@ def _parse(text: pd.Series, kind: str, day_first: bool) -> Floats:
 
 
 def read_values(
-    column: pd.Series, name: str, kind: str | None = None, day_first: bool = False
+    column: pd.Series,
+    name: str,
+    kind: str | None = None,
+    day_first: bool = False,
+    strict: bool = True,
 ) -> Values:
-    """Read a column as its own kind, or as the `kind` that a model was fitted to."""
+    """Read a column as its own kind, or as the `kind` that a model was fitted to.
+
+    Unless `strict`, text that is not of that kind is a gap.
+    """
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: see {name}.")
     own = _typed_kind(column)
@@ -122,7 +129,7 @@ def read_values(
         if kind == "category":
             return read_labels(column)
         numbers = _parse(text, kind, day_first)
-        if (bad := np.isnan(numbers) & (text != "").to_numpy(bool)).any():
+        if (bad := np.isnan(numbers) & (text != "").to_numpy(bool)).any() and strict:
             raise ValueError(
                 f"In {name}, row {bad.argmax()} has {text.iloc[bad.argmax()]!r}, which is not a "
                 f"{kind}. Mend or blank it; to fit such values as labels, make them a Categorical."

@@ -91,12 +91,20 @@ class Distribution:
         """Return each reading's two-sided p-value; NaN without a reading or a prediction."""
         difference = y - self.value
         known = ~np.isnan(difference)
+        if not known.any():
+            return difference
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             errors = np.where(known & (difference != 0), difference / self.scale, 0)
             found = np.where(known, self.errors.p_values(errors), math.nan)
         if (at_bound := (y == self.floor) | (y == self.ceiling)).any():
             found[at_bound & (self.quantile(0.5) == y)] = 1  # It holds half the readings or more.
         return found
+
+    @property
+    def remoteness(self) -> Floats:
+        """The share of a new reading's sd that is the fit's own: it grows away from the rows."""
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(self.std / (self.scale * self.errors.sd))
 
     def widened(self, value: Floats, sd: Floats) -> "Distribution":
         """Return the distribution about other values, with a further independent error."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,23 @@ def random_splits(blocks: Ints, folds: int, enough: float = math.inf) -> list[Sp
     share = min(max(enough / blocks.size, _ENOUGH_BLOCKS / np.unique(blocks).size), 1)
     used = used[: math.ceil(folds * share) * (used.size > 1)]
     return [Split(np.flatnonzero(dealt != fold), np.flatnonzero(dealt == fold)) for fold in used]
+
+
+def stretches(n: int, count: int) -> Ints:
+    """Number rows in order by the equal stretch that they lie in."""
+    return np.arange(n) * min(count, n) // n
+
+
+def stretch_splits(n: int, folds: int) -> list[Split]:
+    """Leave out one stretch of consecutive rows at a time."""
+    dealt = stretches(n, folds) if n >= 2 * folds else np.arange(0)
+    return [Split(np.flatnonzero(dealt != k), np.flatnonzero(dealt == k)) for k in np.unique(dealt)]
+
+
+def forward_splits(n: int) -> list[Split]:
+    """Hold out each of the last three fifths, and keep only the rows before it."""
+    edges = [n * k // 5 for k in range(2, 6)] if n >= 10 else []
+    return [Split(np.arange(start), np.arange(start, stop)) for start, stop in pairwise(edges)]
 
 
 def out_of_fold(answer: Callable[[Ints, Ints], Floats], splits: list[Split]) -> tuple[Ints, Floats]:

@@ -7,13 +7,14 @@ from scipy.linalg import toeplitz
 
 from nearfit._robust import winsorized
 from nearfit._rows import sample_rows
-from nearfit._typing import Floats
+from nearfit._typing import Bools, Floats
 
 HIGHEST = 0.95
 _LAGS = np.array([1, 2, 3, 4, 6, 8])
 FEWEST_ROWS = 60
 _SWING = 0.25  # What any fit leaves in its residuals.
 _LONGEST_MEMORY = 14
+_FEWEST_RUNS = 20
 _MOST_ROWS = 100_000
 
 
@@ -109,3 +110,19 @@ def inflation(rho: float, rows: Floats | float = math.inf) -> Floats:
     """Return the variance of a mean of so many rows, over that of independent ones."""
     rows = np.maximum(rows, 1)
     return np.asarray((1 + rho) / (1 - rho) - 2 * rho * (1 - rho**rows) / (rows * (1 - rho) ** 2))
+
+
+def held_readings(y: Floats) -> Bools | None:
+    """Mark where each run of one value starts, if the runs are a logger's; otherwise return None.
+
+    Unlike those of counts, a rounded curve or true steps, they go up and down, and are regular or
+    all different.
+    """
+    starts = np.r_[True, y[1:] != y[:-1]]
+    values, lengths = y[starts], np.diff(np.flatnonzero(starts), append=y.size)
+    if values.size < _FEWEST_RUNS or 2 * values.size > 1.2 * y.size:
+        return None
+    is_regular = np.bincount(lengths)[2:].max(initial=0) > 0.6 * values.size
+    distinct, turns = np.unique(values).size, np.diff(np.sign(np.diff(values))) != 0
+    is_held = (is_regular and distinct > 4) or distinct > 0.8 * values.size
+    return starts if is_held and turns.mean() > 0.2 else None

@@ -15,6 +15,7 @@ from nearfit._typing import Bools, Floats, Ints
 from nearfit._words import Note, counted, find, listing, matches, plain_name, shortened
 from nearfit.table.frame import Frame, as_pandas
 from nearfit.table.values import Values, read_labels, read_values
+from nearfit.workbench.codes import find_codes
 
 _ID_NAME = re.compile(r"(^|[^a-z])(id|uuid|key|rownames?|serial|unnamed.*|no\.|nr|#)$|^index$")
 _TIME_NAME = re.compile(
@@ -33,16 +34,30 @@ class Roles:
     group: str | None = None
     drop: Sequence[str] = ()
     category: Sequence[str] = ()  # Numbers that are labels.
+    time: str | None = None  # A column, "row" or "auto".
+    missing: Sequence[Any] = ()  # Values that stand for a gap.
+    where: Any = None  # An expression, or a mask: the rows to use.
+
+    @property
+    def time_column(self) -> str | None:
+        return None if str(self.time).lower() in ("none", "row", "auto") else self.time
 
     @property
     def arguments(self) -> dict[str, Any]:
         """The roles that `nearfit.fit` takes."""
-        return {name: getattr(self, name) for name in ("y", "x", "by", "weight", "group")}
+        return {
+            name: getattr(self, name)
+            for name in ("y", "x", "by", "weight", "group", "time", "missing", "where")
+        }
 
     @property
     def aside(self) -> list[str]:
         """The columns that organise the rows, and predict nothing unless `x` names them."""
-        return [name for name in (self.by, self.weight, self.group) if name is not None]
+        return [
+            name
+            for name in (self.by, self.weight, self.group, self.time_column)
+            if name is not None
+        ]
 
     def unused(self, names: list[str], source: str = "The table") -> set[int]:
         """Return the positions of the columns that need not be read."""
@@ -68,6 +83,11 @@ class Dataset:
     group: str | None = None
     groups: Ints | None = None
     notes: list[str] = field(default_factory=list)
+    time: str | None = None
+    time_kind: str | None = None
+    times: Floats | None = None  # Only for a record; NaN throughout if it has no time column.
+    may_be_record: bool = False  # Nobody has said that the rows are independent.
+    codes: dict[str, list[float]] = field(default_factory=dict)  # By column: what stands for a gap.
 
     @property
     def usable(self) -> Bools:
@@ -84,6 +104,7 @@ class Dataset:
             rows=self.rows[rows],
             parts=self.parts and self.parts._replace(numbers=self.parts.numbers[rows]),
             groups=None if self.groups is None else self.groups[rows],
+            times=None if self.times is None else self.times[rows],
         )
 
 
@@ -109,7 +130,7 @@ def read_column(table: pd.DataFrame, j: int, kind: str | None = None) -> Values:
 
 def read_dataset(table: Any, roles: Roles) -> Dataset:
     """Take the target from the last column and the predictors from the rest, unless named."""
-    table, notes = as_dataframe(table), list[str]()
+    table, notes = blanked(as_dataframe(table), roles.missing), list[str]()
     names = list(table.columns)
     named, aside = ([find(names, name) for name in some] for some in (roles.x, roles.aside))
     free = sorted(set(range(len(names))) - {*named, *aside} - roles.unused(names))
@@ -132,11 +153,24 @@ def read_dataset(table: Any, roles: Roles) -> Dataset:
         names[find(names, names[j])]: _read_predictor(table, j, "category" if j in labels else None)
         for j in named or [j for j in free if j != target]
     }
+    codes: dict[str, list[float]] = {}
+    y = _without_codes(name, Values(kind, y, []), codes, notes.append).numbers
+    columns = {key: _without_codes(key, own, codes, notes.append) for key, own in columns.items()}
     columns = _informative(columns, bool(named), notes.append)
     if not columns:
         raise ValueError(f"There is no column to predict {name!r} from. Name one with `x=`.")
     inputs = Frame.of(list(columns), list(columns.values()))
-    data = Dataset(name, y, inputs, read_weights(table, roles.weight, y), row_numbers(table))
+    weights = read_weights(table, roles.weight, y) * selected(table, roles.where)
+    data = Dataset(name, y, inputs, weights, row_numbers(table), codes=codes)
+    data = replace(data, may_be_record=roles.time == "auto")
+    if roles.time == "row":
+        data = replace(data, times=np.full(y.size, np.nan))
+    elif roles.time_column is not None:
+        j = find(names, roles.time_column)
+        kind, times, _ = read_column(table, j)
+        if kind == "category":
+            raise ValueError(f"The time, column {names[j]!r}, must hold dates or numbers.")
+        data = replace(data, time=names[j], time_kind=kind, times=times)
     if roles.by is not None:
         by = find(names, roles.by)
         data = replace(data, by=names[by], parts=read_labels(table.iloc[:, by]))
@@ -150,6 +184,46 @@ def read_dataset(table: Any, roles: Roles) -> Dataset:
     if blank := int((~np.isnan(y) & np.isnan(inputs.data).all(axis=1)).sum()):
         notes.append(f"Left {counted(blank, 'row')} out of the fit, for want of any predictor.")
     return replace(data, notes=notes)
+
+
+def blanked(table: pd.DataFrame, missing: Sequence[Any]) -> pd.DataFrame:
+    """Return the table with gaps in place of these values."""
+    if not len(missing):
+        return table
+    numbers = pd.to_numeric(pd.Series(list(missing), dtype=object), errors="coerce").dropna()
+    gaps = table.astype(object).isin([*missing, *map(str, missing), *numbers])
+    return table.mask(gaps)
+
+
+def selected(table: pd.DataFrame, where: Any) -> Bools:
+    """Return the rows that a mask, or an expression in the columns, selects."""
+    if where is None:
+        return np.ones(len(table), bool)
+    try:
+        rows = table.eval(where, engine="python") if isinstance(where, str) else as_pandas(where)
+    except Exception as error:  # Whatever the user's expression raises.
+        example = 'such as "load > 5 and `oil temp` < 90"'
+        raise ValueError(
+            f"`where=` takes a condition, {example}; this one fails: {error}."
+        ) from None
+    if np.shape(rows) != (len(table),) or pd.Series(rows).dtype.kind != "b":
+        raise ValueError("`where=` must be true or false for each row.")
+    return pd.Series(rows).to_numpy(bool, na_value=False)
+
+
+def _without_codes(name: str, column: Values, codes: dict[str, list[float]], note: Note) -> Values:
+    if column.kind != "number":
+        return column
+    found, doubtful = find_codes(column.numbers)
+    for value in [*found, *doubtful]:
+        rows = counted(int(np.sum(column.numbers == value)), "row")
+        if value in found:
+            note(f"{name!r} is {value:g} in {rows}: a missing-value code, read as a gap.")
+        else:
+            note(f"{name!r} is {value:g} in {rows}. If that is a gap, give `missing=` {value:g}.")
+    if found:
+        codes[name] = found
+    return column._replace(numbers=np.where(np.isin(column.numbers, found), np.nan, column.numbers))
 
 
 def _read_predictor(table: pd.DataFrame, j: int, kind: str | None) -> Values:

@@ -1,11 +1,11 @@
 """`fit`: from a table to a `TableModel` with its held-out scores."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from nearfit._progress import progress
 from nearfit._rows import sample_rows
 from nearfit._threads import threads
 from nearfit._words import counted, listing
@@ -13,11 +13,14 @@ from nearfit.base import Regressor
 from nearfit.table.arguments import check_level
 from nearfit.table.encoding import Column
 from nearfit.workbench.dataset import Dataset, Roles, read_dataset
-from nearfit.workbench.holdout import Assessment, Score, cross_validate, deal
+from nearfit.workbench.holdout import Score, cross_validate
 from nearfit.workbench.linear import LinearRegressor
 from nearfit.workbench.methods import as_estimator, method_name
-from nearfit.workbench.model import Evidence, TableModel, Validation, inputs_of
-from nearfit.workbench.parts import fit_parts
+from nearfit.workbench.model import Evidence, Input, TableModel, Validation, inputs_of
+from nearfit.workbench.monitor import fit_drift, fit_monitor, normal_scores
+from nearfit.workbench.order import with_time_found, without_clocks
+from nearfit.workbench.parts import split
+from nearfit.workbench.validation import Trial, final_fit, try_estimator
 
 _MOST_ROWS_KEPT, _MOST_CELLS_KEPT = 5000, 500_000  # For reports.
 
@@ -26,12 +29,15 @@ def fit(
     table: Any,
     y: str | None = None,
     x: str | Sequence[str] | None = None,
+    time: str | None = "auto",
     group: str | None = None,
     by: str | None = None,
     weight: str | None = None,
     model: Any = None,
     *,
     level: float = 0.95,
+    missing: Any = (),
+    where: Any = None,
 ) -> TableModel:
     """Fit a model to a table as it comes, and measure it on rows that it has not seen.
 
@@ -42,6 +48,11 @@ def fit(
         The target; by default the last column that has values.
     x : str or list of str, optional
         The predictors; by default the other columns, less identifiers and constants.
+    time : str or None, default="auto"
+        The column that orders a record, or "row" for the table's own order. Then scores, choices
+        and intervals are for later rows, and the model may use past inputs and the calendar.
+        "auto" takes the date column that the rows are sorted by, if there are other predictors.
+        None says that the rows are independent.
     group : str, optional
         Rows with one label here are left out together. Scores and intervals are for new groups.
     by : str, optional
@@ -53,6 +64,10 @@ def fit(
         "parnusvr" or "linear".
     level : float, default=0.95
         The level of the intervals whose coverage is scored.
+    missing : value or list of values, optional
+        What stands for a gap. Plain codes, such as -9999 among temperatures, are found anyway.
+    where : str or array-like of bool, optional
+        Train on these rows alone, such as "speed > 3".
 
     Returns
     -------
@@ -69,30 +84,66 @@ def fit(
     array([25.])
     """
     named = [x] if isinstance(x, str) else [] if x is None else list(x)
-    data = read_dataset(table, Roles(y, named, by, weight, group))
-    return fit_dataset(data, as_estimator(model), level)
-
-
-def fit_dataset(data: Dataset, estimator: Regressor[Any], level: float) -> TableModel:
-    """Fit, and score the estimator beside linear regression."""
+    missing = [missing] if np.ndim(missing) == 0 else list(missing)
+    data = read_roles(
+        table, Roles(y, named, by, weight, group, time=time, missing=missing, where=where)
+    )
+    estimator = as_estimator(model)
     check_level(level)
     with threads(estimator.n_jobs):
-        model, splits = unscored(data, estimator), deal(data)
-        with progress("Held-out error", estimator.verbose):
-            found = cross_validate(data, splits, estimator, level)
-        scores = [found.score(method_name(estimator), data.weights)]
-        if not isinstance(estimator, LinearRegressor):
-            floor = cross_validate(data, splits, LinearRegressor(), level)
-            scores.append(floor.score("linear", data.weights))
-    model.validation = validation_of(data, found, scores, level)
-    return model
+        trial = try_estimator(data, estimator, level)
+        fitted = finished(data, estimator, trial, level)
+        if fitted.validation and not isinstance(estimator, LinearRegressor):
+            fitted.validation.scores.append(linear_score(data, trial, level))
+    fitted.missing = [str(value) for value in missing]
+    return fitted
 
 
-def unscored(data: Dataset, estimator: Regressor[Any]) -> TableModel:
-    """Fit to all usable rows."""
-    groups = fit_parts(data, estimator)
-    notes = data.notes + coding_notes(data, groups[0].columns)
-    return TableModel(data.target, data.by, inputs_of(data.inputs), groups, notes)
+def read_roles(table: Any, roles: Roles) -> Dataset:
+    """Read a table, and settle whether it is a record."""
+    roles = replace(roles, time=None) if str(roles.time).lower() == "none" else roles
+    data = read_dataset(table, roles)
+    if roles.time == "auto" and roles.group is None:
+        data = with_time_found(data)
+    if data.times is not None and data.group is not None:
+        raise ValueError("Give `time=` or `group=`, not both. For several records, give `by=`.")
+    return data if data.times is None else without_clocks(data)
+
+
+def linear_score(data: Dataset, trial: Trial, level: float) -> Score:
+    """Score linear regression, on each row's own inputs, at the rows that a trial answered."""
+    floor = cross_validate(data, trial.splits, LinearRegressor(), level)
+    return floor.take(trial.found.answered).score("linear", data.weights[trial.found.answered])
+
+
+def finished(data: Dataset, estimator: Regressor[Any], trial: Trial, level: float) -> TableModel:
+    """Return the model of all rows, with its limits and what the trial measured."""
+    groups, found = final_fit(data, estimator, trial, level)
+    is_record = data.times is not None
+    for group, rows in split(groups, data):
+        healthy = rows[data.weights[rows] > 0]
+        group.monitor = fit_monitor(
+            data.inputs.take(healthy), is_record or trial.nearby is not None
+        )
+        scores = normal_scores(data.y - found.predicted, found.p_values)[healthy]
+        group.drift = fit_drift(scores if is_record or trial.nearby else None)
+    held = np.flatnonzero(found.answered)
+    rows = held if held.size else np.flatnonzero(data.usable)
+    rows = rows[
+        sample_rows(rows.size, min(_MOST_ROWS_KEPT, _MOST_CELLS_KEPT // len(data.inputs.kinds)))
+    ]
+    evidence = Evidence.of(data.take(rows), replace(found.take(rows), remoteness=None))
+    score = found.score(method_name(estimator), data.weights)
+    return TableModel(
+        data.target,
+        data.by,
+        inputs_of(data),
+        groups,
+        data.notes + coding_notes(data, groups[0].columns),
+        Validation(int(data.usable.sum()), held.size, level, trial.method, [score], evidence),
+        None if data.time is None else Input(data.time, data.time_kind),
+        data.codes.get(data.target, []),
+    )
 
 
 def coding_notes(data: Dataset, columns: list[Column]) -> list[str]:
@@ -106,21 +157,3 @@ def coding_notes(data: Dataset, columns: list[Column]) -> list[str]:
         for column in columns
         if column.kind == "category"
     ]
-
-
-def validation_of(
-    data: Dataset, found: Assessment, scores: list[Score], level: float
-) -> Validation:
-    """Describe the held-out answers, and keep a sample of them."""
-    held = int(found.answered.sum())
-    how = "at random" if data.group is None else f"in whole groups of {data.group!r}"
-    method = f"Errors are on {counted(held, 'row')} held out {how}, a fifth at a time."
-    if not held:
-        method = "There are too few distinct rows to hold any out."
-    elif "date" in data.inputs.kinds:
-        method += " They measure filling in between dates, not forecasting."
-    rows = np.flatnonzero(found.answered if held else data.usable)
-    most = min(_MOST_ROWS_KEPT, _MOST_CELLS_KEPT // len(data.inputs.kinds))
-    rows = rows[sample_rows(rows.size, most)]
-    evidence = Evidence.of(data.take(rows), found.take(rows))
-    return Validation(int(data.usable.sum()), held, level, method, scores, evidence)

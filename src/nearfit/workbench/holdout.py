@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
-from scipy.stats import false_discovery_control
 from sklearn.base import clone
 
 from nearfit._records import Record
@@ -13,10 +12,9 @@ from nearfit._rows import moments, row_keys
 from nearfit._typing import Bools, Floats, Ints
 from nearfit.base import Regressor
 from nearfit.table.frame import Frame
-from nearfit.table.values import Values
 from nearfit.uncertainty.folds import Split, out_of_fold, random_splits
 from nearfit.workbench.dataset import Dataset
-from nearfit.workbench.parts import GroupModel, collect, fit_parts
+from nearfit.workbench.parts import GroupModel, Stream, collect, fit_parts
 
 FOLDS = 5
 _ENOUGH_ROWS = 4000  # Once this many rows have been held out, no further fold is fitted.
@@ -42,13 +40,17 @@ class Assessment(Record):
     lower: Annotated[Floats, "rows"]
     upper: Annotated[Floats, "rows"]
     p_values: Annotated[Floats, "rows"]
+    remoteness: Annotated[Floats, "rows"] | None = None
 
     @property
     def answered(self) -> Bools:
         return np.isfinite(self.predicted - self.y)
 
     def take(self, rows: Any) -> "Assessment":
-        return Assessment(*(values[rows] for values in self.__getstate__().values()))
+        parts: Any = (
+            None if values is None else values[rows] for values in self.__getstate__().values()
+        )
+        return Assessment(*parts)
 
     def score(self, method: str, weights: Floats | None = None) -> Score:
         rows = self.answered
@@ -62,35 +64,23 @@ class Assessment(Record):
         r2 = 1 - (rmse / spread) ** 2 if spread else None
         return Score(method, rmse, mae, r2, float(inside.mean()))
 
-    def flagged(self, level: float, threshold: float | None = None) -> Bools:
-        """Mark p-values under the threshold, or else by Benjamini and Hochberg's rule.
-
-        That rule expects a share 1 - level of its flags to be false, and a healthy table to have
-        none with probability `level`, however long it is.
-        """
-        known, flags = np.isfinite(self.p_values), np.zeros(self.y.size, bool)
-        if threshold is not None:
-            flags[known] = self.p_values[known] < threshold
-        elif known.any():
-            flags[known] = false_discovery_control(self.p_values[known]) < 1 - level
-        return flags
-
 
 def assess(
     groups: list[GroupModel],
-    inputs: Frame,
-    parts: Values | None,
-    y: Floats,
+    data: Dataset,
     level: float,
     kind: str = "prediction",
+    stream: Stream | None = None,
 ) -> Assessment:
-    """Hold the readings against the models."""
+    """Hold the readings against the models. A `stream` carries a record on from the last block."""
 
     def compute(estimator: Any, X: Frame, rows: Ints) -> Floats:
         found = estimator.predict_distribution(X)
-        return np.column_stack([found.value, found.interval(level, kind), found.p_values(y[rows])])
+        band, p_values = found.interval(level, kind), found.p_values(data.y[rows])
+        return np.column_stack([found.value, band, p_values, found.remoteness])
 
-    return Assessment(y, *np.ascontiguousarray(collect(groups, inputs, parts, compute, 4).T))
+    answers = collect(groups, data, compute, 5, stream or Stream())
+    return Assessment(data.y, *np.ascontiguousarray(answers.T))
 
 
 def deal(data: Dataset) -> list[Split]:
@@ -109,11 +99,10 @@ def cross_validate(
     quiet = clone(estimator).set_params(verbose=False)
 
     def answer(kept: Ints, held: Ints) -> Floats:
-        new = data.take(held)
-        found = assess(fit_parts(data.take(kept), quiet), new.inputs, new.parts, new.y, level)
-        return np.stack([found.predicted, found.lower, found.upper, found.p_values])
+        found = assess(fit_parts(data.take(kept), quiet), data.take(held), level)
+        return np.stack(list(found.__getstate__().values())[1:])
 
-    answers = np.full((4, data.y.size), np.nan)
+    answers = np.full((5, data.y.size), np.nan)
     rows, found = out_of_fold(answer, splits)
     answers[:, rows] = found
     return Assessment(data.y, *answers)

@@ -6,6 +6,7 @@ from nearfit.base import Regressor
 from nearfit.local.estimator import LocalRegressor
 from nearfit.piecewise.estimator import PiecewiseSVR
 from nearfit.svr.estimators import LSSVR, SVR, NuSVR, ParNuSVR
+from nearfit.workbench.forward import RecordRegressor
 from nearfit.workbench.linear import LinearRegressor
 
 METHODS: dict[str, type[Regressor[Any]]] = {
@@ -32,4 +33,5 @@ def as_estimator(model: Any) -> Regressor[Any]:
 
 def method_name(estimator: Regressor[Any]) -> str:
     """Return the name that scores are listed under."""
-    return "linear" if isinstance(estimator, LinearRegressor) else type(estimator).__name__
+    name = estimator.method if isinstance(estimator, RecordRegressor) else type(estimator).__name__
+    return "linear" if name == LinearRegressor.__name__ else name

@@ -1,7 +1,8 @@
 """`TableModel`: a model that takes whole tables."""
 
 import os
-from dataclasses import asdict, dataclass, field
+import warnings
+from dataclasses import asdict, dataclass, field, replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,13 +12,15 @@ from nearfit._records import Record
 from nearfit._typing import Floats, Ints
 from nearfit._words import counted, find_all, listing, matches
 from nearfit.table.arguments import as_floats, check_level
-from nearfit.table.effects import local_effects
+from nearfit.table.effects import Effect, local_effects
 from nearfit.table.frame import Frame
-from nearfit.table.values import Values, read_labels, read_values
-from nearfit.workbench.dataset import Dataset, as_dataframe, read_column, row_numbers
+from nearfit.table.values import Values, read_values
+from nearfit.workbench.checking import Check
+from nearfit.workbench.codes import far_codes
+from nearfit.workbench.dataset import Dataset, as_dataframe, blanked, row_numbers, selected
 from nearfit.workbench.holdout import Assessment, Score, assess
 from nearfit.workbench.methods import method_name
-from nearfit.workbench.parts import GroupModel, collect, split
+from nearfit.workbench.parts import GroupModel, Stream, collect, split
 
 
 @dataclass
@@ -28,29 +31,35 @@ class Input(Record):
     kind: str | None
     day_first: bool | None = None
     decimal: str | None = None
+    codes: list[float] = field(default_factory=list)  # Values that stood for a gap.
 
 
-def inputs_of(frame: Frame) -> list[Input]:
-    """Describe a frame's columns."""
-    return [Input(name, kind) for name, kind in zip(frame.names or [], frame.kinds, strict=True)]
+def inputs_of(data: Dataset) -> list[Input]:
+    """Describe the predictors."""
+    pairs = zip(data.inputs.names or [], data.inputs.kinds, strict=True)
+    return [Input(name, kind, codes=data.codes.get(name, [])) for name, kind in pairs]
 
 
 @dataclass
 class Evidence(Record):
-    """Some rows, and the model's answers for them."""
+    """Some training rows, and the held-out answers for them."""
 
     inputs: Frame
     parts: Frame | None  # The column `by`.
     rows: Annotated[Ints, "rows"]
+    times: Annotated[Floats, "rows"] | None
     found: Assessment
 
     @classmethod
     def of(cls, data: Dataset, found: Assessment) -> "Evidence":
-        return cls(data.inputs, data.parts and Frame.of(None, [data.parts]), data.rows, found)
+        parts = data.parts and Frame.of(None, [data.parts])
+        return cls(data.inputs, parts, data.rows, data.times, found)
 
-    @property
-    def labels(self) -> Values | None:
-        return None if self.parts is None else self.parts.column(0)
+    def dataset(self, target: str) -> Dataset:
+        parts, y = None if self.parts is None else self.parts.column(0), self.found.y
+        return Dataset(
+            target, y, self.inputs, np.ones(y.size), self.rows, parts=parts, times=self.times
+        )
 
 
 @dataclass
@@ -78,6 +87,8 @@ class TableModel(Record):
     predictors : list of str
     by : str or None
         The column whose groups each have their own fit.
+    time : str or None
+        The column that orders the rows, "row", or None if they are independent.
     groups : list
         One record a group, with its ``label``, ``columns`` and fitted ``estimator``.
     scores : pandas.DataFrame
@@ -92,9 +103,12 @@ class TableModel(Record):
     groups: list[GroupModel]
     notes: list[str] = field(default_factory=list)
     validation: Validation | None = None
+    clock: Input | None = None  # A record's time column.
+    target_codes: list[float] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)  # Named by the user as gaps, in any column.
 
     def is_consistent(self) -> bool:
-        widths = {group.estimator.n_features_in_ for group in self.groups}
+        widths = {len(group.columns) for group in self.groups}
         return widths == {len(self.inputs)}
 
     @property
@@ -104,7 +118,12 @@ class TableModel(Record):
     @property
     def needed(self) -> list[Input]:
         """The columns that a new table must have."""
-        return self.inputs + ([] if self.by is None else [Input(self.by, "category")])
+        by = None if self.by is None else Input(self.by, "category")
+        return self.inputs + [column for column in (self.clock, by) if column is not None]
+
+    @property
+    def time(self) -> str | None:
+        return self.clock.name if self.clock else "row" if self.groups[0].history else None
 
     @property
     def method(self) -> str:
@@ -124,30 +143,46 @@ class TableModel(Record):
             text += f" in {counted(len(self.groups), 'group')} of {self.by!r}"
         return text + "."
 
-    def read(self, table: Any, with_target: bool = True) -> Dataset:
-        """Find and read the model's columns, and the target's if it is there."""
-        table, target = as_dataframe(table), self.target
+    def read(self, table: Any, with_target: bool = True, checking: bool = False) -> Dataset:
+        """Find and read the model's columns, and the target's if it is there.
+
+        When `checking`, stray text is a gap, and a code that training did not have is a reading.
+        """
+        table, target = blanked(as_dataframe(table), self.missing), self.target
         names = list(table.columns)
         places = find_all(names, [column.name for column in self.needed])
         columns = [
-            read_values(table.iloc[:, j], f"column {c.name!r}", c.kind, bool(c.day_first))
-            for j, c in zip(places, self.inputs, strict=False)
+            _read(table.iloc[:, j], c, checking) for j, c in zip(places, self.needed, strict=True)
         ]
+        for j, own in enumerate([] if checking else self.groups[0].columns):
+            if own.kind == "number":
+                codes = far_codes(columns[j].numbers, own.lowest, own.highest)
+                columns[j] = _without(columns[j], codes)
         y = np.full(len(table), np.nan)
         if with_target and matches(names, target):
-            y = read_column(table, find_all(names, [target])[0], "number").numbers
-        parts = None if self.by is None else read_labels(table.iloc[:, places[-1]])
-        inputs = Frame.of(self.predictors, columns)
-        return Dataset(target, y, inputs, np.ones(y.size), row_numbers(table), self.by, parts)
+            column = table.iloc[:, find_all(names, [target])[0]]
+            y = _read(column, Input(target, "number", codes=self.target_codes), checking).numbers
+        inputs = Frame.of(self.predictors, columns[: len(self.inputs)])
+        data = Dataset(target, y, inputs, np.ones(y.size), row_numbers(table), self.by)
+        if self.time is not None:
+            data = replace(
+                data, times=columns[len(self.inputs)].numbers if self.clock else y * np.nan
+            )
+        return data if self.by is None else replace(data, parts=columns[-1])
 
     def _collect(self, table: Any, compute: Any, width: int) -> Floats:
-        data = self.read(table, with_target=False)
-        return collect(self.groups, data.inputs, data.parts, compute, width)
+        stream = Stream()
+        found = collect(self.groups, self.read(table, with_target=False), compute, width, stream)
+        for note in stream.notes():
+            warnings.warn(note, stacklevel=3)
+        return found
 
-    def assess(self, data: Dataset, level: float = 0.95, kind: str = "prediction") -> Assessment:
-        """Answer rows that `read` returned."""
+    def assess(
+        self, data: Dataset, level: float = 0.95, stream: Stream | None = None
+    ) -> Assessment:
+        """Answer rows that `read` returned. A `stream` carries a record from block to block."""
         check_level(level)
-        return assess(self.groups, data.inputs, data.parts, data.y, level, kind)
+        return assess(self.groups, data, level, stream=stream)
 
     def predict(self, X: Any) -> Floats:
         """Predict the target for each row of a table; the result has shape (n,)."""
@@ -169,7 +204,48 @@ class TableModel(Record):
         data, readings = self.read(X, with_target=False), as_floats(y, "y")
         if readings.shape != data.y.shape:
             raise ValueError(f"y must be a vector of {data.y.size} readings.")
-        return assess(self.groups, data.inputs, data.parts, readings, 0.95).p_values
+        return self.assess(replace(data, y=readings)).p_values
+
+    def start_check(self, level: float = 0.95, threshold: float | None = None) -> Check:
+        """Return a check that takes rows a block at a time."""
+        check_level(level)
+        is_dated = self.clock is not None and self.clock.kind == "date"
+        return Check(self.groups, [*self.predictors, self.target], level, threshold, is_dated)
+
+    def checked(
+        self, table: Any, level: float = 0.95, threshold: float | None = None, where: Any = None
+    ) -> tuple[pd.DataFrame, Check]:
+        """Return what `check` does, and the finished check with its verdict and events."""
+        table, check = as_dataframe(table), self.start_check(level, threshold)
+        data = replace(self.read(table, checking=True), weights=1.0 * selected(table, where))
+        return check.flag(check.judge(data)).set_axis(table.index), check
+
+    def check(
+        self, table: Any, level: float = 0.95, threshold: float | None = None, where: Any = None
+    ) -> pd.DataFrame:
+        """Flag rows whose inputs are unlike the training rows, or whose reading does not fit them.
+
+        Parameters
+        ----------
+        table : table
+            Without the target's column, only the inputs are checked.
+        level : float, default=0.95
+            The chance that a healthy table gets no flag.
+        threshold : float, optional
+            Instead, flag each p-value under this.
+        where : str or array-like of bool, optional
+            Check only these rows.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each row: predicted, p_value, flagged, and cause, the column most to blame.
+        """
+        return self.checked(table, level, threshold, where)[0]
+
+    def events(self, table: Any, level: float = 0.95, where: Any = None) -> pd.DataFrame:
+        """Return the runs of rows that `check` flags: start, end, rows, cause, and size in sds."""
+        return self.checked(table, level, None, where)[1].event_table()
 
     def effects(self, table: Any = None) -> pd.DataFrame:
         """Return each predictor's accumulated local effect on the target, the strongest first.
@@ -186,14 +262,12 @@ class TableModel(Record):
             about its mean. `importance` is the sd of what the predictor adds. Collinear columns
             move together, and `together_with` names the others. With `by`, that column leads.
         """
-        evidence = self.evidence() if table is None else None
-        data = evidence or self.read(table, with_target=False)
-        inputs, parts = data.inputs, evidence.labels if evidence else data.parts
-        names, frames = self.predictors, []
-        for group, rows in split(self.groups, parts, len(inputs)):  # type: ignore[arg-type]
-            for effect in frame_effects(group.estimator, inputs.take(rows)):
+        data = self.evidence().dataset(self.target) if table is None else self.read(table, False)
+        inputs, names, frames = data.inputs, self.predictors, []
+        for group, rows in split(self.groups, data):
+            for effect in frame_effects(group, inputs.take(rows)):
                 j, *others = effect.columns
-                columns = {} if self.by is None else {self.by: group.label}
+                columns: dict[str, Any] = {} if self.by is None else {self.by: group.label}
                 columns |= {"predictor": names[j], "value": inputs.shown(j, effect.grid).tolist()}
                 columns |= {"effect": effect.values, "importance": effect.importance}
                 columns["together_with"] = ", ".join(names[k] for k in others)
@@ -213,17 +287,28 @@ class TableModel(Record):
         ----------
         path : str or path-like
         table : table, optional
-            New rows, with the target.
+            New rows.
         """
         from nearfit.report.pages import write_report
 
         write_report(self, path, table)
 
 
-def frame_effects(estimator: Any, frame: Frame) -> list[Any]:
-    """Return the `Effect` of each of a frame's columns on an estimator's predictions."""
+def _without(column: Values, codes: list[float]) -> Values:
+    if not codes:
+        return column
+    return column._replace(numbers=np.where(np.isin(column.numbers, codes), np.nan, column.numbers))
+
+
+def _read(cells: pd.Series, own: Input, checking: bool) -> Values:
+    found = read_values(cells, f"column {own.name!r}", own.kind, bool(own.day_first), not checking)
+    return _without(found, own.codes)
+
+
+def frame_effects(group: GroupModel, frame: Frame) -> list[Effect]:
+    """Return the effect of each of a frame's columns; in a record, once it has settled."""
 
     def predict(data: Floats) -> Floats:
-        return estimator.predict(Frame(data, frame.names, frame.kinds, frame.labels))
+        return group.estimator.predict(group.steady(replace(frame, data=data)))
 
     return local_effects(predict, frame.data, [kind == "category" for kind in frame.kinds])

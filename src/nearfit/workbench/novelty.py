@@ -12,6 +12,12 @@ from nearfit.workbench.model import TableModel
 from nearfit.workbench.parts import split
 
 _MOST_EXAMPLES = 5
+_WORDS = {
+    "gap": ("is missing", "judged from the other columns, if any"),
+    "category": ("has unseen categories", "less certain"),
+    "range": ("is beyond the training range", "extrapolated"),
+    "group": ("has groups with no model", "no prediction"),
+}
 
 
 class Novelties:
@@ -24,7 +30,7 @@ class Novelties:
 
     def add(self, data: Dataset) -> None:
         homeless = np.ones(data.y.size, bool)
-        for group, rows in split(self.model.groups, data.parts, data.y.size):
+        for group, rows in split(self.model.groups, data):
             homeless[rows], frame = False, data.inputs.take(rows)
             for j, (name, column) in enumerate(zip(frame.names or [], group.columns, strict=False)):
                 values = frame.column(j)
@@ -44,11 +50,12 @@ class Novelties:
         self.examples[name] = list(dict.fromkeys([*self.examples[name], *labels]))[:_MOST_EXAMPLES]
 
     def messages(self) -> Iterator[str]:
-        for (kind, name), count in (+self.counts).items():
-            rows, such = counted(count, "row"), listing(self.examples[name])
-            yield {
-                "gap": f"{name!r} is missing in {rows}: judged from the other columns, if any.",
-                "category": f"{name!r} has unseen categories ({such}) in {rows}: less certain.",
-                "range": f"{name!r} is beyond the training range in {rows}: extrapolated.",
-                "group": f"{name!r} has groups with no model ({such}) in {rows}: no prediction.",
-            }[kind]
+        """Yield one for each kind of novelty."""
+        for kind, (what, result) in _WORDS.items():
+            found = {name: count for (own, name), count in (+self.counts).items() if own == kind}
+            names = sorted(found, key=lambda name: -found[name])
+            if names:
+                such = f" ({listing(self.examples[names[0]])})" * (kind in ("category", "group"))
+                others = f", and so for {listing(names[1:], 4)}" * (len(names) > 1)
+                rows = counted(found[names[0]], "row")
+                yield f"{names[0]!r} {what}{such} in {rows}{others}: {result}."

@@ -1,0 +1,134 @@
+"""Fit a table and measure the fit: on random rows, on groups, on stretches or on later rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nearfit._progress import progress
+from nearfit._rows import sample_rows
+from nearfit._typing import Floats
+from nearfit._words import counted
+from nearfit.base import Regressor
+from nearfit.uncertainty.folds import Split, forward_splits, stretch_splits
+from nearfit.workbench.dataset import Dataset
+from nearfit.workbench.holdout import FOLDS, Assessment, cross_validate, deal
+from nearfit.workbench.linear import LinearRegressor
+from nearfit.workbench.methods import method_name
+from nearfit.workbench.order import fit_widening, shares_errors
+from nearfit.workbench.parts import GroupModel, fit_parts, fit_records, rows_by_label, split
+
+_MOST_ROWS_IN_STRETCHES = 20_000
+_CLEARLY_WORSE = 1.15  # Stretches that err this much more than random rows are the headline.
+
+
+@dataclass(frozen=True)
+class Trial:
+    """An estimator's held-out answers, and how they came about."""
+
+    found: Assessment
+    splits: list[Split]
+    method: str  # In a sentence.
+    groups: list[GroupModel] | None = None  # The fit to all rows, where it came with the answers.
+    nearby: Assessment | None = None  # The answers at random rows, if `found` are of stretches.
+
+
+def _rows(found: Assessment) -> str:
+    return counted(int(found.answered.sum()), "row")
+
+
+def _within_parts(data: Dataset, make: Any) -> list[Split]:
+    # Fold k is made of each part's own k-th.
+    parts = [rows[data.usable[rows]] for rows in rows_by_label(data).values()]
+    each = [[Split(rows[kept], rows[held]) for kept, held in make(rows.size)] for rows in parts]
+    folds = zip(*(own for own in each if len(own) == max(map(len, each))), strict=True)
+    return [Split(*map(np.concatenate, zip(*fold, strict=True))) for fold in folds]
+
+
+def try_estimator(
+    data: Dataset, estimator: Regressor[Any], level: float, like: Trial | None = None
+) -> Trial:
+    """Answer held-out rows in the way that suits the table, or on an earlier trial's folds."""
+    with progress(f"{method_name(estimator)}, held out", estimator.verbose):
+        if data.times is not None:
+            trial = _forward(data, estimator, level)
+        elif like is not None:
+            trial = Trial(
+                cross_validate(data, like.splits, estimator, level), like.splits, like.method
+            )
+        else:
+            trial = _at_random(data, estimator, level)
+    if not trial.found.answered.any():
+        return replace(trial, method="There are too few distinct rows to hold any out.")
+    return trial
+
+
+def _forward(data: Dataset, estimator: Regressor[Any], level: float) -> Trial:
+    groups, predicted = fit_records(data, estimator)
+    band = np.full((3, data.y.size), np.nan)
+    for group, rows in split(groups, data):
+        rows, (fit,) = rows[~np.isnan(predicted[rows])], group.estimator.fits_
+        found = replace(fit.model.about(predicted[rows]), floor=fit.floor, ceiling=fit.ceiling)
+        band[:, rows] = *found.interval(level).T, found.p_values(data.y[rows])
+    answers = Assessment(data.y, predicted, *band)
+    method = f"Errors are on the last {_rows(answers)}, each predicted from earlier rows alone."
+    return Trial(answers, _within_parts(data, forward_splits), method, groups)
+
+
+def _at_random(data: Dataset, estimator: Regressor[Any], level: float) -> Trial:
+    splits = deal(data)
+    found = cross_validate(data, splits, estimator, level)
+    how = "at random" if data.group is None else f"in whole groups of {data.group!r}"
+    method = f"Errors are on {_rows(found)} held out {how}, a fifth at a time."
+    if "date" in data.inputs.kinds:
+        method += " They measure filling in between dates, not forecasting."
+    trial = Trial(found, splits, method)
+    if data.group is not None or not data.may_be_record or not _might_be_record(data):
+        return trial
+    kept = np.zeros(data.y.size, bool)
+    kept[sample_rows(kept.size, _MOST_ROWS_IN_STRETCHES)] = True
+    splits = _within_parts(
+        replace(data, weights=data.weights * kept), lambda n: stretch_splits(n, FOLDS)
+    )
+    far = cross_validate(data, splits, estimator, level)
+    near, beyond = (own.score("", data.weights).rmse or 0 for own in (found, far))
+    if beyond < _CLEARLY_WORSE * near:
+        return trial
+    method = (
+        f"Neighbouring rows share their errors, so these are on {_rows(far)} held out in five "
+        f"stretches; at random rows the RMSE is {near:.4g}. If the rows are a record in time, "
+        "say so with `time=`."
+    )
+    return Trial(far, splits, method, nearby=found)
+
+
+def _might_be_record(data: Dataset) -> bool:
+    errors = np.full(data.y.size, np.nan)
+    for group, rows in split(fit_parts(data, LinearRegressor()), data):
+        errors[rows] = data.y[rows] - group.estimator.predict(data.inputs.take(rows))
+    return shares_errors(data, errors)
+
+
+def final_fit(
+    data: Dataset, estimator: Regressor[Any], trial: Trial, level: float
+) -> tuple[list[GroupModel], Assessment]:
+    """Return the fit to all rows, and the held-out answers with the intervals that it gives."""
+    groups, found = trial.groups or fit_parts(data, estimator), trial.found
+    if (nearby := trial.nearby) is None:
+        return groups, found
+
+    def pooled(read: Any) -> Floats:
+        return np.concatenate([read(own)[own.answered] for own in (nearby, found)])
+
+    def misses(own: Assessment) -> Floats:
+        reach = np.where(own.y > own.predicted, own.upper, own.lower) - own.predicted
+        return np.abs(own.y - own.predicted) / np.maximum(np.abs(reach), 1e-300)
+
+    widening = fit_widening(pooled(lambda own: own.remoteness), pooled(misses), level)
+    for group in groups:
+        group.estimator.fits_[0].widening = widening
+    factors = widening(np.nan_to_num(found.remoteness)[:, None])  # type: ignore[arg-type]
+    lower, upper = (
+        found.predicted + factors * (end - found.predicted) for end in (found.lower, found.upper)
+    )
+    return groups, replace(found, lower=lower, upper=upper)
