@@ -8,7 +8,7 @@ import numpy as np
 from nearfit._linalg import cholesky, cholesky_solve, inverse_diagonal, invert
 from nearfit._progress import Report, silent
 from nearfit._threads import stop_if_cancelled
-from nearfit._typing import Floats, Ints
+from nearfit._typing import Bools, Floats, Ints
 from nearfit.svr.gram import Gram
 
 _BATCH = 32
@@ -43,6 +43,11 @@ class DirectSolve:
         return errors
 
 
+def earlier_in_group(groups: Ints) -> Bools:
+    """Mark the pairs j <= i that are in one group."""
+    return (groups[:, None] == groups) & np.tri(groups.size, dtype=bool)
+
+
 def solve_directly(
     matrix: Floats, y: Floats, ridge: Floats, groups: Ints | None = None, shared: float = 0.0
 ) -> DirectSolve:
@@ -51,7 +56,7 @@ def solve_directly(
     Rows in one of the `groups` have an effect in common, of variance `shared`.
     """
     if groups is not None and shared:
-        matrix[np.tril(groups[:, None] == groups)] += shared
+        np.add(matrix, shared, out=matrix, where=earlier_in_group(groups))
     diagonal = np.einsum("ii->i", matrix)
     # A smaller ridge would vanish in the rounding errors of K.
     diagonal += np.maximum(ridge, 8 * y.size * np.finfo(float).eps * np.abs(diagonal).max())

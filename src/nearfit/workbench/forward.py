@@ -30,8 +30,10 @@ _RIDGES = np.geomspace(1e-6, 30, 16)  # Per row, on standardised features.
 _STRETCHES = 30  # The nonlinear members choose their parameters for a new one of so many.
 _REACH = 0.5  # Ridge follows a feature for so many ranges beyond the rows.
 _FEWEST_FOR_CURVES = 60
-# Constants set on the first 70% of the records in benchmarks/records.py.
+_FEWEST_IN_FOLDS = 1000
+# These were set on the records of benchmarks/records.py.
 _SHRINKAGE = 0.1  # Of the shares toward equal ones: a few folds of time say little.
+_QUIETEST = 0.8  # Of the typical error: where a record was quiet, it may drift next.
 _LATER = 1.1  # New rows lie further from the training rows than a fold did.
 
 
@@ -94,6 +96,7 @@ class ForwardModel(Record):
         """Return the distribution of later readings around these predictions."""
         calibration = self.calibrate()
         noise = calibration.noise(np.empty((values.size, 0)), values)
+        noise = np.maximum(noise, _QUIETEST * calibration.spread * calibration.scale.level)
         # Errors that last cannot be told from a shifted curve, so the band takes half of them.
         found = calibration.distribution(values, noise, 0 * noise)
         return replace(found, std=noise / 2)
@@ -149,16 +152,16 @@ def _best_ridge(data: Training, used: Bools, splits: list[Split]) -> int:
 
 
 def _trained(
-    data: Training, present: Ints, plans: list[tuple[Bools, int, bool]], estimator: Any
+    data: Training, present: Ints, plans: list[tuple[Bools, int, bool]], estimator: Any, most: int
 ) -> ForwardModel:
     # A plan is the features of a ridge, its strength, and whether a nonlinear fit follows.
     def member(plan: tuple[Bools, int, bool]) -> ForwardMember:
         own = ForwardMember(_ridges(data, plan[0])[plan[1]])
         if plan[2]:
-            y, groups = data.y - own.ridge.predict(data.X), stretches(len(data), _STRETCHES)
-            (own.curved,) = (
-                clone(estimator).fit(own.seen(data.X, present), y, data.weights, groups).fits_
-            )
+            few = data.sample(most)
+            y, groups = few.y - own.ridge.predict(few.X), stretches(len(few), _STRETCHES)
+            fitted = clone(estimator).fit(own.seen(few.X, present), y, few.weights, groups)
+            own.curved = fitted.fits_[0]
         return own
 
     return _untrained(data, present, [member(plan) for plan in plans])
@@ -179,10 +182,11 @@ def fit_record(
     plans = [(used, _best_ridge(data, used, splits), False) for used in choices]
     if not isinstance(estimator, LinearRegressor) and rows.size >= _FEWEST_FOR_CURVES:
         plans += [(used, strength, True) for used, strength, _ in plans]
+    most = max(_FEWEST_IN_FOLDS, rows.size // 4)  # Neighbouring rows say much the same.
     quiet = clone(estimator).set_params(verbose=False)
 
     def answers(kept: Ints, held: Ints) -> Floats:
-        return _trained(data.take(kept), present, plans, quiet).values(data.X[held])
+        return _trained(data.take(kept), present, plans, quiet, most).values(data.X[held])
 
     held, values = out_of_fold(answers, splits)
     if not splits:  # Too short to hold anything out.
@@ -197,7 +201,8 @@ def fit_record(
         blended[start:stop] = errors[start:stop] @ shares(np.r_[:start, stop : held.size])
     final = np.where(final > 0.02, final, 0) / final[final > 0.02].sum()
     parts = map_threads(
-        lambda k: _trained(data, present, [plans[k]], quiet), np.flatnonzero(final).tolist()
+        lambda k: _trained(data, present, [plans[k]], quiet, rows.size),
+        np.flatnonzero(final).tolist(),
     )
     members = [
         replace(p.members[0], share=float(s)) for p, s in zip(parts, final[final > 0], strict=True)

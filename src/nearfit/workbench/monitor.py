@@ -26,6 +26,7 @@ _CLIP = 4.0  # In sds. One wild row must not stay in the averages.
 _MOST_INPUTS, _MOST_ROWS, _FEWEST_ROWS = 300, 50_000, 30
 _RIDGE = 0.05  # On the correlations, times columns over rows.
 _TAIL = 4.0  # Beyond the healthy rows, a statistic's tail falls as this power, or more slowly.
+_STEADY, _MOST_DRIFT = 0.6, 8.0  # A steady channel has this share of its variance within stretches.
 _RARE = 0.005  # The share of healthy rows that it is anchored at.
 _SHARED = 0.3  # In sds: what a model's own error may add to every row of a file.
 
@@ -145,7 +146,14 @@ def fit_monitor(inputs: Frame, in_order: bool) -> Monitor | None:
     monitor.limits = np.quantile(statistics, 0.99, axis=0) + 1e-9
     ratios = np.sort((statistics / monitor.limits).max(axis=1))
     monitor.limits, monitor.rarity = monitor.limits * ratios[-count], count / len(X)
-    if not in_order:  # Hill's estimate; in a record, the largest ratios are all of one episode.
+    if in_order:  # A channel that only drifted in training will drift on, well beyond that.
+        parts = np.array_split(np.nan_to_num(whole.channels(X)), 5)
+        within, total = (
+            np.mean([part.var(axis=0) for part in parts], 0),
+            np.vstack(parts).var(axis=0),
+        )
+        monitor.sizes *= np.clip(_STEADY * total / (within + 1e-12), 1, _MOST_DRIFT)[:, None]
+    else:  # Hill's estimate; in a record, the largest ratios are all of one episode.
         top = ratios[-max(4 * count, 10) :]
         monitor.tail = float(np.clip(1 / max(np.log(top / top[0]).mean(), 1e-9), 1.5, _TAIL))
     return monitor

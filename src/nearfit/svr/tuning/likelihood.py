@@ -15,7 +15,7 @@ from nearfit._linalg import invert
 from nearfit._threads import stop_if_cancelled
 from nearfit._typing import Floats, Ints
 from nearfit.svr.kernels import LAPLACE, Kernel
-from nearfit.svr.least_squares import DirectSolve, solve_directly
+from nearfit.svr.least_squares import DirectSolve, earlier_in_group, solve_directly
 
 
 def deviance(
@@ -94,8 +94,9 @@ class Block:
         inverse = invert(solved.factor)
         by_ridge, by_shared = ridge @ (inverse.diagonal() - a**2 - ones**2) / 2, 0.0
         if groups is not None:
-            pairs = np.tril(inverse) - np.tril(np.outer(a, a) + np.outer(ones, ones))
-            by_shared = shared * (pairs[groups[:, None] == groups].sum() - pairs.trace() / 2)
+            pairs = 2 * inverse.sum(where=earlier_in_group(groups)) - inverse.trace()
+            sums = np.stack([np.bincount(groups, a), np.bincount(groups, ones)])
+            by_shared = shared * (pairs - np.square(sums).sum()) / 2
         _weigh_slopes(matrix, a, ones, slopes)
         if kernel.code == LAPLACE:
             by_points = np.zeros(points.shape, order="F")
