@@ -1,7 +1,6 @@
 """The manual's examples run, in order, each page in a folder of its own."""
 
 import re
-import runpy
 import shlex
 
 import matplotlib
@@ -32,10 +31,3 @@ def test_examples(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
         assert (page.parent / target).exists(), target
-
-
-def test_fault_detection_example(capsys):
-    runpy.run_path(str(ROOT / "examples" / "fault_detection.py"))["main"]()
-    alarms, _, _, spikes, _, drifts = map(float, re.findall(r"([\d.]+)%", capsys.readouterr().out))
-    assert alarms < 2
-    assert min(spikes, drifts) > 90

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from nearfit.workbench.fitting import fit
     from nearfit.workbench.model import TableModel
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "LSSVR",
     "SVR",

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import stat
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -36,20 +37,23 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             with whole.open("rb") as source, open(descriptor, "wb", closefd=False) as stream:
                 shutil.copyfileobj(source, stream)
         return
-    final = Path(path).resolve()
+    final = Path(os.path.realpath(path))
+    if final.is_symlink():
+        raise ValueError(f"{str(path)!r} is a loop of symbolic links. Name another file.")
     if not final.parent.is_dir():
         raise ValueError(f"There is no folder {str(Path(path).parent)!r} to write into. Create it.")
     temporary = final.with_name(f".{uuid.uuid4().hex}{final.suffix}")
     try:
         try:
             temporary.touch()
+            mode = (final if final.exists() else temporary).stat().st_mode
+            temporary.chmod(0o600)  # Private until it is whole.
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(path)) from None
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
-        if final.exists():
-            shutil.copymode(final, temporary)
+        temporary.chmod(stat.S_IMODE(mode))
         temporary.replace(final)
     finally:
         temporary.unlink(missing_ok=True)

@@ -1,7 +1,8 @@
 """Cholesky factors by SciPy's LAPACK, called without the GIL and in steps short enough for Ctrl-C.
 
 Matrices are the lower triangles of C-ordered arrays, which may be views with longer rows.
-To Fortran, these are upper triangles.
+To Fortran, these are upper triangles. Integers are passed as 64 bits, which a little-endian
+machine reads rightly whether LAPACK was built for 32 or for 64.
 """
 
 import ctypes
@@ -31,17 +32,17 @@ def _call(name: str, *arguments: Any) -> None:
     for argument in arguments:
         if isinstance(argument, np.ndarray):
             lead = max(argument.strides[0] // 8, argument.shape[1], 1)
-            pointers += [argument.ctypes.data, ctypes.byref(ctypes.c_int(lead))]
+            pointers += [argument.ctypes.data, ctypes.byref(ctypes.c_int64(lead))]
         elif isinstance(argument, bytes):
             pointers.append(argument)
         else:
-            value = ctypes.c_int(argument) if isinstance(argument, int) else argument
+            value = ctypes.c_int64(argument) if isinstance(argument, int) else argument
             pointers.append(ctypes.byref(value))
     _routine(name, len(pointers))(*pointers)
 
 
 def _lapack(name: str, matrix: Floats, *flags: bytes) -> None:
-    info = ctypes.c_int()
+    info = ctypes.c_int64()
     _call(name, b"U", *flags, len(matrix), matrix, info)
     if info.value:
         raise np.linalg.LinAlgError("The matrix is not positive definite.")

@@ -4,13 +4,12 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
 
 import joblib
-import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
@@ -25,19 +24,28 @@ class _ThreadState(threading.local):
 
 class _ProcessState:
     def __init__(self) -> None:
-        self.pool = ThreadPoolExecutor(_cores(), thread_name_prefix="nearfit")
+        self.pool = ThreadPoolExecutor(joblib.cpu_count(), thread_name_prefix="nearfit")
         self.lock = threading.Lock()
         self.users = 0
-        # threadpoolctl lets only the thread that set a limit lift it, so one thread does both.
-        self.keeper = ThreadPoolExecutor(1, thread_name_prefix="nearfit-blas")
-        self.blas_limit = ExitStack()
-
-    def limit_blas(self) -> None:
-        self.blas_limit.enter_context(_blas().limit(limits=1, user_api="blas"))
+        self.counts: list[
+            tuple[Any, int]
+        ] = []  # Each BLAS, with its threads before the first user.
 
 
-_cores = cache(joblib.cpu_count)
-_blas = cache(ThreadpoolController)
+@cache
+def _blas() -> list[Any]:
+    import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+@cache
+def _cores() -> int:
+    # loky sets these variables in its workers, to share the cores out.
+    limits = [os.environ.get(f"{name}_NUM_THREADS", "") for name in ("OMP", "NUMBA")]
+    return min([joblib.cpu_count(), *(max(int(n), 1) for n in limits if n.isdigit())])
+
+
 _thread = _ThreadState()
 _process = _ProcessState()
 if hasattr(os, "register_at_fork"):  # A child inherits neither threads nor a usable lock.
@@ -46,10 +54,8 @@ if hasattr(os, "register_at_fork"):  # A child inherits neither threads nor a us
 
 def thread_count() -> int:
     """Return how many threads the running call may use."""
-    n_jobs = _thread.n_jobs
-    if n_jobs is None:
-        return int(_cores())
-    return n_jobs if n_jobs > 0 else max(int(_cores()) + 1 + n_jobs, 1)
+    n_jobs = _thread.n_jobs or joblib.parallel.get_active_backend()[1] or -1
+    return n_jobs if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1)
 
 
 @contextmanager
@@ -71,16 +77,22 @@ def threads(n_jobs: int | None, brief: bool = False) -> Iterator[None]:
 @contextmanager
 def _serial_blas() -> Iterator[None]:
     with _process.lock:
+        counts = [(library, library.num_threads) for library in _blas()]
+        own = [pair for pair in counts if pair[0].internal_api == "mkl"]  # Its limit is a thread's.
         if _process.users == 0:
-            _process.keeper.submit(_process.limit_blas).result()
+            _process.counts = [pair for pair in counts if pair not in own]
         _process.users += 1
+        for library, count in counts:
+            if count != 1:
+                library.set_num_threads(1)
     try:
         yield
     finally:
         with _process.lock:
             _process.users = max(_process.users - 1, 0)
-            if _process.users == 0:
-                _process.keeper.submit(_process.blas_limit.close).result()
+            for library, count in own + _process.counts * (_process.users == 0):
+                if library.num_threads == 1:  # Else someone has set a limit since, and it stays.
+                    library.set_num_threads(count)
 
 
 def stop_if_cancelled() -> None:
@@ -101,10 +113,15 @@ def run_chunks(work: Callable[[int, int], object], count: int, chunk: int) -> No
             stop_if_cancelled()
             work(start, min(start + chunk, count))
 
+    def assist() -> None:
+        with _serial_blas() if _process.users else nullcontext():
+            drain()
+
     helpers: list[Future[None]] = []
     try:
-        for _ in range(min(thread_count(), -(-count // chunk)) - 1):
-            helpers.append(_process.pool.submit(drain))
+        with suppress(RuntimeError):  # Once the main thread has ended, the pool takes no work.
+            for _ in range(min(thread_count(), -(-count // chunk)) - 1 if count > chunk else 0):
+                helpers.append(_process.pool.submit(assist))
         drain()
     finally:
         for _ in starts:  # After an error, leave the helpers nothing to take.
@@ -157,7 +174,8 @@ def run_fits(
     backend, _ = joblib.parallel.get_active_backend(prefer="threads")
     in_process = getattr(backend, "supports_sharedmem", False)
     if _thread.cancelled is not None or (
-        in_process and (count <= _FEW_FITS or thread_count() == 1)
+        in_process
+        and (count <= _FEW_FITS or thread_count() == 1 or not threading.main_thread().is_alive())
     ):
         jobs = iter(jobs)
         while batch := list(islice(jobs, _FEW_FITS)):
@@ -166,7 +184,7 @@ def run_fits(
     cancelled = threading.Event()
     task = joblib.delayed(_Task(function, cancelled))
     parallel = joblib.Parallel(
-        n_jobs=thread_count() if in_process else -1,
+        n_jobs=thread_count() if in_process else joblib.parallel.get_active_backend()[1] or -1,
         prefer="threads",
         return_as="generator" if backend.supports_return_generator else "list",
     )

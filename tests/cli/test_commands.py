@@ -1,44 +1,17 @@
-import io
 import json
 import subprocess
 import sys
 import zipfile
-from collections import namedtuple
 
 import numpy as np
 import pandas as pd
 import pytest
+from commands import NEARFIT, plant, table
 from python_calamine import CalamineWorkbook
 from support import assert_near, rms
 
 import nearfit
-from nearfit.cli import run
 from nearfit.io import reader
-
-Result = namedtuple("Result", "status out err")
-NEARFIT = [sys.executable, "-m", "nearfit"]
-
-
-@pytest.fixture
-def cli(capfd, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    plant(300, 0).to_csv("train.csv", index=False)
-    plant(100, 1).to_csv("new.csv", index=False)
-    return lambda line, *more: Result(run([*line.split(), *more]), *capfd.readouterr())
-
-
-def plant(n, seed):
-    rng = np.random.default_rng(seed)
-    load, line = rng.uniform(0, 3, n).round(3), rng.choice(["A", "B", "C"], n)
-    heat = np.sin(2 * load) + 2 * (line == "B") + rng.normal(0, 0.1, n)
-    return pd.DataFrame(
-        {"id": np.arange(n) + 700, "Load": load, "line": line, "heat": heat.round(3)}
-    )
-
-
-def table(result, **options):
-    assert result.status in (0, 1), result.err
-    return pd.read_csv(io.StringIO(result.out), **options)
 
 
 def test_smooth_keeps_every_row_and_cell(cli, tmp_path):

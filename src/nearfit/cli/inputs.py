@@ -57,7 +57,7 @@ def blocks_for(stored: Any, file: str, reader: ValueReader) -> tuple[TableModel,
 
 
 def remember_spellings(model: TableModel, table: Table, reader: ValueReader) -> None:
-    """Keep how the training file wrote dates and numbers, for files that leave doubt."""
+    """Keep how the training file wrote dates and numbers, for ambiguous files."""
     for column in model.needed:
         j = table.find(column.name)
         column.day_first, column.decimal = reader.day_first.get(j), reader.decimal.get(j)

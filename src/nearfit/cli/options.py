@@ -71,7 +71,7 @@ Report = Annotated[str | None, Option(metavar="FILE.html", help="Write a self-co
 Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The text encoding, if not UTF-8.")]
-Decimal = Annotated[DecimalMark | None, Option(help="The decimal mark, if the file leaves doubt.")]
+Decimal = Annotated[DecimalMark | None, Option(help="The decimal mark, if it is ambiguous.")]
 Header = Annotated[
     int | None, Option(metavar="ROW", min=0, help="The row of the column names; 0 for none.")
 ]

@@ -62,7 +62,7 @@ def _is_same(output: str, other: str) -> bool:
             return False
     if os.path.exists(output) and os.path.exists(other):
         return os.path.samefile(output, other)
-    return Path(output).resolve() == Path(other).resolve()
+    return os.path.realpath(output) == os.path.realpath(other)
 
 
 def _is_part_of(output: str, source: str) -> bool:

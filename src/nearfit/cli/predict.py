@@ -27,13 +27,13 @@ def predict(
     from nearfit.workbench.novelty import Novelties
     from nearfit.workbench.parts import Stream
 
+    reader = o.value_reader(sheet, encoding, decimal, day_first, header, missing)
     if scheduler is not None:
         from nearfit.cli.remote import predict_remotely
 
         if plot is not None:
             raise ValueError("--plot does not go with --scheduler. Leave one out.")
-        return predict_remotely(scheduler, model, file, output, level)
-    reader = o.value_reader(sheet, encoding, decimal, day_first, header, missing)
+        return predict_remotely(scheduler, model, file, output, level, reader.options)
     with outputs([model, file], table=output, plot=plot) as out:
         fitted, blocks = blocks_for(open_model(model), file, reader)
         novelties, stream = Novelties(fitted), Stream()

@@ -2,20 +2,28 @@
 
 import logging
 import os
+import pickle
 import tempfile
+import uuid
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import joblib
 
 from nearfit._words import counted
-from nearfit.cli.inputs import for_table, open_model
+from nearfit.cli.inputs import for_table, model_frame, open_model
 from nearfit.cli.options import note
 from nearfit.cli.outputs import outputs
 from nearfit.cli.scoring import print_json
-from nearfit.io.parquet import is_parquet
+from nearfit.io.parquet import Part, is_parquet, parquet_parts
+from nearfit.io.reader import ReadOptions
+from nearfit.io.values import ValueReader
+from nearfit.io.writer import open_writer
 from nearfit.report.scores import number
 from nearfit.workbench.dataset import Roles
 
@@ -62,32 +70,48 @@ def fit_remotely(
         print(f"Linear regression's, held out from a sample: {number(model.linear_rmse)}.")
 
 
-def predict_remotely(address: str, model: str, file: str, output: str | None, level: float) -> None:
+def predict_remotely(
+    address: str, model: str, file: str, output: str | None, level: float, options: ReadOptions
+) -> None:
     """Predict from one folder of Parquet files into a new one; the workers read and write both."""
     if not is_parquet(file) or output is None or os.path.lexists(output):
         raise ValueError("With --scheduler, give a Parquet table, and with -o a folder to create.")
     if Path(output).resolve().is_relative_to(Path(file).resolve()):
         raise ValueError(f"{output!r} is part of an input folder. Write it somewhere else.")
     stored, folder = open_model(model), Path(output).resolve()
-    with (
-        _connect(address) as client,
-        tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch,
-    ):
-        from nearfit.cluster.frames import as_frame
-        from nearfit.cluster.model import predict_everywhere
+    parts = parquet_parts(file, Path(file).name)
+    first = next((block for part in parts for block in part.blocks()), None)
+    if first is None:
+        raise ValueError(f"{file} has no rows of data.")
+    fitted = for_table(stored, first.names, first.source)
+    if fitted.time is not None:
+        raise ValueError("A record is predicted in time order. Leave --scheduler out.")
+    fitted.missing = [*fitted.missing, *options.missing]
+    options = replace(options, missing=tuple(fitted.missing))
+    model_frame(first, ValueReader(options), fitted)  # Names any missing column at once.
+    with _connect(address), tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
+        import dask
 
-        frame = as_frame(file)
-        fitted = for_table(stored, list(frame.columns), file)
-        if fitted.time is not None:
-            raise ValueError("A record is predicted in time order. Leave --scheduler out.")
-        fitted.read(frame._meta, with_target=False)  # Names any missing column at once.
-        result = predict_everywhere(
-            client.scatter([fitted], broadcast=True, hash=False)[0], frame, level
-        )
-        digits = len(str(result.npartitions))  # So that the files sort in the rows' order.
-        result.to_parquet(
-            Path(scratch, "parts"),
-            write_index=False,
-            name_function=lambda i: f"part.{i:0{digits}}.parquet",
-        )
-        Path(scratch, "parts").rename(folder)
+        # The model is part of the graph, so a worker that replaces another gets it too.
+        shared = dask.delayed(pickle.dumps(fitted), name=f"model-{uuid.uuid4().hex}")
+        (made := Path(scratch, "parts")).mkdir()
+        digits = len(str(len(parts)))  # So that the files sort in the rows' order.
+        tasks = [
+            dask.delayed(partial(_predict_part, part, options, level), pure=False)(
+                shared, made / f"part.{i:0{digits}}.parquet"
+            )
+            for i, part in enumerate(parts)
+        ]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            dask.compute(*tasks)
+        made.rename(folder)
+
+
+def _predict_part(part: Part, options: ReadOptions, level: float, model: bytes, path: Path) -> None:
+    fitted, reader = pickle.loads(model), ValueReader(options)
+    with open_writer(path, ".parquet") as write:
+        for block in part.blocks():
+            found = fitted.assess(fitted.read(model_frame(block, reader, fitted)), level)
+            added = {"predicted": found.predicted, "lower": found.lower, "upper": found.upper}
+            write(block, added, {})

@@ -135,14 +135,3 @@ def _finish(
     found = model.calibration.kernel_distribution(rows.X[own], fitted[own], spread[own])
     found = model.reader.groups[0].estimator.fits_[0].finish(rows, found, fitted[rows.size :])
     return with_band(frame, np.vstack([found.value, found.interval(level).T]))
-
-
-def predict_everywhere(model: Any, frame: dd.DataFrame, level: float) -> dd.DataFrame:
-    """Add the band of a `TableModel` that is small enough for every worker to hold."""
-    parts = [delayed(_predict)(model, part, level) for part in frame.to_delayed()]
-    return dd.from_delayed(parts, meta=with_band(frame._meta, np.empty((3, 0))))
-
-
-def _predict(model: TableModel, frame: pd.DataFrame, level: float) -> pd.DataFrame:
-    found = model.assess(model.read(frame, with_target=False), level)
-    return with_band(frame, np.stack([found.predicted, found.lower, found.upper]))

@@ -1,16 +1,18 @@
 """From rows of cells to tables of bounded size, under their header."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from nearfit.io.cells import MISSING, is_value
 from nearfit.io.layout import SAMPLE_ROWS, Row, filled, find_header
 from nearfit.io.table import Table
 
 BLOCK_CELLS = 500_000
+_MOST_UNIT_ROWS = 3
 
 
 def block_rows(width: int) -> int:
@@ -37,8 +39,12 @@ def blocks_of(
     header = [""] * len(body[0][1]) if at is None else [str(cell) for cell in head[at][1]]
     while not header[-1].strip() and not any(filled(row[len(header) - 1 :]) for _, row in body):
         header.pop()
+    if at is not None and _has_row_names(body, len(head[at][1])):
+        header = ["", *map(str, head[at][1])]
     width, above = len(header), 0 if at is None else head[at][0]
-    rows = _without_empty(chain((pair for pair in start if pair[0] > above), rows), width)
+    units = _unit_rows(body) if header_row else []
+    kept = (pair for pair in start if pair[0] > above and pair[0] not in units)
+    rows = _without_empty(chain(kept, rows), width)
     while True:
         # One flat list: a list for each row would keep the garbage collector busy.
         numbers, cells = [], list[Any]()
@@ -51,6 +57,21 @@ def blocks_of(
             np.array(cells, dtype=object).reshape(-1, width), numbers, dtype=object
         )
         yield Table(source, header, frame, separator, above if at else 0)
+
+
+def _has_row_names(body: list[tuple[int, Row]], names: int) -> bool:
+    # R's write.table puts a distinct name before each row, and no name above them.
+    fits = all(len(row) == names + 1 for _, row in body) and any(filled(r[-1:]) for _, r in body)
+    first = [str(row[0]) for _, row in body]
+    counts = first == [str(i + 1) for i in range(len(body))]
+    return fits and len(set(first)) == len(body) > 1 and (counts or not any(map(is_value, first)))
+
+
+def _unit_rows(body: list[tuple[int, Row]]) -> list[int]:
+    # Rows of words between the names and the first values.
+    words = list(takewhile(lambda pair: not any(map(is_value, pair[1])), body))
+    spoken = [n for n, row in words if any(str(c).strip().lower() not in MISSING for c in row)]
+    return spoken if len(words) <= _MOST_UNIT_ROWS < len(body) else []
 
 
 def _without_empty(rows: Iterable[tuple[int, Row]], width: int) -> Iterator[tuple[int, Row]]:
@@ -70,6 +91,7 @@ def _fit(row: Row, width: int, number: int, source: str) -> Row:
     if filled(row[width:]):
         raise ValueError(
             f"{source}, row {number}: {len(row)} cells under {width} column names. "
-            "Put quotes around any cell that holds the separator."
+            "Put quotes around any cell that holds the separator; or if the names are in another "
+            "row, give --header."
         )
     return [*row[:width], *[""] * (width - len(row))]

@@ -26,37 +26,37 @@ _GROUPING = {
 }
 _PLAIN_NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 
-_CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?"
-_TIME = rf"(?:(?:T|,? +){_CLOCK}(?: ?[AaPp][Mm])? ?(?:Z|UTC|GMT|[-+][0-9]{{2}}:?(?:[0-9]{{2}})?)?)?"
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
-_MONTH = rf"(?P<month>(?i:{'|'.join(_MONTHS)})[A-Za-z]{{0,6}})\.?"
-_DAY = r"(?P<day>[0-9]{1,2})(?:st|nd|rd|th|\.)?"
-_YEAR = r"(?P<year>[0-9]{4}|[0-9]{2})"
-_WEEKDAY = r"(?:[A-Za-z]{3,9},? )?"
-_YEAR_FIRST = r"(?P<year>[0-9]{4})[-/.](?P<month>[0-9]{1,2})[-/.](?P<day>[0-9]{1,2})"
+_CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?: ?[AaPp][Mm])?"
+_MOMENT = rf"^(.*?)(?:(?:T|,? +)({_CLOCK}) ?([A-Z]{{0,4}})([-+][0-9]{{2}}:?(?:[0-9]{{2}})?)?)?$"
 _ISO = r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.]+(Z|[-+][0-9:]+)?)?"
-PACKED_DATE = "(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])"
-_DATE_FORMS = [
-    f"^{form}(?P<time>{_TIME})$"
-    for form in (
-        _YEAR_FIRST,
-        rf"(?P<first>[0-9]{{1,2}})[-/.](?P<second>[0-9]{{1,2}})[-/.]{_YEAR}",
-        rf"{_WEEKDAY}{_DAY}[- /]?{_MONTH}[- /,]*{_YEAR}",
-        rf"{_WEEKDAY}{_MONTH}[- /]{_DAY}[- /,]+{_YEAR}",
-        rf"{_MONTH}[- /]{_YEAR}",
-        r"(?P<month>[0-9]{1,2})/(?P<year>[0-9]{4})",
-        r"(?P<year>[0-9]{4})[-/](?P<month>[0-9]{1,2})",
-    )
-]
-_VALUE = re.compile(r"[-+(\N{MINUS SIGN}$€£¥₹ ]*[.,]?\d[-+\d.,:/'\seE%)$€£¥₹]*")
+_PACKED = "(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])"
+PACKED_DATE = f"{_PACKED}(?:(?:[01][0-9]|2[0-4])(?:[0-5][0-9]){{0,2}})?"
+# Dates are parsed once their punctuation has become spaces, and their years have four digits.
+_FORMATS = "%Y %m %d|%Y%m%d|%d %b %Y|%d %B %Y|%b %d %Y|%B %d %Y|%b %Y|%B %Y|%m %Y|%Y %m"
+_ORNAMENTS = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=[0-9])(st|nd|rd|th)\b|(?<=sep)t\b"
+_ZONES = {  # By their hours east of Greenwich.
+    name: hours
+    for hours, names in {
+        -8: "PST", -7: "PDT MST", -6: "MDT CST", -5: "CDT EST", -4: "EDT", 0: "Z UTC GMT WET",
+        1: "BST WEST CET MEZ", 2: "CEST MESZ EET", 3: "EEST MSK", 9: "JST KST", 10: "AEST",
+        11: "AEDT", 12: "NZST", 13: "NZDT",
+    }.items()
+    for name in names.split()
+}  # fmt: skip
+_MONTH = (
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
+    "|(nov|dec)(ember)?"
+)
+_VALUE = re.compile(
+    r"[-+(\N{MINUS SIGN}$€£¥₹ ]*[.,]?\d[-+\d.,:/'\seE%)$€£¥₹]*"
+    rf"|[-\d./, T]+{_CLOCK}[-+\w: ]*"
+    rf"|(?i:([a-z]{{3,9}},? )?(\d\d?[a-z.]{{0,2}}[- /]?)?({_MONTH})[-. /,]*\d[-\d/,:. adhmnprst]+)"
+)
 
 
 def is_value(cell: object) -> bool:
     """Say roughly whether one cell is a number or a date: enough to tell data from a header."""
-    if not isinstance(cell, str):
-        return cell is not None
-    cell = cell.strip()
-    return bool(_VALUE.fullmatch(cell)) or any(re.match(form, cell) for form in _DATE_FORMS)
+    return bool(_VALUE.fullmatch(cell.strip())) if isinstance(cell, str) else cell is not None
 
 
 def tidy(cells: pd.Series) -> pd.Series:
@@ -104,16 +104,40 @@ def _cast(text: pd.Series) -> Floats:
 def read_dates(text: pd.Series, day_first: bool) -> Floats:
     """Read tidy text as days since 1970; what is not a date is NaN."""
     days = np.full(len(text), np.nan)
-    iso = text.str.fullmatch(f"{_ISO}|{PACKED_DATE}", na=False).to_numpy(bool)
-    days[iso] = _read_iso(text[iso])
+    iso = text.str.fullmatch(_ISO, na=False).to_numpy(bool)
+    days[iso] = as_days(pd.to_datetime(text[iso], format="ISO8601", utc=True, errors="coerce"))
     left = np.isnan(days) & text.str.contains("[0-9].*[0-9]", na=False).to_numpy(bool)
-    for form in _DATE_FORMS:
-        if left.any():
-            found = left.copy()
-            found[left] = text[left].str.fullmatch(form).to_numpy(bool)
-            if found.any():
-                days[found] = _assemble(text[found].str.extract(form), day_first)
-            left &= ~found
+    if left.any():
+        packed = f"^({_PACKED})T?([0-9]{{2}})([0-9]{{2}})?([0-9]{{2}})?$"
+        rest = text[left].str.replace(packed, r"\1 \2:\3:\4", regex=True)
+        rest = rest.str.replace("::$", ":00", regex=True).str.removesuffix(":")
+        date, clock, zone, offset = (part for _, part in rest.str.extract(_MOMENT).items())
+        codes, dates = pd.factorize(date.fillna(""))
+        time = read_durations(clock.mask(clock == "").fillna("0:00"))
+        east = zone.mask(zone == "").fillna("Z").astype(object).map(_ZONES).to_numpy(float)
+        hhmm = _cast(offset.fillna("").str.replace(":", "").str.pad(5, "right", "0"))
+        east = east + np.trunc(hhmm / 100) + np.fmod(hhmm, 100) / 60
+        time = np.where(time <= 1, time, np.nan) - east / 24
+        days[left] = _read_calendar(pd.Series(dates, dtype=object), day_first)[codes] + time
+    return days
+
+
+def _read_calendar(text: pd.Series, day_first: bool) -> Floats:
+    latest = datetime.date.today().year + 20  # Two-digit years end twenty years from now.
+    is_number = text.str.fullmatch(r"[0-9]+[., ]?[0-9]*|[0-9]+-[0-9]{4}|[A-Za-z]+[0-9]{2}")
+    text = text.mask(is_number & ~text.str.fullmatch(_PACKED), "")
+    text = text.str.replace(_ORNAMENTS, "", regex=True)
+    text = text.str.replace("(?<=[0-9])[-/., ]+|(?<=[A-Za-z])[-/., ]+", " ", regex=True)
+    text = text.str.replace("(?<=[0-9])(?=[A-Za-z])|(?<=[A-Za-z])(?=[0-9])", " ", regex=True)
+    text = text.str.replace(
+        "^([0-9]{1,2} [0-9]{1,2}|[0-9 ]{0,3}[A-Za-z]+(?: [0-9]{1,2})?) ([0-9]{2})$",
+        lambda found: f"{found[1]} {latest - (latest - int(found[2])) % 100}",
+        regex=True,
+    )
+    days = np.full(len(text), np.nan)
+    for form in ["%d %m %Y" if day_first else "%m %d %Y", *_FORMATS.split("|")]:
+        left = np.isnan(days) & (text.str.count(" ") == form.count(" ")).to_numpy(bool)
+        days[left] = as_days(pd.to_datetime(text[left], format=form, errors="coerce"))
     return days
 
 
@@ -126,29 +150,3 @@ def read_durations(text: pd.Series) -> Floats:
     return (
         clock + _cast(minutes) / 60 + _cast(seconds.fillna("0").str.replace(",", ".")) / 3600
     ) / 24
-
-
-def _read_iso(text: pd.Series) -> Floats:
-    return as_days(pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce"))
-
-
-def _assemble(parts: pd.DataFrame, day_first: bool) -> Floats:
-    if "first" in parts:
-        order = ("day", "month") if day_first else ("month", "day")
-        parts = parts.rename(columns=dict(zip(("first", "second"), order, strict=True)))
-    month = parts["month"].str[:3].str.lower()
-    month = month.replace({name: str(number) for number, name in enumerate(_MONTHS, 1)})
-    year = parts["year"].astype(int)
-    latest = datetime.date.today().year + 20  # Two-digit years end twenty years from now.
-    year = year.where(parts["year"].str.len() == 4, latest - (latest - year) % 100)
-    day = parts["day"].str.zfill(2) if "day" in parts else "01"
-    date = year.astype("string").str.zfill(4) + "-" + month.str.zfill(2) + "-" + day
-    time = parts["time"].fillna("").str.replace("^(T|,? +)", "", regex=True).str.upper()
-    time = time.str.replace("^([0-9]):", r"0\1:", regex=True).str.replace(",", ".")
-    half = time.str.extract("([AP])M", expand=False).fillna("")
-    hour = time.str[:2].replace("", "0").astype(int).to_numpy()
-    # 12 AM is midnight, and 1 PM to 11 PM are twelve hours on.
-    shift = 0.5 * ((half == "P").to_numpy(bool) & (hour < 12))
-    shift -= 0.5 * ((half == "A").to_numpy(bool) & (hour == 12))
-    time = time.str.replace(" |[AP]M|UTC|GMT", "", regex=True)
-    return _read_iso((date + "T" + time).str.removesuffix("T")) + shift

@@ -13,7 +13,7 @@ Row = Sequence[Any]
 SAMPLE_ROWS = 200
 # A comma may be a decimal mark and a space part of a date, so those two come last.
 _SEPARATORS = "\t;|, "
-_MOST_TITLE_ROWS, _MOST_LABELLED_VALUES = 40, 3
+_MOST_TITLE_ROWS, _MOST_LABELLED_VALUES = 150, 3
 _YEAR = re.compile("(19|20)[0-9]{2}")
 _TYPO = re.compile(r"[-+]?[0-9]+[.,][0-9A-Za-z.,]*")
 
@@ -32,7 +32,7 @@ def filled(row: Row) -> int:
 
 def find_separator(lines: list[str]) -> str:
     """Return the separator that splits the longest run of lines, and so the header too."""
-    runs = {}
+    runs, lines = {}, [line for line in lines if not line.startswith("# ")] or lines
     for separator in _SEPARATORS:
         text = (line.strip() if separator == " " else line for line in lines)
         parts = csv.reader(text, delimiter=separator, skipinitialspace=True)
@@ -65,7 +65,8 @@ def find_header(numbered: Sequence[tuple[int, Row]]) -> int | None:
         [str(cell).strip() if isinstance(cell, str) else cell for cell in row]
         for _, row in numbered
     ]
-    late = rows[len(rows) // 2 :]
+    late = [row for row in rows if not str(row[0]).startswith("#")] or rows
+    late = late[len(late) // 2 :]
     width = Counter(map(len, late)).most_common(1)[0][0]
     valued = [
         j

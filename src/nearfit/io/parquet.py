@@ -1,7 +1,11 @@
 """Read a Parquet file, or a folder of them."""
 
+import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -15,25 +19,84 @@ def is_parquet(path: str) -> bool:
     return named or (Path(path).is_dir() and any(Path(path).rglob("*.parquet")))
 
 
-def parquet_blocks(path: str, source: str) -> Iterator[Table]:
-    """Yield the blocks, with the columns' own types."""
+@dataclass(frozen=True)
+class Part:
+    """One file of a table, with the columns of them all."""
+
+    fragment: Any
+    schema: Any
+    source: str
+
+    def blocks(self, first: int = 1) -> Iterator[Table]:
+        """Yield the blocks, with the columns' own types, numbering their rows from `first`."""
+        import pyarrow as pa
+
+        # A pandas index is stored last but belongs first; one of bare row numbers is no data.
+        index = (self.schema.pandas_metadata or {}).get("index_columns", [])
+        fields = [
+            field.with_type(pa.large_string()) if str(field.type) == "string_view" else field
+            for field in sorted(self.schema, key=lambda field: field.name not in index)
+            if not (field.name.startswith("__") and pa.types.is_integer(field.type))
+        ]
+        names, done = [field.name for field in fields], 0
+        with _readable(self.source):
+            options = {"batch_size": block_rows(len(names)), "use_threads": False}
+            for batch in self.fragment.to_batches(self.schema, names, **options):
+                if batch.num_rows and names:
+                    block = pa.Table.from_batches([batch]).cast(pa.schema(fields))
+                    frame = block.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+                    for name, numbers in self._ranges().items():
+                        frame.insert(0, name, numbers[done : done + len(frame)], True)
+                    frame = frame.rename(columns={"__index_level_0__": "index"})
+                    yield Table.from_frame(frame, self.source, first + done)
+                    done += len(frame)
+
+    def _ranges(self) -> dict[str, range]:
+        # pandas stores a RangeIndex as its ends alone.
+        index = (self.fragment.physical_schema.pandas_metadata or {}).get("index_columns", [])
+        named = [one for one in index if isinstance(one, dict) and one["name"] is not None]
+        ranges = {str(one["name"]): range(one["start"], one["stop"], one["step"]) for one in named}
+        return {k: v for k, v in ranges.items() if len(v) == self.fragment.metadata.num_rows}
+
+
+@contextmanager
+def _readable(source: str) -> Iterator[None]:
     import pyarrow as pa
-    import pyarrow.dataset
 
     try:
-        dataset = pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
-        # A pandas index is stored last but belongs first; one of bare row numbers is no data.
-        index = (dataset.schema.pandas_metadata or {}).get("index_columns", [])
-        fields = sorted(dataset.schema, key=lambda field: field.name not in index)
-        names = [
-            f.name for f in fields if not (f.name.startswith("__") and pa.types.is_integer(f.type))
-        ]
-        size, first = block_rows(len(names)), 1
-        for batch in dataset.to_batches(names, batch_size=size, use_threads=False):
-            if batch.num_rows and names:
-                frame = batch.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
-                frame = frame.rename(columns={"__index_level_0__": "index"})
-                yield Table.from_frame(frame, source, first)
-                first += batch.num_rows
+        yield
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{source} is not a readable Parquet file ({error}).") from None
+
+
+def parquet_parts(path: str, source: str) -> list[Part]:
+    """Return the files in their natural order. Folders named key=value give the first columns."""
+    import pyarrow as pa
+    import pyarrow.dataset as ds
+
+    path = path if "://" in path else Path(path).resolve().as_posix()
+    form = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
+    with _readable(source):
+        found = ds.dataset(path, format=form)
+        folders = [Path(file.split(path.split("://")[-1], 1)[-1]).parent for file in found.files]
+        keys = {part.split("=")[0]: pa.string() for f in folders for part in f.parts if "=" in part}
+        own = [fragment.physical_schema for fragment in found.get_fragments()]
+        keyed = pa.schema({k: v for k, v in keys.items() if not any(k in s.names for s in own)})
+        schema = pa.unify_schemas([keyed, *own], promote_options="permissive")
+        schema = schema.with_metadata(found.schema.metadata or {})
+        whole = ds.dataset(path, schema, form, partitioning=ds.partitioning(keyed, flavor="hive"))
+        fragments = sorted(whole.get_fragments(), key=lambda fragment: _natural(fragment.path))
+    return [Part(fragment, schema, source) for fragment in fragments]
+
+
+def _natural(name: str) -> list[Any]:
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split("([0-9]+)", name))]
+
+
+def parquet_blocks(path: str, source: str) -> Iterator[Table]:
+    """Yield the blocks of all parts."""
+    first = 1
+    for part in parquet_parts(path, source):
+        for block in part.blocks(first):
+            yield block
+            first += len(block)

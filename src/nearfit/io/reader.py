@@ -64,9 +64,8 @@ def read_blocks(path: str, options: ReadOptions) -> Iterator[Table]:
 def _refuse_totals(table: Table) -> None:
     # A label that says so, first in one of the last rows, and that is no ordinary category.
     for place in range(max(len(table) - _FOOTER_ROWS, 1), len(table)):
-        j, cell = next(
-            ((j, c) for j, c in enumerate(table.cells.iloc[place]) if str(c).strip()), (0, "")
-        )
+        cells = (column.iloc[place] for _, column in table.cells.items())
+        j, cell = next(((j, c) for j, c in enumerate(cells) if str(c).strip()), (0, ""))
         if isinstance(cell, str) and (label := _TOTALS.match(cell.strip())):
             above = table.cells.iloc[:place, j].astype(str)
             is_category = (above == cell).any() or (

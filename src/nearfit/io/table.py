@@ -51,7 +51,10 @@ class Table:
     def complaint(self, column: int, row: int, problem: str) -> ValueError:
         """Return the error for the cell at this column and row number."""
         if row == self.cells.index[0] and " is not a " in f" {problem}":
-            problem += f" If this row holds units, delete it; if the names, give --header {row}."
+            problem += (
+                f" If this row holds units, give --header {self.header_row or row - 1} to skip it;"
+                f" if the names, give --header {row}."
+            )
         value = shortened(str(self.cells.loc[row, column]))
         return ValueError(
             f"{self.source}, row {row}, column {self.names[column]!r}: {value!r} {problem}"

@@ -13,6 +13,9 @@ from nearfit.io.blocks import blocks_of
 from nearfit.io.layout import SAMPLE_ROWS, Row, find_separator, split_lines
 from nearfit.io.table import Table
 
+_RULE = re.compile(r"[-=+ ]*[-=]{4}[-=+ ]*\s*")  # A ruled line, as under a title.
+csv.field_size_limit(2**31 - 1)
+
 
 def text_blocks(path: str, source: str, encoding: str, header: int | None) -> Iterator[Table]:
     """Yield the blocks of a file, or of standard input for "-"."""
@@ -20,10 +23,11 @@ def text_blocks(path: str, source: str, encoding: str, header: int | None) -> It
     try:
         file = sys.stdin.fileno() if path == "-" else path
         with opener(file, "rt", encoding=encoding, newline="") as stream:
-            head = list(islice(stream, SAMPLE_ROWS))
+            head = list(islice(stream, SAMPLE_ROWS + (header or 0)))
+            head = ["\n" if _RULE.fullmatch(line) else line for line in head]
             if "\0" in "".join(head):
                 raise UnicodeError
-            separator = find_separator(head)
+            separator = find_separator(head[max((header or 0) - 1, 0) :])
             lines = (line.removeprefix("\ufeff") for line in head)
             reader = split_lines(
                 chain(lines, stream), separator, any(f'{separator} "' in line for line in head)

@@ -57,7 +57,8 @@ class ValueReader:
         # Many different numbers among a few words are readings among status messages.
         if numeric.mean() >= 0.5 or text[numeric].nunique() > 4 * text[~numeric].nunique():
             return "number"
-        if np.isfinite(np.fmax(read_dates(text, True), read_dates(text, False))).mean() >= 0.5:
+        plain = text.str.replace("(:[0-9]{2}) [A-Z]{3,4}$", r"\1", regex=True)  # In any zone.
+        if np.isfinite(np.fmax(read_dates(plain, True), read_dates(plain, False))).mean() >= 0.5:
             return "date"
         spans = _native(cells, datetime.timedelta).any()
         return (
@@ -96,7 +97,7 @@ class ValueReader:
         bare = ~percent & (np.abs(values) > 0)
         if percent.any():
             self._refuse(table, column, bare, "lacks the % that other cells have. Add it.")
-        if not text.str.fullmatch("0[0-9]+|[0-9]{16,}", na=False).any():  # Codes stay text.
+        if not text.str.fullmatch("(0[0-9]+|[0-9]{16,})", na=False).any():  # Codes stay text.
             self.numbers_read[column] = values
         return values
 
@@ -138,7 +139,7 @@ class ValueReader:
         days = read_dates(text, day_first is not False)
         if self.options.day_first is None and column not in self.day_first:
             self._refuse(table, column, _may_be_year_first(text, days), _YEAR_FIRST_FIX)
-        if day_first is None and text.str.match("[0-9]{1,2}[-/.][0-9]", na=False).any():
+        if day_first is None and text.str.match("[0-9]{1,2}[-/. ][0-9]", na=False).any():
             other = read_dates(text, False)
             lead = int(np.isfinite(days).sum() - np.isfinite(other).sum())
             if lead == 0 and habit is None:
@@ -149,7 +150,7 @@ class ValueReader:
                 days = days if self.day_first[column] else other
         elif day_first is not None:
             self.day_first[column] = day_first
-        fix = "is not a date. Write it like 2031-03-25, or blank it."
+        fix = "is not a date. Write it like 2031-03-25 or 2031-03-25 13:05+01:00, or blank it."
         self._stray(table, column, text.notna().to_numpy() & np.isnan(days), fix)
         return days
 

@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, contextmanager
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ Columns = dict[str, Any]
 # Takes a block, its new columns, and those of its own columns that were read as numbers.
 Write = Callable[[Table, Columns, dict[int, Any]], None]
 
-_SHEET_ROWS, _SHEET_TEXT = 1_048_576, 32_767
+_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_TEXT = 1_048_576, 16_384, 32_767
 _EXACT_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 _ISO_DATE = re.compile(r"(19|2[0-9])[0-9]{2}-[0-9]{2}-[0-9]{2}( [0-9]{2}:[0-9]{2}:[0-9]{2})?")
 
@@ -66,7 +67,9 @@ def _text(path: Path | None, suffix: str) -> Iterator[Write]:
     if path is None:
         opener = partial(open, closefd=False)
     with opener(path or sys.stdout.fileno(), "wt", encoding="utf-8", newline="") as stream:
-        writer = csv.writer(stream, delimiter="\t" if "tsv" in suffix else ",", lineterminator="\n")
+        # With its own line ending, csv quotes a cell that holds either CR or LF.
+        lines: Any = SimpleNamespace(write=lambda line: stream.write(line[:-2] + "\n"))
+        writer = csv.writer(lines, delimiter="\t" if "tsv" in suffix else ",")
         started = False
 
         def write(table: Table, added: Columns, numbers: dict[int, Any]) -> None:
@@ -115,6 +118,8 @@ def _sheet(path: Path) -> Iterator[Write]:
             nonlocal at
             if at == 0:
                 header = output_header(table, added)
+                if len(header) > _SHEET_COLUMNS:
+                    raise ValueError(f"A sheet holds {_SHEET_COLUMNS:,} columns. Write .csv.")
                 sheet.set_column(0, len(header) - 1, 14)
                 sheet.freeze_panes(1, 0)
                 for column, name in enumerate(header):

@@ -13,7 +13,6 @@ from nearfit.local.engine.windows import TRICUBE
 from nearfit.local.extent import span_radii
 from nearfit.local.robust import robustness_weights
 from nearfit.local.ties import snap_rounding
-from nearfit.table.arguments import as_floats, require_finite
 
 _COUNTS = 1e-12  # statsmodels counts a row as part of a window above this weight.
 
@@ -67,6 +66,8 @@ def lowess(
     if at is not None and delta != 0:
         raise ValueError("xvals needs delta=0.")
     if missing == "raise":
+        from nearfit.table.arguments import require_finite
+
         for name, values in {"endog": y, "exog": x, "xvals": x if at is None else at}.items():
             require_finite(values, name)
 
@@ -78,7 +79,7 @@ def lowess(
         return np.column_stack([np.sort(x), result]) if at is None and return_sorted else result
     rows = _sorted_rows(x, usable)
     x, y = x[rows], y[rows]
-    with threads(None):
+    with threads(None, brief=True):
         curve = _Curve(x, y, int(np.clip(int(frac * x.size + 1e-10), 2, x.size)), delta)
         robustness = robustness_weights(y, curve.fitted, it, np.ones(x.size), cutoff=0.0)
         if at is not None:
@@ -94,6 +95,10 @@ def lowess(
 def _vector(values: ArrayLike, name: str) -> Floats:
     if np.ndim(values) != 1:
         raise ValueError(f"{name} must be a vector.")
+    if type(values) in (np.ndarray, list) and np.asarray(values).dtype.kind in "biuf":
+        return np.array(values, float)
+    from nearfit.table.arguments import as_floats  # Plain numbers need not wait for pandas.
+
     return as_floats(values, name)
 
 

@@ -1,4 +1,4 @@
-"""Rein in the default's fits away from the rows, and say how much doubt that leaves.
+"""Damp the default's extrapolation, and estimate the bias that this leaves.
 
 Nothing changes at the rows, nor anywhere if one polynomial fits them all exactly.
 """
@@ -27,17 +27,17 @@ def noise_share(model: Regression) -> float:
 
 
 def restrain(model: Regression, share: float | None, queries: Floats, fits: LocalFits) -> Floats:
-    """Rein in the fits, in place; return the sd that the doubt adds to each value."""
-    doubt = np.zeros(len(queries))
+    """Damp the fits, in place; return the likely size of each value's bias."""
+    bias = np.zeros(len(queries))
     if share:
-        _damp_noisy(model, share, queries, fits, doubt)
+        _damp_noisy(model, share, queries, fits, bias)
     if share is not None and isinstance(model.extent, VaryingRadius) and not model.period:
-        _bridge_gaps(model, model.extent, queries.ravel(), fits, doubt)
-    return doubt
+        _bridge_gaps(model, model.extent, queries.ravel(), fits, bias)
+    return bias
 
 
 def _damp_noisy(
-    model: Regression, share: float, queries: Floats, fits: LocalFits, doubt: Floats
+    model: Regression, share: float, queries: Floats, fits: LocalFits, bias: Floats
 ) -> None:
     # Let v be a value's variance over a reading's. Where it exceeds 1, what degree d adds to the
     # degree below is divided by (1 + (v - 1) share)^(d/2), so that the fit levels off.
@@ -49,15 +49,15 @@ def _damp_noisy(
             kept = (1 + share * np.maximum(fit.variance[:, None] - 1, 0)) ** (-degree / 2)
             blend *= 1 - kept
             blend[:, : fit.coefficients.shape[1]] += kept * fit.coefficients
-        doubt[noisy] = np.abs(fits.values[noisy] - blend[:, 0])
+        bias[noisy] = np.abs(fits.values[noisy] - blend[:, 0])
         fits.coefficients[noisy] = blend
 
 
 def _bridge_gaps(
-    model: Regression, extent: VaryingRadius, at: Floats, fits: LocalFits, doubt: Floats
+    model: Regression, extent: VaryingRadius, at: Floats, fits: LocalFits, bias: Floats
 ) -> None:
     # The fits at a gap's two edges are carried into it, and a smoothstep passes from one to the
-    # other. That bridge replaces the fit in long gaps; in short ones their difference is the doubt.
+    # other. That bridge replaces the fit in long gaps; in short ones their difference is the bias.
     left, right = _flanks(model, at)
     lengths = (right - left) / extent.smooth_radii(at)
     rows = np.flatnonzero(lengths > _GAP)
@@ -69,8 +69,8 @@ def _bridge_gaps(
     has_left = np.isfinite(left) & (sides[0] == sides[1])
     has_right = np.isfinite(right) & (sides[2] == sides[1])
     left, right = np.where(has_left, left, right), np.where(has_right, right, left)
-    first, first_doubt = _carry(model, extent, left, at)
-    last, last_doubt = _carry(model, extent, right, at)
+    first, first_bias = _carry(model, extent, left, at)
+    last, last_bias = _carry(model, extent, right, at)
     width = np.where(right > left, right - left, np.inf)
     t = (at - left) / width
     step = t * t * (3 - 2 * t)
@@ -82,8 +82,8 @@ def _bridge_gaps(
     change = distrust[:, None] * (bridge - fits.coefficients[rows])
     taken = np.clip(lengths[rows] - _LONG_GAP, 0, 1)
     fits.coefficients[rows] += taken[:, None] * change
-    doubt[rows] = (1 - taken * distrust) * np.hypot(doubt[rows], change[:, 0])
-    doubt[rows] += taken * (first_doubt + step * (last_doubt - first_doubt))
+    bias[rows] = (1 - taken * distrust) * np.hypot(bias[rows], change[:, 0])
+    bias[rows] += taken * (first_bias + step * (last_bias - first_bias))
 
 
 def _flanks(model: Regression, at: Floats) -> tuple[Floats, Floats]:
@@ -98,7 +98,7 @@ def _flanks(model: Regression, at: Floats) -> tuple[Floats, Floats]:
 def _carry(
     model: Regression, extent: VaryingRadius, edges: Floats, at: Floats
 ) -> tuple[Floats, Floats]:
-    # Returns each edge's polynomial, followed for a distance that saturates, and the doubt.
+    # Returns each edge's polynomial, followed for a distance that saturates, and the bias.
     # The more of the rows a polynomial describes, the further it is followed.
     places, which = np.unique(edges, return_inverse=True)
     coefficients = model.at(places[:, None], model.smoother).coefficients[which].T
@@ -108,10 +108,10 @@ def _carry(
     pace = 1 / np.hypot(1, far / _CARRIED)  # The distance shrinks by this, and slopes by its cube.
     # The polynomial may go on as it began; and a radius or more away, y may be anywhere.
     sizes = np.abs(coefficients)
-    doubt = polyval(np.abs(distance), sizes, False) - polyval(np.abs(distance) * pace, sizes, False)
-    doubt = np.hypot(doubt, model.spread * far**2 / (1 + far**2))
+    bias = polyval(np.abs(distance), sizes, False) - polyval(np.abs(distance) * pace, sizes, False)
+    bias = np.hypot(bias, model.spread * far**2 / (1 + far**2))
     terms = []
     for power in range(model.degree + 1):
         terms.append(polyval(distance * pace, coefficients, False) * pace ** (3 * power))
         coefficients = polyder(coefficients) / (power + 1)
-    return np.column_stack(terms), doubt
+    return np.column_stack(terms), bias

@@ -1,7 +1,11 @@
 """What the four support vector estimators share."""
 
+import math
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -18,11 +22,13 @@ from nearfit.svr.solver import Limits
 from nearfit.table.encoding import Coding, Encoder
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
+_HARD = 1e10  # What C=inf stands for.
 
 _SHARED_PARAMETERS = """\
     gamma : float, array-like of shape (n_features,), {"scale", "auto"}, optional
         As in scikit-learn, or one value a feature. By default one is learned for each feature.
     kernel : {"rbf", "matern32", "matern52", "linear", "poly", "precomputed"}, default="rbf"
+        Or a function that takes two sets of rows and returns their kernel matrix.
     tol : float, default=1e-3
         The optimality gap at which to stop. With C given it is in y's units, or in sd(y) if that
         is below 1; otherwise it is in sd(y).
@@ -61,14 +67,14 @@ class KernelRegressor(Regressor[KernelModel]):
 
     _parameter_constraints: ClassVar[Constraints] = {
         **Regressor._parameter_constraints,
-        "C": [None, POSITIVE],
+        "C": [None, Interval(Real, 0, math.inf, closed="right")],
         "gamma": [
             None,
             StrOptions({"scale", "auto"}),
             Interval(Real, 0, None, closed="left"),
             "array-like",
         ],
-        "kernel": [StrOptions(set(KERNELS) - {"laplace"})],
+        "kernel": [StrOptions(set(KERNELS) - {"laplace"}), callable],
         "tol": [POSITIVE],
         "degree": [Interval(Integral, 0, None, closed="left")],
         "coef0": [Interval(Real, None, None, closed="neither")],
@@ -77,7 +83,7 @@ class KernelRegressor(Regressor[KernelModel]):
     }
     C: float | None
     gamma: Any
-    kernel: str
+    kernel: Any
     tol: float
     degree: int
     coef0: float
@@ -85,6 +91,7 @@ class KernelRegressor(Regressor[KernelModel]):
     max_iter: int
     shrinking = True
     warm_start = False
+    _flattens_y = False  # As scikit-learn's estimators of the same name do with one column.
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -97,12 +104,32 @@ class KernelRegressor(Regressor[KernelModel]):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
+    @property
+    def _kernel_name(self) -> str:
+        return "precomputed" if callable(self.kernel) else str(self.kernel)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        if self._flattens_y and y is not None and np.asarray(y).shape[1:] == (1,):
+            y = np.asarray(y)[:, 0]
+        if not callable(self.kernel):
+            return super().fit(X, y, sample_weight, groups)
+        super().fit(self.kernel(X, X), y, sample_weight, groups)
+        self._kernel_rows = deepcopy(X)
+        return self
+
+    fit.__doc__ = Regressor.fit.__doc__
+
+    def _evaluate(self, X: Any, compute: Callable[..., Any], plain: bool = False) -> list[Any]:
+        if callable(self.kernel) and self._fits:
+            X = self.kernel(X, self._kernel_rows)
+        return super()._evaluate(X, compute, plain)
+
     def _loss(self) -> tuple[Loss, list[str]]:
         """Return the loss, and which of its parameters besides C are to be chosen."""
         raise NotImplementedError
 
     def _coding(self) -> Coding:
-        is_matrix = self.kernel == "precomputed"
+        is_matrix = self._kernel_name == "precomputed"
         # A constant feature is part of a polynomial kernel, and counts toward gamma="scale".
         prune = self.gamma is None and self.kernel != "poly"
         chooses = self.gamma is None or self.C is None or bool(self._loss()[1])
@@ -122,15 +149,15 @@ class KernelRegressor(Regressor[KernelModel]):
     def _fit_target(
         self, data: Training, encoder: Encoder, target: int, report: Report
     ) -> KernelModel:
-        if self.kernel != "precomputed" and encoder.owners.size > MAX_FEATURES:
+        if self._kernel_name != "precomputed" and encoder.owners.size > MAX_FEATURES:
             raise ValueError(
                 f"X has {encoder.owners.size:,} features, and the limit is {MAX_FEATURES:,}. "
                 "Reduce them first, or pass kernel='precomputed'."
             )
         loss, free = self._loss()
         settings = Settings(
-            Kernel(KERNELS.index(self.kernel), int(self.degree), float(self.coef0)),
-            loss,
+            Kernel(KERNELS.index(self._kernel_name), int(self.degree), float(self.coef0)),
+            replace(loss, C=_HARD) if math.isinf(loss.C) else loss,
             free + ["C"] * (self.C is None),
             self._gamma(encoder),
             Limits(self.tol, None if self.max_iter < 0 else int(self.max_iter), self.shrinking),
@@ -151,7 +178,7 @@ class KernelRegressor(Regressor[KernelModel]):
     def gamma_(self) -> float | list[float] | Floats | list[Floats]:
         if self.gamma is not None and np.ndim(self.gamma) == 0:
             return self._each(lambda fit: float(fit.model.scale[0] ** 2))
-        if self.kernel == "precomputed":
+        if self._kernel_name == "precomputed":
             return self._each(lambda fit: fit.model.scale**2)
         return self._each(lambda fit: fit.encoder.restored(fit.model.scale**2))
 
@@ -179,7 +206,9 @@ class KernelRegressor(Regressor[KernelModel]):
     def coef_(self) -> Floats:
         if self._models[0].kernel.code != LINEAR:
             raise AttributeError("coef_ exists only with the linear kernel.")
-        return np.stack([fit.encoder.restored(fit.model.slopes) for fit in self._fits])
+        slopes = np.stack([fit.encoder.restored(fit.model.slopes) for fit in self._fits])
+        slopes.flags.writeable = False  # Writing to it would not change the model.
+        return slopes
 
     @property
     def intercept_(self) -> Floats:

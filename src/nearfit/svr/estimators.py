@@ -1,6 +1,7 @@
 """The four support vector estimators. docs/svr.md states their optimisation problems."""
 
 import math
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -51,6 +52,7 @@ class SVR(KernelRegressor):
     True
     """
 
+    _flattens_y = True
     _parameter_constraints: ClassVar[Constraints] = {
         **_SMO,
         "epsilon": [None, Interval(Real, 0, None, closed="left")],
@@ -61,7 +63,7 @@ class SVR(KernelRegressor):
         C: float | None = None,
         epsilon: float | None = None,
         gamma: ArrayLike | None = None,
-        kernel: str = "rbf",
+        kernel: str | Callable[..., Any] = "rbf",
         tol: float = 1e-3,
         *,
         degree: int = 3,
@@ -115,6 +117,7 @@ class NuSVR(KernelRegressor):
     <fitted>
     """
 
+    _flattens_y = True
     _parameter_constraints: ClassVar[Constraints] = _NU
 
     def __init__(
@@ -122,7 +125,7 @@ class NuSVR(KernelRegressor):
         nu: float = 0.5,
         C: float | None = None,
         gamma: ArrayLike | None = None,
-        kernel: str = "rbf",
+        kernel: str | Callable[..., Any] = "rbf",
         tol: float = 1e-3,
         *,
         degree: int = 3,
@@ -187,7 +190,7 @@ class ParNuSVR(KernelRegressor):
         nu: float = 0.5,
         C: float | None = None,
         gamma: ArrayLike | None = None,
-        kernel: str = "rbf",
+        kernel: str | Callable[..., Any] = "rbf",
         tol: float = 1e-3,
         *,
         tube_scale: float | str = "auto",
@@ -266,7 +269,7 @@ class LSSVR(KernelRegressor):
         self,
         C: float | None = None,
         gamma: ArrayLike | None = None,
-        kernel: str = "rbf",
+        kernel: str | Callable[..., Any] = "rbf",
         tol: float = 1e-3,
         *,
         degree: int = 3,

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.linalg import toeplitz
 
 from nearfit._robust import winsorized
 from nearfit._rows import sample_rows
@@ -101,7 +100,7 @@ def cycle_evidence(r: Floats, n: int) -> float:
     if swing <= 0:
         return 0.0
     order = min(_LONGEST_MEMORY, r.size - 1)
-    slopes = np.linalg.lstsq(toeplitz(r[:order]), r[1 : order + 1], 1e-3)[0]
+    slopes = np.linalg.lstsq(_toeplitz(r[:order]), r[1 : order + 1], 1e-3)[0]
     left = max(1 - r[1 : order + 1] @ slopes, 1e-3)
     return max(n * math.log(max(1 - r[1] ** 2, 1e-3) / left) - 2 * order, 0) * min(swing, 1)
 
@@ -126,3 +125,8 @@ def held_readings(y: Floats) -> Bools | None:
     distinct, turns = np.unique(values).size, np.diff(np.sign(np.diff(values))) != 0
     is_held = (is_regular and distinct > 4) or distinct > 0.8 * values.size
     return starts if is_held and turns.mean() > 0.2 else None
+
+
+def _toeplitz(values: Floats) -> Floats:
+    lags = np.arange(len(values))
+    return np.asarray(values)[np.abs(lags[:, None] - lags)]

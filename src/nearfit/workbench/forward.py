@@ -31,7 +31,7 @@ _STRETCHES = 30  # The nonlinear members choose their parameters for a new one o
 _REACH = 0.5  # Ridge follows a feature for so many ranges beyond the rows.
 _FEWEST_FOR_CURVES = 60
 _FEWEST_IN_FOLDS = 1000
-# These were set on the records of benchmarks/records.py.
+# These were set on the 13 public records of docs/figures.md.
 _SHRINKAGE = 0.1  # Of the shares toward equal ones: a few folds of time say little.
 _QUIETEST = 0.8  # Of the typical error: where a record was quiet, it may drift next.
 _LATER = 1.1  # New rows lie further from the training rows than a fold did.

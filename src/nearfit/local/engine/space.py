@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from nearfit._jit import ZERO, helper, kernel
 from nearfit._simd import LANES, aligned, any_below, full, if_less, load, smallest, store
@@ -46,6 +45,8 @@ class Space:
     @staticmethod
     def order(points: Floats) -> Ints:
         """Return the order of a k-d tree's leaves, which keeps neighbours together."""
+        from scipy.spatial import cKDTree  # Slow to import, and a line needs none.
+
         return np.asarray(
             cKDTree(points, LANES, compact_nodes=False, balanced_tree=False).indices, dtype=np.int64
         )

@@ -2,7 +2,7 @@
 
 Each is scored by how it predicts a new x: minus twice its leave-one-out log-likelihood, plus a
 surcharge for its freedom. Close rivals are averaged, so that no small change flips the curve.
-The constants were set on the scatter plots of benchmarks/scatter.py.
+The constants were set on the 49 public scatter plots of docs/figures.md.
 """
 
 from dataclasses import dataclass

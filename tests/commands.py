@@ -1,0 +1,25 @@
+"""What the tests of the command line share."""
+
+import io
+import sys
+from collections import namedtuple
+
+import numpy as np
+import pandas as pd
+
+Result = namedtuple("Result", "status out err")
+NEARFIT = [sys.executable, "-m", "nearfit"]
+
+
+def plant(n, seed):
+    rng = np.random.default_rng(seed)
+    load, line = rng.uniform(0, 3, n).round(3), rng.choice(["A", "B", "C"], n)
+    heat = np.sin(2 * load) + 2 * (line == "B") + rng.normal(0, 0.1, n)
+    return pd.DataFrame(
+        {"id": np.arange(n) + 700, "Load": load, "line": line, "heat": heat.round(3)}
+    )
+
+
+def table(result, **options):
+    assert result.status in (0, 1), result.err
+    return pd.read_csv(io.StringIO(result.out), **options)

@@ -1,0 +1,187 @@
+"""Records in time: errors that hold for later rows, and checks that find real faults."""
+
+import functools
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+from support import assert_near, rms
+
+import nearfit
+from nearfit.cli import run
+from nearfit.io import blocks
+
+TRAINED = 1200
+
+
+def wandering(rng, n, memory=0.9):
+    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=n))
+
+
+def plant(n=2400, seed=0):
+    """Purity follows the feed, some hours late. Two thermometers follow the steam."""
+    rng = np.random.default_rng(seed)
+    feed, steam = wandering(rng, n), wandering(rng, n)
+    columns = {
+        "time": pd.date_range("2031-01-01", periods=n, freq="h"),
+        "feed": 10 + feed,
+        "top": 80 + 20 * steam + rng.normal(0, 1, n),
+        "bottom": 120 + 20 * steam + rng.normal(0, 1, n),
+        "purity": 2 * lfilter([0.2], [1, -0.8], feed) + steam + rng.normal(0, 0.2, n),
+    }
+    return pd.DataFrame(columns)
+
+
+@functools.cache
+def sensor():
+    return nearfit.fit(plant()[:TRAINED], model="linear")
+
+
+def later(**changes):
+    frame = plant()[TRAINED:].reset_index(drop=True)
+    for name, change in changes.items():
+        frame.loc[300:, name] = change(frame.loc[300:, name])
+    return frame
+
+
+def test_past_inputs_are_remembered_and_the_printed_error_holds():
+    new, forgetful = later(), nearfit.fit(plant()[:TRAINED], time=None, x=["feed", "top"])
+    error = rms(sensor().predict(new) - new.purity)
+    assert sensor().time == "time"
+    assert error < 0.4 * rms(forgetful.predict(new) - new.purity)
+    assert 0.7 < error / sensor().scores.rmse.iloc[0] < 1.25
+    assert 0.9 < new.purity.between(*sensor().predict_interval(new).T).mean() < 0.995
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_slow_columns_that_are_unrelated_earn_no_score(dated):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({name: wandering(rng, 900, 0.98) for name in "abcdy"})
+    frame = frame.assign(time=plant(900).time) if dated else frame
+    assert nearfit.fit(frame, "y").scores.r2.iloc[0] < 0.2
+
+
+def test_the_timestamp_is_not_extrapolated():
+    frame = plant(600).assign(purity=lambda f: f.purity + np.linspace(20, 10, 600))
+    model = nearfit.fit(frame)
+    far = [frame[:50].assign(time=frame.time + pd.Timedelta(weeks=w)) for w in (52, 520)]
+    assert_near(model.predict(far[0]), model.predict(far[1]), 1e-9)
+    assert model.predict(far[1]).min() > 0
+
+
+def test_a_held_reading_is_no_new_evidence():
+    frame = plant(960).assign(purity=np.repeat(np.random.default_rng(0).normal(size=480), 2))
+    model = nearfit.fit(frame[:500])
+    assert model.scores.r2.iloc[0] < 0.1
+    assert model.check(frame[500:]).flagged.sum() <= 2
+
+
+def test_a_merely_sorted_table_loses_nothing():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.uniform(0, 3, (400, 2)), columns=["a", "b"])
+    frame["y"] = np.sin(2 * frame.a) * frame.b + rng.normal(0, 0.1, 400)
+    for order in "a", "y":
+        assert nearfit.fit(frame.sort_values(order)).scores.rmse.iloc[0] < 0.125
+
+
+def test_a_healthy_record_is_not_flagged():
+    assert sensor().check(later()).flagged.mean() < 0.005
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [("feed", lambda v: 0 * v), ("top", lambda v: 0 * v - 200), ("top", lambda v: v + 30)],
+    ids=["lost", "stuck", "biased"],
+)
+@pytest.mark.parametrize("has_target", [True, False])
+def test_a_wrong_input_is_flagged_at_once_and_named(name, change, has_target):
+    frame = later(**{name: change}).drop(columns=[] if has_target else "purity")
+    found = sensor().check(frame)
+    assert found.flagged[300:].mean() > 0.95
+    assert found.flagged[300]
+    # Two thermometers that disagree cannot say which of them is wrong.
+    assert found.cause[300:].mode()[0] in ({name, "bottom"} if name == "top" else {name})
+
+
+def test_a_small_lasting_shift_is_one_event():
+    frame = later()
+    frame.loc[300:999, "purity"] += 0.35  # Within the interval of any one reading.
+    (event,) = sensor().events(frame).itertuples()
+    assert event.cause == "purity"
+    assert abs(event.start - frame.time[300]) < pd.Timedelta("60h")
+    assert abs(event.end - frame.time[999]) < pd.Timedelta("60h")
+
+
+def test_no_power_in_a_strong_wind_is_flagged():
+    rng = np.random.default_rng(0)
+    wind = np.abs(8 + 4 * wandering(rng, 1000))
+    power = 3000 / (1 + np.exp(9 - wind)) * rng.normal(1, 0.05, 1000)
+    frame = pd.DataFrame({"time": plant(1000).time, "wind": wind, "power": power})
+    new = frame[700:].copy()
+    stopped = new.wind.nlargest(3).index
+    new.loc[stopped, "power"] = 0
+    assert nearfit.fit(frame[:700]).check(new).cause[stopped].tolist() == ["power"] * 3
+
+
+def test_healthy_files_of_independent_rows_are_rarely_flagged():
+    def rows(n, seed):
+        X = np.random.default_rng(seed).normal(size=(n, 4))
+        return pd.DataFrame(X, columns=list("abcy")).assign(y=X @ [1, 2, 0, 0.3])
+
+    model = nearfit.fit(rows(2000, 0), model="linear")
+    assert sum(model.check(rows(300, seed)).flagged.any() for seed in range(1, 101)) <= 10
+
+
+@pytest.fixture
+def cli(capfd, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    nearfit.save(sensor(), "m")
+    later().to_csv("new.csv", index=False)
+    return lambda line, *more: (run([*line.split(), *more]), *capfd.readouterr())
+
+
+@pytest.mark.parametrize("by", [None, "line"])
+def test_any_block_size_gives_one_answer(by, cli, monkeypatch):
+    frame = plant().assign(line=list("AB") * 1200).drop(index=range(1500, 1700))
+    model = nearfit.fit(frame[:TRAINED], "purity", by=by, model="linear")
+    nearfit.save(model, "m")
+    frame[TRAINED:].to_csv("new.csv", index=False)
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 700)
+    assert cli("predict m new.csv -o out.csv")[0] == 0
+    assert_near(pd.read_csv("out.csv").predicted, model.predict(frame[TRAINED:]), 1e-9)
+
+
+def test_new_rows_continue_the_record_or_start_cold(cli):
+    whole = sensor().predict(plant())
+    assert_near(sensor().predict(later())[:5], whole[TRAINED:][:5], 1e-3)
+    assert "cold" not in cli("predict m new.csv")[2]
+    later()[600:].to_csv("far.csv", index=False)
+    assert "cold" in cli("predict m far.csv")[2]
+
+
+def test_only_the_models_own_target_is_checked(cli):
+    assert cli("check m new.csv --y feed")[0] == 2
+    assert "one target" in cli("fit new.csv --y feed --y purity")[2]
+
+
+def test_a_stray_message_does_not_end_a_check(cli):
+    frame = later().astype({"top": object})
+    frame.loc[5, "top"] = "Bad Input"
+    frame.to_csv("new.csv", index=False)
+    status, _, said = cli("check m new.csv")
+    assert (status, "Bad Input" in said) == (0, True)
+
+
+def test_where_chooses_the_rows(cli):
+    later(feed=lambda v: 0 * v).to_csv("new.csv", index=False)
+    assert cli("check m new.csv")[0] == 1
+    assert cli("check m new.csv --where", "feed > 1")[0] == 0
+    assert "300 rows" in cli("fit new.csv --model linear --where", "feed > 1")[1]
+
+
+def test_a_checks_report_leads_with_the_verdict(cli, tmp_path):
+    later(feed=lambda v: 0 * v).to_csv("new.csv", index=False)
+    cli("check m new.csv --report r.html")
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert page.index("Flagged") < page.index("<img") < page.index("Causes")
