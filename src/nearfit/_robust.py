@@ -1,7 +1,6 @@
 """Robust statistics: the one place that decides what is an outlier."""
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from nearfit._rows import sample_rows
 from nearfit._typing import Floats
@@ -52,6 +51,8 @@ def bulk_range(values: Floats) -> tuple[float, float]:
 
 
 def _pulled_in(points: Floats, y: Floats, only_typos: bool) -> Floats:
+    from scipy.spatial import cKDTree  # Slow to import, and `lowess` needs none.
+
     # A gross outlier is far from both the bulk and its neighbours. A real peak is safe, since its
     # neighbours differ among themselves too.
     low, middle, high = np.quantile(y, [0.25, 0.5, 0.75])

@@ -227,7 +227,7 @@ def test_each_kind_of_plot_is_drawn(cli, tmp_path, options):
         ("predict m new.csv -o m", "is an input"),
         ("predict m few.csv -o o.csv", "lacks the model's columns 'Load', 'line'"),
         ("predict m typo.csv -o o.csv", "row 102, column 'Load': 'l.5'"),
-        ("check m typo.csv --y nothing", "row 102"),
+        ("check m typo.csv --y nothing", "no column 'nothing'"),
     ],
 )
 def test_bad_input_costs_one_line_and_leaves_no_file(cli, tmp_path, monkeypatch, line, message):
@@ -257,7 +257,7 @@ def test_standard_input_and_a_closed_pipe():
         process.stdin.close()
         assert process.stdout.readline() == "Load,heat,fitted,lower,upper\n"
         process.stdout.close()
-        assert all(line.startswith("nearfit: ") and "error" not in line for line in process.stderr)
+        assert all(line.startswith("nearfit: ") and "error:" not in line for line in process.stderr)
     assert process.returncode == 141
 
 

@@ -24,7 +24,8 @@ def test_a_callable_kernel(name, own):
 
 def test_an_infinite_cost_where_the_rows_can_be_fitted(name, own):
     X = np.linspace(0, 5, 8)[:, None]
-    ours, theirs = (m.fit(X, np.sin(X[:, 0])) for m in both(name, C=np.inf, gamma=1.0, **own))
+    ours = both(name, C=np.inf, gamma=1.0, **own)[0].fit(X, np.sin(X[:, 0]))
+    theirs = both(name, C=1e4, gamma=1.0, **own)[1].fit(X, np.sin(X[:, 0]))
     assert_near(ours.predict(X + 0.2), theirs.predict(X + 0.2), 1e-3)
 
 

@@ -33,6 +33,7 @@ def filled(row: Row) -> int:
 def find_separator(lines: list[str]) -> str:
     """Return the separator that splits the longest run of lines, and so the header too."""
     runs, lines = {}, [line for line in lines if not line.startswith("# ")] or lines
+    quoted = re.findall('^"(.*?)" ', "".join(lines[:1]))  # R names no column of row names.
     for separator in _SEPARATORS:
         text = (line.strip() if separator == " " else line for line in lines)
         parts = csv.reader(text, delimiter=separator, skipinitialspace=True)
@@ -42,7 +43,8 @@ def find_separator(lines: list[str]) -> str:
             continue
         width = Counter(map(len, split)).most_common(1)[0][0]
         if separator == " ":  # Spaces are in most text, so they must split the first line alike.
-            fits = [len(row) == width == len(split[0]) for row in rows]
+            names = len(split[0]) + (split[0][0] in quoted and len(split[0]) == width - 1)
+            fits = [len(row) == width == names for row in rows]
         else:
             fits = [len(row) > 1 for row in rows]
         # Lone decimal commas, or dates with times, split every line but their header.

@@ -73,6 +73,8 @@ def _encode(value: Any, store: Store) -> Any:
     parts: dict[str, Any]
     if isinstance(value, Regressor):
         check_is_fitted(value)
+        if callable(getattr(value, "kernel", None)):
+            raise ValueError("A model file holds no code, so no callable kernel. Use pickle.")
         with threads(value.n_jobs):
             for fit in value.fits_:
                 fit.model.calibrate()  # Stored, so that intervals never depend on a later refit.

@@ -66,7 +66,7 @@ class Empirical:
 
 def _tail(ascending: Floats) -> tuple[float, float]:
     # A generalised Pareto law by probability-weighted moments (Hosking and Wallis 1987), made a
-    # little heavier as it is only an estimate. Returns its width at the largest error, and its shape.
+    # little heavier, as it is estimated. Returns its width at the largest error, and its shape.
     count = int(2 * math.sqrt(ascending.size))
     excess = ascending[-count:] - ascending[-count - 1]
     mean, weighted = excess.mean(), excess @ (1 - (np.arange(count) + 0.65) / count) / count

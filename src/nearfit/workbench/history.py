@@ -90,7 +90,8 @@ class History(Record):
         steps = self.steps(times, position)
         means = running_means(inputs.data[:, self.sources], steps, self.half_lives, position.means)
         angles = 2 * np.pi * (times[:, None] % self.cycles) / self.cycles
-        calendar = np.nan_to_num(np.hstack([np.sin(angles), np.cos(angles)]))
+        # Rounded, so that one time of day is one value and not a rank for each rounding error.
+        calendar = np.nan_to_num(np.hstack([np.sin(angles), np.cos(angles)])).round(6)
         return _joined(inputs, means.reshape(len(inputs), -1), calendar)
 
     def steady(self, inputs: Frame) -> Frame:

@@ -178,9 +178,9 @@ class Drift(Record):
         calm = np.vstack([state[1], np.tile(times[:, None], 4)])
         calm = np.take_along_axis(calm, np.maximum.accumulate(marks), axis=0)
         state[1] = calm[-1]
-        # A shift is over once the faster means no longer share it.
-        goes_on = means[:, :-1] * means[:, 1:] > means[:, 1:] ** 2 / 2
-        sizes[:, 1:] *= goes_on & np.c_[goes_on[:, :1], means[:, :-2] * means[:, 2:] > 0]
+        # A shift is only as large as the faster means still show, so flags end when it does.
+        shown = np.maximum(means * np.sign(means[:, :1]), 0)
+        sizes = np.minimum.accumulate(shown, axis=1) / self.sizes
         p_values = np.ones(sizes.shape)
         large = sizes > 3
         p_values[large] = 8 * stdtr(_DRIFT_DF, -sizes[large])
