@@ -111,6 +111,20 @@ def test_command_line(client, folder, tmp_path, capfd):
     assert_near(result.predicted, nearfit.load(model).predict(result), 1e-10)
 
 
+def test_predicting_on_a_cluster_keeps_every_cell_even_if_a_worker_dies(client, tmp_path):
+    new = frame(40_000, 1).assign(big=2**53 + 1, tags=[[1, 2]] * 40_000).rename_axis("number")
+    source, model = str(tmp_path / "new.parquet"), str(tmp_path / "m")
+    new.to_parquet(source)
+    nearfit.save(nearfit.fit(frame(1500, 0)), model)
+    assert run(["predict", model, source, "-o", str(tmp_path / "here.parquet")]) == 0
+    remote = ["predict", model, source, "-o", str(tmp_path / "there")]
+    remote += ["--scheduler", client.scheduler.address]
+    assert kill_a_worker_during(client, "predict_part", lambda: run(remote)) == 0
+    there = pd.read_parquet(tmp_path / "there")
+    pd.testing.assert_frame_equal(there, pd.read_parquet(tmp_path / "here.parquet"))
+    assert (there.big[0], list(there.tags[0]), there.number[7]) == (2**53 + 1, [1, 2], 7)
+
+
 def test_unreachable_scheduler():
     with socket.socket() as reserved:  # Ours, and not listening.
         reserved.bind(("127.0.0.1", 0))

@@ -74,17 +74,27 @@ def threads(n_jobs: int | None, brief: bool = False) -> Iterator[None]:
         _thread.n_jobs = outer
 
 
+def _has_limits_by_thread(library: Any) -> bool:
+    return library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp"
+
+
+def _set_threads(library: Any, count: int) -> None:
+    library.set_num_threads(count)
+    if hasattr(library, "clear_controlling_thread"):  # Else no other thread could change it.
+        library.clear_controlling_thread()
+
+
 @contextmanager
 def _serial_blas() -> Iterator[None]:
     with _process.lock:
         counts = [(library, library.num_threads) for library in _blas()]
-        own = [pair for pair in counts if pair[0].internal_api == "mkl"]  # Its limit is a thread's.
+        own = [pair for pair in counts if _has_limits_by_thread(pair[0])]
         if _process.users == 0:
             _process.counts = [pair for pair in counts if pair not in own]
         _process.users += 1
         for library, count in counts:
             if count != 1:
-                library.set_num_threads(1)
+                _set_threads(library, 1)
     try:
         yield
     finally:
@@ -92,7 +102,7 @@ def _serial_blas() -> Iterator[None]:
             _process.users = max(_process.users - 1, 0)
             for library, count in own + _process.counts * (_process.users == 0):
                 if library.num_threads == 1:  # Else someone has set a limit since, and it stays.
-                    library.set_num_threads(count)
+                    _set_threads(library, count)
 
 
 def stop_if_cancelled() -> None:

@@ -179,3 +179,11 @@ def test_standard_errors_of_many_rows_need_no_square_array(noise):
 def test_bad_parameters(params, message):
     with pytest.raises(ValueError, match=message):
         fitted(x, line, **params)
+
+
+def test_constant_noise_takes_a_new_reading_to_have_weight_one():
+    x = np.linspace(0, 5, 200)[:, None]
+    y = np.sin(x[:, 0]) + np.random.default_rng(0).normal(0, 0.2, 200)
+    model = LocalRegressor(span=0.3, noise="constant")
+    light, heavy = (np.diff(model.fit(x, y, [w] * 200).predict_interval(x)) for w in (1, 1e4))
+    assert 90 < np.median(heavy / light) < 100

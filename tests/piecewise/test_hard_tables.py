@@ -115,7 +115,8 @@ def test_a_floor_holds(kind, p):
     assert model.predict_interval(new).min() == 0
     assert kind is not PiecewiseSVR or model.predict(new).min() == 0
     assert coverage(model, new, truth) > 0.9
-    assert np.mean(model.p_values(new, truth) < 0.01) < 0.025
+    others = [model, *(kind().fit(*mostly_zeros(600, p, seed)) for seed in (2, 3))]
+    assert np.mean([own.p_values(new, truth) < 0.01 for own in others]) < 0.025
 
 
 def test_a_target_with_no_floor_gets_none():

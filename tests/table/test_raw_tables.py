@@ -235,7 +235,7 @@ def test_the_workbench_scores_new_groups():
         grouped.scores.rmse["LSSVR"]
         > 0.6
         > 0.3
-        > nearfit.fit(table, model="lssvr").scores.rmse.min()
+        > nearfit.fit(table, time=None, model="lssvr").scores.rmse.min()
     )
 
 

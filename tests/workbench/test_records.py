@@ -107,7 +107,7 @@ def test_a_wrong_input_is_flagged_at_once_and_named(name, change, has_target):
 def test_a_small_lasting_shift_is_one_event():
     frame = later()
     frame.loc[300:999, "purity"] += 0.35  # Within the interval of any one reading.
-    (event,) = sensor().events(frame).query("rows > 1").itertuples()
+    (event,) = sensor().events(frame).itertuples()
     assert event.cause == "purity"
     assert abs(event.start - frame.time[300]) < pd.Timedelta("60h")
     assert abs(event.end - frame.time[999]) < pd.Timedelta("60h")

@@ -1,6 +1,7 @@
 """A check of new rows, a block at a time: p-values first, and then flags and events."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ class Suspicions:
     causes: Ints  # Among the predictors; one more stands for the target.
     sizes: Floats  # In sds.
     onsets: Floats  # The place at which a lasting shift began.
+    alone: Bools  # Nothing but the row's own reading speaks against it.
 
 
 @dataclass
@@ -61,10 +63,10 @@ class Check:
 
     def __post_init__(self) -> None:
         self._states: dict[str, tuple[Any, Floats]] = {}
-        self._small: list[Floats] = []
+        self._small: tuple[list[Floats], list[Floats]] = [], []  # Of all rows; of those alone.
         self._scores: list[list[Any]] = []
         self._drawn: list[Floats] = []
-        self._seen, self._total, self._cutoff = 0, 0, self.threshold
+        self._seen, self._total = 0, 0
 
     def judge(self, data: Dataset) -> Suspicions:
         """Give each row the least of its p-values: of the reading, a drift, and the inputs."""
@@ -74,7 +76,7 @@ class Check:
         places = np.asarray(data.times if timed else data.rows, float)
         p_values, onsets = np.where(is_included, found.p_values, np.nan), places.copy()
         sizes = normal_scores(data.y - found.predicted, p_values)
-        causes = np.full(places.size, len(self.names) - 1)
+        causes, alone = np.full(places.size, len(self.names) - 1), np.ones(places.size, bool)
         for group, rows in split(self.groups, data):
             rows, drift = rows[is_included[rows]], group.drift or fit_drift(None)
             if not rows.size:
@@ -83,6 +85,7 @@ class Check:
             inputs, readings = self._states.setdefault(group.label, start)
             lasting, began = drift.judge(sizes[rows], places[rows], readings)
             rows_drifting = _lower(p_values, rows, lasting)
+            alone[rows] = _OTHER_TESTS * lasting >= _SUSPICIOUS
             onsets[rows[rows_drifting]] = np.fmin(began, places[rows])[rows_drifting]
             if group.monitor is not None:
                 odd, blamed, size = group.monitor.judge(data.inputs.take(rows), inputs)
@@ -91,29 +94,34 @@ class Check:
                 _lower(p_values, rows, odd)
                 own = _OTHER_TESTS * odd < _SUSPICIOUS  # A wrong input also spoils the reading.
                 causes[rows[own]], sizes[rows[own]] = blamed[own], size[own]
+                alone[rows[own]] = False
         self.checked += int(np.count_nonzero(~np.isnan(p_values)))
         self._total += places.size
         if (score := found.score("")).rmse is not None:
             y = data.y[found.answered]
             self._scores.append([y.size, score.rmse, score.mae, score.coverage, y.mean(), y.std()])
-        self._small.append(p_values[p_values < 1 - self.level].astype(np.float32))
-        return Suspicions(found, data.rows, places, p_values, causes, sizes, onsets)
+        for pool, some in zip(self._small, (p_values, p_values[alone]), strict=True):
+            pool.append(some[some < 1 - self.level].astype(np.float32))
+        return Suspicions(found, data.rows, places, p_values, causes, sizes, onsets, alone)
 
-    def _limit(self) -> float:
-        # Benjamini and Hochberg's rule, at the share of the level that the reading has.
-        if self._cutoff is None:
-            small, self._small = np.concatenate(self._small), []
-            small.sort()
-            step = (1 - self.level) / (1 + 2 / _OTHER_TESTS) / max(self.checked, 1)
+    @cached_property
+    def _cutoffs(self) -> list[float]:
+        # Benjamini and Hochberg's rule, at the share of the level that the reading has. The rows
+        # of a lasting fault are one discovery, and must not lower the bar for lone readings.
+        if self.threshold is not None:
+            return [self.threshold] * 2
+        step, cutoffs = (1 - self.level) / (1 + 2 / _OTHER_TESTS) / max(self.checked, 1), []
+        for pool in self._small:
+            small = np.sort(np.concatenate(pool))
             count = small.size
             while (passing := int(np.searchsorted(small, np.float32(step * count)))) < count:
                 count = passing
-            self._cutoff = step * count
-        return self._cutoff
+            cutoffs.append(step * count)
+        return cutoffs
 
     def flag(self, block: Suspicions) -> pd.DataFrame:
         """Return the block's predicted, p_value, flagged and cause, and add to the events."""
-        flags = block.p_values < self._limit()
+        flags = block.p_values < np.take(self._cutoffs, block.alone)
         self._add_events(block, flags)
         shown = (self._seen + np.arange(flags.size)) % (1 + self._total // _MOST_ROWS_DRAWN) == 0
         shown |= flags & ~np.r_[False, flags[:-1]] & (len(self.events) < _MOST_ROWS_DRAWN / 4)
