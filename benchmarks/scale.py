@@ -36,10 +36,10 @@ start = time.perf_counter()
 fitted = nearfit.LocalRegressor().fit(X, y).predict(X)
 print(time.perf_counter() - start, np.sqrt(np.mean((fitted - truth) ** 2)))
 """
-PREDICT = """
+STREAM = """
 import time; from nearfit.cli import run
 start = time.perf_counter()
-assert run(["predict", {model!r}, {table!r}, "-o", {out!r}]) == 0
+assert run([{command!r}, {model!r}, {table!r}, "-o", {out!r}]) < 2
 print(time.perf_counter() - start)
 """
 
@@ -75,14 +75,14 @@ def threads():
 
 def streaming():
     X, y = make_friedman1(10**6, n_features=5, noise=1, random_state=0)
-    frame = pd.DataFrame(X.round(4), columns=list("abcde"))
+    frame = pd.DataFrame(X, columns=list("abcde")).assign(y=y).round(4)
     with tempfile.TemporaryDirectory() as folder:
         files = {name: str(Path(folder, f"{name}.csv")) for name in ("model", "table", "out")}
-        nearfit.save(nearfit.PiecewiseSVR().fit(frame[:10_000], y[:10_000]), files["model"])
+        nearfit.save(nearfit.fit(frame[:3000]), files["model"])
         text = frame.to_csv(index=False, header=False)
-        Path(files["table"]).write_text("a,b,c,d,e\n" + 10 * text)
-        row = in_fresh_process(PREDICT.format(**files))
-    show("nearfit predict on a CSV file of ten million rows", ["seconds", "MB"], [row])
+        Path(files["table"]).write_text("a,b,c,d,e,y\n" + 10 * text)
+        row = in_fresh_process(STREAM.format(command="check", **files))
+    show("nearfit check on a CSV file of ten million rows", ["seconds", "MB"], [row])
 
 
 def cluster():

@@ -129,14 +129,18 @@ def test_parquet_types_are_kept(cli):
     far, big = datetime.datetime(9999, 12, 31), 2**53 + 1 + np.arange(60)
     pd.DataFrame({"big": big, "x": np.arange(60.0), "y": LOADS}).to_parquet("n.parquet")
     assert table(cli("smooth n.parquet --x x --y y")).big.tolist() == big.tolist()
-    own = {"note": pa.array(["a"] * 60, pa.string_view()), "x": np.arange(60.0), "y": LOADS}
-    pq.write_table(pa.table(own), "v.parquet")
-    assert set(table(cli("smooth v.parquet --x x --y y")).note) == {"a"}
-    own["note"] = [far] * 60
+    own = {"note": [far] * 60, "x": np.arange(60.0), "y": LOADS}
     pq.write_table(pa.table(own), "f.parquet", use_deprecated_int96_timestamps=True)
     assert set(table(cli("smooth f.parquet --x x --y y")).note) == {str(far)}
     pd.DataFrame({"y": LOADS}, pd.RangeIndex(1900, 2020, 2, name="year")).to_parquet("r.parquet")
     assert table(cli("smooth r.parquet")).year.tolist() == list(range(1900, 2020, 2))
+
+
+def test_parquet_string_views(cli):
+    pytest.importorskip("pyarrow", minversion="21")  # Older ones cannot write them.
+    own = {"note": pa.array(["a"] * 60, pa.string_view()), "x": np.arange(60.0), "y": LOADS}
+    pq.write_table(pa.table(own), "v.parquet")
+    assert set(table(cli("smooth v.parquet --x x --y y")).note) == {"a"}
 
 
 def test_a_parquet_folder_is_one_table(cli):

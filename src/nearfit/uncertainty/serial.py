@@ -101,7 +101,7 @@ def cycle_evidence(r: Floats, n: int) -> float:
         return 0.0
     order = min(_LONGEST_MEMORY, r.size - 1)
     slopes = np.linalg.lstsq(_toeplitz(r[:order]), r[1 : order + 1], 1e-3)[0]
-    left = max(1 - r[1 : order + 1] @ slopes, 1e-3)
+    left = max(1 - float(r[1 : order + 1] @ slopes), 1e-3)
     return max(n * math.log(max(1 - r[1] ** 2, 1e-3) / left) - 2 * order, 0) * min(swing, 1)
 
 
