@@ -72,8 +72,8 @@ def _names_to_try(data: Training, settings: Settings) -> list[str]:
     is_default = settings.partition == "auto" and settings.preselect != "center"
     if not is_default or settings.loss == "epsilon" or n < _FEWEST_ROWS or np.ptp(data.y) == 0:
         return names
-    if p <= MOST_TERMS:
-        names += ["trend"] + ["residuals", "residuals by ranks"] * (p > 1)
+    if 1 < p <= MOST_TERMS:  # Along one predictor, the cells are already the better curve.
+        names += ["trend", "residuals", "residuals by ranks"]
     if abs(_skew(data)) > _SKEWED and np.unique(data.y).size > 2:
         names.append("log y")
     return names + ["y by ranks"] * (p > 1)
