@@ -27,9 +27,8 @@ class _ProcessState:
         self.pool = ThreadPoolExecutor(joblib.cpu_count(), thread_name_prefix="nearfit")
         self.lock = threading.Lock()
         self.users = 0
-        self.counts: list[
-            tuple[Any, int]
-        ] = []  # Each BLAS, with its threads before the first user.
+        # Each BLAS, with its threads before the first user.
+        self.counts: list[tuple[Any, int]] = []
 
 
 @cache

@@ -12,7 +12,7 @@ import pandas as pd
 from nearfit._words import Note, find_all, listing
 from nearfit.cli.options import note
 from nearfit.io.frames import typed_column, typed_frame
-from nearfit.io.reader import joined, read_blocks
+from nearfit.io.reader import ReadOptions, joined, read_blocks
 from nearfit.io.table import Table
 from nearfit.io.values import ValueReader
 from nearfit.storage.models import load
@@ -47,13 +47,18 @@ def blocks_for(stored: Any, file: str, reader: ValueReader) -> tuple[TableModel,
     blocks = read_blocks(file, reader.options)
     first = next(blocks)
     model, blocks = for_table(stored, first.names, first.source), chain([first], blocks)
-    model.missing = [*model.missing, *reader.options.missing]
-    reader.options = replace(reader.options, missing=tuple(model.missing))
+    reader.options = pool_missing(model, reader.options)
     if model.clock is not None:
         times = model_frame(first, reader, model)[model.clock.name].dropna()
         if model.by is None and not times.is_monotonic_increasing:
             return model, iter([joined(blocks)])
     return model, blocks
+
+
+def pool_missing(model: TableModel, options: ReadOptions) -> ReadOptions:
+    """Add --missing to the model's spellings of a gap, and return options that hold them all."""
+    model.missing = [*model.missing, *options.missing]
+    return replace(options, missing=tuple(model.missing))
 
 
 def remember_spellings(model: TableModel, table: Table, reader: ValueReader) -> None:

@@ -8,7 +8,6 @@ import uuid
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from typing import Any
 import joblib
 
 from nearfit._words import counted
-from nearfit.cli.inputs import for_table, model_frame, open_model
+from nearfit.cli.inputs import for_table, model_frame, open_model, pool_missing
 from nearfit.cli.options import note
 from nearfit.cli.outputs import outputs
 from nearfit.cli.scoring import print_json
@@ -86,8 +85,7 @@ def predict_remotely(
     fitted = for_table(stored, first.names, first.source)
     if fitted.time is not None:
         raise ValueError("A record is predicted in time order. Leave --scheduler out.")
-    fitted.missing = [*fitted.missing, *options.missing]
-    options = replace(options, missing=tuple(fitted.missing))
+    options = pool_missing(fitted, options)
     model_frame(first, ValueReader(options), fitted)  # Names any missing column at once.
     with _connect(address), tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
         import dask

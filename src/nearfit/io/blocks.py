@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearfit.io.cells import MISSING, is_value
+from nearfit.io.cells import is_missing, is_value
 from nearfit.io.layout import SAMPLE_ROWS, Row, filled, find_header
 from nearfit.io.table import Table
 
@@ -70,7 +70,7 @@ def _has_row_names(body: list[tuple[int, Row]], names: int) -> bool:
 def _unit_rows(body: list[tuple[int, Row]]) -> list[int]:
     # Rows of words between the names and the first values.
     words = list(takewhile(lambda pair: not any(map(is_value, pair[1])), body))
-    spoken = [n for n, row in words if any(str(c).strip().lower() not in MISSING for c in row)]
+    spoken = [n for n, row in words if not all(map(is_missing, row))]
     return spoken if len(words) <= _MOST_UNIT_ROWS < len(body) else []
 
 

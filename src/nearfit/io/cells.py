@@ -59,6 +59,11 @@ def is_value(cell: object) -> bool:
     return bool(_VALUE.fullmatch(cell.strip())) if isinstance(cell, str) else cell is not None
 
 
+def is_missing(cell: object) -> bool:
+    """Say whether one cell spells a gap."""
+    return isinstance(cell, str) and cell.strip().lower() in MISSING
+
+
 def tidy(cells: pd.Series) -> pd.Series:
     """Return the cells as stripped text, with every spelling of a gap as NA."""
     text = cells.astype("string[pyarrow]")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from nearfit.io.cells import MISSING, is_value
+from nearfit.io.cells import is_missing, is_value
 
 Row = Sequence[Any]
 SAMPLE_ROWS = 200
@@ -74,12 +74,12 @@ def find_header(numbered: Sequence[tuple[int, Row]]) -> int | None:
         j
         for j in range(width)
         if 2 * sum(j < len(row) and is_value(row[j]) for row in late)
-        > sum(j < len(row) and not _is_missing(row[j]) for row in late)
+        > sum(j < len(row) and not is_missing(row[j]) for row in late)
     ]
 
     def is_names(row: Row) -> bool:
         # Words, not a mistyped number, over some number column; or years as names.
-        cells = [row[j] for j in valued if j < len(row) and not _is_missing(row[j])]
+        cells = [row[j] for j in valued if j < len(row) and not is_missing(row[j])]
         years = [int(cell) for cell in cells if _YEAR.fullmatch(str(cell))]
         if len(years) == len(cells) > 1 and years == list(range(years[0], years[0] + len(years))):
             return row is rows[0] and len(valued) < width
@@ -119,7 +119,3 @@ def find_header(numbered: Sequence[tuple[int, Row]]) -> int | None:
         )
 
     return max(candidates, key=likeness)
-
-
-def _is_missing(cell: object) -> bool:
-    return isinstance(cell, str) and cell.strip().lower() in MISSING

@@ -40,12 +40,13 @@ class Part:
         ]
         names, done = [field.name for field in fields], 0
         with _readable(self.source):
+            ranges = self._ranges()
             options = {"batch_size": block_rows(len(names)), "use_threads": False}
             for batch in self.fragment.to_batches(self.schema, names, **options):
                 if batch.num_rows and names:
                     block = pa.Table.from_batches([batch]).cast(pa.schema(fields))
                     frame = block.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
-                    for name, numbers in self._ranges().items():
+                    for name, numbers in ranges.items():
                         frame.insert(0, name, numbers[done : done + len(frame)], True)
                     frame = frame.rename(columns={"__index_level_0__": "index"})
                     yield Table.from_frame(frame, self.source, first + done)
