@@ -7,7 +7,7 @@ from nearfit._jit import kernel
 
 @kernel
 def fill_exp2(x, result):
-    for i in range(0, x.size, simd.LANES):
+    for i in range(0, x.size, simd.lanes(x)):
         simd.store(result, i, simd.exp2(simd.load(x, i)))
 
 

@@ -12,6 +12,8 @@ import numpy as np
 from numba import njit
 from numba.core import caching, event
 
+from nearfit._compiler import Compiler
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Passed a literal 0, a helper would be compiled a second time, for that one value.
@@ -24,6 +26,7 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
     "_nrt": False,
+    "pipeline_class": Compiler,
 }
 
 
@@ -45,8 +48,8 @@ class _Cache(caching.FunctionCache):
         )
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
+        try:  # Numba would first import all that it can compile, which takes a third of a second.
+            return self._load_overload(signature, context)
         except Exception:  # Unpickling a cut file may raise anything.
             with suppress(OSError):
                 self.flush()
@@ -92,10 +95,4 @@ class _CompileNotice(event.Listener):
         pass
 
 
-_notice = _CompileNotice()
-event.register("numba:compile", _notice)
-
-
-def has_compiled() -> bool:
-    """Say whether this process found some kernel missing from the cache."""
-    return _notice.shown
+event.register("numba:compile", _CompileNotice())

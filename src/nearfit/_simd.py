@@ -1,77 +1,80 @@
-"""Vectors of 16 floats for compiled code.
+"""Vectors of floats for compiled code, as wide as suits the processor's registers.
 
-LLVM maps them onto whatever registers the processor has. They support ``+ - * /`` with
-each other and with scalars. Offsets count elements from the start of a C-ordered array,
-and nothing is bounds-checked: arrays are padded with `padded`.
+They support ``+ - * /`` with each other and with scalars. Offsets count elements from the start
+of a C-ordered array, and nothing is bounds-checked: arrays are padded with `padded`.
 """
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
 
-LANES = 16
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# A float64 vector spans two registers, so that its halves hide each other's latency, and
+# eight vectors fit in those of AVX2. NEON has twice as many registers, of half the width.
+LANES = 16 if "+avx512f" in _FEATURES else 8
+_SINGLE_LANES = POWERS = 16
 Lanes = Any  # A vector, as the annotations of compiled functions see it.
 
 _INDEX = ir.IntType(32)
 
 
 def padded(count: int) -> int:
-    """Round up to whole vectors."""
+    """Round up to whole float64 vectors."""
     return -(-count // LANES) * LANES
 
 
 def aligned(shape: tuple[int, ...], dtype: Any = float) -> NDArray[Any]:
-    """Allocate an array that starts on a cache line, so that no vector straddles two."""
+    """Allocate an array that starts on a cache line, so that no register straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
 
 
 class Vector(types.Type):
-    """Numba's type for LANES floats."""
+    """Numba's type for a vector."""
 
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, count: int | None = None) -> None:
         self.dtype = dtype
-        super().__init__(name=f"{dtype}x{LANES}")
+        self.count = count or (LANES if dtype == types.float64 else _SINGLE_LANES)
+        super().__init__(name=f"{dtype}x{self.count}")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, LANES))
+        super().__init__(manager, vector, ir.VectorType(element, vector.count))
 
 
-def _constant(element: Any, values: Any) -> Any:
+def _constant(element: Any, values: Sequence[Any]) -> Any:
     return ir.Constant(ir.VectorType(element, len(values)), list(values))
 
 
-def _broadcast(builder: Any, scalar: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
+def _broadcast(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+    if isinstance(kind, Vector):
+        return value
+    empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    scalar = context.cast(builder, value, kind, vector.dtype)
     first = builder.insert_element(empty, scalar, _INDEX(0))
-    return builder.shuffle_vector(first, empty, _constant(_INDEX, [0] * LANES))
+    return builder.shuffle_vector(first, empty, ir.VectorType(_INDEX, vector.count)(None))
 
 
 def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
     # Scalar arguments are broadcast to the result's vector type before `emit` sees them.
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        dtype = signature.return_type.dtype
-        vectors = [
-            value
-            if isinstance(kind, Vector)
-            else _broadcast(builder, context.cast(builder, value, kind, dtype))
-            for value, kind in zip(values, signature.args, strict=True)
-        ]
-        return emit(builder, *vectors)
+        pairs = zip(values, signature.args, strict=True)
+        return emit(
+            builder, *(_broadcast(context, builder, *p, signature.return_type) for p in pairs)
+        )
 
     return lower
 
@@ -97,58 +100,97 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
     _register_operator(getattr(operator, "i" + _name), _instruction)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, count: int) -> Any:
     data = context.make_array(kind)(context, builder, array).data
-    vector = context.get_value_type(Vector(kind.dtype))
+    vector = ir.VectorType(context.get_value_type(kind.dtype), count)
     return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
 
 
 @intrinsic
+def lanes(typing: Any, array: Any) -> Any:
+    """Return the length of a vector in the array's precision: LANES for float64."""
+    count = Vector(array.dtype).count
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@intrinsic
 def load(typing: Any, array: Any, offset: Any) -> Any:
-    """Return array.flat[offset : offset + LANES]."""
+    """Return the vector at array.flat[offset]."""
+    vector = Vector(array.dtype)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values), align=4)
+        return builder.load(_address(context, builder, array, *values, vector.count), align=4)
+
+    return vector(array, types.intp), lower
+
+
+@intrinsic
+def load_row(typing: Any, array: Any, row: Any) -> Any:
+    """Return array[row], of a float64 array with LANES columns."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        offset = builder.mul(values[1], values[1].type(LANES))
+        return builder.load(_address(context, builder, array, values[0], offset, LANES), align=8)
 
     return Vector(array.dtype)(array, types.intp), lower
 
 
 @intrinsic
-def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
-    """Set array.flat[offset : offset + LANES], converting to the array's precision."""
+def item(typing: Any, array: Any, offset: Any) -> Any:
+    """Return array.flat[offset], without the test for a negative index."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        return builder.load(builder.gep(data, [values[1]]))
+
+    return array.dtype(array, types.intp), lower
+
+
+@intrinsic
+def set_item(typing: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Set array.flat[offset], without the test for a negative index."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, array, *values[:2])
-        value = values[2]
+        data = context.make_array(array)(context, builder, values[0]).data
+        builder.store(values[2], builder.gep(data, [values[1]]))
+
+    return types.none(array, types.intp, array.dtype), lower
+
+
+def _writing(array: Any, vector: Vector, adds: bool) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address, value = _address(context, builder, array, *values[:2], vector.count), values[2]
         if array.dtype != vector.dtype:
             convert = builder.fpext if array.dtype == types.float64 else builder.fptrunc
-            value = convert(value, context.get_value_type(Vector(array.dtype)))
+            value = convert(value, ir.VectorType(context.get_value_type(array.dtype), vector.count))
+        if adds:
+            value = builder.fadd(builder.load(address, align=4), value, flags=["contract"])
         builder.store(value, address, align=4)
 
     return types.none(array, types.intp, vector), lower
 
 
 @intrinsic
-def full(typing: Any, like: Any, value: Any) -> Any:
-    """Return `value` in every lane, in the precision of the array or vector `like`."""
-    convert = _lowering(lambda builder, vector: vector)
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return convert(context, builder, signature.return_type(value), values[1:])
-
-    return Vector(like.dtype)(like, value), lower
+def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write the vector at array.flat[offset], in the array's precision."""
+    return _writing(array, vector, adds=False)
 
 
 @intrinsic
-def widen(typing: Any, vector: Any) -> Any:
-    """Convert to float64."""
+def add_to(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Add the vector to what is at array.flat[offset], in the array's precision."""
+    return _writing(array, vector, adds=True)
+
+
+@intrinsic
+def full(typing: Any, like: Any, value: Any) -> Any:
+    """Return `value` in every lane, in the precision of the array or vector `like`."""
+    vector = Vector(like.dtype)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if vector.dtype == types.float64:
-            return values[0]
-        return builder.fpext(values[0], ir.VectorType(ir.DoubleType(), LANES))
+        return _broadcast(context, builder, values[1], value, vector)
 
-    return Vector(types.float64)(vector), lower
+    return vector(like, value), lower
 
 
 def _if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
@@ -181,13 +223,13 @@ def minimum(typing: Any, a: Any, b: Any) -> Any:
     return _lanewise(_minimum, a, b)
 
 
-def _is_single(vector: Any) -> bool:
-    return isinstance(vector.type.element, ir.FloatType)
+def _bits(vector: Any) -> int:
+    return 32 if isinstance(vector.type.element, ir.FloatType) else 64
 
 
 def _call(builder: Any, name: str, *vectors: Any) -> Any:
     kind = vectors[0].type
-    full_name = f"llvm.{name}.v{LANES}f{32 if _is_single(vectors[0]) else 64}"
+    full_name = f"llvm.{name}.v{kind.count}f{_bits(vectors[0])}"
     prototype = ir.FunctionType(kind, [kind] * len(vectors))
     return builder.call(
         cgutils.get_or_insert_function(builder.module, prototype, full_name), vectors
@@ -206,20 +248,28 @@ def absolute(typing: Any, vector: Any) -> Any:
     return _lanewise(lambda builder, x: _call(builder, "fabs", x), vector)
 
 
+def _exp2_series(degree: int) -> list[float]:
+    # 1 + f q(f), where q is the Taylor series of (2^f - 1) / f, economised on |f| <= 1/2.
+    taylor = Polynomial([math.log(2) ** k / math.factorial(k) for k in range(1, 20)])
+    economised = taylor.convert(domain=[-0.5, 0.5], kind=Chebyshev).truncate(degree)
+    return [1.0, *map(float, economised.convert(kind=Polynomial).coef)]
+
+
 def _exp2(builder: Any, x: Any) -> Any:
-    # 2^x = 2^n 2^f with n = round(x) and |f| <= 1/2. Adding 1.5 * 2^mantissa + bias leaves n's
-    # exponent field in the low bits. The Taylor series of 2^f is cut below half an ulp.
-    bits, mantissa, bias, order = (32, 23, 127, 7) if _is_single(x) else (64, 52, 1023, 12)
+    # 2^x = 2^n 2^f with n = round(x) and |f| <= 1/2. Adding 1.5 * 2^mantissa rounds x and
+    # leaves n in the low bits, from where it is shifted into the exponent of 2^f.
+    bits = _bits(x)
+    mantissa, floor, degree = (23, -50.0, 6) if bits == 32 else (52, -409.0, 11)
 
     def number(value: float) -> Any:
-        return _constant(x.type.element, [value] * LANES)
+        return _constant(x.type.element, [value] * x.type.count)
 
-    # The floor keeps products of results clear of slow subnormal numbers.
-    x = _maximum(builder, x, number(-(bias // 2.5)))
-    magic = number(1.5 * 2.0**mantissa + bias)
-    whole = _call(builder, "rint", x)
-    rounded, fraction = builder.fadd(whole, magic), builder.fsub(x, whole)
-    terms = [number(math.log(2) ** power / math.factorial(power)) for power in range(order + 1)]
+    x = _maximum(builder, x, number(floor))  # Keeps products clear of slow subnormal numbers.
+    magic = number(1.5 * 2.0**mantissa)
+    rounded = builder.fadd(x, magic, flags=["contract"])  # Any flag keeps Numba's reassoc off.
+    whole = builder.fsub(rounded, magic, flags=["contract"])
+    fraction = builder.fsub(x, whole, flags=["contract"])
+    terms = [number(term) for term in _exp2_series(degree)]
     square, halves = builder.fmul(fraction, fraction), []
     for *lower, series in terms[1::2], terms[2::2]:  # Odd and even terms: two short chains.
         for term in reversed(lower):
@@ -227,9 +277,9 @@ def _exp2(builder: Any, x: Any) -> Any:
         halves.append(series)
     series = _call(builder, "fmuladd", halves[1], fraction, halves[0])
     series = _call(builder, "fmuladd", series, fraction, terms[0])
-    shift = _constant(ir.IntType(bits), [mantissa] * LANES)
+    shift = _constant(ir.IntType(bits), [mantissa] * x.type.count)
     exponent = builder.shl(builder.bitcast(rounded, shift.type), shift)
-    return builder.fmul(series, builder.bitcast(exponent, x.type))
+    return builder.bitcast(builder.add(builder.bitcast(series, shift.type), exponent), x.type)
 
 
 @intrinsic
@@ -240,34 +290,23 @@ def exp2(typing: Any, vector: Any) -> Any:
 
 def _powers(builder: Any, base: Any) -> Any:
     # Lane j multiplies the squarings base^1, ^2, ^4 and ^8 that the bits of j name.
-    ones = result = _constant(base.type.element, [1.0] * LANES)
+    ones = result = _constant(base.type.element, [1.0] * POWERS)
     for bit in 1, 2, 4, 8:
-        named = _constant(ir.IntType(1), [int(lane & bit > 0) for lane in range(LANES)])
-        result = builder.fmul(result, builder.select(named, base, ones))
-        base = builder.fmul(base, base)
+        named = _constant(ir.IntType(1), [int(lane & bit > 0) for lane in range(POWERS)])
+        result = builder.fmul(result, builder.select(named, base, ones), flags=["contract"])
+        base = builder.fmul(base, base, flags=["contract"])
     return result
 
 
 @intrinsic
 def powers(typing: Any, base: Any) -> Any:
-    """Return 1, base, base^2, ... in float64."""
-    return Vector(types.float64)(base), _lowering(_powers)
-
-
-@intrinsic
-def shift_up(typing: Any, vector: Any) -> Any:
-    """Move every lane up by one: multiply the polynomial with these coefficients by t."""
-
-    def emit(builder: Any, x: Any) -> Any:
-        zeros = _constant(x.type.element, [0.0] * LANES)
-        return builder.shuffle_vector(x, zeros, _constant(_INDEX, [LANES, *range(LANES - 1)]))
-
-    return _lanewise(emit, vector)
+    """Return 1, base, base^2, ... in a float64 vector of POWERS lanes."""
+    return Vector(types.float64, POWERS)(base), _lowering(_powers)
 
 
 def _reduction(combine: Callable[..., Any], vector: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        x, width = values[0], LANES
+        x, width = values[0], vector.count
         while width > 1:
             width //= 2
             low = builder.shuffle_vector(x, x, _constant(_INDEX, range(width)))
@@ -296,13 +335,23 @@ def largest(typing: Any, vector: Any) -> Any:
     return _reduction(_maximum, vector)
 
 
-@intrinsic
-def any_below(typing: Any, vector: Any, bound: Any) -> Any:
-    """Return whether some lane is at most the scalar `bound`."""
-
+def _counting(comparison: str, vector: Vector, bound: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        limit = _broadcast(builder, context.cast(builder, values[1], bound, vector.dtype))
-        mask = builder.bitcast(builder.fcmp_ordered("<=", values[0], limit), ir.IntType(LANES))
-        return builder.icmp_unsigned("!=", mask, mask.type(0))
+        limit = _broadcast(context, builder, values[1], bound, vector)
+        mask = builder.fcmp_ordered(comparison, values[0], limit)
+        bits = builder.bitcast(mask, ir.IntType(vector.count))
+        return builder.ctpop(builder.zext(bits, context.get_value_type(types.intp)))
 
-    return types.boolean(vector, bound), lower
+    return types.intp(vector, bound), lower
+
+
+@intrinsic
+def count_below(typing: Any, vector: Any, bound: Any) -> Any:
+    """Return how many lanes are less than the scalar `bound`."""
+    return _counting("<", vector, bound)
+
+
+@intrinsic
+def count_up_to(typing: Any, vector: Any, bound: Any) -> Any:
+    """Return how many lanes are at most the scalar `bound`."""
+    return _counting("<=", vector, bound)

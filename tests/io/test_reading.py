@@ -12,7 +12,7 @@ import pytest
 import xlsxwriter
 from support import assert_near
 
-from nearfit.cli.inputs import training_frame
+from nearfit.cli.training import training_frame
 from nearfit.io.reader import ReadOptions, read_table
 from nearfit.io.values import ValueReader
 from nearfit.workbench.dataset import Roles, read_dataset

@@ -1,6 +1,7 @@
 """The command line. Commands import their machinery when they run, so that help is instant."""
 
 import errno
+import gc
 import io
 import os
 import signal
@@ -85,4 +86,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that partial files are removed.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run())
+    # Imports make a million lasting objects, which the collector would walk again and again.
+    gc.set_threshold(200_000)
+    status = run()
+    gc.freeze()
+    sys.exit(status)

@@ -48,8 +48,9 @@ def check(
     from dataclasses import replace
 
     from nearfit._progress import counter
-    from nearfit.cli.inputs import blocks_for, model_frame, open_model, where_mask
+    from nearfit.cli.inputs import blocks_for, model_frame, open_model
     from nearfit.cli.outputs import outputs
+    from nearfit.cli.training import where_mask
     from nearfit.report.scores import aligned, event_rows
 
     reader, notes = o.value_reader(sheet, encoding, decimal, day_first, header, missing), Notes()

@@ -44,8 +44,8 @@ def compare(
     import pandas as pd
 
     from nearfit._rows import sample_rows
-    from nearfit.cli.inputs import training_frame, where_mask
     from nearfit.cli.outputs import outputs
+    from nearfit.cli.training import training_frame, where_mask
     from nearfit.io.reader import read_table
     from nearfit.io.table import Table
     from nearfit.workbench.dataset import Roles

@@ -45,9 +45,10 @@ def fit(
 ) -> None:
     """Train a model, and report its held-out error beside linear regression's."""
     import nearfit
-    from nearfit.cli.inputs import remember_spellings, training_frame, where_mask
+    from nearfit.cli.inputs import remember_spellings
     from nearfit.cli.outputs import outputs
     from nearfit.cli.remote import cells_on, fit_remotely
+    from nearfit.cli.training import training_frame, where_mask
     from nearfit.io.parquet import is_parquet
     from nearfit.io.reader import read_table
     from nearfit.workbench.dataset import Roles

@@ -1,4 +1,4 @@
-"""What the commands read: a table to train on, a model file, and a table for that model."""
+"""A model file, and the table that a command reads for that model."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -6,40 +6,17 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from nearfit._words import Note, find_all, listing
+from nearfit._words import find_all, listing
 from nearfit.cli.options import note
-from nearfit.io.frames import typed_column, typed_frame
+from nearfit.io.frames import typed_column
 from nearfit.io.reader import ReadOptions, joined, read_blocks
 from nearfit.io.table import Table
 from nearfit.io.values import ValueReader
 from nearfit.storage.models import load
-from nearfit.workbench.dataset import Roles, selected
 from nearfit.workbench.model import Input, TableModel
 from nearfit.workbench.parts import GroupModel
-
-
-def training_frame(table: Table, reader: ValueReader, roles: Roles, note: Note) -> pd.DataFrame:
-    """Read the columns that the roles can use."""
-    if not any(table.header):
-        note(f"{table.source} seems to have no header (see --header): using column1, ...")
-    if table.header_row:
-        note(f"Took the column names from row {table.header_row}; --header chooses another.")
-    named = {table.find(name) for name in (*roles.x, *roles.aside, *filter(None, [roles.y]))}
-    if roles.x and roles.y is None:  # Of the other columns, only the last is needed.
-        others = set(range(len(table.names))) - named - roles.unused(table.names, table.source)
-        filled = [table.names[j] for j in sorted(others) if reader.kind(table, j) != "empty"]
-        roles = replace(roles, y=filled[-1] if filled else None)
-    labels = [table.find(n) for n in (*roles.category, roles.by, roles.group) if n is not None]
-    return typed_frame(table, reader, roles.unused(table.names, table.source), labels)
-
-
-def where_mask(table: Table, reader: ValueReader, expression: str | None) -> np.ndarray:
-    """Return the rows that --where selects."""
-    skipped = [j for j, name in enumerate(table.names) if name not in (expression or "")]
-    return selected(typed_frame(table, reader, skipped), expression)
 
 
 def blocks_for(stored: Any, file: str, reader: ValueReader) -> tuple[TableModel, Iterator[Table]]:

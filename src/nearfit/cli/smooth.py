@@ -48,9 +48,8 @@ def smooth(
     import pandas as pd
 
     import nearfit
-    from nearfit._jit import has_compiled
-    from nearfit.cli.inputs import training_frame
     from nearfit.cli.outputs import outputs
+    from nearfit.cli.training import training_frame
     from nearfit.io.reader import read_table
     from nearfit.workbench.dataset import Roles, read_dataset
 
@@ -85,21 +84,8 @@ def smooth(
             **estimator.get_params(),
         )
         o.note(str(result).replace("\n", ";"))
-        if has_compiled():
-            _compile_the_rest()
         out.draw_fit(result.groups, result.rows, level, "confidence")
         with out.table() as write:
             write(
                 table, dict(result.to_frame().reset_index(drop=True).items()), reader.numbers_read
             )
-
-
-def _compile_the_rest() -> None:
-    # The first run pays for every kernel that smoothing can need, so that no later one does.
-    import numpy as np
-
-    from nearfit.local.estimator import LocalRegressor
-
-    X = np.random.default_rng(0).random((150, 2))
-    LocalRegressor(robust_iter=1).fit(X[:, :1], X[:, 1])
-    LocalRegressor(span=0.5, degree=1).fit(X, X[:, 1]).predict(X[:1])

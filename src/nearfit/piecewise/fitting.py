@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations
 
 import numpy as np
-from scipy.optimize import nnls
 
+from nearfit._blending import blend_shares
 from nearfit._progress import Report, part_of, silent
 from nearfit._robust import without_typos
 from nearfit._rows import Training, merge_rows, moments, relative_weights, split_replicates
@@ -23,10 +22,8 @@ _FEWEST_ROWS = 20  # With fewer, errors cannot tell views apart.
 _MOST_INFLATION = 5.0
 _LEAST_HINT = 0.2
 _SKEWED = 0.8
-# Constants of the blend, set on validation rows of the public tables in benchmarks/tables.py.
+# Set on validation rows of the public tables in benchmarks/tables.py.
 _MOST_VIEWS = 3  # Each costs as much to predict as the first; a fourth gains about 0.2%.
-_WORTH_A_VIEW = 0.002  # The share of the squared error that a view must save.
-_SHRINKAGE = 1.0  # Of the shares toward equal ones, in standard errors of the squared error.
 _MOST_ROWS_FOR_ALL, _ROWS_SCREENED = 30_000, 6000  # A longer table picks its views on a sample.
 
 
@@ -155,30 +152,3 @@ def _fit_view(
         errors = data.y - link.mean(seen.y - errors)
     own_trend = trend if lens.residuals else None
     return replace(model.main, X=data.X, name=name, trend=own_trend, link=link), errors
-
-
-def blend_shares(
-    errors: Floats, weights: Floats, views: int, most: int, shrinkage: float = 0.0
-) -> Floats:
-    """Return shares, summing to 1, that minimise the blended error.
-
-    Of the first `views` columns, at most `most` get one, and each must be worth its cost.
-    """
-    errors = errors / (np.abs(errors).max() or 1) * np.sqrt(weights)[:, None]
-    gram, count = errors.T @ errors, errors.shape[1]
-    gram += np.diag(
-        gram.diagonal() * (shrinkage + _SHRINKAGE / np.sqrt(len(errors))) / count + 1e-300
-    )
-    sizes = np.sqrt(gram.diagonal())
-    root = np.linalg.cholesky(gram / np.outer(sizes, sizes)).T
-    best, lowest = np.eye(count)[0], np.inf
-    for size in range(min(views, 1), min(most, views) + 1):
-        for chosen in combinations(range(views), size):
-            used = [*chosen, *range(views, count)]
-            # Up to a factor, the best s with sum(s) = 1 minimises s'G s + (sum(s) - 1)^2.
-            sums, shares = sizes.min() / sizes[used], np.zeros(count)
-            shares[used] = nnls(np.vstack([root[:, used], sums]), np.eye(count + 1)[-1])[0] * sums
-            shares /= shares.sum()
-            score = shares @ gram @ shares * (1 + _WORTH_A_VIEW) ** size
-            best, lowest = (shares, score) if score < lowest else (best, lowest)
-    return best

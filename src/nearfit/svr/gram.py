@@ -7,7 +7,7 @@ import numpy as np
 
 from nearfit._jit import kernel as compiled
 from nearfit._rows import Training
-from nearfit._simd import LANES, aligned, full, load, store, widen
+from nearfit._simd import add_to, aligned, full, lanes, load
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats, Ints
 from nearfit.svr.kernels import PRECOMPUTED, TILE, Kernel, Reals, tiled
@@ -70,7 +70,7 @@ class Gram:
             self.kernel.fill(self.points[new], self.tiles, self.cache[self.cached : stop])
             self.slots[new], self.cached = np.arange(self.cached, stop), stop
             held = self.slots[rows] >= 0
-            slots, factors = self.slots[rows[held]], weights[held]
+            slots, factors = self.slots[rows[held]], weights[held].astype(self.cache.dtype)
             run_chunks(
                 lambda a, b: _add_rows(self.cache, slots, factors, a, b, out), out.size, 8192
             )
@@ -124,12 +124,11 @@ def subset(kernel: Kernel, data: Training, rows: Ints, training: Ints | None = N
 
 @compiled
 def _add_rows(
-    cache: Reals, slots: Ints, weights: Floats, start: int, stop: int, out: Floats
+    cache: Reals, slots: Ints, weights: Reals, start: int, stop: int, out: Floats
 ) -> None:
-    width, last = cache.shape[1], slots.size - 1
     for first in range(0, slots.size, 4):
-        for j in range(start, stop, LANES):
-            sums = full(out, 0.0)
-            for i in range(first, min(first + 3, last) + 1):
-                sums += weights[i] * widen(load(cache, slots[i] * width + j))
-            store(out, j, load(out, j) + sums)
+        for j in range(start, stop, lanes(cache)):
+            sums = full(cache, 0.0)
+            for i in range(first, min(first + 4, slots.size)):
+                sums += weights[i] * load(cache, slots[i] * cache.shape[1] + j)
+            add_to(out, j, sums)

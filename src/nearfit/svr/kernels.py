@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearfit._jit import inline, kernel
+from nearfit._jit import ZERO, helper, inline, kernel
 from nearfit._records import Record
-from nearfit._simd import LANES, Lanes, absolute, aligned, exp2, full, load, sqrt, store, widen
+from nearfit._simd import Lanes, absolute, add_to, aligned, exp2, full, lanes, load, sqrt, store
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats
 
@@ -24,7 +24,7 @@ KERNELS = ("rbf", "matern32", "matern52", "laplace", "linear", "poly", "precompu
 RBF, MATERN32, MATERN52, LAPLACE, LINEAR, POLY, PRECOMPUTED = range(7)
 _MATERN32_SLOPE, _MATERN52_SLOPE = -1, -2  # -dK/d(d^2); the RBF kernel is its own.
 FARTHEST = 1e15  # Stationary kernels take coordinates up to this; squares must not overflow.
-TILE = 4 * LANES
+TILE = 64
 _LOG2_E = 1 / math.log(2)
 _SHARING = 8  # Rows that use a tile while it is in cache.
 _RUN = 32  # Terms added in the kernel's own precision before the sum moves to float64.
@@ -33,6 +33,8 @@ _CHUNK_WORK = 1 << 23  # In (pairs) x (features + 10): a few tenths of a millise
 
 @inline
 def _profile(code: int, degree: int, coef0: float, x: Lanes) -> Lanes:
+    if code in (RBF, LAPLACE):
+        return exp2(x * -_LOG2_E)
     if code == LINEAR:
         return x
     if code == POLY:
@@ -50,32 +52,39 @@ def _profile(code: int, degree: int, coef0: float, x: Lanes) -> Lanes:
 
 
 @inline
-def _tile(
-    code: int, degree: int, coef0: float, rows: Reals, i: int, tiles: Reals, t: int
-) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    a = b = c = d = full(tiles, 0.0)
-    p = rows.shape[1]
-    if code == LAPLACE:
-        for j in range(p):
-            x, at = full(tiles, rows[i, j]), (t * p + j) * TILE
-            a, b = a + absolute(load(tiles, at) - x), b + absolute(load(tiles, at + LANES) - x)
-            c += absolute(load(tiles, at + 2 * LANES) - x)
-            d += absolute(load(tiles, at + 3 * LANES) - x)
-    elif code < LINEAR:
-        for j in range(p):
-            x, at = full(tiles, rows[i, j]), (t * p + j) * TILE
-            da, db = load(tiles, at) - x, load(tiles, at + LANES) - x
-            dc, dd = load(tiles, at + 2 * LANES) - x, load(tiles, at + 3 * LANES) - x
-            a, b, c, d = a + da * da, b + db * db, c + dc * dc, d + dd * dd
-    else:
-        for j in range(p):
-            x, at = full(tiles, rows[i, j]), (t * p + j) * TILE
-            a, b = a + x * load(tiles, at), b + x * load(tiles, at + LANES)
-            c, d = c + x * load(tiles, at + 2 * LANES), d + x * load(tiles, at + 3 * LANES)
-    if code in (RBF, LAPLACE):  # One branch for all four lets their polynomials overlap.
-        return exp2(a * -_LOG2_E), exp2(b * -_LOG2_E), exp2(c * -_LOG2_E), exp2(d * -_LOG2_E)
-    a, b = _profile(code, degree, coef0, a), _profile(code, degree, coef0, b)
-    return a, b, _profile(code, degree, coef0, c), _profile(code, degree, coef0, d)
+def _strip(tiles: Reals, at: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    n = lanes(tiles)
+    return load(tiles, at), load(tiles, at + n), load(tiles, at + 2 * n), load(tiles, at + 3 * n)
+
+
+@helper
+def _arguments(code: int, rows: Reals, tiles: Reals, t: int, out: Reals, first: int) -> None:
+    # What the profile takes, for each row and the columns of tile t, from out.flat[first] on.
+    # Four vectors of sums fill the registers, so the profile is a pass of its own.
+    p, n = rows.shape[1], lanes(tiles)
+    for i in range(rows.shape[0]):
+        for strip in range(0, TILE, 4 * n):
+            a = b = c = d = full(tiles, 0.0)
+            start = t * p * TILE + strip
+            if code < LAPLACE:
+                for j in range(p):
+                    x, (u, v, w, z) = full(tiles, rows[i, j]), _strip(tiles, start + j * TILE)
+                    u, v, w, z = x - u, x - v, x - w, x - z
+                    a, b, c, d = a + u * u, b + v * v, c + w * w, d + z * z
+            elif code == LAPLACE:
+                for j in range(p):
+                    x, (u, v, w, z) = full(tiles, rows[i, j]), _strip(tiles, start + j * TILE)
+                    u, v, w, z = x - u, x - v, x - w, x - z
+                    a, b, c, d = a + absolute(u), b + absolute(v), c + absolute(w), d + absolute(z)
+            else:
+                for j in range(p):
+                    x, (u, v, w, z) = full(tiles, rows[i, j]), _strip(tiles, start + j * TILE)
+                    a, b, c, d = a + x * u, b + x * v, c + x * w, d + x * z
+            at = first + i * out.shape[1] + strip
+            store(out, at, a)
+            store(out, at + n, b)
+            store(out, at + 2 * n, c)
+            store(out, at + 3 * n, d)
 
 
 @kernel
@@ -83,28 +92,43 @@ def _fill(
     code: int, degree: int, coef0: float, rows: Reals, tiles: Reals, diagonal: int, out: Reals
 ) -> None:
     # Row i needs the columns up to diagonal + i.
+    width = out.shape[1]
     for start in range(0, rows.shape[0], _SHARING):
-        for t in range(min(tiles.shape[0], (diagonal + start + _SHARING - 1) // TILE + 1)):
-            for i in range(start, min(start + _SHARING, rows.shape[0])):
-                values = _tile(code, degree, coef0, rows, i, tiles, t)
-                for k in range(4):
-                    store(out, i * out.shape[1] + t * TILE + k * LANES, values[k])
+        stop = min(start + _SHARING, rows.shape[0])
+        for t in range(min(tiles.shape[0], (diagonal + stop - 1) // TILE + 1)):
+            _arguments(code, rows[start:stop], tiles, t, out, start * width + t * TILE)
+            for first in range(start * width + t * TILE, stop * width, width):
+                for at in range(first, first + TILE, lanes(out)):
+                    store(out, at, _profile(code, degree, coef0, load(out, at)))
 
 
 @kernel
 def _add_products(
-    code: int, degree: int, coef0: float, rows: Reals, weights: Reals, tiles: Reals, out: Floats
+    code: int,
+    degree: int,
+    coef0: float,
+    rows: Reals,
+    weights: Reals,
+    tiles: Reals,
+    block: Reals,
+    out: Floats,
 ) -> None:
     for t in range(tiles.shape[0]):
         for start in range(0, rows.shape[0], _RUN):
-            a = b = c = d = full(tiles, 0.0)
-            for i in range(start, min(start + _RUN, rows.shape[0])):
-                ka, kb, kc, kd = _tile(code, degree, coef0, rows, i, tiles, t)
-                w = full(tiles, weights[i])
-                a, b, c, d = a + w * ka, b + w * kb, c + w * kc, d + w * kd
-            for k, sums in enumerate((a, b, c, d)):
-                at = t * TILE + k * LANES
-                store(out, at, load(out, at) + widen(sums))
+            run = rows[start : start + _RUN]
+            _arguments(code, run, tiles, t, block, ZERO)
+            for column in range(0, TILE, lanes(tiles)):
+                sums = full(tiles, 0.0)
+                for i in range(run.shape[0]):
+                    values = _profile(code, degree, coef0, load(block, i * TILE + column))
+                    sums += weights[start + i] * values
+                add_to(out, t * TILE + column, sums)
+
+
+def _chunk(count: int, tiles_each: int, rows: Reals) -> int:
+    # An even number of equal chunks, so that on two cores neither waits for the other.
+    chunks = count * tiles_each * TILE * (rows.shape[1] + 10) / _CHUNK_WORK
+    return max(count if chunks < 0.5 else math.ceil(count / (2 * math.ceil(chunks / 2))), 1)
 
 
 def tiled(points: Reals) -> Reals:
@@ -145,13 +169,13 @@ class Kernel(Record):
         run_chunks(
             lambda a, b: _fill(*own, rows[a:b], tiles, first + a, out[a:b]),
             len(rows),
-            _SHARING + _CHUNK_WORK // (1 + len(tiles) * TILE * (rows.shape[1] + 10)),
+            _SHARING * _chunk(-(-len(rows) // _SHARING), _SHARING * len(tiles), rows),
         )
 
     def padded_matrix(self, rows: Floats, columns: Floats, lower: bool = False) -> Floats:
         """Return K(rows, columns), and some meaningless columns after it."""
         tiles = tiled(columns)
-        out: Any = aligned((len(rows), len(tiles) * TILE + LANES), float)  # Staggers cache sets.
+        out: Any = aligned((len(rows), len(tiles) * TILE + 8), float)  # Staggers cache sets.
         self.fill(np.ascontiguousarray(rows), tiles, out, lower)
         return out
 
@@ -175,9 +199,11 @@ class Kernel(Record):
         """Add sum_i weights[i] K(row i, column j) to out[j]; `out` is as long as the tiles."""
         arguments = self.code, self.degree, self.coef0, rows, weights.astype(rows.dtype)
         run_chunks(
-            lambda a, b: _add_products(*arguments, tiles[a:b], out[a * TILE : b * TILE]),
+            lambda a, b: _add_products(
+                *arguments, tiles[a:b], aligned((_RUN, TILE), rows.dtype), out[a * TILE : b * TILE]
+            ),
             len(tiles),
-            1 + _CHUNK_WORK // (1 + len(rows) * TILE * (rows.shape[1] + 10)),
+            _chunk(len(tiles), len(rows), rows),
         )
 
     def expansion(self, centers: Reals, weights: Floats, points: Reals) -> Floats:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearfit._progress import Report, silent
-from nearfit._simd import aligned
+from nearfit._simd import aligned, padded
 from nearfit._threads import stop_if_cancelled
 from nearfit._typing import Floats, Ints
 from nearfit.svr.gram import Gram
@@ -28,6 +28,7 @@ _INNER_STEPS = 8  # And after this many steps a variable at most.
 _SHRINK_EVERY = 4  # Rounds.
 _SHRINK = 0.85  # Rows are set aside once less than this share is unsettled.
 _BASE_STEPS, _STEPS_PER_ROW = 20_000_000, 2000  # Only a hopeless problem takes this many.
+_SAFETY = 10  # How far a rounding error is allowed to exceed its estimate.
 _EPS32 = float(np.finfo(np.float32).eps)
 
 
@@ -97,6 +98,8 @@ class _Solver:
         self.groups = 1 if dual.total is None else 2
         self.z, self.steps, self.first_gap = feasible(dual, start), 0, 0.0
         self.extremes = np.empty((self.groups, 2))
+        self.residuals, self.tubes, self.moved_when_exact = np.empty((3, dual.y.size))
+        self.moved = 0.0  # The sum of the squared changes made with float32 blocks.
         # What a change of 1 in a coefficient adds to a residual's error, with float32 blocks.
         self.rounding = _EPS32 * gram.rounding_scale() * (1 + dual.coupling)
         single = 1e-15 < self.rounding < 1e-3 / max(dual.bounds.max(), 1e-3)
@@ -105,32 +108,47 @@ class _Solver:
     def run(self) -> Solution:
         # Blocks in float32 steer; residuals in float64 decide. So where rounding may matter they
         # are computed afresh and the solve resumes, as in iterative refinement.
-        self._recompute()
+        self._recompute(slice(None))
         refinements = 0
         while self._gap() > self.tolerance and self.steps < self.most_steps:
             steps = self.steps
             self.gram.use(self.dtype)
             self._descend()
-            error = math.sqrt(self.moved) * self.rounding * (self.dtype is np.float32)
-            if self._gap() <= max(self.tolerance, error) and error > 0.1 * self.tolerance:
-                self._recompute()
-                refinements += 1
-                self.dtype = np.float64 if refinements > 3 else self.dtype
-            elif self.steps == steps:
+            refined = self._refine()
+            refinements += refined
+            self.dtype = np.float64 if refinements > 3 else self.dtype
+            if self.steps == steps and not refined:
                 break
         return self._solution()
 
-    def _recompute(self) -> None:
-        self.moved = 0.0
-        self.residuals = self.dual.y - self.gram.product(self.z[0] + self.z[1], slice(None))
-        self.tubes = np.full(self.dual.y.size, float(self.dual.epsilon))
+    def _refine(self) -> bool:
+        # Near the end, recompute the residuals whose rounding errors could hide a violation.
+        refined = False
+        while True:
+            errors = np.sqrt(self.moved - self.moved_when_exact) * self.rounding
+            if self._gap() > max(self.tolerance, errors.max()):
+                return refined
+            state = self.z, self.dual.bounds, self.residuals, self.tubes
+            close = self._unsettled(*state, self.tolerance + _SAFETY * errors)
+            rows = np.flatnonzero(close & (_SAFETY * errors > self.tolerance))
+            if not rows.size:
+                return refined
+            self._recompute(rows)
+            refined = True
+
+    def _recompute(self, rows: Ints | slice) -> None:
+        up, down = self.z
+        self.moved_when_exact[rows] = self.moved
+        self.residuals[rows] = self.dual.y[rows] - self.gram.product(up + down, rows)
+        self.tubes[rows] = self.dual.epsilon
         if self.dual.coupling:
-            self.tubes += self.dual.coupling * self.gram.product(self.z[0] - self.z[1], slice(None))
+            self.tubes[rows] += self.dual.coupling * self.gram.product(up - down, rows)
 
     def _gap(self) -> float:
         keys, members = np.empty((self.groups, 2, 1)), np.empty((self.groups, 2, 1), np.int64)
         state = self.z, self.dual.bounds, self.residuals, self.tubes
-        find_violators(*state, np.zeros(self.z.size, np.int64), keys, members, self.extremes)
+        taken, urges = np.zeros(self.z.size, np.int64), np.empty(padded(self.dual.y.size))
+        find_violators(*state, taken, keys, members, self.extremes, urges)
         return float(self.extremes.sum(axis=1).max())
 
     def _descend(self) -> None:
@@ -156,7 +174,7 @@ class _Solver:
         stretch = q // groups
         hessian = aligned((q, q), self.dtype)
         state = aligned((5, q), self.dtype)
-        change = np.empty(q)
+        change, urges = np.empty(q), np.empty(padded(m))
         keys = np.empty((groups, 2, int(stretch * _FRESH) // 2))
         members, fresh = np.empty(keys.shape, np.int64), np.empty((groups, stretch), np.int64)
         variables, counts = np.full((groups, stretch), -1), np.empty(groups, np.int64)
@@ -164,7 +182,7 @@ class _Solver:
         kept, rounds = None, 0
         while self.steps < self.most_steps:
             stop_if_cancelled()
-            find_violators(*problem, taken, keys, members, self.extremes)
+            find_violators(*problem, taken, keys, members, self.extremes, urges)
             gap = float(self.extremes.sum(axis=1).max())
             if gap <= goal:
                 break
@@ -192,7 +210,7 @@ class _Solver:
             moved = np.flatnonzero(change)
             if moved.size == 0:
                 break
-            self.moved += float(change @ change)
+            self.moved += float(change @ change) * (self.dtype is np.float32)
             self.gram.add_products(rows[moved], -change[moved], residuals)
             if coupling:
                 self.gram.add_products(rows[moved], coupling * (signs * change)[moved], tubes)
@@ -206,12 +224,19 @@ class _Solver:
         self.z[:, active], self.residuals[active], self.tubes[active] = z, residuals[:m], tubes[:m]
         return kept
 
-    def _unsettled(self, z: Floats, bounds: Floats, residuals: Floats, tubes: Floats) -> np.ndarray:
+    def _unsettled(
+        self,
+        z: Floats,
+        bounds: Floats,
+        residuals: Floats,
+        tubes: Floats,
+        margin: Floats | float = 0,
+    ) -> np.ndarray:
         # A variable is settled if it can move only one way and is in no violating pair.
         pulls, sizes = np.stack([residuals - tubes, residuals + tubes]), np.abs(z)
         rises = np.stack([sizes[0] < bounds, sizes[1] > 0])
         falls = np.stack([sizes[0] > 0, sizes[1] < bounds])
-        top, bottom = self.extremes[:, :1], -self.extremes[:, 1:]
+        top, bottom = self.extremes[:, :1] + margin, -self.extremes[:, 1:] - margin
         return ((rises & (falls | (pulls >= bottom))) | (falls & (pulls <= top))).any(axis=0)
 
     def _show(self, gap: float) -> None:

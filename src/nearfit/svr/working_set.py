@@ -8,7 +8,18 @@ solution is optimal when none that can rise pulls harder than one that can fall.
 import numpy as np
 
 from nearfit._jit import helper, inline, kernel
-from nearfit._simd import LANES, full, if_less, largest, load, maximum, minimum, smallest, store
+from nearfit._simd import (
+    LANES,
+    full,
+    if_less,
+    lanes,
+    largest,
+    load,
+    maximum,
+    minimum,
+    smallest,
+    store,
+)
 from nearfit._typing import Floats, Ints
 from nearfit.svr.kernels import Reals
 
@@ -29,10 +40,27 @@ def _offer(keys: Floats, members: Ints, key: float, member: int) -> None:
     keys[at], members[at] = key, member
 
 
-@inline
-def pull_of(side: int, residual: float, tube: float) -> float:
-    """Return the pull on a (side 0) or on -a* (side 1)."""
-    return residual - tube if side == 0 else residual + tube
+@helper
+def _set_urges(
+    z: Floats,
+    bounds: Floats,
+    residuals: Floats,
+    tubes: Floats,
+    side: int,
+    direction: int,
+    groups: int,
+    urges: Floats,
+) -> None:
+    # How hard each variable of a side pulls in a direction; -inf where it cannot move that way.
+    outward, sign = side == direction, 1.0 - 2.0 * direction
+    own, twin, shift = z[side], z[1 - side], sign * (2 * side - 1)
+    for i in range(bounds.size):
+        # In one group, a variable need not leave zero while its twin can move instead.
+        free = (abs(own[i]) < bounds[i]) & ((groups == 2) | (twin[i] == 0))
+        can_move = (outward & free) | ((not outward) & (own[i] != 0))
+        urges[i] = sign * residuals[i] + shift * tubes[i] if can_move else -np.inf
+    for i in range(bounds.size, urges.size):
+        urges[i] = -np.inf
 
 
 @kernel
@@ -45,11 +73,13 @@ def find_violators(
     keys: Floats,
     members: Ints,
     extremes: Floats,
+    urges: Floats,
 ) -> None:
     """Find, for each group, the variables outside `taken` that most want to rise and to fall.
 
     members[group, direction] gets variable numbers, side * rows + row, or -1. Over all variables,
     extremes[group] gets the largest pull that can rise and minus the smallest that can fall.
+    `urges` is room for one value a row, padded.
     """
     rows, groups = bounds.size, keys.shape[0]
     for group in range(groups):
@@ -61,19 +91,15 @@ def find_violators(
         group = min(side, groups - 1)
         for direction in range(2):
             heap, names = keys[group, direction], members[group, direction]
-            outward, sign = side == direction, 1.0 - 2.0 * direction
-            best, bar = extremes[group, direction], heap[0]
-            for i in range(rows):
-                size = abs(z[side, i])
-                # In one group, a variable need not leave zero while its twin can move instead.
-                free = (size < bounds[i]) & ((groups == 2) | (z[1 - side, i] == 0))
-                key = sign * pull_of(side, residuals[i], tubes[i])
-                key = key if (free if outward else size > 0) else -np.inf
-                best = max(best, key)
-                if key > bar and not taken[side * rows + i]:
-                    _offer(heap, names, key, side * rows + i)
-                    bar = heap[0]
-            extremes[group, direction] = best
+            _set_urges(z, bounds, residuals, tubes, side, direction, groups, urges)
+            best = full(urges, extremes[group, direction])
+            for first in range(0, rows, LANES):
+                best = maximum(load(urges, first), best)
+                if largest(load(urges, first)) > heap[0]:
+                    for i in range(first, first + LANES):
+                        if urges[i] > heap[0] and not taken[side * rows + i]:
+                            _offer(heap, names, urges[i], side * rows + i)
+            extremes[group, direction] = largest(best)
 
 
 @kernel
@@ -128,7 +154,7 @@ def run_smo(
             side, i = divmod(variables[k], rows)
             middle = (extremes[k // stretch, 0] - extremes[k // stretch, 1]) / 2
             middle = middle if abs(middle) < np.inf else 0.0  # Centred, to spare float32's digits.
-            state[0, k] = pull_of(side, residuals[i], tubes[i]) - middle
+            state[0, k] = residuals[i] + (2 * side - 1) * tubes[i] - middle
             _set_walls(state, k, z[side, i], -side * bounds[i], (1 - side) * bounds[i])
             change[k] = -z[side, i]
     i = j = steps = 0
@@ -138,7 +164,7 @@ def run_smo(
         gap, pull, first, rising = -np.inf, 0.0, 0, 0
         for start in range(0, q, stretch):
             top, where, bottom = full(state, -np.inf), full(state, 0.0), full(state, np.inf)
-            for k in range(start, start + stretch, LANES):
+            for k in range(start, start + stretch, lanes(state)):
                 pulls = load(state, k) - step * (
                     load(hessian, i * q + k) - load(hessian, j * q + k)
                 )
@@ -155,7 +181,7 @@ def run_smo(
         # Its partner is the one whose exact line search gains most: difference^2 / curvature.
         i = rising
         top = where = full(state, 0.0)
-        for k in range(first, first + stretch, LANES):
+        for k in range(first, first + stretch, lanes(state)):
             difference = maximum(pull - (load(state, k) + load(state, 2 * q + k)), 0.0)
             ends = load(state, 3 * q + k) + state[3, i]
             curvature = maximum(ends - 2.0 * load(hessian, i * q + k), _FLAT * ends + 1e-30)

@@ -11,12 +11,12 @@ from typing import Annotated, Any
 import numpy as np
 from sklearn.base import clone
 
+from nearfit._blending import blend_shares
 from nearfit._records import Record
 from nearfit._rows import Training, moments, relative_weights
 from nearfit._threads import map_threads
 from nearfit._typing import Bools, Floats, Ints
 from nearfit.base import Fit, Regressor
-from nearfit.piecewise.fitting import blend_shares
 from nearfit.table.encoding import Coding, learn_encoder
 from nearfit.table.frame import Frame, as_frame
 from nearfit.table.imputation import pick_donors

@@ -1,22 +1,21 @@
 """The estimators by their short names."""
 
+from importlib import import_module
 from typing import Any
 
 from nearfit.base import Regressor
-from nearfit.local.estimator import LocalRegressor
-from nearfit.piecewise.estimator import PiecewiseSVR
-from nearfit.svr.estimators import LSSVR, SVR, NuSVR, ParNuSVR
 from nearfit.workbench.forward import RecordRegressor
 from nearfit.workbench.linear import LinearRegressor
 
-METHODS: dict[str, type[Regressor[Any]]] = {
-    "piecewise": PiecewiseSVR,
-    "local": LocalRegressor,
-    "svr": SVR,
-    "nusvr": NuSVR,
-    "lssvr": LSSVR,
-    "parnusvr": ParNuSVR,
-    "linear": LinearRegressor,
+# Each is imported when it is asked for.
+METHODS = {
+    "piecewise": ("piecewise.estimator", "PiecewiseSVR"),
+    "local": ("local.estimator", "LocalRegressor"),
+    "svr": ("svr.estimators", "SVR"),
+    "nusvr": ("svr.estimators", "NuSVR"),
+    "lssvr": ("svr.estimators", "LSSVR"),
+    "parnusvr": ("svr.estimators", "ParNuSVR"),
+    "linear": ("workbench.linear", "LinearRegressor"),
 }
 
 
@@ -25,9 +24,9 @@ def as_estimator(model: Any) -> Regressor[Any]:
     if isinstance(model, Regressor):
         return model
     key = "piecewise" if model is None else str(model).lower().replace("-", "").replace("_", "")
-    for short, kind in METHODS.items():
-        if key in (short, kind.__name__.lower()):
-            return kind()
+    for short, (home, name) in METHODS.items():
+        if key in (short, name.lower()):
+            return getattr(import_module(f"nearfit.{home}"), name)()
     raise ValueError(f"There is no model {model!r}. Choose from {', '.join(METHODS)}.")
 
 

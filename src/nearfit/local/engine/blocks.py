@@ -9,7 +9,7 @@ from nearfit._simd import (
     LANES,
     Lanes,
     aligned,
-    any_below,
+    count_up_to,
     full,
     if_less,
     load,
@@ -115,7 +115,7 @@ def rank_distances(
                     for first in range(block * BLOCK, (block + 1) * BLOCK, LANES):
                         squared = squared_distances(columns, first, query)
                         store(found, size, squared)
-                        size += LANES * any_below(squared, bound)
+                        size += LANES * (count_up_to(squared, bound) > 0)
             inside, following = _count_and_next(found, size, bound)
             if inside >= math.ceil(ranks[i]):
                 break

@@ -20,18 +20,20 @@ from nearfit.local.engine.least_squares import (
     workspace,
 )
 from nearfit.local.engine.summaries import Summaries, gather, summarize
-from nearfit.local.engine.sweep import seek, sweep
+from nearfit.local.engine.sweep import seek, sweep, sweep_space
 from nearfit.local.engine.terms import term_table
 from nearfit.local.engine.windows import (
     GAUSSIAN,
     TIE,
-    UNIFORM,
+    binomial_terms,
     reach_squared,
-    shift_table,
     window_weights,
 )
 
 _CHUNK = 1 << 14
+_FEWEST_SWEPT = (
+    200  # Fewer queries take microseconds either way; compiling the sweep takes seconds.
+)
 _CAREFUL_BUDGET = 1 << 24  # Rows gathered in one call, which keeps Ctrl-C prompt.
 
 
@@ -94,8 +96,7 @@ class Line:
         """Fit a polynomial around each query. Variances are those of its coefficient `term`."""
         fits = LocalFits.empty(len(queries), degree + 1)
         table = term_table(1, degree)
-        can_sweep = window != GAUSSIAN and len(rows.channels) == 2
-        reach = 1 + TIE if window == UNIFORM else 1 - TIE
+        can_sweep = window != GAUSSIAN and len(rows.channels) == 2 and len(queries) >= _FEWEST_SWEPT
 
         def work(start: int, stop: int) -> None:
             # Pages of the workspace that no window reaches are never touched.
@@ -103,8 +104,8 @@ class Line:
             at, radius = queries.ravel()[start:stop], radii[start:stop]
             part = fits.part(start, stop)
             if can_sweep:
-                sums = np.empty((2, 7))
-                sweep(rows, shift_table(window), reach, at, radius, gathered, sums, *part[:2])
+                terms = binomial_terms(window)
+                sweep(rows, window, terms, at, radius, gathered, *sweep_space(terms), *part[:2])
             else:
                 part[1][:] = np.nan
             done = 0

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nearfit._jit import ZERO, helper, kernel
-from nearfit._simd import LANES, aligned, any_below, full, if_less, load, smallest, store
+from nearfit._simd import LANES, aligned, count_up_to, full, if_less, load, smallest, store
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats, Ints
 from nearfit.local.engine.blocks import (
@@ -48,7 +48,7 @@ class Space:
         from scipy.spatial import cKDTree  # Slow to import, and a line needs none.
 
         return np.asarray(
-            cKDTree(points, LANES, compact_nodes=False, balanced_tree=False).indices, dtype=np.int64
+            cKDTree(points, 16, compact_nodes=False, balanced_tree=False).indices, dtype=np.int64
         )
 
     def _chunk(self, cost: int) -> int:
@@ -133,7 +133,7 @@ def _gather(
                     offset = (load(columns, j * size + i) - query[j]) * scale
                     store(gathered, (BASIS + 1 + j) * stride + count, offset)
                     squared += offset * offset
-                if any_below(squared, reach):
+                if count_up_to(squared, reach):
                     weights = window_weights(window, squared, nearest)
                     for c in range(rows.shape[0]):
                         factor = weights * weights if c == SPREAD else weights

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit._jit import helper, kernel
-from nearfit._simd import LANES, aligned, full, load, padded, store, total
+from nearfit._jit import helper, inline, kernel
+from nearfit._simd import LANES, add_to, aligned, full, load, padded, store, total
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats
 from nearfit.local.engine.least_squares import BASIS
@@ -40,9 +40,9 @@ def summarize(x: Floats, channels: Floats) -> Summaries:
 
     def build(level: int) -> None:
         def work(start: int, stop: int) -> None:
-            buffer = aligned((7, LEAF))
+            buffer, moments = aligned((5, LEAF)), aligned((POINTS, LANES))
             buffer[:] = 0
-            _build(x, channels, nodes, level, start, stop, _FROM_MOMENTS, buffer)
+            _build(x, channels, nodes, level, start, stop, _FROM_MOMENTS, buffer, moments)
 
         run_chunks(work, leaves >> level, 1024)
 
@@ -56,6 +56,22 @@ def _slot(level: int, index: int) -> int:
     return ((2 * index + 1) << level) - 1  # In-order numbering.
 
 
+@inline
+def _sum_moments(buffer: Floats, channel: int, count: int, moments: Floats) -> None:
+    # moments[k, 0] = sum(w T_k(t)), by T_(k+1) = 2 t T_k - T_(k-1) on two vectors at once.
+    for k in range(POINTS):
+        store(moments, k * LANES, full(moments, 0.0))
+    for i in range(0, count, 2 * LANES):
+        s, t = load(buffer, 3 * LEAF + i), load(buffer, 3 * LEAF + i + LANES)
+        a, b = load(buffer, channel * LEAF + i), load(buffer, channel * LEAF + i + LANES)
+        last_a, last_b, s, t = a * s, b * t, s + s, t + t
+        for k in range(POINTS):
+            add_to(moments, k * LANES, a + b)
+            a, last_a, b, last_b = s * a - last_a, a, t * b - last_b, b
+    for k in range(POINTS):
+        moments[k, 0] = total(load(moments, k * LANES))
+
+
 @kernel
 def _build(
     x: Floats,
@@ -66,18 +82,18 @@ def _build(
     stop: int,
     from_moments: Floats,
     buffer: Floats,
+    moments: Floats,
 ) -> None:
-    # Rows of `buffer`: three channels, the positions t in [-1, 1], T_(k-1), T_k, the result.
+    # Rows of `buffer`: three channels, the positions t in [-1, 1], and the result.
     size, n_channels = LEAF << level, channels.shape[0]
     count = LEAF if level == 0 else 2 * POINTS
     for index in range(start, stop):
         first = index * size
         origin, inverse = x[first], 2 / (x[first + size - 1] - x[first])
         if level == 0:
-            for i in range(LEAF):
-                buffer[3, i] = (x[first + i] - origin) * inverse - 1
-            for c in range(n_channels):
-                for i in range(0, LEAF, LANES):
+            for i in range(0, LEAF, LANES):
+                store(buffer, 3 * LEAF + i, (load(x, first + i) - origin) * inverse - 1.0)
+                for c in range(n_channels):
                     store(buffer, c * LEAF + i, load(channels, c * x.size + first + i))
         else:
             for side in range(2):
@@ -89,24 +105,14 @@ def _build(
                     for c in range(n_channels):
                         buffer[c, side * POINTS + i] = nodes[child, c, i]
         for c in range(n_channels):
-            for i in range(0, count, LANES):
-                store(buffer, 4 * LEAF + i, load(buffer, c * LEAF + i) * load(buffer, 3 * LEAF + i))
-                store(buffer, 5 * LEAF + i, load(buffer, c * LEAF + i))
-            front = back = full(buffer, 0.0)
-            for k in range(POINTS):
-                sums = full(buffer, 0.0)
-                for i in range(0, count, LANES):  # T_(k+1) = 2 t T_k - T_(k-1)
-                    current = load(buffer, 5 * LEAF + i)
-                    sums += current
-                    t = load(buffer, 3 * LEAF + i)
-                    store(buffer, 5 * LEAF + i, (t + t) * current - load(buffer, 4 * LEAF + i))
-                    store(buffer, 4 * LEAF + i, current)
-                front += total(sums) * load(from_moments, 2 * LANES * k)
-                back += total(sums) * load(from_moments, 2 * LANES * k + LANES)
-            store(buffer, 6 * LEAF, front)
-            store(buffer, 6 * LEAF + LANES, back)
+            _sum_moments(buffer, c, count, moments)
+            for i in range(0, POINTS, LANES):
+                weights = full(buffer, 0.0)
+                for k in range(POINTS):
+                    weights += moments[k, 0] * load(from_moments, k * from_moments.shape[1] + i)
+                store(buffer, 4 * LEAF + i, weights)
             for i in range(POINTS):
-                nodes[_slot(level, index), c, i] = buffer[6, i]
+                nodes[_slot(level, index), c, i] = buffer[4, i]
 
 
 @helper

@@ -1,35 +1,82 @@
-"""Exact fits along one predictor in constant time a query.
+"""Exact fits along one predictor in constant time a query, a vector of queries at once.
 
-On each side of the query a window is a polynomial in u = (x - query) / radius. So the normal
-equations are combinations of the power sums of t = (x - center) / scale over the window: `both`
-sums over its two sides, and `signed` is the right side's sum minus the left's. The sums are
-updated as the window slides, and rebuilt about a new centre before rounding can build up.
+On each side of the query a window is a polynomial in u = (x - query) / radius. The *core* rows,
+which lie in every window of the vector, therefore enter the normal equations through their power
+sums of t = (x - center) / scale. These are updated as the core slides, and rebuilt about a new
+centre before rounding can build up. The few *fringe* rows, between the windows' edges or between
+their middles, are weighed one by one.
 """
 
 import numpy as np
 
 from nearfit._jit import ZERO, helper, inline, kernel
-from nearfit._simd import LANES, full, load, powers, shift_up, total
-from nearfit._typing import Floats
-from nearfit.local.engine.least_squares import BASIS, MOMENT, WEIGHT
+from nearfit._simd import (
+    LANES,
+    POWERS,
+    Lanes,
+    absolute,
+    add_to,
+    aligned,
+    count_below,
+    full,
+    if_less,
+    item,
+    largest,
+    load,
+    load_row,
+    maximum,
+    minimum,
+    powers,
+    set_item,
+    smallest,
+    store,
+)
+from nearfit._typing import Floats, Ints
+from nearfit.local.engine.least_squares import BASIS, MOMENT
 from nearfit.local.engine.summaries import Summaries, gather
+from nearfit.local.engine.windows import TIE, UNIFORM, odd_part, polynomial_weights
 
-_DRIFT = 0.25  # How far, in scales, the query and the radius may move between rebuilds.
+_DRIFT = 0.25  # How far, in scales, queries and radii may move between rebuilds.
+_MOST_FRINGE = 32  # Beyond this many fringe rows a query, a shorter vector of queries is quicker.
 _LONG_STEP = 1024  # Beyond this many rows, rebuilding from the summaries beats sliding.
-_RESIDUE = 64.0  # Rebuild once this many times the window's |w y| or w has passed through it.
+_RESIDUE = 64.0  # Rebuild once this many times the core's |w y| or w has passed through it.
 _MAX_AMPLIFICATION = 2e5  # Of rounding errors by the solve; above it the careful solve runs.
 
+# Rows of `core`: the power sums of w over both sides, and over the right less the left; of w y.
+_BOTH, _SIGNED, _OF_Y = 0, 1, 2
+# Rows of `lanes`, which has one column a query. _M + k is sum(w K t^k), _R + k is sum(w K t^k y).
+_QUERY, _RADIUS, _INFLUENCE, _RESULT, _M, _R, _STRETCH, _SHIFT, _WEIGHTS = (
+    0,
+    1,
+    2,
+    3,
+    7,
+    16,
+    22,
+    32,
+    42,
+)
 
-@inline
+
+def sweep_space(terms: Ints) -> tuple[Floats, Floats, Ints]:
+    """Allocate the `core`, `lanes` and `edges` of a sweep."""
+    core, lanes = (
+        aligned((5, POWERS)),
+        aligned((_WEIGHTS + len(terms) + _MOST_FRINGE * LANES, LANES)),
+    )
+    core[:] = lanes[:_WEIGHTS] = 0  # Sums that the degree does not need are still worked on.
+    return core, lanes, np.zeros((3, 3), np.int64)
+
+
+@helper
 def seek(x: Floats, guess: int, query: float, offset: float) -> int:
     """Return the first i with x[i] - query >= offset, quickly if it is near `guess`."""
-    for _ in range(6):
-        if guess < x.size and x[guess] - query < offset:
-            guess += 1
-        elif guess > 0 and x[guess - 1] - query >= offset:
-            guess -= 1
-        else:
-            return guess
+    start = min(max(guess - LANES, 0), x.size - 2 * LANES)
+    if start >= 0:
+        below = count_below(load(x, start) - query, offset)
+        below += count_below(load(x, start + LANES) - query, offset)
+        if (below > 0 or start == 0) and (below < 2 * LANES or start + below == x.size):
+            return start + below
     return _bisect(x, query, offset)
 
 
@@ -45,135 +92,242 @@ def _bisect(x: Floats, query: float, offset: float) -> int:
     return low
 
 
+@helper
+def _add_to_core(
+    t: Floats,
+    origin: float,
+    inverse: float,
+    channels: Floats,
+    start: int,
+    stop: int,
+    gain: float,
+    tilt: float,
+    core: Floats,
+) -> tuple[float, float]:
+    # Adds the rows' power sums `gain` times to _BOTH and `tilt` times to _SIGNED.
+    # Returns their sums of w and of |w y|.
+    sums = sums_y = powers(0.0) * 0.0
+    mass = mass_y = 0.0
+    for j in range(start, stop):
+        terms, weight, moment = (
+            powers((item(t, j) - origin) * inverse),
+            item(channels, j),
+            item(channels, MOMENT * channels.shape[1] + j),
+        )
+        sums, sums_y = sums + weight * terms, sums_y + moment * terms
+        mass, mass_y = mass + weight, mass_y + abs(moment)
+    add_to(core, _BOTH * POWERS, gain * sums)
+    add_to(core, _SIGNED * POWERS, tilt * sums)
+    add_to(core, (_OF_Y + _BOTH) * POWERS, gain * sums_y)
+    add_to(core, (_OF_Y + _SIGNED) * POWERS, tilt * sums_y)
+    return mass, mass_y
+
+
 @inline
-def _solve(sums: Floats, degree: int, t: float) -> tuple[float, float, float, float, float, float]:
-    # sums[0, k] = sum(w K t^k) and sums[1, k] = sum(w K t^k y). Expand in the monic orthogonal
-    # polynomials p_k = t^k + ... + (k0), which have squared norms d_k: an LDL' factorisation.
-    # Returns four Taylor coefficients at t, the influence and the trace of the inverse.
-    m, r = sums[0], sums[1]
-    inverse0 = 1 / m[0]
-    c0, c1, c2, c3 = r[0] * inverse0, 0.0, 0.0, 0.0
-    influence = trace = inverse0
-    lowest = m[0]
+def _weigh(
+    x: Floats, window: int, terms: Ints, center: float, scale: float, edges: Ints, lanes: Floats
+) -> None:
+    # From row _WEIGHTS on: the window's binomial terms, for u = stretch t + shift, less their
+    # powers of t; and then the fringe rows' weights.
+    query, per_radius = load_row(lanes, _QUERY), 1.0 / load_row(lanes, _RADIUS)
+    stretch = shift = full(lanes, 1.0)
+    for k in range(_SHIFT - _STRETCH):
+        store(lanes, (_STRETCH + k) * LANES, stretch)
+        store(lanes, (_SHIFT + k) * LANES, shift)
+        stretch, shift = stretch * (scale * per_radius), shift * ((center - query) * per_radius)
+    at = _WEIGHTS * LANES
+    for term in range(terms.shape[0]):
+        stretch, shift = (
+            load_row(lanes, _STRETCH + terms[term, 1]),
+            load_row(lanes, _SHIFT + terms[term, 2]),
+        )
+        store(lanes, at, terms[term, 0] * stretch * shift)
+        at += LANES
+    for edge in range(3):
+        for place in x[edges[edge, 0] : edges[edge, 1]]:
+            u = (place - query) * per_radius
+            if edge == 1:  # The core has these rows on the right.
+                store(lanes, at, 2.0 * odd_part(window, maximum(0.0 - u, 0.0)))
+            else:
+                store(lanes, at, polynomial_weights(window, u * u, absolute(u)))
+            at += LANES
+
+
+@inline
+def _sum_up(
+    x: Floats,
+    channels: Floats,
+    terms: Ints,
+    center: float,
+    inverse: float,
+    core: Floats,
+    edges: Ints,
+    batch: int,
+    lanes: Floats,
+) -> None:
+    # Three sums of _M and two of _R, which is as many as the registers hold.
+    m0 = m1 = m2 = r0 = r1 = full(lanes, 0.0)
+    row = _WEIGHTS
+    for term in range(terms.shape[0]):
+        first = ((terms[term, 1] + terms[term, 2]) & 1) * POWERS + terms[term, 1]
+        weights, i, k = load_row(lanes, row), first + 3 * batch, first + _OF_Y * POWERS + 2 * batch
+        m0, m1, m2 = (
+            m0 + weights * item(core, i),
+            m1 + weights * item(core, i + 1),
+            m2 + weights * item(core, i + 2),
+        )
+        r0, r1, row = r0 + weights * item(core, k), r1 + weights * item(core, k + 1), row + 1
+    for edge in range(3):
+        for j in range(edges[edge, 0], edges[edge, 1]):
+            weights, t = load_row(lanes, row), (item(x, j) - center) * inverse
+            w, wy = item(channels, j), item(channels, MOMENT * x.size + j)
+            if batch:
+                square = t * t if batch == 1 else t * t * t * t
+                w, wy = w * square * (t if batch == 1 else t * t), wy * square
+            m0, m1, m2 = m0 + weights * w, m1 + weights * (w * t), m2 + weights * (w * t * t)
+            r0, r1, row = r0 + weights * wy, r1 + weights * (wy * t), row + 1
+    for k, sums in enumerate((m0, m1, m2)):
+        store(lanes, (_M + 3 * batch + k) * LANES, sums)
+    store(lanes, (_R + 2 * batch) * LANES, r0)
+    store(lanes, (_R + 2 * batch + 1) * LANES, r1)
+
+
+@inline
+def _solve(lanes: Floats, degree: int, t: Lanes, inverse: float, peak: float) -> None:
+    # Expand in the monic orthogonal polynomials p_k = t^k + ... + (k0), whose squared norms are
+    # 1 / inverse_k: an LDL' factorisation. Sets four Taylor coefficients, and the influence.
+    m0, m1, m2 = load_row(lanes, _M), load_row(lanes, _M + 1), load_row(lanes, _M + 2)
+    m3, m4 = load_row(lanes, _M + 3), load_row(lanes, _M + 4)
+    r0, r1, r2 = load_row(lanes, _R), load_row(lanes, _R + 1), load_row(lanes, _R + 2)
+    influence = trace = inverse0 = 1.0 / m0
+    c1 = c2 = c3 = full(lanes, 0.0)
+    c0, lowest = r0 * inverse0, m0
     if degree >= 1:
-        a0 = -m[1] * inverse0
-        inverse1 = 1 / (m[2] + a0 * m[1])
-        c1 = (r[1] + a0 * r[0]) * inverse1
+        a0 = -1.0 * m1 * inverse0
+        inverse1 = 1.0 / (m2 + a0 * m1)
+        c1, at = (r1 + a0 * r0) * inverse1, t + a0
         c0 += c1 * a0
-        influence += (t + a0) ** 2 * inverse1
-        trace += (1 + a0 * a0) * inverse1
-        lowest = min(lowest, inverse1)
+        influence += at * at * inverse1
+        trace += (1.0 + a0 * a0) * inverse1
+        lowest = minimum(lowest, inverse1)
         if degree >= 2:
-            b1 = -(m[3] + a0 * m[2]) * inverse1
-            b0 = b1 * a0 - m[2] * inverse0
-            inverse2 = 1 / (m[4] + b1 * m[3] + b0 * m[2])
-            c2 = (r[2] + b1 * r[1] + b0 * r[0]) * inverse2
+            b1 = -1.0 * (m3 + a0 * m2) * inverse1
+            b0 = b1 * a0 - m2 * inverse0
+            inverse2 = 1.0 / (m4 + b1 * m3 + b0 * m2)
+            c2, at = (r2 + b1 * r1 + b0 * r0) * inverse2, (t + b1) * t + b0
             c0, c1 = c0 + c2 * b0, c1 + c2 * b1
-            influence += ((t + b1) * t + b0) ** 2 * inverse2
-            trace += (1 + b1 * b1 + b0 * b0) * inverse2
-            lowest = min(lowest, inverse2)
+            influence += at * at * inverse2
+            trace += (1.0 + b1 * b1 + b0 * b0) * inverse2
+            lowest = minimum(lowest, inverse2)
             if degree == 3:
-                e2 = -(m[5] + b1 * m[4] + b0 * m[3]) * inverse2
-                along1 = -(m[4] + a0 * m[3]) * inverse1
-                e1, e0 = e2 * b1 + along1, e2 * b0 + along1 * a0 - m[3] * inverse0
-                inverse3 = 1 / (m[6] + e2 * m[5] + e1 * m[4] + e0 * m[3])
-                c3 = (r[3] + e2 * r[2] + e1 * r[1] + e0 * r[0]) * inverse3
+                m5, m6, r3 = (
+                    load_row(lanes, _M + 5),
+                    load_row(lanes, _M + 6),
+                    load_row(lanes, _R + 3),
+                )
+                e2 = -1.0 * (m5 + b1 * m4 + b0 * m3) * inverse2
+                along1 = -1.0 * (m4 + a0 * m3) * inverse1
+                e1, e0 = e2 * b1 + along1, e2 * b0 + along1 * a0 - m3 * inverse0
+                inverse3 = 1.0 / (m6 + e2 * m5 + e1 * m4 + e0 * m3)
+                c3 = (r3 + e2 * r2 + e1 * r1 + e0 * r0) * inverse3
                 c0, c1, c2 = c0 + c3 * e0, c1 + c3 * e1, c2 + c3 * e2
-                influence += (((t + e2) * t + e1) * t + e0) ** 2 * inverse3
-                trace += (1 + e2 * e2 + e1 * e1 + e0 * e0) * inverse3
-                lowest = min(lowest, inverse3)
-    value = ((c3 * t + c2) * t + c1) * t + c0
-    slope = (3 * c3 * t + 2 * c2) * t + c1
-    return value, slope, 3 * c3 * t + c2, c3, influence, trace if lowest > 0 else np.inf
+                at = ((t + e2) * t + e1) * t + e0
+                influence += at * at * inverse3
+                trace += (1.0 + e2 * e2 + e1 * e1 + e0 * e0) * inverse3
+                lowest = minimum(lowest, inverse3)
+    amplification = if_less(0.0, lowest, trace * (peak + m0), np.inf)
+    store(lanes, _INFLUENCE * LANES, if_less(amplification, _MAX_AMPLIFICATION, influence, np.nan))
+    store(lanes, _RESULT * LANES, ((c3 * t + c2) * t + c1) * t + c0)
+    store(lanes, (_RESULT + 1) * LANES, ((3.0 * c3 * t + 2.0 * c2) * t + c1) * inverse)
+    store(lanes, (_RESULT + 2) * LANES, (3.0 * c3 * t + c2) * inverse * inverse)
+    store(lanes, (_RESULT + 3) * LANES, c3 * inverse * inverse * inverse)
+
+
+@inline
+def _find_fringes(x: Floats, reach: float, count: int, edges: Ints, lanes: Floats) -> bool:
+    # Sets edges[:, :2] to the rows about the left edges, the middles and the right edges;
+    # edges[:, 2] is where the core begins, changes sides and ends.
+    # Returns whether the `count` windows are alike enough to share a core.
+    first, radius = lanes[_QUERY, 0], load_row(lanes, _RADIUS)
+    offset = load_row(lanes, _QUERY) - first
+    spread = max(largest(offset) - smallest(offset), largest(radius) - smallest(radius))
+    if count > 1 and not spread <= 2 * _DRIFT * smallest(radius):
+        return False
+    size = 0
+    for edge in range(3):
+        places = offset + (edge - 1) * reach * radius
+        edges[edge, 0] = seek(x, edges[edge, 1], first, smallest(places))
+        edges[edge, 1] = seek(x, edges[edge, 0] + count - 1, first, largest(places))
+        size += edges[edge, 1] - edges[edge, 0]
+    return count == 1 or size <= _MOST_FRINGE * count
 
 
 @kernel
 def sweep(
     rows: Summaries,
-    table: Floats,
-    reach: float,
+    window: int,
+    terms: Ints,
     queries: Floats,
     radii: Floats,
     gathered: Floats,
-    sums: Floats,
+    core: Floats,
+    lanes: Floats,
+    edges: Ints,
     coefficients: Floats,
     influence: Floats,
 ) -> None:
     """Fit each of the sorted queries, or set its influence to NaN if that would lose digits."""
-    x, w, wy = rows.x, rows.channels[WEIGHT], rows.channels[MOMENT]
-    degree, order = coefficients.shape[1] - 1, table.shape[1]
-    both = signed = both_y = signed_y = full(x, 0.0)
-    low = middle = high = 0
-    center, scale, inverse = 0.0, np.nan, np.nan
+    degree, reach = coefficients.shape[1] - 1, 1 + TIE if window == UNIFORM else 1 - TIE
+    x, channels, center, scale = rows.x, rows.channels, 0.0, np.nan
     mass = mass_y = passed = passed_y = peak = 0.0
-    for i in range(queries.size):
-        query, radius = queries[i], radii[i]
-        influence[i] = np.nan
-        if radius == 0:
+    done, count = ZERO, ZERO + LANES
+    while done < queries.size:
+        count = min(count, queries.size - done)
+        if count == LANES:
+            store(lanes, _QUERY * LANES, load(queries, done))
+            store(lanes, _RADIUS * LANES, load(radii, done))
+        else:
+            for k in range(LANES):
+                i = done + min(k, count - 1)
+                lanes[_QUERY, k], lanes[_RADIUS, k] = queries[i], radii[i]
+        if not _find_fringes(x, reach, count, edges, lanes):
+            count //= 2
             continue
-        new_low = seek(x, low, query, -reach * radius)
-        new_middle = seek(x, middle, query, 0.0)
-        new_high = seek(x, high, query, reach * radius)
-        steps = abs(new_low - low) + abs(new_middle - middle) + abs(new_high - high)
-        drift = max(abs(query - center), abs(radius - scale))
+        query, radius = load_row(lanes, _QUERY), load_row(lanes, _RADIUS)
+        drift = largest(maximum(absolute(query - center), absolute(radius - scale)))
+        low, middle, high = edges[0, 1], edges[1, 0], edges[2, 0]
+        steps = abs(low - edges[0, 2]) + abs(middle - edges[1, 2]) + abs(high - edges[2, 2])
         valid = drift <= _DRIFT * scale and steps < _LONG_STEP
-        if valid:
-            for edge in range(3):
-                # Rows leave on the left, cross from right to left, and enter on the right.
-                if edge == 0:
-                    old, new, gain, tilt = low, new_low, -1.0, 1.0
-                elif edge == 1:
-                    old, new, gain, tilt = middle, new_middle, 0.0, -2.0
-                else:
-                    old, new, gain, tilt = high, new_high, 1.0, 1.0
+        for edge, new in enumerate((low, middle, high)):
+            old, edges[edge, 2] = edges[edge, 2], new
+            if valid:  # Rows leave on the left, cross from right to left, and enter on the right.
+                gain, tilt = edge - 1.0, -2.0 if edge == 1 else 1.0
                 if new < old:
                     old, new, gain, tilt = new, old, -gain, -tilt
-                for j in range(old, new):
-                    t = powers((x[j] - center) * inverse)
-                    both += gain * w[j] * t
-                    signed += tilt * w[j] * t
-                    both_y += gain * wy[j] * t
-                    signed_y += tilt * wy[j] * t
-                    mass, passed = mass + gain * w[j], passed + w[j]
-                    mass_y, passed_y = mass_y + gain * abs(wy[j]), passed_y + abs(wy[j])
-            peak = max(peak, mass)
-            valid = passed <= _RESIDUE * mass and passed_y <= _RESIDUE * mass_y
-        low, middle, high = new_low, new_middle, new_high
-        if not valid:
-            center, scale, inverse = query, radius, 1 / radius
-            both = signed = both_y = signed_y = full(x, 0.0)
-            mass = mass_y = passed = passed_y = 0.0
-            for side in range(2):
-                start, stop, tilt = (low, middle, -1.0) if side == 0 else (middle, high, 1.0)
-                for j in range(gather(rows, start, stop, center, scale, np.inf, gathered, ZERO)):
-                    t = powers(gathered[BASIS + 1, j])
-                    weight, moment = gathered[WEIGHT, j], gathered[MOMENT, j]
-                    both += weight * t
-                    signed += tilt * weight * t
-                    both_y += moment * t
-                    signed_y += tilt * moment * t
-                    mass, mass_y = mass + weight, mass_y + abs(moment)
-            peak = mass
-
-        # The window as a polynomial in t, from u = (scale t + center - query) / radius.
-        shift, stretch = (center - query) / radius, powers(scale / radius)
-        even = odd = full(x, 0.0)
-        for e in range(order - 1, -1, -1):
-            even = even * shift + load(table, e * LANES)
-            odd = odd * shift + load(table, (order + e) * LANES)
-        even, odd = even * stretch, odd * stretch
-        for k in range(2 * degree + 1):
-            sums[0, k] = total(even * both + odd * signed)
-            if k <= degree:
-                sums[1, k] = total(even * both_y + odd * signed_y)
-            even, odd = shift_up(even), shift_up(odd)
-        c0, c1, c2, c3, own, trace = _solve(sums, degree, (query - center) * inverse)
-        if peak > 0 and trace * peak < _MAX_AMPLIFICATION:
-            influence[i] = own
-            coefficients[i, 0] = c0
-            if degree >= 1:
-                coefficients[i, 1] = c1 * inverse
-            if degree >= 2:
-                coefficients[i, 2] = c2 * inverse * inverse
-            if degree == 3:
-                coefficients[i, 3] = c3 * inverse * inverse * inverse
+                w, wy = _add_to_core(x, center, 1 / scale, channels, old, new, gain, tilt, core)
+                mass, mass_y = mass + gain * w, mass_y + gain * wy
+                passed, passed_y = passed + w, passed_y + wy
+        if not (valid and passed <= _RESIDUE * mass and passed_y <= _RESIDUE * mass_y):
+            center = smallest(query) + (largest(query) - smallest(query)) / 2
+            scale = (smallest(radius) + largest(radius)) / 2
+            mass = mass_y = passed = passed_y = peak = 0.0
+            for k in range(0, core.size, LANES):
+                store(core, k, full(core, 0.0))
+            for start, stop, tilt in (low, middle, -1.0), (middle, high, 1.0):
+                size = gather(rows, start, stop, center, scale, np.inf, gathered, ZERO)
+                w, wy = _add_to_core(
+                    gathered[BASIS + 1], 0.0, 1.0, gathered, ZERO, size, 1.0, tilt, core
+                )
+                mass, mass_y = mass + w, mass_y + wy
+        peak = max(peak, mass)
+        _weigh(x, window, terms, center, scale, edges, lanes)
+        for batch in range(max(degree, 1)):
+            _sum_up(x, channels, terms, center, 1 / scale, core, edges, batch, lanes)
+        _solve(lanes, degree, (query - center) * (1 / scale), 1 / scale, peak)
+        for power in range(degree + 1):
+            for k in range(count):
+                value = item(lanes, (_RESULT + power) * LANES + k)
+                set_item(coefficients, (done + k) * (degree + 1) + power, value)
+        for k in range(count):
+            set_item(influence, done + k, item(lanes, _INFLUENCE * LANES + k))
+        done, count = done + count, min(2 * count, LANES)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from nearfit._jit import inline
-from nearfit._simd import LANES, Lanes, aligned, exp2, full, if_less, maximum, minimum, sqrt
-from nearfit._typing import Floats
+from nearfit._simd import Lanes, exp2, full, if_less, minimum, sqrt
+from nearfit._typing import Ints
 
 WINDOWS = ("tricube", "biweight", "epanechnikov", "uniform", "gaussian")
 TRICUBE, BIWEIGHT, EPANECHNIKOV, UNIFORM, GAUSSIAN = range(5)
@@ -29,38 +29,45 @@ def reach_squared(window: int, nearest_squared: float) -> float:
 
 
 @inline
-def window_weights(window: int, u_squared: Lanes, nearest_squared: float) -> Lanes:
-    """Return the weights; Gaussian ones are relative to the nearest row's, so none underflows."""
-    if window == GAUSSIAN:
-        weights = exp2(minimum((nearest_squared - u_squared) * _HALF_LOG2_E, 0.0))
-    elif window == TRICUBE:
-        base = 1.0 - u_squared * sqrt(u_squared)
+def polynomial_weights(window: int, u_squared: Lanes, size: Lanes) -> Lanes:
+    """Return the weights of any window but the Gaussian, given also size = |u|."""
+    if window == TRICUBE:
+        base = 1.0 - u_squared * size
         weights = base * base * base
     elif window == UNIFORM:
-        weights = full(u_squared, 1.0)
+        weights = full(size, 1.0)
     else:
-        weights = maximum(1.0 - u_squared, 0.0)
+        weights = 1.0 - u_squared
         if window == BIWEIGHT:
             weights *= weights
+    return if_less(u_squared, reach_squared(window, 0.0), weights, 0.0)
+
+
+@inline
+def odd_part(window: int, size: Lanes) -> Lanes:
+    """Return the sum of a polynomial window's odd powers of size = |u|."""
+    cube = size * size * size
+    return cube * (-3.0 - cube * cube) if window == TRICUBE else full(size, 0.0)
+
+
+@inline
+def window_weights(window: int, u_squared: Lanes, nearest_squared: float) -> Lanes:
+    """Return the weights; Gaussian ones are relative to the nearest row's, so none underflows."""
+    if window != GAUSSIAN:
+        return polynomial_weights(window, u_squared, sqrt(u_squared))
+    weights = exp2(minimum((nearest_squared - u_squared) * _HALF_LOG2_E, 0.0))
     return if_less(u_squared, reach_squared(window, nearest_squared), weights, 0.0)
 
 
 @cache
-def shift_table(window: int) -> Floats:
-    """Return table[parity, e, j]: the coefficient of a^j b^e in the window at u = a + b.
-
-    Parity 0 holds the window's even powers of |u| and parity 1 its odd ones.
-    """
+def binomial_terms(window: int) -> Ints:
+    """Return rows (c, j, e): for u = a + b >= 0, the window is the sum of c a^j b^e."""
     base, power = {
         TRICUBE: ([1, 0, 0, -1], 3),
         BIWEIGHT: ([1, 0, -1], 2),
         EPANECHNIKOV: ([1, 0, -1], 1),
         UNIFORM: ([1], 1),
     }[window]
-    coefficients = polynomial.polypow(base, power)
-    table = aligned((2, len(coefficients), LANES))
-    table[:] = 0
-    for m, coefficient in enumerate(coefficients):
-        for j in range(m + 1):
-            table[m % 2, m - j, j] = coefficient * math.comb(m, j)
-    return table
+    coefficients = enumerate(polynomial.polypow(base, power))
+    terms = [(c * math.comb(m, j), j, m - j) for m, c in coefficients if c for j in range(m + 1)]
+    return np.array(terms, np.int64)
