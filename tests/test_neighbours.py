@@ -57,7 +57,7 @@ def test_an_upgrade_of_a_helper_alone_is_compiled_again(installed):
     before = float(run().stdout)
     assert "compiling" not in run().stderr
     simd = package / "_simd.py"
-    simd.write_text(simd.read_text().replace("2.0**mantissa + bias)", "2.0**mantissa + bias + 1)"))
+    simd.write_text(simd.read_text().replace("1.5 * 2.0**mantissa)", "1.5 * 2.0**mantissa + 1)"))
     assert float(run().stdout) == pytest.approx(2 * before)
 
 

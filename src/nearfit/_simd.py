@@ -4,6 +4,7 @@ They support ``+ - * /`` with each other and with scalars. Offsets count element
 of a C-ordered array, and nothing is bounds-checked: arrays are padded with `padded`.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -36,7 +37,9 @@ def aligned(shape: tuple[int, ...], dtype: Any = float) -> NDArray[Any]:
     """Allocate an array that starts on a cache line, so that no register straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
+    return np.ndarray(
+        shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % 64
+    )
 
 
 class Vector(types.Type):
@@ -136,6 +139,17 @@ def load_row(typing: Any, array: Any, row: Any) -> Any:
 
 
 @intrinsic
+def load_pair(typing: Any, array: Any, offset: Any) -> Any:
+    """Return two vectors at array.flat[offset] as one, whose long computations then overlap."""
+    vector = Vector(array.dtype, 2 * Vector(array.dtype).count)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, *values, vector.count), align=4)
+
+    return vector(array, types.intp), lower
+
+
+@intrinsic
 def item(typing: Any, array: Any, offset: Any) -> Any:
     """Return array.flat[offset], without the test for a negative index."""
 
@@ -157,9 +171,10 @@ def set_item(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     return types.none(array, types.intp, array.dtype), lower
 
 
-def _writing(array: Any, vector: Vector, adds: bool) -> Any:
+def _writing(array: Any, vector: Vector, adds: bool, stride: int = 1) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address, value = _address(context, builder, array, *values[:2], vector.count), values[2]
+        offset, value = builder.mul(values[1], values[1].type(stride)), values[2]
+        address = _address(context, builder, array, values[0], offset, vector.count)
         if array.dtype != vector.dtype:
             convert = builder.fpext if array.dtype == types.float64 else builder.fptrunc
             value = convert(value, ir.VectorType(context.get_value_type(array.dtype), vector.count))
@@ -174,6 +189,12 @@ def _writing(array: Any, vector: Vector, adds: bool) -> Any:
 def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write the vector at array.flat[offset], in the array's precision."""
     return _writing(array, vector, adds=False)
+
+
+@intrinsic
+def store_row(typing: Any, array: Any, row: Any, vector: Any) -> Any:
+    """Set array[row], of a float64 array with LANES columns."""
+    return _writing(array, vector, adds=False, stride=LANES)
 
 
 @intrinsic
@@ -321,6 +342,30 @@ def _reduction(combine: Callable[..., Any], vector: Any) -> Any:
 def total(typing: Any, vector: Any) -> Any:
     """Return the sum of the lanes."""
     return _reduction(lambda builder, a, b: builder.fadd(a, b), vector)
+
+
+@intrinsic
+def totals(typing: Any, vectors: Any) -> Any:
+    """Return the sums of a tuple of up to 8 float64 vectors, as the first of 8 lanes."""
+
+    def halved(builder: Any, a: Any, b: Any, size: int) -> Any:
+        # Each run of `size` lanes, in a and then in b, becomes the sum of its halves.
+        firsts = [lane for lane in range(2 * a.type.count) if lane % size < size // 2]
+        low = builder.shuffle_vector(a, b, _constant(_INDEX, firsts))
+        high = builder.shuffle_vector(a, b, _constant(_INDEX, [i + size // 2 for i in firsts]))
+        return builder.fadd(low, high, flags=["contract"])
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        parts, size = cgutils.unpack_tuple(builder, values[0]), LANES
+        parts += [parts[0].type(None)] * (LANES - len(parts))
+        while size > 1:
+            parts = [
+                halved(builder, a, b, size) for a, b in zip(parts[::2], parts[1::2], strict=True)
+            ]
+            size //= 2
+        return builder.shuffle_vector(parts[0], parts[0], _constant(_INDEX, range(8)))
+
+    return Vector(types.float64, 8)(vectors), lower
 
 
 @intrinsic

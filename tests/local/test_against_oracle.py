@@ -1,5 +1,7 @@
 """Seeded property tests: every fast path equals one weighted least-squares fit a query."""
 
+from importlib import import_module
+
 import numpy as np
 import oracles
 import pytest
@@ -7,7 +9,14 @@ from support import DESIGNS, assert_near
 
 from nearfit import LocalRegressor, lowess
 from nearfit.local.engine.line import Line
+from nearfit.local.engine.smoother import Smoother
 from nearfit.local.engine.space import Space
+from nearfit.local.engine.windows import WINDOWS
+
+
+@pytest.fixture(autouse=True)
+def _sweep_few_queries_too(monkeypatch):
+    monkeypatch.setattr("nearfit.local.engine.line._FEWEST_SWEPT", 0)
 
 
 def random_settings(rng, window, X):
@@ -192,3 +201,65 @@ def test_cv_span_has_the_lowest_leave_one_out_error(p):
     model = LocalRegressor(span="cv", normalize=False).fit(X, y)
     best = min(error(span, degree) for span in (0.15, 0.25, 0.4, 0.6, 1) for degree in (1, 2, 3))
     assert error(model.span_, model.degree_) <= 1.01 * best
+
+
+def answered_by(monkeypatch, name):
+    """Record the share of the queries that a kernel answers, of those that it is given."""
+    module, function = name.rsplit(".", 1)
+    real, shares = getattr(import_module(module), function), []
+
+    def recorded(*arguments):
+        real(*arguments)
+        shares.append(np.isfinite(arguments[-1]).mean())
+
+    monkeypatch.setattr(name, recorded)
+    return shares
+
+
+@pytest.mark.parametrize("window", [w for w in oracles.WINDOWS if w != "gaussian"])
+@pytest.mark.parametrize(("degree", "rank"), [(0, 5), (1, 12), (1, 900), (2, 40), (3, 300)])
+def test_the_sweep_equals_the_careful_solve_at_every_query(monkeypatch, window, degree, rank):
+    rng = np.random.default_rng(rank)
+    x, weights = np.sort(rng.uniform(0, 9, 3000)), rng.uniform(0.1, 3, 3000)
+    queries = np.sort(np.r_[x[::2], rng.uniform(0, 1, 1500)])[:, None]
+    line = Line(x)
+    radii = line.neighbor_distances(queries, rank * rng.uniform(1, 1.1, 3000))
+    smoother = Smoother(line, np.sin(x) + rng.normal(size=3000), weights)
+    shares = answered_by(monkeypatch, "nearfit.local.engine.line.sweep")
+    swept = smoother.fit(queries, radii, WINDOWS.index(window), degree)
+    monkeypatch.setattr("nearfit.local.engine.line._FEWEST_SWEPT", np.inf)
+    careful = smoother.fit(queries, radii, WINDOWS.index(window), degree)
+    assert min(shares) > 0.8
+    sizes = radii[:, None] ** np.arange(degree + 1)
+    assert_near(swept.coefficients * sizes, careful.coefficients * sizes, 1e-8)
+    np.testing.assert_allclose(swept.influence, careful.influence, rtol=1e-9)
+
+
+@pytest.mark.parametrize("window", oracles.WINDOWS)
+@pytest.mark.parametrize(("p", "degree"), [(2, 0), (2, 1), (2, 3), (3, 2), (5, 1)])
+def test_cohorts_equal_fits_one_by_one(monkeypatch, window, p, degree):
+    rng = np.random.default_rng([p, degree])
+    X = rng.normal(size=(1500, p))
+    X[:, 0] = X[:, 0].round(1)
+    y, weights = np.sin(X).sum(axis=1) + rng.normal(size=1500), rng.integers(0, 4, 1500) * 1.0
+    queries = np.r_[X[:600], rng.normal(size=(600, p)), 30 + 0.1 * rng.normal(size=(20, p))]
+    queries, rows, space = queries[Space.order(queries)], Space.order(X), Space(X[Space.order(X)])
+    span = 0.03 if window == "gaussian" else 0.4
+    radii = space.neighbor_distances(queries, np.full(len(queries), span * 1500))
+    smoother, arguments = Smoother(space, y[rows], weights[rows]), (WINDOWS.index(window), degree)
+    shares = answered_by(monkeypatch, "nearfit.local.engine.space.fit_cohorts")
+    together = smoother.fit(queries, radii, *arguments)
+    monkeypatch.setattr("nearfit.local.engine.space._FEWEST_IN_COHORTS", np.inf)
+    alone = smoother.fit(queries, radii, *arguments)
+    assert np.mean(shares) > 0.4
+    np.testing.assert_allclose(together.coefficients, alone.coefficients, rtol=1e-8, atol=1e-9)
+    np.testing.assert_allclose(together.influence, alone.influence, rtol=1e-8)
+
+
+@pytest.mark.parametrize("levels", [1, 3, 1000])
+def test_the_order_keeps_neighbours_and_copies_together(levels):
+    points = np.random.default_rng(0).integers(0, levels, (4000, 2)) * 1.0
+    order = Space.order(points)
+    assert np.sort(order).tolist() == list(range(4000))
+    assert np.abs(np.diff(points[order], axis=0)).mean() < 0.03 * levels
+    assert Space.order(points * 0.1 + 7).tolist() == order.tolist()

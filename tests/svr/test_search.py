@@ -8,6 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from support import hills, rms
 
 from nearfit import LSSVR, SVR, NuSVR, ParNuSVR
+from nearfit.svr.solver import Limits
 from nearfit.svr.tuning.search import Validation
 
 pytestmark = pytest.mark.parametrize("kind", [SVR, NuSVR, LSSVR, ParNuSVR])
@@ -66,6 +67,7 @@ def test_rotating_wide_rows_changes_no_held_out_error(kind, kernel, monkeypatch)
     seen, errors = [], Validation.errors
 
     def recorded(self, candidates):
+        self.limits = Limits(1e-6)
         found = errors(self, candidates)
         seen.append((self.data.X.shape[1], found))
         return found
@@ -77,4 +79,4 @@ def test_rotating_wide_rows_changes_no_held_out_error(kind, kernel, monkeypatch)
     monkeypatch.setattr("nearfit.svr.tuning.search._ROTATED_ROWS", 0)
     kind(kernel=kernel).fit(X, y)
     assert (rotated[0], seen[0][0]) == (40, 100)
-    np.testing.assert_allclose(rotated[1], seen[0][1], rtol=0.01)
+    np.testing.assert_allclose(rotated[1], seen[0][1], rtol=1e-3)

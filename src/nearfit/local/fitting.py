@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearfit._progress import Report, part_of, silent
-from nearfit._rows import Training, row_order, sample_rows
+from nearfit._rows import Training, row_order
 from nearfit._scaling import trimmed_spread
 from nearfit._typing import Floats
 from nearfit.local.average import Average, Member
@@ -25,11 +25,10 @@ from nearfit.local.tuning.line import line_rivals
 from nearfit.local.tuning.relevance import learn_factors, vary_span
 from nearfit.local.tuning.rivals import Rival, weigh
 from nearfit.local.tuning.scoring import likelihood_rivals
-from nearfit.local.tuning.selection import best_extent
+from nearfit.local.tuning.selection import best_extent, scored_rows
 from nearfit.uncertainty.calibration import MOST_ROWS
 
 _STARVED = 0.35  # Of the weight in a window.
-_MOST_ROWS_SCORED = 2000  # With several predictors; one predictor scores every row.
 
 
 @dataclass(frozen=True)
@@ -218,7 +217,7 @@ def _rescale(model: Regression, factors: Floats) -> Regression:
 
 def _choose(model: Regression, settings: Settings, report: Report) -> Regression:
     n, p = model.points.shape
-    rows = slice(None) if p == 1 else sample_rows(n, _MOST_ROWS_SCORED)
+    rows = slice(None) if p == 1 else scored_rows(n, p)
     extent, degree, _ = best_extent(
         model.validation(rows),
         settings.degrees(p),

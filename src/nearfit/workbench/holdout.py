@@ -18,6 +18,7 @@ from nearfit.workbench.parts import GroupModel, Stream, collect, fit_parts
 
 FOLDS = 5
 _ENOUGH_ROWS = 4000  # Once this many rows have been held out, no further fold is fitted.
+_MANY_PARTS = 5  # Every fold fits each part of `by`, so with more parts fewer folds are fitted.
 
 
 @dataclass
@@ -87,7 +88,8 @@ def deal(data: Dataset) -> list[Split]:
     """Split the usable rows at random. Groups and copies stay together, and order is ignored."""
     rows = np.flatnonzero(data.usable)
     blocks = row_keys(data.inputs.data, data.y) if data.groups is None else data.groups
-    splits = random_splits(blocks[rows], FOLDS, _ENOUGH_ROWS)
+    parts = 1 if data.parts is None else len(data.parts.labels)
+    splits = random_splits(blocks[rows], FOLDS, min(_ENOUGH_ROWS, rows.size * _MANY_PARTS / parts))
     is_enough = np.unique(blocks[rows]).size > 2 - (data.groups is not None)
     return [Split(rows[kept], rows[held]) for kept, held in splits if is_enough]
 

@@ -12,6 +12,7 @@ from nearfit._simd import (
     count_up_to,
     full,
     if_less,
+    item,
     load,
     maximum,
     minimum,
@@ -22,7 +23,7 @@ from nearfit._simd import (
 )
 from nearfit._typing import Floats
 
-BLOCK = 4 * LANES
+BLOCK = 64
 _FAR = 1e30  # Where padding rows lie: beyond every window, yet their powers stay finite.
 
 
@@ -43,9 +44,18 @@ def squared_distances(columns: Floats, first: int, query: Floats) -> Lanes:
     """Return the squared distances of one vector of rows."""
     squared = full(columns, 0.0)
     for j in range(query.size):
-        offset = load(columns, j * columns.shape[1] + first) - query[j]
+        offset = load(columns, j * columns.shape[1] + first) - item(query, j)
         squared += offset * offset
     return squared
+
+
+@helper
+def is_same(query: Floats, other: Floats) -> bool:
+    """Say whether two queries are one point, as most are when columns have few levels."""
+    differences = 0
+    for j in range(query.size):
+        differences += query[j] != other[j]
+    return differences == 0
 
 
 @helper
@@ -75,17 +85,18 @@ def _count_and_next(found: Floats, size: int, bound: float) -> tuple[float, floa
 
 @helper
 def _select(found: Floats, size: int, k: int, high: float, at_high: float) -> float:
-    # The k-th smallest, by counting. Invariant: at_low < k values lie below `low`, which is itself
-    # a value, and at_high >= k values are at most `high`.
-    at_low, low = _count_and_next(found, size, -1.0)
-    step = 0
+    # The k-th smallest, by counting. Invariant: at_low < k values lie below `low`, and at_high >= k
+    # values are at most `high`.
+    low, at_low, step = 0.0, 0.0, 0
     while low < high:
         step += 1
-        share = (k - at_low - 1) / (at_high - at_low) if step % 3 else 0.5 * (k - at_low > 2)
+        share = (k - at_low - 1) / (at_high - at_low) if step % 5 else 0.5 * (k - at_low > 2)
         trial = low + (high - low) * share
         if not low < trial < high:
             trial = low
         count, following = _count_and_next(found, size, trial)
+        if count == k - 1:
+            return following
         if count >= k:
             high, at_high = trial, count
         else:
@@ -107,6 +118,9 @@ def rank_distances(
     bound = np.inf
     for i in range(queries.shape[0]):
         query, k = queries[i], int(ranks[i])
+        if i and ranks[i] == ranks[i - 1] and is_same(query, queries[i - 1]):
+            distances[i] = distances[i - 1]
+            continue
         box_distances(boxes, query, near)
         while True:  # Search a little beyond the last answer, and further if that finds too few.
             size = ZERO
@@ -130,7 +144,8 @@ def rank_distances(
                 continue
         kth = _select(found, size, k, bound, inside)
         distances[i] = math.sqrt(kth)
-        count, following = _count_and_next(found, size, kth)
-        if ranks[i] > k and count == k:
-            distances[i] += (ranks[i] - k) * (math.sqrt(following) - distances[i])
-        bound = 1.4 * distances[i] ** 2
+        if ranks[i] > k:
+            count, following = _count_and_next(found, size, kth)
+            if count == k:
+                distances[i] += (ranks[i] - k) * (math.sqrt(following) - distances[i])
+        bound = 1.3 * distances[i] ** 2

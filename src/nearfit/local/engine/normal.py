@@ -1,112 +1,149 @@
 """The quick solve of one window, by its normal equations.
 
-For terms B and weights W, gram[:terms] holds the lower triangle of B'WB and gram[terms] holds B'Wy.
-Rows arrive in batches, laid out as the `gathered` array of the careful solve.
+Rows arrive in batches, laid out as the `gathered` array of the careful solve, with the constant
+term filled in.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from nearfit._jit import helper
-from nearfit._simd import LANES, full, if_less, load, store, total
+from nearfit._simd import (
+    LANES,
+    add_to,
+    aligned,
+    full,
+    item,
+    load,
+    padded,
+    set_item,
+    store,
+    total,
+    totals,
+)
 from nearfit._typing import Floats, Ints
-from nearfit.local.engine.least_squares import ALIASED, BASIS, MOMENT, SPREAD
+from nearfit.local.engine.least_squares import ALIASED, BASIS, SPREAD
+from nearfit.local.engine.moments import RIGHTS, TILE_SUMS, Plan
 from nearfit.local.engine.terms import fill_higher_terms
 
 # Pivots, as shares of their diagonal entries. Between the two, the careful solve must decide.
-_WEAK_PIVOT, _ZERO_PIVOT = 1e-7, 1e-12
-_MAX_AMPLIFICATION = 2e6  # Of rounding errors in B'WB, on their way to the value or its variance.
+WEAK_PIVOT, _ZERO_PIVOT = 1e-7, 1e-12
+MAX_AMPLIFICATION = 2e6  # Of rounding errors in B'WB, on their way to the value or its variance.
+
+
+class Equations(NamedTuple):
+    """One window's normal equations, for terms B and weights W."""
+
+    steps: Ints
+    places: Ints
+    sums: Floats
+    lefts: Floats  # Two weighted terms of a batch.
+    # Row t < terms is that of U, where U'U = B'WB, and goes on to U'^-1 of B'Wy and of the terms
+    # at the query. Then come the coefficients, g (the first row of the inverse) and the norms.
+    factor: Floats
+
+    @classmethod
+    def empty(cls, plan: Plan, rows: int) -> "Equations":
+        terms = len(plan.places)
+        factor = np.zeros((terms + 3, padded(terms + 2) + 2 * LANES))
+        size = (int(plan.places.max()) // TILE_SUMS + 1) * TILE_SUMS
+        return cls(*plan, np.zeros(size), aligned((2, rows)), factor)
 
 
 @helper
-def add_products(table: Ints, batch: Floats, count: int, gram: Floats) -> float:
-    """Add a batch to the normal equations; return how many of its rows have weight."""
-    stride, terms = batch.shape[1], table.shape[1]
+def add_products(table: Ints, batch: Floats, count: int, equations: Equations) -> None:
+    """Add a batch to the sums."""
+    steps, _, sums, lefts, _ = equations
+    stride, terms, place = batch.shape[1], table.shape[1], 0
     fill_higher_terms(table, batch[BASIS:], count)
-    present = full(batch, 0.0)
-    for i in range(0, count, LANES):
-        present += if_less(0.0, load(batch, i), 1.0, 0.0)
-    for s in range(terms):
-        this, weighted = (BASIS + s) * stride, SPREAD * stride
-        plain = moment = full(batch, 0.0)
-        for i in range(0, count, LANES):
-            term = load(batch, this + i) if s > 0 else full(batch, 1.0)
-            product = load(batch, i) * term
-            store(batch, weighted + i, product)
-            plain += product
-            moment += load(batch, MOMENT * stride + i) * term
-        gram[s, 0] += total(plain)
-        gram[terms, s] += total(moment)
-        for t in range(1, s + 1, 2):
-            one, two = (BASIS + t) * stride, (BASIS + min(t + 1, s)) * stride
-            first = second = full(batch, 0.0)
+    for step in range(steps.shape[0]):
+        for side in range(2):
+            one, other = steps[step, 2 * side] * stride, steps[step, 2 * side + 1] * stride
             for i in range(0, count, LANES):
-                product = load(batch, weighted + i)
-                first += product * load(batch, one + i)
-                second += product * load(batch, two + i)
-            gram[s, t] += total(first)
-            if t < s:
-                gram[s, t + 1] += total(second)
-    return total(present)
+                store(lefts, side * stride + i, load(batch, one + i) * load(batch, other + i))
+        for t in range(steps[step, 4], terms, RIGHTS):
+            first = (BASIS + t) * stride
+            second, third = first + stride * (t + 1 < terms), first + 2 * stride * (t + 2 < terms)
+            a = b = c = d = e = f = full(batch, 0.0)
+            for i in range(0, count, LANES):
+                u, v, w = load(batch, first + i), load(batch, second + i), load(batch, third + i)
+                upper, lower = load(lefts, i), load(lefts, stride + i)
+                a, b, c = a + upper * u, b + upper * v, c + upper * w
+                d, e, f = d + lower * u, e + lower * v, f + lower * w
+            add_to(sums, place, totals((a, b, c, d, e, f)))
+            place += TILE_SUMS
 
 
 @helper
-def solve_normal(gram: Floats, rows: float, coefficients: Floats) -> float:
-    """Solve by Cholesky; return the influence, or NaN if that would lose digits.
-
-    Afterwards gram[terms + 1] holds g, the first row of the inverse of B'WB.
-    """
-    terms = coefficients.size
-    if rows < terms:
-        return np.nan
-    mass, influence, explained = gram[0, 0], 0.0, 0.0
-    gram[terms + 1, 0] = 1.0  # The terms at the query. It and B'Wy are factored as two more rows.
+def _factorize(equations: Equations) -> bool:
+    # Cholesky, a row at a time; the diagonal is kept inverted. Fails if it would lose digits.
+    _, places, sums, _, factor = equations
+    terms, width = places.shape[0], factor.shape[1]
     for t in range(terms):
-        diagonal = gram[t, t]
-        gram[terms + 2, t] = math.sqrt(diagonal)
-        for s in range(t, terms + 2):
-            entry = gram[s, t]
-            for j in range(t):
-                entry -= gram[s, j] * gram[t, j]
-            gram[s, t] = entry
-        pivot, at_query = gram[t, t], gram[terms + 1, t]
-        if pivot > _WEAK_PIVOT * diagonal:
+        row = t * width
+        for s in range(t, terms + 1):
+            set_item(factor, row + s, item(sums, item(places, t * (terms + 1) + s)))
+        factor[t, terms + 1], diagonal, inverse = t == 0, factor[t, t], 0.0
+        factor[terms + 2, t] = math.sqrt(diagonal)
+        for s in range(t, terms + 2, 2 * LANES):
+            a, b = load(factor, row + s), load(factor, row + s + LANES)
+            for earlier in range(0, row, width):
+                share = item(factor, earlier + t)
+                a -= share * load(factor, earlier + s)
+                b -= share * load(factor, earlier + s + LANES)
+            store(factor, row + s, a)
+            store(factor, row + s + LANES, b)
+        pivot, at_query = factor[t, t], factor[t, terms + 1]
+        mass = item(sums, item(places, 0))
+        if pivot > WEAK_PIVOT * diagonal:
             inverse = 1 / math.sqrt(pivot)
-        elif pivot <= _ZERO_PIVOT * diagonal and at_query**2 * mass <= ALIASED * diagonal:
-            inverse = 0.0  # Earlier terms give this one, at the query too: as x^2 = x for 0 and 1.
-        else:
-            return np.nan
-        for s in range(t + 1, terms + 2):
-            gram[s, t] *= inverse
-        gram[t, t] = inverse
-        influence += gram[terms + 1, t] ** 2
-        explained += gram[terms, t] ** 2
-    for side in range(terms, terms + 2):
-        for t in range(terms - 1, -1, -1):
-            gram[side, t] *= gram[t, t]
-            for j in range(t):
-                gram[side, j] -= gram[t, j] * gram[side, t]
+        # Else earlier terms must give this one, at the query too: as x^2 = x for 0 and 1.
+        elif not (pivot <= _ZERO_PIVOT * diagonal and at_query**2 * mass <= ALIASED * diagonal):
+            return False
+        for s in range(row + t, row + terms + 2, LANES):
+            store(factor, s, load(factor, s) * inverse)
+        factor[t, t] = inverse
+    return True
+
+
+@helper
+def solve_normal(equations: Equations, coefficients: Floats) -> float:
+    """Solve; return the influence, or NaN if that would lose digits."""
+    if not _factorize(equations):
+        return np.nan
+    factor, terms = equations.factor, coefficients.size
+    width = factor.shape[1]
+    for s in range(terms * width, (terms + 2) * width, LANES):
+        store(factor, s, full(factor, 0.0))
+    influence = explained = size_c = size_g = 0.0
+    for t in range(terms - 1, -1, -1):
+        known_c = known_g = full(factor, 0.0)
+        for s in range(t + 1, terms, LANES):
+            entries = load(factor, t * width + s)
+            known_c += entries * load(factor, terms * width + s)
+            known_g += entries * load(factor, (terms + 1) * width + s)
+        of_y, of_query, norm = factor[t, terms], factor[t, terms + 1], factor[terms + 2, t]
+        c, g = (of_y - total(known_c)) * factor[t, t], (of_query - total(known_g)) * factor[t, t]
+        coefficients[t], factor[terms, t], factor[terms + 1, t] = c, c, g
+        explained, influence = explained + of_y * of_y, influence + of_query * of_query
+        size_c, size_g = size_c + abs(c) * norm, size_g + abs(g) * norm
     # An error E in B'WB moves the value by g'E c, and |E_st| is about eps times the terms' norms.
-    size_c = size_g = 0.0
-    for t in range(terms):
-        coefficients[t] = gram[terms, t]
-        size_c += abs(gram[terms, t]) * gram[terms + 2, t]
-        size_g += abs(gram[terms + 1, t]) * gram[terms + 2, t]
-    if size_c**2 > _MAX_AMPLIFICATION * explained or size_g**2 > _MAX_AMPLIFICATION * influence:
+    if size_c**2 > MAX_AMPLIFICATION * explained or size_g**2 > MAX_AMPLIFICATION * influence:
         return np.nan
     return influence
 
 
 @helper
-def add_variance(table: Ints, batch: Floats, count: int, gram: Floats) -> float:
+def add_variance(table: Ints, batch: Floats, count: int, equations: Equations) -> float:
     """Return a batch's part of the fitted value's variance, sum(v K^2 (B g)^2), once solved."""
     stride, terms = batch.shape[1], table.shape[1]
     fill_higher_terms(table, batch[BASIS:], count)
-    variance = full(batch, 0.0)
+    variance, g = full(batch, 0.0), equations.factor[terms + 1]
     for i in range(0, count, LANES):
-        share = full(batch, gram[terms + 1, 0])
-        for t in range(1, terms):
-            share += gram[terms + 1, t] * load(batch, (BASIS + t) * stride + i)
+        share = full(batch, 0.0)
+        for t in range(terms):
+            share += item(g, t) * load(batch, (BASIS + t) * stride + i)
         variance += load(batch, SPREAD * stride + i) * share * share
     return total(variance)

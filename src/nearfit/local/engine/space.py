@@ -5,16 +5,19 @@ import math
 import numpy as np
 
 from nearfit._jit import ZERO, helper, kernel
-from nearfit._simd import LANES, aligned, count_up_to, full, if_less, load, smallest, store
+from nearfit._simd import LANES, aligned, if_less, load, smallest
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats, Ints
+from nearfit.local.engine.batches import BATCH, Rows, count_weighted, gather, pad, squeeze
 from nearfit.local.engine.blocks import (
     BLOCK,
     arrange,
     box_distances,
+    is_same,
     rank_distances,
     squared_distances,
 )
+from nearfit.local.engine.cohorts import MOST_TERMS, Cohort, fit_cohorts
 from nearfit.local.engine.least_squares import (
     BASIS,
     MOMENT,
@@ -26,12 +29,14 @@ from nearfit.local.engine.least_squares import (
     solve_window,
     workspace,
 )
-from nearfit.local.engine.normal import add_products, add_variance, solve_normal
+from nearfit.local.engine.moments import tile_plan
+from nearfit.local.engine.normal import Equations, add_products, add_variance, solve_normal
+from nearfit.local.engine.ordering import neighborly_order
 from nearfit.local.engine.terms import term_table
-from nearfit.local.engine.windows import GAUSSIAN, TIE, UNIFORM, reach_squared, window_weights
+from nearfit.local.engine.windows import GAUSSIAN, TIE, UNIFORM, reach_squared
 
-_BATCH = 6 * BLOCK  # Rows added to the normal equations at a time, while they are in cache.
-_DENSE_TERMS = 12  # With more terms, it pays to squeeze out the rows that have no weight.
+_COPY = 8  # Copying a number costs as much as this many multiplications in the normal equations.
+_FEWEST_IN_COHORTS = 1000  # Fewer queries seldom have close neighbours, or repay the compiling.
 _CHUNK_WORK = 1 << 27  # Multiplications in one call at worst, which keeps Ctrl-C prompt.
 
 
@@ -42,17 +47,10 @@ class Space:
         self.size = len(points)
         self.columns, self.boxes = arrange(points)
 
-    @staticmethod
-    def order(points: Floats) -> Ints:
-        """Return the order of a k-d tree's leaves, which keeps neighbours together."""
-        from scipy.spatial import cKDTree  # Slow to import, and a line needs none.
+    order = staticmethod(neighborly_order)
 
-        return np.asarray(
-            cKDTree(points, 16, compact_nodes=False, balanced_tree=False).indices, dtype=np.int64
-        )
-
-    def _chunk(self, cost: int) -> int:
-        return int(np.clip(_CHUNK_WORK // (self.size * cost), 1, 256))
+    def _chunk(self, count: int, cost: int) -> int:
+        return max(min(_CHUNK_WORK // (self.size * cost), max(count // 8 + 1, 64)), 1)
 
     def neighbor_distances(self, queries: Floats, ranks: Floats) -> Floats:
         """Return the distance to each query's neighbour of that rank, 1 to n, interpolated."""
@@ -64,7 +62,7 @@ class Space:
                 self.columns, self.boxes, queries[a:b], ranks[a:b], near, found, distances[a:b]
             )
 
-        run_chunks(work, len(queries), self._chunk(queries.shape[1]))
+        run_chunks(work, len(queries), self._chunk(len(queries), queries.shape[1]))
         return distances
 
     def load(self, channels: Floats) -> Floats:
@@ -77,17 +75,29 @@ class Space:
         self, rows: Floats, queries: Floats, radii: Floats, window: int, degree: int, term: int = 0
     ) -> LocalFits:
         """Fit a polynomial around each query."""
-        table = term_table(queries.shape[1], degree)
+        p = queries.shape[1]
+        table, plan = term_table(p, degree), tile_plan(p, degree)
         terms = table.shape[1]
         fits = LocalFits.empty(len(queries), terms)
-        data = self.columns, self.boxes, rows
+        fits.influence[:] = np.nan
+        is_plain = terms <= MOST_TERMS and len(rows) == 2 and not term
 
         def work(a: int, b: int) -> None:
-            batch, _ = workspace(_BATCH + BLOCK, table)
-            buffers = batch, *workspace(rows.shape[1], table), np.empty(self.boxes.shape[2])
-            _fit(*data, window, term, table, queries[a:b], radii[a:b], *buffers, *fits.part(a, b))
+            near, kept = np.empty(self.boxes.shape[2]), np.empty(rows.shape[1] + BATCH, np.int64)
+            data, part = Rows(self.columns, self.boxes, rows, near, kept), fits.part(a, b)
+            own = table, queries[a:b], radii[a:b]
+            if is_plain and len(queries) >= _FEWEST_IN_COHORTS:
+                fit_cohorts(data, window, *own, Cohort.empty(p, degree), *part[:2])
+                if not np.isnan(part[1]).any():
+                    return
+            batch, _ = workspace(BATCH + BLOCK + LANES, table)
+            batch[BASIS] = 1
+            equations = Equations.empty(plan, batch.shape[1])
+            _fit(
+                data, window, term, *own, batch, equations, *workspace(rows.shape[1], table), *part
+            )
 
-        run_chunks(work, len(queries), self._chunk(terms * terms // 4 + queries.shape[1]))
+        run_chunks(work, len(queries), self._chunk(len(queries), terms * terms // 8 + p))
         return fits
 
 
@@ -109,68 +119,78 @@ def _nearest_squared(columns: Floats, rows: Floats, query: Floats, near: Floats)
 
 
 @helper
-def _gather(
-    columns: Floats,
-    rows: Floats,
-    near: Floats,
-    block: int,
+def _solve_quickly(
+    rows: Rows,
+    window: int,
+    table: Ints,
     query: Floats,
     radius: float,
-    window: int,
     nearest: float,
-    gathered: Floats,
-    enough: int,
-) -> tuple[int, int]:
-    # Copies weighted vectors of rows from `block` on; returns their count and the next block.
-    size, stride, scale = columns.shape[1], gathered.shape[1], 1 / radius
-    reach = reach_squared(window, nearest)
-    count = 0
-    while block * BLOCK < size and count < enough:
-        if near[block] * scale * scale < reach:
-            for i in range(block * BLOCK, (block + 1) * BLOCK, LANES):
-                squared = full(columns, 0.0)
-                for j in range(query.size):
-                    offset = (load(columns, j * size + i) - query[j]) * scale
-                    store(gathered, (BASIS + 1 + j) * stride + count, offset)
-                    squared += offset * offset
-                if count_up_to(squared, reach):
-                    weights = window_weights(window, squared, nearest)
-                    for c in range(rows.shape[0]):
-                        factor = weights * weights if c == SPREAD else weights
-                        store(gathered, c * stride + count, load(rows, c * size + i) * factor)
-                    count += LANES
-        block += 1
-    return count, block
+    batch: Floats,
+    equations: Equations,
+    coefficients: Floats,
+) -> tuple[float, float]:
+    # Returns the influence, or NaN, and the variance, which takes a second pass over the rows.
+    size, influence, variance, present = rows.columns.shape[1], np.nan, 0.0, 0
+    for m in range(equations.sums.size):
+        equations.sums[m] = 0.0
+    for second_pass in range(1 + (rows.channels.shape[0] > SPREAD)):
+        block, count, enough = ZERO, ZERO, ZERO + BATCH
+        while block * BLOCK < size:
+            stop, block = gather(rows, block, query, radius, window, nearest, batch, count, enough)
+            weighted = count_weighted(batch, count, stop)
+            wasted = (stop - count - weighted) * equations.sums.size
+            pays = not second_pass and wasted > _COPY * (stop - count + weighted * (query.size + 2))
+            count, present = squeeze(rows, batch, count, stop) if pays else stop, present + weighted
+            if 2 * count > BATCH or block * BLOCK >= size:
+                pad(batch, count, query.size)
+                if second_pass:
+                    variance += add_variance(table, batch, count, equations)
+                else:
+                    add_products(table, batch, count, equations)
+                count = ZERO
+        if not second_pass and present >= coefficients.size:
+            influence = solve_normal(equations, coefficients)
+        if math.isnan(influence):
+            break
+    return influence, variance
 
 
 @kernel
 def _fit(
-    columns: Floats,
-    boxes: Floats,
-    rows: Floats,
+    rows: Rows,
     window: int,
     term: int,
     table: Ints,
     queries: Floats,
     radii: Floats,
     batch: Floats,
+    equations: Equations,
     gathered: Floats,
     scratch: Floats,
-    near: Floats,
     coefficients: Floats,
     influence: Floats,
     variance: Floats,
 ) -> None:
-    size = columns.shape[1]
+    # Fits the queries whose influence is NaN.
+    size, last = rows.columns.shape[1], -1
     for i in range(queries.shape[0]):
         query, radius = queries[i], radii[i]
-        box_distances(boxes, query, near)
-        closest = _nearest_squared(columns, rows, query, near)
+        if not math.isnan(influence[i]):
+            continue
+        if last >= 0 and radius == radii[last] and is_same(query, queries[last]):
+            influence[i], variance[i] = influence[last], variance[last]
+            for t in range(coefficients.shape[1]):
+                coefficients[i, t] = coefficients[last, t]
+            continue
+        last = i
+        box_distances(rows.boxes, query, rows.near)
+        closest = _nearest_squared(rows.columns, rows.channels, query, rows.near)
         nearest = closest / (radius * radius)
         if not nearest * (1 + TIE / 2) < reach_squared(window, nearest):
             # The window is empty, or has no width: take the mean of the nearest rows.
             edge, flat = max(math.sqrt(closest), 1e-100), ZERO + UNIFORM
-            count, _ = _gather(columns, rows, near, ZERO, query, edge, flat, 0.0, gathered, size)
+            count, _ = gather(rows, ZERO, query, edge, flat, 0.0, gathered, ZERO, size)
             weight = moment = spread = 0.0
             for j in range(count):
                 weight, moment = weight + gathered[WEIGHT, j], moment + gathered[MOMENT, j]
@@ -179,48 +199,15 @@ def _fit(
             continue
         if window != GAUSSIAN:
             nearest = 0.0
-        for s in range(scratch.shape[0]):
-            for t in range(scratch.shape[1]):
-                scratch[s, t] = 0.0
-        present = variance[i] = 0.0
-        influence[i] = np.nan
-        for second_pass in range(0 if term else 1 + (rows.shape[0] > SPREAD)):
-            block, enough = ZERO, ZERO + _BATCH
-            while block * BLOCK < size:
-                count, block = _gather(
-                    columns, rows, near, block, query, radius, window, nearest, batch, enough
-                )
-                if second_pass:
-                    variance[i] += add_variance(table, batch, count, scratch)
-                    continue
-                if table.shape[1] > _DENSE_TERMS:
-                    count = _drop_weightless(batch, count, query.size)
-                present += add_products(table, batch, count, scratch)
-            if not second_pass:
-                influence[i] = solve_normal(scratch, present, coefficients[i])
-                if math.isnan(influence[i]):
-                    break
-        if math.isnan(influence[i]):
-            count, _ = _gather(
-                columns, rows, near, ZERO, query, radius, window, nearest, gathered, size
+        if not term:
+            influence[i], variance[i] = _solve_quickly(
+                rows, window, table, query, radius, nearest, batch, equations, coefficients[i]
             )
-            count = _drop_weightless(gathered, count, query.size)
+        if math.isnan(influence[i]):
+            count, _ = gather(rows, ZERO, query, radius, window, nearest, gathered, ZERO, size)
+            count = squeeze(rows, gathered, ZERO, count)
             influence[i], variance[i] = solve_window(
                 table, gathered, count, scratch, coefficients[i], term
             )
         rescale(table, coefficients[i], radius)
         variance[i] /= radius * radius if term else 1.0
-
-
-@helper
-def _drop_weightless(gathered: Floats, count: int, n_features: int) -> int:
-    kept = 0
-    for i in range(count):
-        if gathered[WEIGHT, i] > 0:
-            for row in range(BASIS + 1 + n_features):
-                gathered[row, kept] = gathered[row, i]
-            kept += 1
-    for row in range(BASIS + 1 + n_features):
-        for i in range(kept, kept + -kept % LANES):
-            gathered[row, i] = 0.0
-    return kept

@@ -17,7 +17,7 @@ TRICUBE, BIWEIGHT, EPANECHNIKOV, UNIFORM, GAUSSIAN = range(5)
 TIE = 1e-10
 # Gaussian weights under eps^2 of the nearest row's cannot move a least-squares fit.
 GAUSSIAN_REACH_SQUARED = -4 * math.log(np.finfo(float).eps)
-_HALF_LOG2_E = 0.5 / math.log(2)
+HALF_LOG2_E = 0.5 / math.log(2)
 
 
 @inline
@@ -55,7 +55,7 @@ def window_weights(window: int, u_squared: Lanes, nearest_squared: float) -> Lan
     """Return the weights; Gaussian ones are relative to the nearest row's, so none underflows."""
     if window != GAUSSIAN:
         return polynomial_weights(window, u_squared, sqrt(u_squared))
-    weights = exp2(minimum((nearest_squared - u_squared) * _HALF_LOG2_E, 0.0))
+    weights = exp2(minimum((nearest_squared - u_squared) * HALF_LOG2_E, 0.0))
     return if_less(u_squared, reach_squared(window, nearest_squared), weights, 0.0)
 
 

@@ -1,7 +1,9 @@
 """With several predictors: each one's scale, and a span that varies, by leave-one-out error."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -19,13 +21,16 @@ from nearfit.local.tuning.selection import (
     best_extent,
     count_copies,
     fewest_rows,
+    scored_rows,
 )
 
 _MOST_ROWS, _MOST_SCORED = 3000, 600
 _MOST_SEARCHED = 12
 _STEPS = 3.0, 3.0, 1.7
+_NEEDED = 1.05  # A column whose shrinking raises the error this much is not tried without.
+_PLANE_WORK = 3e5  # Rows times columns, whose square is the cost of a wide window at every row.
 _DEGREE_MARGIN = 0.03
-_ANCHORS, _ANCHOR_NEIGHBORS = 2000, 120
+_ANCHOR_NEIGHBORS = 120
 _RUNGS = 2.0 ** np.arange(-2, 2.1)
 
 
@@ -48,6 +53,9 @@ class _Trials:
         engine = engine_type(points)(data.X)
         return LeaveOneOut(engine, data, self.window, scored, self.copies[order])
 
+    def score(self, extent: Extent, degree: int, factors: Floats) -> float:
+        return self.validation(factors).score(extent, degree)
+
     def retune(self, factors: Floats) -> tuple[Extent, int, float]:
         # A higher degree makes every trial several times dearer, so it must be clearly better.
         degrees = affordable_degrees(self.degrees, int(np.count_nonzero(factors)))
@@ -60,51 +68,74 @@ def learn_factors(model: Regression, degrees: list[int], report: Report) -> Floa
     trials, p = _Trials(model, degrees), model.points.shape[1]
     factors: Floats = np.ones(p)
     if p > _MOST_SEARCHED:
-        factors = 1.0 * np.isin(np.arange(p), _screen(trials.data.X, trials.data.y))
+        factors = _screen(trials.data.X, trials.data.y, _MOST_SEARCHED)
     clear = max(0.005, 2 / (trials.scored / trials.copies).sum())
     for number, step in enumerate(_STEPS):
         extent, degree, lowest = trials.retune(factors)
         for j in np.flatnonzero(factors):
-            # A column must earn its place, but a change of scale must earn the change.
-            for change, needed in (0.0, 1 + clear / 4), (1 / step, 1 - clear), (step, 1 - clear):
-                trial = factors * np.where(np.arange(p) == j, change, 1)
-                if (
-                    trial.any()
-                    and (score := trials.validation(trial).score(extent, degree)) < needed * lowest
-                ):
-                    factors, lowest = trial, score
-                    break
+            factors, lowest = _adjust(
+                partial(trials.score, extent, degree), factors, lowest, j, step, clear
+            )
         report((number + 1) / len(_STEPS))
-    if p > _MOST_SEARCHED and trials.retune(np.ones(p))[2] < lowest:
-        return np.ones(p)
+    if p > _MOST_SEARCHED:  # Many small effects may add up to more than a few tuned ones.
+        most = int(_PLANE_WORK / model.y.size)
+        many = np.ones(p) if p <= most else _screen(trials.data.X, trials.data.y, most, True)
+        if many.sum() > _MOST_SEARCHED and trials.retune(many)[2] < lowest:
+            return many
     return factors / factors.max()
 
 
-def _screen(points: Floats, y: Floats) -> list[int]:
-    # Forward selection for a sum of one parabola a column.
-    pairs = np.stack([points, points**2], axis=2)
+def _adjust(
+    score: Callable[[Floats], float],
+    factors: Floats,
+    lowest: float,
+    j: int,
+    step: float,
+    clear: float,
+) -> tuple[Floats, float]:
+    # Drop, shrink or stretch column j. It must earn its place, but a change must earn the change.
+    dropped, shrunk, stretched = (
+        factors * np.where(np.arange(factors.size) == j, change, 1)
+        for change in (0, 1 / step, step)
+    )
+    if_shrunk = score(shrunk)
+    if if_shrunk < _NEEDED * lowest and dropped.any():
+        if (found := score(dropped)) < (1 + clear / 4) * lowest:
+            return dropped, found
+    if if_shrunk < (1 - clear) * lowest:
+        return shrunk, if_shrunk
+    found = score(stretched)
+    return (stretched, found) if found < (1 - clear) * lowest else (factors, lowest)
+
+
+def _screen(points: Floats, y: Floats, most: int, only_clear: bool = False) -> Floats:
+    # Forward selection for a sum of one parabola a column; returns 1 for each column chosen.
+    pairs, y = np.stack([points, points**2], axis=2), y - y.mean()
     pairs = pairs - pairs.mean(axis=0)
     floor = 1e-12 * np.square(pairs).sum(axis=0) + 1e-300
-    chosen: list[int] = []
-    for _ in range(_MOST_SEARCHED):
-        gains = np.einsum("i,ijk->jk", y - y.mean(), pairs) ** 2 / (
-            np.square(pairs).sum(axis=0) + floor
-        )
-        gains[chosen] = -1
-        chosen.append(int(gains.max(axis=1).argmax()))
+    chosen = np.zeros(points.shape[1])
+    for _ in range(most):
+        gains = np.tensordot(y, pairs, 1) ** 2 / (np.einsum("ijk,ijk->jk", pairs, pairs) + floor)
+        gains[chosen > 0] = -1
+        best = int(gains.max(axis=1).argmax())
+        if only_clear and gains.max() <= 2 * math.log(gains.size) * np.mean(y**2):
+            break  # Among so many, chance would gain as much.
+        chosen[best] = 1
         for k in range(2):
-            column = pairs[:, chosen[-1], k].copy()
-            along = np.tensordot(column, pairs, 1) / (column @ column + floor[chosen[-1], k])
-            pairs -= column[:, None, None] * along
+            column = pairs[:, best, k] / math.sqrt(
+                pairs[:, best, k] @ pairs[:, best, k] + floor[best, k]
+            )
+            pairs -= column[:, None, None] * np.tensordot(column, pairs, 1)
+            y = y - column * (column @ y)
     return chosen
 
 
 def vary_span(model: Regression) -> Regression:
     """Let a fixed span vary from place to place, if that lowers the leave-one-out error."""
     n, p = model.points.shape
-    if n < 2 * _ANCHOR_NEIGHBORS or not isinstance(model.extent, FixedSpan):
+    rows = scored_rows(n, p)
+    if rows.size < 2 * _ANCHOR_NEIGHBORS or not isinstance(model.extent, FixedSpan):
         return model
-    rows = sample_rows(n, _ANCHORS)
     validation = model.validation(rows)
     anchors = validation.queries
     widest = max(affordable_span(n, p, model.degree), model.extent.span)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from nearfit._progress import Report, silent
-from nearfit._rows import Training, are_replicates, number_points
+from nearfit._rows import Training, are_replicates, number_points, sample_rows
 from nearfit._typing import Floats, Ints
 from nearfit.local.engine.smoother import Engine, Smoother
 from nearfit.local.engine.terms import term_count
@@ -17,6 +17,7 @@ from nearfit.local.robust import rounding_level
 WIDEST_SPAN = 4.0
 _ALL = slice(None)
 _WINDOW_WORK, _TABLE_WORK = 4e6, 5e10
+_SCORING_WORK, _ROWS_SCORED = 5e6, (200, 2000)
 _PATIENCE = 4  # Rungs past the best, and well above it, after which the search stops.
 # A fit's variance is at most about this many times terms / rows of its error, since in several
 # dimensions most of a window's rows lie near its edge.
@@ -86,6 +87,11 @@ class LeaveOneOut:
         """Return the mean squared error, which is never below the rounding level."""
         errors, _ = self.errors(extent.radii(self.engine, self.queries, self.n), degree)
         return max(float(self.weights @ errors**2), self.floor)
+
+
+def scored_rows(n: int, n_features: int) -> Ints:
+    """Return the rows to score with several predictors; with very many, each costs more."""
+    return sample_rows(n, int(np.clip(_SCORING_WORK / n_features**2, *_ROWS_SCORED)))
 
 
 def fewest_rows(n_features: int, degree: int, window: int) -> int:

@@ -1,0 +1,265 @@
+"""Fits of few terms at a vector of neighbouring queries at once, one in each lane.
+
+Such a *cohort* shares its rows, and polynomials about one centre. So the products of terms are
+formed once, and all its normal equations are one matrix product with the window weights.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfit._jit import ZERO, helper, kernel
+from nearfit._simd import (
+    LANES,
+    Lanes,
+    absolute,
+    add_to,
+    aligned,
+    exp2,
+    full,
+    if_less,
+    item,
+    largest,
+    load,
+    load_pair,
+    load_row,
+    minimum,
+    set_item,
+    sqrt,
+    store,
+    store_row,
+)
+from nearfit._typing import Floats, Ints
+from nearfit.local.engine.batches import Rows, count_weighted, gather, squeeze
+from nearfit.local.engine.blocks import BLOCK, box_distances
+from nearfit.local.engine.least_squares import BASIS, MOMENT, workspace
+from nearfit.local.engine.moments import product_plan
+from nearfit.local.engine.normal import MAX_AMPLIFICATION, WEAK_PIVOT
+from nearfit.local.engine.terms import term_table
+from nearfit.local.engine.windows import (
+    GAUSSIAN,
+    HALF_LOG2_E,
+    UNIFORM,
+    polynomial_weights,
+    reach_squared,
+)
+
+MOST_TERMS = 10
+_FEWEST = 3  # Smaller cohorts are no quicker than their queries one by one.
+_WIDTH, _GAUSSIAN_WIDTH = 1.0, 6.0  # Of a cohort, in radii. Wider ones share less, and lose digits.
+_FARTHEST = 30.0  # The u^2 of the nearest row, beyond which Gaussian weights must be rescaled.
+_BATCH, _TILE = 96, 5  # Rows whose products stay in cache; sums that the registers hold.
+
+
+class Cohort(NamedTuple):
+    """Room for one cohort. All from `offsets` on have a column for each query."""
+
+    steps: Ints
+    places: Ints
+    box: Floats  # Its corners and its centre.
+    batch: Floats
+    products: Floats
+    offsets: Floats  # From the centre; then 1 / radius^2, and the nearest squared distance.
+    weights: Floats  # For each row of a batch.
+    sums: Floats
+    factor: Floats
+
+    @classmethod
+    def empty(cls, n_features: int, degree: int) -> "Cohort":
+        plan, table = product_plan(n_features, degree), term_table(n_features, degree)
+        terms, sums = table.shape[1], -(-(2 + len(plan.steps)) // _TILE) * _TILE
+        batch, _ = workspace(_BATCH + BLOCK + LANES, term_table(n_features, 1))
+        products = aligned((sums, batch.shape[1]))
+        batch[:] = products[:] = 0
+        sizes = n_features + 2, batch.shape[1], sums, terms * (terms + 3)
+        lanes = (aligned((size, LANES)) for size in sizes)
+        return cls(*plan, np.empty((3, n_features)), batch, products, *lanes)
+
+
+@helper
+def _enlist(queries: Floats, radii: Floats, first: int, width: float, box: Floats) -> int:
+    # Returns how many queries from `first` on lie close enough together, and sets their centre.
+    narrowest, widest, count = np.inf, 0.0, 0
+    for j in range(box.shape[1]):
+        box[0, j], box[1, j] = np.inf, -np.inf
+    for i in range(first, min(first + LANES, radii.size)):
+        narrowest, widest, diagonal = min(narrowest, radii[i]), max(widest, radii[i]), 0.0
+        for j in range(box.shape[1]):
+            box[0, j], box[1, j] = min(box[0, j], queries[i, j]), max(box[1, j], queries[i, j])
+            diagonal += (box[1, j] - box[0, j]) ** 2
+        if not (diagonal < (width * narrowest) ** 2 and widest < 2 * narrowest):
+            break
+        count += 1
+        for j in range(box.shape[1]):
+            box[2, j] = (box[0, j] + box[1, j]) / 2
+    return count
+
+
+@helper
+def _weigh(window: int, count: int, cohort: Cohort) -> None:
+    batch, offsets, weights = cohort.batch, cohort.offsets, cohort.weights
+    p = offsets.shape[0] - 2
+    scale = load_row(offsets, p) * (-HALF_LOG2_E if window == GAUSSIAN else 1.0)
+    nearest = load_row(offsets, p + 1)
+    for j in range(BASIS + 1, BASIS + 1 + p):  # Padding is not summed, nor may it be nearest.
+        store(batch, j * batch.shape[1] + count, full(batch, 2.0))
+    for i in range(0, count, 4):
+        a = b = c = d = full(batch, 0.0)
+        for j in range(p):
+            query, at = load_row(offsets, j), (BASIS + 1 + j) * batch.shape[1] + i
+            u, v = item(batch, at) - query, item(batch, at + 1) - query
+            w, z = item(batch, at + 2) - query, item(batch, at + 3) - query
+            a, b, c, d = a + u * u, b + v * v, c + w * w, d + z * z
+        store_row(weights, i, a * scale)
+        store_row(weights, i + 1, b * scale)
+        store_row(weights, i + 2, c * scale)
+        store_row(weights, i + 3, d * scale)
+        nearest = minimum(minimum(minimum(a, b), minimum(c, d)), nearest)
+    if window == GAUSSIAN:
+        for at in range(0, count * LANES, 2 * LANES):
+            store(weights, at, exp2(load_pair(weights, at)))
+    else:
+        for i in range(count):
+            squared = load_row(weights, i)
+            store_row(weights, i, polynomial_weights(window, squared, sqrt(squared)))
+    store_row(offsets, p + 1, nearest)
+
+
+@helper
+def _add_batch(count: int, cohort: Cohort) -> None:
+    batch, products, steps, sums = cohort.batch, cohort.products, cohort.steps, cohort.sums
+    stride = batch.shape[1]
+    for i in range(0, count, LANES):
+        store(products, i, load(batch, i))
+        store(products, MOMENT * stride + i, load(batch, MOMENT * stride + i))
+    for m in range(steps.shape[0]):
+        earlier, row, at = (
+            item(steps, 2 * m) * stride,
+            item(steps, 2 * m + 1) * stride,
+            (2 + m) * stride,
+        )
+        for i in range(0, count, LANES):
+            store(products, at + i, load(products, earlier + i) * load(batch, row + i))
+    for m in range(0, sums.shape[0], _TILE):
+        a = b = c = d = e = full(batch, 0.0)
+        for i in range(count):
+            weights, at = load_row(cohort.weights, i), m * stride + i
+            a += weights * item(products, at)
+            b += weights * item(products, at + stride)
+            c += weights * item(products, at + 2 * stride)
+            d += weights * item(products, at + 3 * stride)
+            e += weights * item(products, at + 4 * stride)
+        for k, part in enumerate((a, b, c, d, e)):
+            add_to(sums, (m + k) * LANES, part)
+
+
+@helper
+def _solve(table: Ints, cohort: Cohort) -> Lanes:
+    # As `solve_normal`, but any weak pivot gives NaN. Row t of U goes on to the coefficient, g
+    # and the term's norm. Returns the influence.
+    factor, offsets, terms = cohort.factor, cohort.offsets, table.shape[1]
+    width = terms + 3
+    for t in range(terms):
+        at_query = full(factor, 1.0)
+        for j in range(table.shape[2]):
+            for _ in range(table[0, t, j]):
+                at_query *= load_row(offsets, j)
+        diagonal = inverse = load_row(cohort.sums, cohort.places[t, t])
+        store_row(factor, t * width + terms + 2, sqrt(diagonal))
+        for s in range(t, terms + 2):
+            entry = load_row(cohort.sums, cohort.places[t, s]) if s <= terms else at_query
+            for earlier in range(0, t * width, width):
+                entry -= load_row(factor, earlier + t) * load_row(factor, earlier + s)
+            if s == t:
+                inverse = if_less(WEAK_PIVOT * diagonal, entry, 1.0 / sqrt(entry), np.nan)
+            store_row(factor, t * width + s, inverse if s == t else entry * inverse)
+    influence, amplified = full(factor, 0.0), full(factor, 0.0)
+    for side in range(terms, terms + 2):
+        influence = size = full(factor, 0.0)
+        for t in range(terms - 1, -1, -1):
+            entry = load_row(factor, t * width + side)
+            influence += entry * entry
+            for s in range(t + 1, terms):
+                entry -= load_row(factor, t * width + s) * load_row(factor, s * width + side)
+            entry *= load_row(factor, t * width + t)
+            store_row(factor, t * width + side, entry)
+            size += absolute(entry) * load_row(factor, t * width + terms + 2)
+        amplified = if_less(MAX_AMPLIFICATION * influence, size * size, np.nan, amplified)
+    return influence + amplified
+
+
+@helper
+def _recenter(table: Ints, scale: float, cohort: Cohort) -> None:
+    # Rewrites the polynomials about their queries, by synthetic division, and in the points' units.
+    factor, terms = cohort.factor, table.shape[1]
+    for j in range(table.shape[2]):
+        for power in range(1, 4):
+            for t in range(terms - 1, 0, -1):
+                if table[0, t, j] >= power:
+                    part = load_row(cohort.offsets, j) * load_row(factor, t * (terms + 3) + terms)
+                    add_to(factor, (table[1, t, j] * (terms + 3) + terms) * LANES, part)
+    for t in range(1, terms):
+        at = t * (terms + 3) + terms
+        for j in range(table.shape[2]):
+            for _ in range(table[0, t, j]):
+                store_row(factor, at, load_row(factor, at) * scale)
+
+
+@kernel
+def fit_cohorts(
+    rows: Rows,
+    window: int,
+    table: Ints,
+    queries: Floats,
+    radii: Floats,
+    cohort: Cohort,
+    coefficients: Floats,
+    influence: Floats,
+) -> None:
+    """Fit those queries that have close neighbours; the influence of the rest stays NaN."""
+    batch, offsets, center = cohort.batch, cohort.offsets, cohort.box[2]
+    terms, p, first = table.shape[1], table.shape[2], ZERO
+    reach = math.sqrt(reach_squared(window, _FARTHEST))
+    while first < radii.size:
+        width = _GAUSSIAN_WIDTH if window == GAUSSIAN else _WIDTH
+        count = _enlist(queries, radii, first, width, cohort.box)
+        if count < _FEWEST:
+            first += 1
+            continue
+        for k in range(LANES):
+            i = first + min(k, count - 1)
+            offsets[p, k] = radii[i]
+            for j in range(p):
+                offsets[j, k] = queries[i, j] - center[j]
+        # Offsets are in units of a ball about the centre that holds every window.
+        squared, own_radii = full(batch, 0.0), load_row(offsets, p)
+        for j in range(p):
+            squared += load_row(offsets, j) * load_row(offsets, j)
+        ball = largest(sqrt(squared) + reach * own_radii)
+        for j in range(p):
+            store_row(offsets, j, load_row(offsets, j) * (1 / ball))
+        store_row(offsets, p, (ball / own_radii) * (ball / own_radii))
+        store_row(offsets, p + 1, full(batch, np.inf))
+        for m in range(cohort.sums.shape[0]):
+            store_row(cohort.sums, m, full(batch, 0.0))
+        box_distances(rows.boxes, center, rows.near)
+        block, flat, enough = ZERO, ZERO + UNIFORM, ZERO + _BATCH
+        while block * BLOCK < rows.columns.shape[1]:
+            size, block = gather(rows, block, center, ball, flat, 0.0, batch, ZERO, enough)
+            if count_weighted(batch, ZERO, size) < size:
+                size = squeeze(rows, batch, ZERO, size)
+            _weigh(window, size, cohort)
+            _add_batch(size, cohort)
+        found = _solve(table, cohort)
+        if window == GAUSSIAN:  # Elsewhere, weights are relative to the nearest row's.
+            nearest = load_row(offsets, p + 1) * load_row(offsets, p)
+            found = if_less(nearest, _FARTHEST, found * exp2(-HALF_LOG2_E * nearest), np.nan)
+        _recenter(table, 1 / ball, cohort)
+        store_row(offsets, p, found)
+        for k in range(count):
+            influence[first + k] = offsets[p, k]
+            for t in range(terms):
+                value = item(cohort.factor, (t * (terms + 3) + terms) * LANES + k)
+                set_item(coefficients, (first + k) * terms + t, value)
+        first += count

@@ -1,0 +1,75 @@
+"""Which weighted sums the normal equations need, and where each one goes.
+
+An entry of B'WB is the weighted sum of a product of two terms, and many products are the same
+monomial: x1 x2 times x3 x4 is also x1 x3 times x2 x4. Each is summed once, as the *left* term of
+its lower factors times the *right* term of its higher ones. That halves the work at degree 2.
+"""
+
+from functools import cache
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfit._typing import Ints
+from nearfit.local.engine.least_squares import BASIS, MOMENT, WEIGHT
+from nearfit.local.engine.terms import term_count, term_table
+
+RIGHTS, TILE_SUMS = 3, 8  # A tile is 2 left by 3 right terms, and takes this many places.
+
+
+class Plan(NamedTuple):
+    """The sums to take. Rows are those of the `gathered` array."""
+
+    steps: Ints
+    places: Ints  # (terms, terms + 1): the sum that is each entry of [B'WB, B'Wy]
+
+
+def _halves(n_features: int, degree: int) -> tuple[Ints, Ints, Ints]:
+    # Each entry's left and right term, where left term `terms` is y; each left term's first right.
+    size = max(degree, 1)
+    variables = range(n_features + 1 if degree else 1)  # Variable 0 is the constant.
+    factors = np.array(list(combinations_with_replacement(variables, size)))
+    terms, digits = len(factors), (n_features + 1) ** np.arange(size)[::-1]
+    both = np.sort(np.concatenate(np.broadcast_arrays(factors[:, None], factors), axis=2))
+    left, right = (
+        np.searchsorted(factors @ digits, part @ digits) for part in np.split(both, 2, 2)
+    )
+    left, right = np.c_[left, np.full(terms, terms)], np.c_[right, np.arange(terms)]
+    return left, right, np.append(np.searchsorted(factors[:, 0], factors[:, -1]), 0)
+
+
+def _rows(left: Ints, terms: int) -> Ints:
+    # The two rows whose product is each weighted left term.
+    is_y = left == terms
+    return np.stack([np.where(is_y, MOMENT, WEIGHT), BASIS + np.where(is_y, 0, left)], axis=-1)
+
+
+@cache
+def tile_plan(n_features: int, degree: int) -> Plan:
+    """A step has the rows of two left terms, and the first of the right terms that they need."""
+    left, right, firsts = _halves(n_features, degree)
+    terms, order = len(left), np.argsort(firsts, kind="stable")
+    pairs = np.append(order, order[-1:][: order.size % 2]).reshape(-1, 2)
+    first = firsts[pairs[:, 0]]
+    tiles = -((first - terms) // RIGHTS)
+    step, side = np.divmod(np.argsort(order)[left], 2)
+    tile, column = np.divmod(right - first[step], RIGHTS)
+    places = ((np.cumsum(tiles) - tiles)[step] + tile) * TILE_SUMS + side * RIGHTS + column
+    return Plan(np.column_stack([_rows(pairs, terms).reshape(-1, 4), first]), places)
+
+
+@cache
+def product_plan(n_features: int, degree: int) -> Plan:
+    """The sums of w and of w y come first. A step makes one more: an earlier one times a row."""
+    table = term_table(n_features, 2 * degree)
+    terms, count = term_count(n_features, degree), table.shape[1]
+    # Places of the monomials times w, and of the terms times w y.
+    of_w, of_y = np.r_[WEIGHT, 2 : count + 1], np.r_[MOMENT, count + 1 : count + terms]
+    last = table[0].argmax(axis=1)
+    lower = table[1, np.arange(count), last]
+    earlier = np.r_[of_w[lower[1:]], of_y[lower[1:terms]]]
+    steps = np.column_stack([earlier, BASIS + 1 + np.r_[last[1:], last[1:terms]]])
+    exponents = table[0, :terms, None] + table[0, :terms]
+    monomials = (exponents[:, :, None] == table[0]).all(axis=3).argmax(axis=2)
+    return Plan(steps, np.column_stack([of_w[monomials], of_y]))
