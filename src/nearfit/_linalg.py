@@ -16,12 +16,12 @@ from nearfit._threads import run_chunks
 from nearfit._typing import Floats
 
 _ONE_STEP = 2000  # Rows that one LAPACK call factors in a fraction of a second.
-_PANEL = 256
+_PANEL, _SMALL = 256, 100
 
 
 @cache
 def _routine(name: str, arguments: int) -> Any:
-    library = "cython_blas" if name in ("dtrsm", "dtrsv") else "cython_lapack"
+    library = "cython_blas" if name in ("dtrmm", "dtrsm", "dtrsv") else "cython_lapack"
     address = get_cython_function_address(f"scipy.linalg.{library}", name)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address)
 
@@ -78,15 +78,32 @@ def cholesky(matrix: Floats) -> Floats:
 def cholesky_solve(factor: Floats, rows: Floats) -> Floats:
     """Return A^-1 b for each of the `rows`, b, given A's factor."""
     rows = np.array(rows, order="C")
-    for column in rows[:, :, None]:  # For so few, this beats repacking the factor.
+    if len(factor) <= _SMALL:
+        _call("dpotrs", b"U", len(factor), len(rows), factor, rows, ctypes.c_int64())
+        return rows
+    for column in rows[:, :, None]:  # For so few, this beats repacking a large factor.
         for form in b"T", b"N":
             _call("dtrsv", b"U", form, b"N", len(factor), factor, column)
     return rows
 
 
+def _invert_lower(factor: Floats) -> None:
+    # [[A, 0], [B, C]]^-1 has the corner -C^-1 B A^-1. Products are quicker than dtrtri.
+    if len(factor) <= _SMALL:
+        return _lapack("dtrtri", factor, b"N")
+    half = len(factor) // 16 * 8
+    first, corner, second = factor[:half, :half], factor[half:, :half], factor[half:, half:]
+    for side, part, sign in (b"L", first, 1), (b"R", second, -1):
+        _invert_lower(part)
+        _call(
+            "dtrmm", side, b"U", b"N", b"N", half, len(corner), ctypes.c_double(sign), part, corner
+        )
+
+
 def invert(factor: Floats) -> Floats:
     """Overwrite a factor with the lower triangle of A^-1; return the array."""
-    _lapack("dpotri", factor)
+    _invert_lower(factor)
+    _lapack("dlauum", factor)
     return factor
 
 

@@ -141,10 +141,15 @@ def run_chunks(work: Callable[[int, int], object], count: int, chunk: int) -> No
 
 
 class _Task:
-    """One whole fit on one thread. The cancel flag stays behind when it goes to a cluster."""
+    """One whole fit. The cancel flag stays behind when it goes to a cluster."""
 
-    def __init__(self, function: Callable[..., Any], cancelled: threading.Event | None = None):
-        self.function, self.cancelled = function, cancelled
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        cancelled: threading.Event | None = None,
+        n_jobs: int = 1,
+    ):
+        self.function, self.cancelled, self.n_jobs = function, cancelled, n_jobs
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Task, (self.function,)
@@ -152,22 +157,28 @@ class _Task:
     def __call__(self, arguments: tuple[Any, ...]) -> Any:
         outer, _thread.cancelled = _thread.cancelled, self.cancelled
         try:
-            with threads(1):
+            with threads(self.n_jobs):
                 return self.function(*arguments)
         finally:
             _thread.cancelled = outer
 
 
 def map_threads(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
-    """Return function(item) for each item, one thread each: for fits too brief for joblib."""
+    """Return function(item) for each item: for fits too brief for joblib.
+
+    Each has one thread, but the last few share out those that would be left idle.
+    """
     if len(items) < 2 or thread_count() == 1:
         return [function(item) for item in items]
     results: dict[int, Result] = {}
     cancelled = _thread.cancelled or threading.Event()
+    count = thread_count()
+    last = len(items) % count
 
     def work(i: int, _: int) -> None:
+        n_jobs = count // last if i >= len(items) - last else 1
         try:
-            results[i] = _Task(function, cancelled)((items[i],))
+            results[i] = _Task(function, cancelled, n_jobs)((items[i],))
         except KeyboardInterrupt:
             cancelled.set()
             raise

@@ -2,7 +2,6 @@
 
 import sys
 from dataclasses import asdict, replace
-from time import perf_counter
 from typing import Annotated, Any
 
 from typer import Option
@@ -50,6 +49,7 @@ def compare(
     from nearfit.io.table import Table
     from nearfit.workbench.dataset import Roles
     from nearfit.workbench.fitting import finished, read_roles
+    from nearfit.workbench.race import race
 
     estimators, notes = _estimators(parse_settings(settings)), Notes()
     reader = o.value_reader(sheet, encoding, decimal, day_first, header, missing)
@@ -74,10 +74,18 @@ def compare(
             notes(f"Comparing on {rows:,} of the {len(table):,} rows; --rows changes that.")
             latest = None if data.times is None else np.argsort(data.times, kind="stable")[-rows:]
             data = data.take(sample_rows(len(table), rows) if latest is None else np.sort(latest))
-        scores, seconds, trials = _race(data, estimators, level, notes)
+        trials = race(data, estimators, level, notes)
+        if len(trials) < 2:
+            raise ValueError(
+                "There are too few distinct rows to hold any out. Give a longer table."
+            )
+        scores = [trial.found.score(name, data.weights) for name, (trial, _) in trials.items()]
+        scores.sort(key=lambda score: score.rmse or 0)
         best = next(score.method for score in scores if score.method != "linear")
-        method = o.as_flags(trials[best].method)
-        results = [asdict(score) | {"seconds": seconds[score.method]} for score in scores]
+        method = o.as_flags(trials[best][0].method)
+        results = [
+            asdict(score) | {"seconds": round(trials[score.method][1], 2)} for score in scores
+        ]
 
         def picture() -> Any:
             from nearfit.report.diagnostics import scores_figure
@@ -87,7 +95,7 @@ def compare(
         def page() -> str:
             from nearfit.report.pages import fit_page
 
-            model: Any = finished(data, estimators[best], trials[best], level)
+            model: Any = finished(data, estimators[best], trials[best][0], level)
             model.validation.scores, model.validation.method = scores, method
             model.notes = list(dict.fromkeys([*notes, *map(o.as_flags, model.notes)]))
             return fit_page(model, f"Methods for {data.target}, from {table.source}")
@@ -114,26 +122,3 @@ def _estimators(parameters: dict[str, Any]) -> dict[str, Any]:
         name: make_estimator(name, {k: v for k, v in parameters.items() if k in own})
         for name, own in known.items()
     }
-
-
-def _race(
-    data: Any, estimators: dict[str, Any], level: float, notes: Notes
-) -> tuple[list[Any], dict[str, float], dict[str, Any]]:
-    from nearfit._threads import threads
-    from nearfit.workbench.validation import try_estimator
-
-    seconds, trials = {}, dict[str, Any]()
-    for name, estimator in estimators.items():
-        start, first = perf_counter(), next(iter(trials.values()), None)
-        try:
-            with threads(estimator.n_jobs):
-                trial = try_estimator(data, estimator, level, like=first)
-        except ValueError as refusal:
-            notes(f"Skipped {name}: {refusal}")
-            continue
-        if trial.found.answered.any():
-            trials[name], seconds[name] = trial, round(perf_counter() - start, 2)
-    if len(trials) < 2:
-        raise ValueError("There are too few distinct rows to hold any out. Give a longer table.")
-    scores = [trial.found.score(name, data.weights) for name, trial in trials.items()]
-    return sorted(scores, key=lambda score: score.rmse or 0), seconds, trials

@@ -22,13 +22,23 @@ Reals = NDArray[np.floating[Any]]
 # "laplace" is exp(-sum |d_j|), whose sample paths have steps along the axes, as trees do.
 KERNELS = ("rbf", "matern32", "matern52", "laplace", "linear", "poly", "precomputed")
 RBF, MATERN32, MATERN52, LAPLACE, LINEAR, POLY, PRECOMPUTED = range(7)
-_MATERN32_SLOPE, _MATERN52_SLOPE = -1, -2  # -dK/d(d^2); the RBF kernel is its own.
 FARTHEST = 1e15  # Stationary kernels take coordinates up to this; squares must not overflow.
 TILE = 64
 _LOG2_E = 1 / math.log(2)
+_STAGGER = 8  # Spare columns, which keep rows from sharing cache sets.
 _SHARING = 8  # Rows that use a tile while it is in cache.
 _RUN = 32  # Terms added in the kernel's own precision before the sum moves to float64.
 _CHUNK_WORK = 1 << 23  # In (pairs) x (features + 10): a few tenths of a millisecond.
+
+
+@inline
+def _matern(code: int, x: Lanes) -> tuple[Lanes, Lanes]:
+    # K and -dK/d(d^2).
+    s = sqrt(x * (6.0 if code == MATERN32 else 10.0))
+    decay = exp2(s * -_LOG2_E)
+    if code == MATERN32:
+        return (1.0 + s) * decay, 3.0 * decay
+    return (1.0 + s * (1.0 + s * (1 / 3))) * decay, (5 / 3) * (1.0 + s) * decay
 
 
 @inline
@@ -42,13 +52,7 @@ def _profile(code: int, degree: int, coef0: float, x: Lanes) -> Lanes:
         for _ in range(degree):
             power *= x + coef0
         return power
-    s = sqrt(x * (6.0 if code in (MATERN32, _MATERN32_SLOPE) else 10.0))
-    decay = exp2(s * -_LOG2_E)
-    if code == MATERN32:
-        return (1.0 + s) * decay
-    if code == MATERN52:
-        return (1.0 + s * (1.0 + s * (1 / 3))) * decay
-    return 3.0 * decay if code == _MATERN32_SLOPE else (5 / 3) * (1.0 + s) * decay
+    return _matern(code, x)[0]
 
 
 @inline
@@ -89,17 +93,34 @@ def _arguments(code: int, rows: Reals, tiles: Reals, t: int, out: Reals, first: 
 
 @kernel
 def _fill(
-    code: int, degree: int, coef0: float, rows: Reals, tiles: Reals, diagonal: int, out: Reals
+    code: int,
+    degree: int,
+    coef0: float,
+    rows: Reals,
+    tiles: Reals,
+    diagonal: int,
+    out: Reals,
+    slopes: Reals,
 ) -> None:
-    # Row i needs the columns up to diagonal + i.
+    # Row i needs the columns up to diagonal + i. `slopes` is empty, unless they are wanted.
     width = out.shape[1]
     for start in range(0, rows.shape[0], _SHARING):
         stop = min(start + _SHARING, rows.shape[0])
         for t in range(min(tiles.shape[0], (diagonal + stop - 1) // TILE + 1)):
             _arguments(code, rows[start:stop], tiles, t, out, start * width + t * TILE)
             for first in range(start * width + t * TILE, stop * width, width):
-                for at in range(first, first + TILE, lanes(out)):
+                places = range(first, first + TILE, lanes(out))
+                if slopes.size and code in (MATERN32, MATERN52):
+                    for at in places:
+                        value, slope = _matern(code, load(out, at))
+                        store(out, at, value)
+                        store(slopes, at, slope)
+                    continue
+                for at in places:
                     store(out, at, _profile(code, degree, coef0, load(out, at)))
+                if slopes.size:  # The other stationary kernels are their own slopes.
+                    for at in places:
+                        store(slopes, at, load(out, at))
 
 
 @kernel
@@ -163,11 +184,19 @@ class Kernel(Record):
         squares = np.einsum("ij,ij->i", points, points)
         return squares if self.code == LINEAR else (squares + self.coef0) ** self.degree
 
-    def fill(self, rows: Reals, tiles: Reals, out: Reals, lower: bool = False) -> None:
+    def fill(
+        self,
+        rows: Reals,
+        tiles: Reals,
+        out: Reals,
+        lower: bool = False,
+        slopes: Reals | None = None,
+    ) -> None:
         """Set out[i, j] = K(row i, column j), perhaps only for j <= i; `out` spans the tiles."""
         own, first = (self.code, self.degree, self.coef0), 0 if lower else len(tiles) * TILE
+        more = out[:0] if slopes is None else slopes
         run_chunks(
-            lambda a, b: _fill(*own, rows[a:b], tiles, first + a, out[a:b]),
+            lambda a, b: _fill(*own, rows[a:b], tiles, first + a, out[a:b], more[a:b]),
             len(rows),
             _SHARING * _chunk(-(-len(rows) // _SHARING), _SHARING * len(tiles), rows),
         )
@@ -175,7 +204,7 @@ class Kernel(Record):
     def padded_matrix(self, rows: Floats, columns: Floats, lower: bool = False) -> Floats:
         """Return K(rows, columns), and some meaningless columns after it."""
         tiles = tiled(columns)
-        out: Any = aligned((len(rows), len(tiles) * TILE + 8), float)  # Staggers cache sets.
+        out: Any = aligned((len(rows), len(tiles) * TILE + _STAGGER))
         self.fill(np.ascontiguousarray(rows), tiles, out, lower)
         return out
 
@@ -189,11 +218,10 @@ class Kernel(Record):
 
     def matrix_and_slopes(self, points: Floats) -> tuple[Floats, Floats]:
         """Return the padded lower triangles of a stationary K and of -dK/d(d^2), or -dK/d|d|."""
-        matrix = self.padded_matrix(points, points, lower=True)
-        if self.code in (RBF, LAPLACE):
-            return matrix, matrix.copy()
-        slope = Kernel({MATERN32: _MATERN32_SLOPE, MATERN52: _MATERN52_SLOPE}[self.code])
-        return matrix, slope.padded_matrix(points, points, lower=True)
+        tiles = tiled(points)
+        matrix, slopes = aligned((2, len(points), len(tiles) * TILE + _STAGGER))
+        self.fill(np.ascontiguousarray(points), tiles, matrix, True, slopes)
+        return matrix, slopes
 
     def add_products(self, rows: Reals, weights: Floats, tiles: Reals, out: Floats) -> None:
         """Add sum_i weights[i] K(row i, column j) to out[j]; `out` is as long as the tiles."""

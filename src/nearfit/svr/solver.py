@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearfit._progress import Report, silent
-from nearfit._simd import aligned, padded
+from nearfit._simd import aligned
 from nearfit._threads import stop_if_cancelled
 from nearfit._typing import Floats, Ints
 from nearfit.svr.gram import Gram
@@ -29,6 +29,7 @@ _SHRINK_EVERY = 4  # Rounds.
 _SHRINK = 0.85  # Rows are set aside once less than this share is unsettled.
 _BASE_STEPS, _STEPS_PER_ROW = 20_000_000, 2000  # Only a hopeless problem takes this many.
 _SAFETY = 10  # How far a rounding error is allowed to exceed its estimate.
+_SIGN_PRODUCTS = np.array([[1.0, -1.0], [-1.0, 1.0]])[:, None, :, None]
 _EPS32 = float(np.finfo(np.float32).eps)
 
 
@@ -147,8 +148,7 @@ class _Solver:
     def _gap(self) -> float:
         keys, members = np.empty((self.groups, 2, 1)), np.empty((self.groups, 2, 1), np.int64)
         state = self.z, self.dual.bounds, self.residuals, self.tubes
-        taken, urges = np.zeros(self.z.size, np.int64), np.empty(padded(self.dual.y.size))
-        find_violators(*state, taken, keys, members, self.extremes, urges)
+        find_violators(*state, np.zeros(self.z.size, np.int64), keys, members, self.extremes)
         return float(self.extremes.sum(axis=1).max())
 
     def _descend(self) -> None:
@@ -174,7 +174,7 @@ class _Solver:
         stretch = q // groups
         hessian = aligned((q, q), self.dtype)
         state = aligned((5, q), self.dtype)
-        change, urges = np.empty(q), np.empty(padded(m))
+        change = np.empty(q)
         keys = np.empty((groups, 2, int(stretch * _FRESH) // 2))
         members, fresh = np.empty(keys.shape, np.int64), np.empty((groups, stretch), np.int64)
         variables, counts = np.full((groups, stretch), -1), np.empty(groups, np.int64)
@@ -182,7 +182,7 @@ class _Solver:
         kept, rounds = None, 0
         while self.steps < self.most_steps:
             stop_if_cancelled()
-            find_violators(*problem, taken, keys, members, self.extremes, urges)
+            find_violators(*problem, taken, keys, members, self.extremes)
             gap = float(self.extremes.sum(axis=1).max())
             if gap <= goal:
                 break
@@ -199,8 +199,9 @@ class _Solver:
             flat = variables.ravel()
             rows, signs = active[flat % m], np.where(flat < m, 1.0, -1.0)
             self.gram.block(rows, hessian)
-            if coupling:
-                hessian *= 1 + coupling * np.outer(signs, signs)
+            if coupling:  # The first group is of a and the second of a*, whose signs differ.
+                quarters = hessian.reshape(2, stretch, 2, stretch)
+                quarters *= (1 + coupling * _SIGN_PRODUCTS).astype(self.dtype)
             limits = (
                 max(_INNER_REDUCTION * gap, 0.9 * goal),
                 min(_INNER_STEPS * q, self.most_steps - self.steps),

@@ -10,6 +10,7 @@ import numpy as np
 from nearfit._jit import helper, inline, kernel
 from nearfit._simd import (
     LANES,
+    count_up_to,
     full,
     if_less,
     lanes,
@@ -17,6 +18,7 @@ from nearfit._simd import (
     load,
     maximum,
     minimum,
+    padded,
     smallest,
     store,
 )
@@ -40,30 +42,46 @@ def _offer(keys: Floats, members: Ints, key: float, member: int) -> None:
     keys[at], members[at] = key, member
 
 
-@helper
+@kernel
 def _set_urges(
-    z: Floats,
-    bounds: Floats,
-    residuals: Floats,
-    tubes: Floats,
-    side: int,
-    direction: int,
-    groups: int,
-    urges: Floats,
+    z: Floats, bounds: Floats, residuals: Floats, tubes: Floats, groups: int, urges: Floats
 ) -> None:
-    # How hard each variable of a side pulls in a direction; -inf where it cannot move that way.
-    outward, sign = side == direction, 1.0 - 2.0 * direction
-    own, twin, shift = z[side], z[1 - side], sign * (2 * side - 1)
-    for i in range(bounds.size):
-        # In one group, a variable need not leave zero while its twin can move instead.
-        free = (abs(own[i]) < bounds[i]) & ((groups == 2) | (twin[i] == 0))
-        can_move = (outward & free) | ((not outward) & (own[i] != 0))
-        urges[i] = sign * residuals[i] + shift * tubes[i] if can_move else -np.inf
-    for i in range(bounds.size, urges.size):
-        urges[i] = -np.inf
+    # urges[side, direction]: how hard each variable pulls that way, or -inf if it cannot go.
+    for side in range(2):
+        for direction in range(2):
+            outward, sign, out = side == direction, 1.0 - 2.0 * direction, urges[side, direction]
+            own, twin, shift = z[side], z[1 - side], sign * (2 * side - 1)
+            for i in range(bounds.size):
+                # In one group, a variable need not leave zero while its twin can move instead.
+                free = (abs(own[i]) < bounds[i]) & ((groups == 2) | (twin[i] == 0))
+                can_move = (outward & free) | ((not outward) & (own[i] != 0))
+                out[i] = sign * residuals[i] + shift * tubes[i] if can_move else -np.inf
+            for i in range(bounds.size, out.size):
+                out[i] = -np.inf
 
 
 @kernel
+def _keep_strongest(
+    urges: Floats, rows: int, taken: Ints, keys: Floats, members: Ints, extremes: Floats
+) -> None:
+    for side in range(2):
+        group = min(side, keys.shape[0] - 1)
+        for direction in range(2):
+            own, heap, names = (
+                urges[side, direction],
+                keys[group, direction],
+                members[group, direction],
+            )
+            best = full(own, extremes[group, direction])
+            for first in range(0, rows, LANES):
+                best = maximum(load(own, first), best)
+                if count_up_to(load(own, first), heap[0]) < LANES:
+                    for i in range(first, first + LANES):
+                        if own[i] > heap[0] and not taken[side * rows + i]:
+                            _offer(heap, names, own[i], side * rows + i)
+            extremes[group, direction] = largest(best)
+
+
 def find_violators(
     z: Floats,
     bounds: Floats,
@@ -73,33 +91,16 @@ def find_violators(
     keys: Floats,
     members: Ints,
     extremes: Floats,
-    urges: Floats,
 ) -> None:
     """Find, for each group, the variables outside `taken` that most want to rise and to fall.
 
     members[group, direction] gets variable numbers, side * rows + row, or -1. Over all variables,
     extremes[group] gets the largest pull that can rise and minus the smallest that can fall.
-    `urges` is room for one value a row, padded.
     """
-    rows, groups = bounds.size, keys.shape[0]
-    for group in range(groups):
-        for direction in range(2):
-            extremes[group, direction] = -np.inf
-            for k in range(keys.shape[2]):
-                keys[group, direction, k], members[group, direction, k] = -np.inf, -1
-    for side in range(2):
-        group = min(side, groups - 1)
-        for direction in range(2):
-            heap, names = keys[group, direction], members[group, direction]
-            _set_urges(z, bounds, residuals, tubes, side, direction, groups, urges)
-            best = full(urges, extremes[group, direction])
-            for first in range(0, rows, LANES):
-                best = maximum(load(urges, first), best)
-                if largest(load(urges, first)) > heap[0]:
-                    for i in range(first, first + LANES):
-                        if urges[i] > heap[0] and not taken[side * rows + i]:
-                            _offer(heap, names, urges[i], side * rows + i)
-            extremes[group, direction] = largest(best)
+    urges = np.empty((2, 2, padded(bounds.size)))
+    keys[:], members[:], extremes[:] = -np.inf, -1, -np.inf
+    _set_urges(z, bounds, residuals, tubes, len(keys), urges)
+    _keep_strongest(urges, bounds.size, taken, keys, members, extremes)
 
 
 @kernel

@@ -9,10 +9,11 @@ from sklearn.base import clone
 
 from nearfit._records import Record
 from nearfit._rows import moments, row_keys
+from nearfit._threads import map_threads
 from nearfit._typing import Bools, Floats, Ints
 from nearfit.base import Regressor
 from nearfit.table.frame import Frame
-from nearfit.uncertainty.folds import Split, out_of_fold, random_splits
+from nearfit.uncertainty.folds import Split, random_splits
 from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.parts import GroupModel, Stream, collect, fit_parts
 
@@ -94,17 +95,28 @@ def deal(data: Dataset) -> list[Split]:
     return [Split(rows[kept], rows[held]) for kept, held in splits if is_enough]
 
 
+def answer_folds(
+    data: Dataset, splits: list[Split], estimator: Regressor[Any], level: float
+) -> list[Assessment]:
+    """Assess each fold with a model, column codings included, that was fitted without it."""
+    quiet = clone(estimator).set_params(verbose=False)
+
+    def answer(split: Split) -> Assessment:
+        return assess(fit_parts(data.take(split.kept), quiet), data.take(split.held), level)
+
+    return map_threads(answer, splits)
+
+
+def pooled(data: Dataset, splits: list[Split], folds: list[Assessment]) -> Assessment:
+    """Put the answers of the first folds in the table's order."""
+    answers = np.full((5, data.y.size), np.nan)
+    for split, fold in zip(splits, folds, strict=False):
+        answers[:, split.held] = list(fold.__getstate__().values())[1:]
+    return Assessment(data.y, *answers)
+
+
 def cross_validate(
     data: Dataset, splits: list[Split], estimator: Regressor[Any], level: float
 ) -> Assessment:
-    """Assess each held row with a model, column codings included, that was fitted without it."""
-    quiet = clone(estimator).set_params(verbose=False)
-
-    def answer(kept: Ints, held: Ints) -> Floats:
-        found = assess(fit_parts(data.take(kept), quiet), data.take(held), level)
-        return np.stack(list(found.__getstate__().values())[1:])
-
-    answers = np.full((5, data.y.size), np.nan)
-    rows, found = out_of_fold(answer, splits)
-    answers[:, rows] = found
-    return Assessment(data.y, *answers)
+    """Assess each held row with a model that was fitted without it."""
+    return pooled(data, splits, answer_folds(data, splits, estimator, level))

@@ -12,7 +12,7 @@ from nearfit._words import counted
 from nearfit.base import Regressor
 from nearfit.uncertainty.folds import Split, forward_splits, stretch_splits
 from nearfit.workbench.dataset import Dataset
-from nearfit.workbench.holdout import FOLDS, Assessment, cross_validate, deal
+from nearfit.workbench.holdout import FOLDS, Assessment, answer_folds, deal, pooled
 from nearfit.workbench.linear import LinearRegressor
 from nearfit.workbench.methods import method_name
 from nearfit.workbench.order import fit_widening, shares_errors
@@ -20,6 +20,7 @@ from nearfit.workbench.parts import GroupModel, fit_parts, fit_records, rows_by_
 
 _MOST_ROWS_IN_STRETCHES = 20_000
 _CLEARLY_WORSE = 1.15  # Stretches that err this much more than random rows are the headline.
+_PLAINLY_WORSE, _ENOUGH_TO_TELL = 1.7, 150  # Chance does not give this ratio on so many rows.
 
 
 @dataclass(frozen=True)
@@ -46,18 +47,20 @@ def _within_parts(data: Dataset, make: Any) -> list[Split]:
 
 
 def try_estimator(
-    data: Dataset, estimator: Regressor[Any], level: float, like: Trial | None = None
+    data: Dataset,
+    estimator: Regressor[Any],
+    level: float,
+    brief: bool = False,
 ) -> Trial:
-    """Answer held-out rows in the way that suits the table, or on an earlier trial's folds."""
+    """Answer held-out rows in the way that suits the table.
+
+    A `brief` trial fits only one random fold, if that shows that stretches must be held out.
+    """
     with progress(f"{method_name(estimator)}, held out", estimator.verbose):
         if data.times is not None:
             trial = _forward(data, estimator, level)
-        elif like is not None:
-            trial = Trial(
-                cross_validate(data, like.splits, estimator, level), like.splits, like.method
-            )
         else:
-            trial = _at_random(data, estimator, level)
+            trial = _at_random(data, estimator, level, brief)
     if not trial.found.answered.any():
         return replace(trial, method="There are too few distinct rows to hold any out.")
     return trial
@@ -75,31 +78,38 @@ def _forward(data: Dataset, estimator: Regressor[Any], level: float) -> Trial:
     return Trial(answers, _within_parts(data, forward_splits), method, groups)
 
 
-def _at_random(data: Dataset, estimator: Regressor[Any], level: float) -> Trial:
-    splits = deal(data)
-    found = cross_validate(data, splits, estimator, level)
+def _stretches(data: Dataset) -> list[Split]:
+    if data.group is not None or not data.may_be_record or not _might_be_record(data):
+        return []
+    kept = np.zeros(data.y.size, bool)
+    kept[sample_rows(kept.size, _MOST_ROWS_IN_STRETCHES)] = True
+    sample = replace(data, weights=data.weights * kept)
+    return _within_parts(sample, lambda n: stretch_splits(n, FOLDS))
+
+
+def _at_random(data: Dataset, estimator: Regressor[Any], level: float, brief: bool) -> Trial:
+    def error(found: Assessment) -> float:
+        return found.score("", data.weights).rmse or 0
+
+    splits, stretches = deal(data), _stretches(data)
+    is_telling = brief and stretches and splits and splits[0].held.size >= _ENOUGH_TO_TELL
+    folds = answer_folds(data, stretches + splits[: 1 if is_telling else None], estimator, level)
+    far, folds = pooled(data, stretches, folds), folds[len(stretches) :]
+    if error(far) < _PLAINLY_WORSE * error(pooled(data, splits, folds)):
+        folds += answer_folds(data, splits[len(folds) :], estimator, level)
+    found = pooled(data, splits, folds)
+    if stretches and error(far) >= _CLEARLY_WORSE * error(found):
+        method = (
+            f"Neighbouring rows share their errors, so these are on {_rows(far)} held out in five "
+            f"stretches; at random rows the RMSE is {error(found):.4g}. If the rows are a record "
+            "in time, say so with `time=`."
+        )
+        return Trial(far, stretches, method, nearby=found)
     how = "at random" if data.group is None else f"in whole groups of {data.group!r}"
     method = f"Errors are on {_rows(found)} held out {how}, a fifth at a time."
     if "date" in data.inputs.kinds:
         method += " They measure filling in between dates, not forecasting."
-    trial = Trial(found, splits, method)
-    if data.group is not None or not data.may_be_record or not _might_be_record(data):
-        return trial
-    kept = np.zeros(data.y.size, bool)
-    kept[sample_rows(kept.size, _MOST_ROWS_IN_STRETCHES)] = True
-    splits = _within_parts(
-        replace(data, weights=data.weights * kept), lambda n: stretch_splits(n, FOLDS)
-    )
-    far = cross_validate(data, splits, estimator, level)
-    near, beyond = (own.score("", data.weights).rmse or 0 for own in (found, far))
-    if beyond < _CLEARLY_WORSE * near:
-        return trial
-    method = (
-        f"Neighbouring rows share their errors, so these are on {_rows(far)} held out in five "
-        f"stretches; at random rows the RMSE is {near:.4g}. If the rows are a record in time, "
-        "say so with `time=`."
-    )
-    return Trial(far, splits, method, nearby=found)
+    return Trial(found, splits, method)
 
 
 def _might_be_record(data: Dataset) -> bool:
@@ -117,14 +127,14 @@ def final_fit(
     if (nearby := trial.nearby) is None:
         return groups, found
 
-    def pooled(read: Any) -> Floats:
+    def joined(read: Any) -> Floats:
         return np.concatenate([read(own)[own.answered] for own in (nearby, found)])
 
     def misses(own: Assessment) -> Floats:
         reach = np.where(own.y > own.predicted, own.upper, own.lower) - own.predicted
         return np.abs(own.y - own.predicted) / np.maximum(np.abs(reach), 1e-300)
 
-    widening = fit_widening(pooled(lambda own: own.remoteness), pooled(misses), level)
+    widening = fit_widening(joined(lambda own: own.remoteness), joined(misses), level)
     for group in groups:
         group.estimator.fits_[0].widening = widening
     factors = widening(np.nan_to_num(found.remoteness)[:, None])  # type: ignore[arg-type]

@@ -37,13 +37,13 @@ _RUNGS = 2.0 ** np.arange(-2, 2.1)
 class _Trials:
     """Scores of column factors on a sample of the rows."""
 
-    def __init__(self, model: Regression, degrees: list[int]) -> None:
+    def __init__(self, model: Regression) -> None:
         weights = model.weights * model.robustness
         rows = np.flatnonzero(weights)
         rows = rows[sample_rows(rows.size, _MOST_ROWS)]
         self.data = Training(model.points, model.y, weights, model.folds).take(rows)
         self.copies = count_copies(self.data.X, self.data.y, self.data.weights)
-        self.window, self.degrees = model.window, degrees
+        self.window = model.window
         self.scored = np.isin(np.arange(rows.size), sample_rows(rows.size, _MOST_SCORED))
 
     def validation(self, factors: Floats) -> LeaveOneOut:
@@ -56,22 +56,23 @@ class _Trials:
     def score(self, extent: Extent, degree: int, factors: Floats) -> float:
         return self.validation(factors).score(extent, degree)
 
-    def retune(self, factors: Floats) -> tuple[Extent, int, float]:
+    def retune(self, factors: Floats, degrees: list[int]) -> tuple[Extent, int, float]:
         # A higher degree makes every trial several times dearer, so it must be clearly better.
-        degrees = affordable_degrees(self.degrees, int(np.count_nonzero(factors)))
+        degrees = affordable_degrees(degrees, int(np.count_nonzero(factors)))
         validation = self.validation(factors)
         return best_extent(validation, degrees, FixedSpan, rounds=1, margin=_DEGREE_MARGIN)
 
 
 def learn_factors(model: Regression, degrees: list[int], report: Report) -> Floats:
     """Return a factor for each column of the points; 0 leaves the column out."""
-    trials, p = _Trials(model, degrees), model.points.shape[1]
+    trials, p = _Trials(model), model.points.shape[1]
     factors: Floats = np.ones(p)
     if p > _MOST_SEARCHED:
         factors = _screen(trials.data.X, trials.data.y, _MOST_SEARCHED)
     clear = max(0.005, 2 / (trials.scored / trials.copies).sum())
     for number, step in enumerate(_STEPS):
-        extent, degree, lowest = trials.retune(factors)
+        # Planes, which cost several times less, find the rough scales just as well.
+        extent, degree, lowest = trials.retune(factors, degrees[: None if step < _STEPS[0] else 1])
         for j in np.flatnonzero(factors):
             factors, lowest = _adjust(
                 partial(trials.score, extent, degree), factors, lowest, j, step, clear
@@ -80,7 +81,7 @@ def learn_factors(model: Regression, degrees: list[int], report: Report) -> Floa
     if p > _MOST_SEARCHED:  # Many small effects may add up to more than a few tuned ones.
         most = int(_PLANE_WORK / model.y.size)
         many = np.ones(p) if p <= most else _screen(trials.data.X, trials.data.y, most, True)
-        if many.sum() > _MOST_SEARCHED and trials.retune(many)[2] < lowest:
+        if many.sum() > _MOST_SEARCHED and trials.retune(many, degrees)[2] < lowest:
             return many
     return factors / factors.max()
 
@@ -99,9 +100,9 @@ def _adjust(
         for change in (0, 1 / step, step)
     )
     if_shrunk = score(shrunk)
-    if if_shrunk < _NEEDED * lowest and dropped.any():
-        if (found := score(dropped)) < (1 + clear / 4) * lowest:
-            return dropped, found
+    may_go = if_shrunk < _NEEDED * lowest and dropped.any()
+    if may_go and (found := score(dropped)) < (1 + clear / 4) * lowest:
+        return dropped, found
     if if_shrunk < (1 - clear) * lowest:
         return shrunk, if_shrunk
     found = score(stretched)

@@ -1,0 +1,65 @@
+"""Try several estimators on the same folds."""
+
+from itertools import count, product
+from time import perf_counter
+from typing import Any
+
+from nearfit._progress import progress
+from nearfit._threads import map_threads, threads
+from nearfit._words import Note
+from nearfit.uncertainty.folds import Split
+from nearfit.workbench.dataset import Dataset
+from nearfit.workbench.holdout import Assessment, answer_folds, pooled
+from nearfit.workbench.validation import Trial, try_estimator
+
+Results = dict[str, tuple[Trial, float]]  # With the seconds that each took.
+
+
+def race(data: Dataset, estimators: dict[str, Any], level: float, note: Note) -> Results:
+    """Return the trials of those that accept the table. The first of them chooses the folds."""
+    results: Results = {}
+    waiting = dict(estimators)
+    while waiting and (data.times is not None or not results):
+        name, start = next(iter(waiting)), perf_counter()
+        estimator = waiting.pop(name)
+        try:
+            with threads(estimator.n_jobs):
+                trial = try_estimator(data, estimator, level, brief=True)
+        except ValueError as refusal:
+            note(f"Skipped {name}: {refusal}")
+            continue
+        if trial.found.answered.any():
+            results[name] = trial, perf_counter() - start
+    if waiting:
+        results |= _follow(data, waiting, trial, level, note)
+    return results
+
+
+def _follow(
+    data: Dataset, estimators: dict[str, Any], leader: Trial, level: float, note: Note
+) -> Results:
+    # All folds share one queue, so that no core waits for a method's last.
+    jobs, first = list(product(estimators, leader.splits)), next(iter(estimators.values()))
+    done, start = count(1), perf_counter()
+
+    def run(job: tuple[str, Split]) -> tuple[Assessment | ValueError, float]:
+        began = perf_counter()
+        try:
+            found: Any = answer_folds(data, [job[1]], estimators[job[0]], level)[0]
+        except ValueError as refusal:
+            found = refusal
+        report(next(done) / len(jobs))
+        return found, perf_counter() - began
+
+    with progress("The other methods, held out", first.verbose) as report, threads(first.n_jobs):
+        answers = map_threads(run, jobs)
+    overlap = sum(seconds for _, seconds in answers) / (perf_counter() - start)
+    results: Results = {}
+    for i, name in enumerate(estimators):
+        folds, seconds = zip(*answers[i * len(leader.splits) :][: len(leader.splits)], strict=True)
+        if refusals := [fold for fold in folds if isinstance(fold, ValueError)]:
+            note(f"Skipped {name}: {refusals[0]}")
+        else:
+            trial = Trial(pooled(data, leader.splits, list(folds)), leader.splits, leader.method)
+            results[name] = trial, sum(seconds) / overlap
+    return results
