@@ -116,37 +116,33 @@ def lanes(typing: Any, array: Any) -> Any:
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
 
 
+def _reading(array: Any, vectors: int = 1, stride: int = 1) -> Any:
+    vector = Vector(array.dtype, vectors * Vector(array.dtype).count)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        offset = builder.mul(values[1], values[1].type(stride))
+        address = _address(context, builder, array, values[0], offset, vector.count)
+        return builder.load(address, align=4)
+
+    return vector(array, types.intp), lower
+
+
 @intrinsic
 def load(typing: Any, array: Any, offset: Any) -> Any:
     """Return the vector at array.flat[offset]."""
-    vector = Vector(array.dtype)
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values, vector.count), align=4)
-
-    return vector(array, types.intp), lower
+    return _reading(array)
 
 
 @intrinsic
 def load_row(typing: Any, array: Any, row: Any) -> Any:
     """Return array[row], of a float64 array with LANES columns."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        offset = builder.mul(values[1], values[1].type(LANES))
-        return builder.load(_address(context, builder, array, values[0], offset, LANES), align=8)
-
-    return Vector(array.dtype)(array, types.intp), lower
+    return _reading(array, stride=LANES)
 
 
 @intrinsic
 def load_pair(typing: Any, array: Any, offset: Any) -> Any:
     """Return two vectors at array.flat[offset] as one, whose long computations then overlap."""
-    vector = Vector(array.dtype, 2 * Vector(array.dtype).count)
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values, vector.count), align=4)
-
-    return vector(array, types.intp), lower
+    return _reading(array, vectors=2)
 
 
 @intrinsic

@@ -13,7 +13,8 @@ from nearfit._sklearn import Constraints, Interval, StrOptions
 from nearfit._threads import threads
 from nearfit._typing import Floats
 from nearfit.svr.base import POSITIVE, KernelRegressor
-from nearfit.svr.losses import Loss, fits_in
+from nearfit.svr.gram import fits_in
+from nearfit.svr.losses import Loss
 from nearfit.svr.model import KernelModel
 from nearfit.svr.validation import leave_one_out
 

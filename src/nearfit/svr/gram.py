@@ -14,6 +14,12 @@ from nearfit.svr.kernels import PRECOMPUTED, TILE, Kernel, Reals, tiled
 
 # With fewer features, computing a kernel value is as quick as reading it from memory.
 _CACHE_FROM_FEATURES = 24
+_WHOLE_FROM_FEATURES = 128  # And with fewer than these, as quick as picking it out of the matrix.
+
+
+def fits_in(n: int, cache_mb: float) -> bool:
+    """Say whether a float64 kernel matrix fits in the cache."""
+    return 8 * n * n <= cache_mb * 2**20
 
 
 class Gram:
@@ -23,6 +29,13 @@ class Gram:
         self.kernel, self.exact_points, self.cache_mb = kernel, points, cache_mb
         self.size = len(points)
         self.use(np.float64)
+
+    def for_rounds(self) -> "Gram":
+        """Return the form that is quickest to ask for many blocks."""
+        if self.points.shape[1] < _WHOLE_FROM_FEATURES or not fits_in(self.size, self.cache_mb):
+            return self
+        lower = np.tril(self.kernel.lower_triangle(self.exact_points))
+        return GivenGram(lower + np.tril(lower, -1).T)
 
     def use(self, dtype: Any) -> None:
         """Set the precision of the blocks."""
@@ -79,10 +92,13 @@ class Gram:
 
 
 class GivenGram(Gram):
-    """A matrix that the user computed."""
+    """A whole matrix, such as one that the user computed."""
 
     def __init__(self, matrix: Floats) -> None:
         self.matrix, self.size, self.cache_mb = np.ascontiguousarray(matrix), len(matrix), np.inf
+
+    def for_rounds(self) -> Gram:
+        return self
 
     def use(self, dtype: Any) -> None:
         pass

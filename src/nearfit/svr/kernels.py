@@ -13,7 +13,19 @@ from numpy.typing import NDArray
 
 from nearfit._jit import ZERO, helper, inline, kernel
 from nearfit._records import Record
-from nearfit._simd import Lanes, absolute, add_to, aligned, exp2, full, lanes, load, sqrt, store
+from nearfit._simd import (
+    Lanes,
+    absolute,
+    add_to,
+    aligned,
+    exp2,
+    full,
+    item,
+    lanes,
+    load,
+    sqrt,
+    store,
+)
 from nearfit._threads import run_chunks
 from nearfit._typing import Floats
 
@@ -26,7 +38,7 @@ FARTHEST = 1e15  # Stationary kernels take coordinates up to this; squares must 
 TILE = 64
 _LOG2_E = 1 / math.log(2)
 _STAGGER = 8  # Spare columns, which keep rows from sharing cache sets.
-_SHARING = 8  # Rows that use a tile while it is in cache.
+_SHARING, _FEATURES_AT_ONCE = 16, 48  # So many rows use so much of a tile while it is in cache.
 _RUN = 32  # Terms added in the kernel's own precision before the sum moves to float64.
 _CHUNK_WORK = 1 << 23  # In (pairs) x (features + 10): a few tenths of a millisecond.
 
@@ -66,29 +78,41 @@ def _arguments(code: int, rows: Reals, tiles: Reals, t: int, out: Reals, first: 
     # What the profile takes, for each row and the columns of tile t, from out.flat[first] on.
     # Four vectors of sums fill the registers, so the profile is a pass of its own.
     p, n = rows.shape[1], lanes(tiles)
-    for i in range(rows.shape[0]):
-        for strip in range(0, TILE, 4 * n):
-            a = b = c = d = full(tiles, 0.0)
-            start = t * p * TILE + strip
-            if code < LAPLACE:
-                for j in range(p):
-                    x, (u, v, w, z) = full(tiles, rows[i, j]), _strip(tiles, start + j * TILE)
-                    u, v, w, z = x - u, x - v, x - w, x - z
-                    a, b, c, d = a + u * u, b + v * v, c + w * w, d + z * z
-            elif code == LAPLACE:
-                for j in range(p):
-                    x, (u, v, w, z) = full(tiles, rows[i, j]), _strip(tiles, start + j * TILE)
-                    u, v, w, z = x - u, x - v, x - w, x - z
-                    a, b, c, d = a + absolute(u), b + absolute(v), c + absolute(w), d + absolute(z)
-            else:
-                for j in range(p):
-                    x, (u, v, w, z) = full(tiles, rows[i, j]), _strip(tiles, start + j * TILE)
-                    a, b, c, d = a + x * u, b + x * v, c + x * w, d + x * z
-            at = first + i * out.shape[1] + strip
-            store(out, at, a)
-            store(out, at + n, b)
-            store(out, at + 2 * n, c)
-            store(out, at + 3 * n, d)
+    for low in range(0, max(p, 1), _FEATURES_AT_ONCE):
+        features = range(low, min(low + _FEATURES_AT_ONCE, p))
+        for i in range(rows.shape[0]):
+            for strip in range(0, TILE, 4 * n):
+                at, start = first + i * out.shape[1] + strip, t * p * TILE + strip
+                a = b = c = d = full(tiles, 0.0)
+                if low:
+                    a, b, c, d = _strip(out, at)
+                if code < LAPLACE:
+                    for j in features:
+                        x, (u, v, w, z) = (
+                            full(tiles, item(rows, i * p + j)),
+                            _strip(tiles, start + j * TILE),
+                        )
+                        u, v, w, z = x - u, x - v, x - w, x - z
+                        a, b, c, d = a + u * u, b + v * v, c + w * w, d + z * z
+                elif code == LAPLACE:
+                    for j in features:
+                        x, (u, v, w, z) = (
+                            full(tiles, item(rows, i * p + j)),
+                            _strip(tiles, start + j * TILE),
+                        )
+                        a, b = a + absolute(x - u), b + absolute(x - v)
+                        c, d = c + absolute(x - w), d + absolute(x - z)
+                else:
+                    for j in features:
+                        x, (u, v, w, z) = (
+                            full(tiles, item(rows, i * p + j)),
+                            _strip(tiles, start + j * TILE),
+                        )
+                        a, b, c, d = a + x * u, b + x * v, c + x * w, d + x * z
+                store(out, at, a)
+                store(out, at + n, b)
+                store(out, at + 2 * n, c)
+                store(out, at + 3 * n, d)
 
 
 @kernel

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from nearfit._progress import Report, silent
 from nearfit._records import Record
 from nearfit._typing import Floats
-from nearfit.svr.gram import Gram
+from nearfit.svr.gram import Gram, fits_in
 from nearfit.svr.least_squares import solve_directly, solve_iteratively
 from nearfit.svr.solver import Dual, Limits, Solution, solve
 
@@ -38,11 +38,6 @@ class Loss(Record):
         return self.tube_scale / (self.C * self.nu * float(weights.sum()))
 
 
-def fits_in(n: int, cache_mb: float) -> bool:
-    """Say whether a float64 kernel matrix fits in the cache."""
-    return 8 * n * n <= cache_mb * 2**20
-
-
 def train(
     gram: Gram,
     y: Floats,
@@ -66,7 +61,9 @@ def train(
         if loss.kind != "epsilon":
             dual = Dual(scaled, bounds, 0.0, loss.nu * bounds.sum(), loss.coupling(weights))
         inner = Limits(tolerance, limits.steps, limits.shrinking)
-        found = solve(gram, dual, inner, None if start is None else start / unit, report)
+        found = solve(
+            gram.for_rounds(), dual, inner, None if start is None else start / unit, report
+        )
     gap = 0.0 if found.gap <= 1e-11 else found.gap * unit
     intercept = center + found.intercept * unit
     return Solution(found.z * unit, intercept, found.width * unit, gap, found.steps)

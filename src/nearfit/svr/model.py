@@ -16,9 +16,9 @@ from nearfit._rows import (
     split_replicates,
 )
 from nearfit._typing import Floats, Ints
-from nearfit.svr.gram import make_gram
+from nearfit.svr.gram import fits_in, make_gram
 from nearfit.svr.kernels import FARTHEST, PRECOMPUTED, Kernel
-from nearfit.svr.losses import Loss, fits_in
+from nearfit.svr.losses import Loss
 from nearfit.svr.posterior import Posterior
 from nearfit.svr.solver import Limits
 from nearfit.svr.validation import fold_errors, leave_one_out

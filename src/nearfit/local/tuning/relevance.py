@@ -73,7 +73,7 @@ def learn_factors(model: Regression, degrees: list[int], report: Report) -> Floa
     for number, step in enumerate(_STEPS):
         # Planes, which cost several times less, find the rough scales just as well.
         extent, degree, lowest = trials.retune(factors, degrees[: None if step < _STEPS[0] else 1])
-        for j in np.flatnonzero(factors):
+        for j in np.flatnonzero(factors).tolist():
             factors, lowest = _adjust(
                 partial(trials.score, extent, degree), factors, lowest, j, step, clear
             )

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from nearfit._linalg import cholesky
 from nearfit._rows import Training, moments, relative_weights, sample_rows, snapped
-from nearfit._threads import map_threads
+from nearfit._threads import map_threads, run_chunks
 from nearfit._typing import Floats
 from nearfit.svr.gram import make_gram, subset
 from nearfit.svr.kernels import Kernel
@@ -26,7 +27,7 @@ from nearfit.uncertainty.folds import Split, random_splits
 _EVIDENCE_ROWS = 300, 600
 _VALIDATION_ROWS = 8000
 _LEAVE_ONE_OUT_ROWS = 1500
-_ROTATED_ROWS = 1000  # Beyond this, one QR call would hold up Ctrl-C.
+_WIDE = 2  # Features a row, from which rotating them pays.
 _FOLDS = 5
 _HELD_OUT = 300  # Folds are added until they hold this many rows.
 _INSIDE_TUBE = 0.2
@@ -110,15 +111,26 @@ def choose(kernel: Kernel, data: Training, loss: Loss, free: list[str]) -> tuple
     return replace(loss, **chosen), factors * best.scale
 
 
+def _rotated(points: Floats) -> Floats:
+    # n points span n dimensions, and a rotation changes no kernel value: X X' = L L'.
+    products = np.zeros((len(points), len(points)))
+
+    def work(a: int, b: int) -> None:
+        products[a:b, :b] = points[a:b] @ points[:b].T
+
+    run_chunks(work, len(points), 128)
+    np.einsum("ii->i", products)[:] += 1e-13 * products.trace() + 1e-300
+    return np.tril(cholesky(products))
+
+
 class Validation:
     """Held-out error of candidates, on a sample of the rows."""
 
     def __init__(self, kernel: Kernel, data: Training, noise: float) -> None:
-        if len(data) <= min(data.X.shape[1] // 2, _ROTATED_ROWS):
-            # n points span n dimensions, and a rotation changes no kernel value.
-            data = replace(data, X=np.transpose(np.linalg.qr(data.X.T, mode="r")))
         self.kernel = kernel
         self.data = subset(kernel, data, sample_rows(len(data), _VALIDATION_ROWS, seed=1))
+        if _WIDE * len(self.data) <= self.data.X.shape[1]:
+            self.data = replace(self.data, X=_rotated(self.data.X))
         self.splits = random_splits(self.data.blocks, _FOLDS, _HELD_OUT)
         self.limits = Limits(max(noise / 10, 1e-3), 10_000 + 100 * len(self.data))
 
