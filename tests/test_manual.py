@@ -1,5 +1,6 @@
 """The manual's examples run, in order, each page in a folder of its own."""
 
+import pydoc
 import re
 import shlex
 
@@ -7,6 +8,7 @@ import matplotlib
 import pytest
 from support import ROOT
 
+import nearfit
 from nearfit.cli import run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -31,3 +33,10 @@ def test_examples(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
         assert (page.parent / target).exists(), target
+
+
+@pytest.mark.parametrize("name", nearfit.__all__)
+def test_help_is_readable(name):
+    text = pydoc.render_doc(getattr(nearfit, name), renderer=pydoc.plaintext)
+    assert "numpy._typing" not in text
+    assert "Parameters\n" in text or "Attributes\n" in text

@@ -1,4 +1,12 @@
-"""Nonlinear regression that fits near the point you ask about."""
+"""Nonlinear regression that fits near the point you ask about.
+
+Smooth a scatter plot   `smooth`, its estimator `LocalRegressor`, and statsmodels' `lowess`
+Predict from a table    `fit`, its estimator `PiecewiseSVR`; `SVR`, `NuSVR`, `ParNuSVR`, `LSSVR`
+Monitor a record        `fit` on rows in time order, then `TableModel.check`
+Keep a model            `save` and `load`
+
+Nothing needs scaling or tuning: a parameter left at None is chosen from the data.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

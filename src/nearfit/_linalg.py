@@ -123,5 +123,9 @@ def inverse_diagonal(factor: Floats) -> Floats:
 def principal_axis(points: Floats) -> Floats:
     """Return the unit direction of greatest spread, with its largest entry positive."""
     centered = points - points.mean(axis=0)
-    direction = np.linalg.eigh(centered.T @ centered)[1][:, -1]
+    if len(points) < points.shape[1]:  # The smaller product has the same leading eigenvalue.
+        direction = np.linalg.eigh(centered @ centered.T)[1][:, -1] @ centered
+        direction /= np.linalg.norm(direction) or 1
+    else:
+        direction = np.linalg.eigh(centered.T @ centered)[1][:, -1]
     return direction * np.sign(direction[np.abs(direction).argmax()])

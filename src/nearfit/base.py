@@ -1,5 +1,7 @@
 """What every estimator shares: one road for tables, one fit a target, and its distribution."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -1,5 +1,7 @@
 """`smooth`: the front door to local regression."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -88,11 +90,11 @@ class Smooth:
 
     def plot(
         self,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         color: Any = None,
         label: str | None = None,
         points: bool = True,
-    ) -> "Figure":
+    ) -> Figure:
         """Draw the data, the curve and its band.
 
         Parameters

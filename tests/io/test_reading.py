@@ -85,7 +85,7 @@ def saved_somehow(rng):
     return "\ufeff" * int(rng.integers(2)) + out.getvalue(), days, labels, y
 
 
-def test_any_style_gives_the_true_values_or_names_its_doubt(text):
+def test_any_style_gives_the_true_values_or_names_the_ambiguity(text):
     refusals = []
     for seed in range(150):
         content, days, labels, y = saved_somehow(np.random.default_rng(seed))
@@ -184,7 +184,7 @@ def test_refusals(text, content, message):
         text(content)
 
 
-def test_flags_settle_doubts(text):
+def test_flags_settle_ambiguities(text):
     dates = "x,y\n01/02/1970,1\n03/02/1970,2\n"
     assert column(text(dates, day_first=True), 0) == [31, 33]
     assert column(text(dates, day_first=False), 0) == [1, 60]

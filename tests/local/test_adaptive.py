@@ -152,3 +152,13 @@ def test_forward_selection_finds_the_few_columns_that_matter_among_many():
     model = LocalRegressor().fit(X, y)
     assert set(np.argsort(-model.scale_ * X.std(axis=0))[:2]) == {0, 1}
     assert rms(model.predict(X) - truth) < 0.1
+
+
+@pytest.mark.parametrize(("strong", "size"), [(20, 1.0), (40, 0.1)])
+def test_many_columns_are_kept_if_they_matter_and_no_more(strong, size):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 40))
+    y = size * X[:, :strong].sum(axis=1) + 0.2 * rng.normal(size=300)
+    used = LocalRegressor().fit(X, y).scale_ > 0
+    assert used[:strong].all()
+    assert used[strong:].sum() <= 2

@@ -168,7 +168,7 @@ def test_real_swings_are_kept_or_inside_the_band(name, span):
 
 
 @needs_shared
-def test_a_step_needs_strong_evidence_and_the_band_covers_the_doubt():
+def test_a_step_needs_strong_evidence_and_the_band_covers_both_readings():
     assert smooth(*case("engel")).model.jumps_.size == 0
     x, y = case("nile")
     before, after = smooth(x, y).predict([1898, 1899]).itertuples()

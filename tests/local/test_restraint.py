@@ -50,7 +50,7 @@ def test_a_wild_predictor_gives_no_wild_prediction():
     assert np.abs(model.predict(wild)).max() < 2 * np.abs(y).max()
 
 
-def test_a_given_span_is_never_reined_in():
+def test_a_given_span_is_never_damped():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=100), rng.normal(size=100)
     model = LocalRegressor(span=1, degree=2, window="uniform").fit(x[:, None], y)

@@ -130,3 +130,13 @@ def test_a_hopeless_problem_stops_and_states_its_gap():
 def test_progress_is_reported(capsys):
     SVR(1, 0.1, 1.0, verbose=True).fit(*hills(2000)[:2])
     assert capsys.readouterr().err.endswith("SVR: 100%\n")
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "matern32", "poly"])
+def test_wide_rows_give_one_answer_whether_or_not_the_matrix_is_stored(kernel):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(150, 130)), rng.normal(size=150)
+    stored, computed = (
+        SVR(1, 0.1, 0.01, kernel=kernel, tol=1e-8, cache_size=size).fit(X, y) for size in (200, 0.1)
+    )
+    assert_near(stored.predict(X), computed.predict(X), 1e-6)

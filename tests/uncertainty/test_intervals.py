@@ -106,3 +106,14 @@ def test_a_quiet_end_gives_no_certainty_beyond_it(estimator):
     model = estimator().fit(X, np.minimum(X[:, 0] + rng.normal(0, 0.5, 400), 6))
     quiet, noisy, beyond = np.diff(model.predict_interval([[9], [2], [20]]))[:, 0]
     assert 10 * quiet < noisy < 2 * beyond
+
+
+@pytest.mark.parametrize("kind", [SVR, PiecewiseSVR])
+def test_a_handful_of_rows_does_not_flatter_its_own_length_scales(kind):
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(12):
+        X = rng.random((108, 3))
+        y = np.sin(4 * X[:, 0]) + X[:, 1] + 0.2 * rng.normal(size=108)
+        lower, upper = kind().fit(X[:8], y[:8]).predict_interval(X[8:], 0.95).T
+        shares.append(np.mean((lower < y[8:]) & (y[8:] < upper)))
+    assert np.mean(shares) > 0.8  # So few errors cannot give a full 95%.

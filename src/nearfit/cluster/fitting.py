@@ -1,5 +1,7 @@
 """Learn the top of the partition from a sample, shuffle rows to its regions, and fit them there."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, replace
 from itertools import count

@@ -1,5 +1,7 @@
 """A fitted model whose regions stay on the workers."""
 
+from __future__ import annotations
+
 import os
 from dataclasses import dataclass, field, replace
 from typing import Any

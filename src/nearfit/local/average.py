@@ -139,7 +139,7 @@ class Average(Record):
         own, link = self.members[0].model.regression, self.link
         assert link is not None
         assert own.dispersions is not None
-        given = own.weights / link.variance(link.mean(own.at_rows(own.smoother).values))
+        given = own.weights / link.variance(link.mean(own.fitted))
         return float(np.sum(given / own.dispersions)) / max(self.freedom, 1) * _EVEN_SHARE
 
     def distribution(self, X: Floats) -> Distribution:

@@ -31,7 +31,7 @@ class ClassicalErrors:
 
     def _pseudovalues(self) -> Floats:
         model = self.model
-        fitted = model.at_rows(model.smoother).values
+        fitted = model.fitted
         residuals = model.y - fitted
         sizes = np.abs(residuals) * np.sqrt(model.weights)
         limit = 6 * median(sizes) or np.inf

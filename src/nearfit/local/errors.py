@@ -60,7 +60,7 @@ class LocalErrors:
 
     def __init__(self, model: Regression, calibrated: list[Calibration]) -> None:
         self.model, self.calibration = model, calibrated[0]
-        weights, fitted = model.weights * model.robustness, model.at_rows(model.smoother).values
+        weights, fitted = model.weights * model.robustness, model.fitted
         noise = calibrated[-1].noise(model.points, fitted)
         self.unit = float(noise.max())  # Keeps the squares in range.
         variances = (

@@ -1,5 +1,7 @@
 """The public estimator for locally weighted regression."""
 
+from __future__ import annotations
+
 import warnings
 from numbers import Integral, Real
 from typing import Any, ClassVar

@@ -61,7 +61,7 @@ class Settings:
         """Return the degrees to try."""
         if self.degree is not None or self.bandwidth == math.inf:
             return [1 if self.degree is None else int(self.degree)]
-        # A span that varies leaves a cubic little to add, and it is wild beyond the data.
+        # A span that varies leaves a cubic little to add, and it diverges beyond the data.
         return affordable_degrees([1, 2] if self.adapts else [1, 2, 3], n_features)
 
 

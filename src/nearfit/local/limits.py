@@ -1,4 +1,4 @@
-"""Soft limits that keep the default's curve calm where there are no rows to hold it."""
+"""Soft limits that bound the default's curve where there are no rows to hold it."""
 
 from dataclasses import dataclass
 from typing import Annotated

@@ -1,5 +1,7 @@
 """A drop-in for statsmodels' lowess."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 

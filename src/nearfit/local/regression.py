@@ -63,9 +63,12 @@ class Regression(Record):
         return Smoother(self.engine, self.y, self.weights * self.robustness)
 
     @derived
+    def fitted(self) -> Floats:
+        return self.at_rows(self.smoother).values.copy()
+
+    @derived
     def residuals(self) -> Smoother:
-        left = self.y - self.at_rows(self.smoother).values
-        return Smoother(self.engine, left, self.weights * self.robustness)
+        return Smoother(self.engine, self.y - self.fitted, self.weights * self.robustness)
 
     @derived
     def mean_weight(self) -> float:

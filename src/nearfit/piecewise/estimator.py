@@ -1,5 +1,7 @@
 """The public estimator for piecewise support vector regression."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -165,7 +167,7 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
         """
         return self._stack(self._evaluate(X, lambda fit, rows: fit.at(rows, PiecewiseModel.apply)))
 
-    def plot(self, target: int = 0) -> "Figure":
+    def plot(self, target: int = 0) -> Figure:
         """Draw the cells, support vectors, dropped rows, parameters and feature relevance.
 
         Parameters

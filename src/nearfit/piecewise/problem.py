@@ -71,10 +71,10 @@ def with_epsilon_loss(
     if is_heavy_tailed(pilot.errors):  # Tune again with the outliers pulled in.
         limit = 3 * robust_sd(pilot.errors)
         excess = pilot.errors - np.clip(pilot.errors, -limit, limit)
-        calm = fit_pilot(replace(sample, y=sample.y - excess), squared.kernel, tuning)
-        tuning, errors, noise = calm.tuning, calm.errors, robust_sd(calm.errors)
+        winsorized = fit_pilot(replace(sample, y=sample.y - excess), squared.kernel, tuning)
+        tuning, errors, noise = winsorized.tuning, winsorized.errors, robust_sd(winsorized.errors)
         if to_beat is not None and not _is_better(
-            calm.errors + excess, pilot.errors, sample.weights
+            winsorized.errors + excess, pilot.errors, sample.weights
         ):
             return None
     problem, noise = replace(squared, tuning=tuning), max(noise, _LEAST_NOISE)

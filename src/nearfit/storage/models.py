@@ -1,5 +1,7 @@
 """`save` and `load`. A file names only the tags of the schema, so loading runs no code of its."""
 
+from __future__ import annotations
+
 import math
 import types
 import typing

@@ -1,5 +1,7 @@
 """What the four support vector estimators share."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from copy import deepcopy

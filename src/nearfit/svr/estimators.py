@@ -1,5 +1,7 @@
 """The four support vector estimators. docs/svr.md states their optimisation problems."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from numbers import Real

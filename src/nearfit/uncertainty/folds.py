@@ -12,7 +12,7 @@ from nearfit._threads import map_threads
 from nearfit._typing import Floats, Ints
 
 _ENOUGH_BLOCKS = 200  # Rows of one block share their error, so folds go on until there are these.
-_REFIT_FOLDS, _ROWS_PER_SCALE, _FEWEST_REFITTED = 5, 25, 10
+_REFIT_FOLDS, _ROWS_PER_SCALE = 5, 25
 _ENOUGH_REFITTED = 400  # So many errors set a 90% interval's coverage to within 1.5 points.
 _MOST_BLOCKS_REFITTED, _MOST_ROWS_REFITTED = 2000, 10_000
 
@@ -67,7 +67,7 @@ def refitted_errors(data: Training, fit: Callable[[Training], Any]) -> tuple[Int
     result None, with many independent rows or groups for each scale.
     """
     count = np.unique(data.blocks).size
-    fewest = _FEWEST_REFITTED if data.groups is None else 2
+    fewest = _REFIT_FOLDS if data.groups is None else 2
     if not fewest <= count < min(_ROWS_PER_SCALE * (data.X.shape[1] + 2), _MOST_BLOCKS_REFITTED):
         return None
     rows = sample_rows(len(data), _MOST_ROWS_REFITTED)

@@ -214,8 +214,8 @@ def selected(table: pd.DataFrame, where: Any) -> Bools:
 def _without_codes(name: str, column: Values, codes: dict[str, list[float]], note: Note) -> Values:
     if column.kind != "number":
         return column
-    found, doubtful = find_codes(column.numbers)
-    for value in [*found, *doubtful]:
+    found, possible = find_codes(column.numbers)
+    for value in [*found, *possible]:
         rows = counted(int(np.sum(column.numbers == value)), "row")
         if value in found:
             note(f"{name!r} is {value:g} in {rows}: a missing-value code, read as a gap.")

@@ -1,5 +1,7 @@
 """`fit`: from a table to a `TableModel` with its held-out scores."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

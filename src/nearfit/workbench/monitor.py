@@ -22,7 +22,7 @@ from nearfit.workbench.history import running_means
 _HALF_LIVES = np.array([0.0, 3, 12])  # Of the inputs' channels, in rows,
 _DRIFT_HALF_LIVES = np.array([3.0, 12, 48, 192])  # and of the reading's.
 _DRIFT_DF = 30  # The sizes of those are only estimates.
-_CLIP = 4.0  # In sds. One wild row must not stay in the averages.
+_CLIP = 4.0  # In sds. One outlier must not stay in the averages.
 _MOST_INPUTS, _MOST_ROWS, _FEWEST_ROWS = 300, 50_000, 30
 _RIDGE = 0.05  # On the correlations, times columns over rows.
 _TAIL = 4.0  # Beyond the healthy rows, a statistic's tail falls as this power, or more slowly.
@@ -175,9 +175,9 @@ class Drift(Record):
         means = running_means(clipped, np.ones(scores.size), _DRIFT_HALF_LIVES, state[:1])[:, 0]
         sizes, rows = np.abs(means) / self.sizes, np.arange(scores.size)
         marks = np.where(sizes < 1, 1 + rows[:, None], 0)
-        calm = np.vstack([state[1], np.tile(times[:, None], 4)])
-        calm = np.take_along_axis(calm, np.maximum.accumulate(marks), axis=0)
-        state[1] = calm[-1]
+        onsets = np.vstack([state[1], np.tile(times[:, None], 4)])
+        onsets = np.take_along_axis(onsets, np.maximum.accumulate(marks), axis=0)
+        state[1] = onsets[-1]
         # A shift is only as large as the faster means still show, so flags end when it does.
         shown = np.maximum(means * np.sign(means[:, :1]), 0)
         sizes = np.minimum.accumulate(shown, axis=1) / self.sizes
@@ -185,7 +185,7 @@ class Drift(Record):
         large = sizes > 3
         p_values[large] = 8 * stdtr(_DRIFT_DF, -sizes[large])
         best = p_values.argmin(axis=1)
-        return np.where(np.isnan(scores), 1, p_values[rows, best]), calm[rows, best]
+        return np.where(np.isnan(scores), 1, p_values[rows, best]), onsets[rows, best]
 
 
 def normal_scores(errors: Floats, p_values: Floats) -> Floats:

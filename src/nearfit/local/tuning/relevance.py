@@ -28,7 +28,6 @@ _MOST_ROWS, _MOST_SCORED = 3000, 600
 _MOST_SEARCHED = 12
 _STEPS = 3.0, 3.0, 1.7
 _NEEDED = 1.05  # A column whose shrinking raises the error this much is not tried without.
-_PLANE_WORK = 3e5  # Rows times columns, whose square is the cost of a wide window at every row.
 _DEGREE_MARGIN = 0.03
 _ANCHOR_NEIGHBORS = 120
 _RUNGS = 2.0 ** np.arange(-2, 2.1)
@@ -44,23 +43,29 @@ class _Trials:
         self.data = Training(model.points, model.y, weights, model.folds).take(rows)
         self.copies = count_copies(self.data.X, self.data.y, self.data.weights)
         self.window = model.window
-        self.scored = np.isin(np.arange(rows.size), sample_rows(rows.size, _MOST_SCORED))
 
-    def validation(self, factors: Floats) -> LeaveOneOut:
+    def validation(self, factors: Floats, most: int = _MOST_SCORED) -> LeaveOneOut:
         points = np.ascontiguousarray(self.data.X[:, factors > 0] * factors[factors > 0])
-        order = engine_type(points).order(points)
-        data, scored = replace(self.data, X=points).take(order), np.flatnonzero(self.scored[order])
+        order = np.arange(len(points))[engine_type(points).order(points)]
+        scored = np.flatnonzero(np.isin(order, sample_rows(order.size, most)))
+        data = replace(self.data, X=points).take(order)
         engine = engine_type(points)(data.X)
         return LeaveOneOut(engine, data, self.window, scored, self.copies[order])
 
     def score(self, extent: Extent, degree: int, factors: Floats) -> float:
         return self.validation(factors).score(extent, degree)
 
-    def retune(self, factors: Floats, degrees: list[int]) -> tuple[Extent, int, float]:
+    def retune(
+        self, factors: Floats, degrees: list[int], most: int = _MOST_SCORED
+    ) -> tuple[Extent, int, float]:
         # A higher degree makes every trial several times dearer, so it must be clearly better.
         degrees = affordable_degrees(degrees, int(np.count_nonzero(factors)))
-        validation = self.validation(factors)
+        validation = self.validation(factors, most)
         return best_extent(validation, degrees, FixedSpan, rounds=1, margin=_DEGREE_MARGIN)
+
+    def is_better(self, many: Floats, factors: Floats, degrees: list[int]) -> bool:
+        most = min(scored_rows(len(self.data), int(many.sum())).size, _MOST_SCORED)
+        return self.retune(many, degrees, most)[2] < self.retune(factors, degrees, most)[2]
 
 
 def learn_factors(model: Regression, degrees: list[int], report: Report) -> Floats:
@@ -69,7 +74,7 @@ def learn_factors(model: Regression, degrees: list[int], report: Report) -> Floa
     factors: Floats = np.ones(p)
     if p > _MOST_SEARCHED:
         factors = _screen(trials.data.X, trials.data.y, _MOST_SEARCHED)
-    clear = max(0.005, 2 / (trials.scored / trials.copies).sum())
+    clear = max(0.005, 2 / (1 / trials.copies[sample_rows(len(trials.data), _MOST_SCORED)]).sum())
     for number, step in enumerate(_STEPS):
         # Planes, which cost several times less, find the rough scales just as well.
         extent, degree, lowest = trials.retune(factors, degrees[: None if step < _STEPS[0] else 1])
@@ -79,9 +84,9 @@ def learn_factors(model: Regression, degrees: list[int], report: Report) -> Floa
             )
         report((number + 1) / len(_STEPS))
     if p > _MOST_SEARCHED:  # Many small effects may add up to more than a few tuned ones.
-        most = int(_PLANE_WORK / model.y.size)
-        many = np.ones(p) if p <= most else _screen(trials.data.X, trials.data.y, most, True)
-        if many.sum() > _MOST_SEARCHED and trials.retune(many, degrees)[2] < lowest:
+        rivals = _screen(trials.data.X, trials.data.y, p, only_clear=True), np.ones(p)
+        many = min(rivals, key=lambda used: _plane_error(trials.data.X[:, used > 0], trials.data.y))
+        if many.sum() > _MOST_SEARCHED and trials.is_better(many, factors, degrees):
             return many
     return factors / factors.max()
 
@@ -107,6 +112,14 @@ def _adjust(
         return shrunk, if_shrunk
     found = score(stretched)
     return (stretched, found) if found < (1 - clear) * lowest else (factors, lowest)
+
+
+def _plane_error(points: Floats, y: Floats) -> float:
+    # Of one plane through all rows, by generalised cross-validation.
+    design = np.column_stack([np.ones(y.size), points])
+    slopes, _, rank, _ = np.linalg.lstsq(design, y)
+    left = y.size - rank
+    return float(np.sum((y - design @ slopes) ** 2) / left**2) if left > 1 else math.inf
 
 
 def _screen(points: Floats, y: Floats, most: int, only_clear: bool = False) -> Floats:
@@ -160,7 +173,7 @@ def vary_span(model: Regression) -> Regression:
         odds = np.exp(odds - odds.max(axis=0))
         return np.log(spans) @ odds / odds.sum(axis=0)
 
-    honest = losses(np.exp(log_spans((around - share * own) / (1 - share)))).sum()
-    if not honest < (1 - 1 / math.sqrt(10 * rows.size)) * own[_RUNGS.size // 2].sum():
+    held_out = losses(np.exp(log_spans((around - share * own) / (1 - share)))).sum()
+    if not held_out < (1 - 1 / math.sqrt(10 * rows.size)) * own[_RUNGS.size // 2].sum():
         return model
     return replace(model, extent=VaryingSpan(anchors, log_spans(around)))

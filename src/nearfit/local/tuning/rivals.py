@@ -13,7 +13,7 @@ from nearfit._typing import Floats
 from nearfit.local.regression import Regression
 from nearfit.local.warping import Warp
 
-SURCHARGE = 1.0  # For a degree of freedom, beyond the 2 that leaving out charges. More is calmer.
+SURCHARGE = 1.0  # For a degree of freedom, beyond the 2 that leaving out charges. More is smoother.
 _TEMPERATURE = 4.0  # Shares fall by e with each such step in the score,
 _BAND_TEMPERATURE = 6.0  # and the weights that the band gives each rival's disagreement.
 _LEAST_SHARE, _MOST_RIVALS = 0.03, 8
