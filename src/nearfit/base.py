@@ -182,7 +182,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         return self._adopt(fits, targets.ndim == 1)
 
     def bounded(self, fit: Fit[Model], data: Training) -> Fit[Model]:
-        """Return the fit with the natural bounds of these rows' y, as far as it is to heed them."""
+        """Internal: return the fit with those natural bounds of y that it is to heed."""
         if self._bounds() is None:
             return fit
         data = data if data.weights.all() else data.take(data.weights > 0)
@@ -199,7 +199,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         return self
 
     def with_fits(self, fits: list[Fit[Model]], y_is_vector: bool = True) -> Self:
-        """Return a copy of this estimator that holds fits made elsewhere, as on a cluster."""
+        """Internal: return a copy that holds fits made elsewhere, as on a cluster."""
         return clone(self)._adopt(fits, y_is_vector)
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -210,7 +210,8 @@ def smooth(
     x : array-like of shape (n,) or (n, n_features), or column names
         Numbers or dates, in any order.
     y : array-like of shape (n,), or a column name
-        A row with a gap in x or y is left out of the fit; one with only y missing is filled in.
+        A row with y missing is left out of the fit, and filled in. Rows that lack some predictors
+        are left out too, unless they are over 10% of the rows.
     by : array-like of shape (n,), or a column name, optional
         Rows with one label get a curve of their own.
     data : pandas, polars or Arrow table, optional

@@ -263,3 +263,21 @@ def test_the_order_keeps_neighbours_and_copies_together(levels):
     assert np.sort(order).tolist() == list(range(4000))
     assert np.abs(np.diff(points[order], axis=0)).mean() < 0.03 * levels
     assert Space.order(points * 0.1 + 7).tolist() == order.tolist()
+
+
+def test_a_fill_value_leaves_no_trace_wherever_it_lies():
+    X, y = np.linspace(0, 1, 2000)[:, None], np.random.default_rng(0).normal(size=2000)
+    model = LocalRegressor(bandwidth=0.2, degree=1)
+    clean = model.fit(X, y).predict(X)
+    for row in range(10, 2000, 40):
+        spoiled = model.fit(X, np.where(np.arange(2000) == row, 9.97e36, y)).predict(X)
+        outside = np.abs(X - X[row]).ravel() > 0.201
+        assert_near(spoiled[outside], clean[outside], 1e-11)
+
+
+def test_a_query_that_overflows_spoils_no_other():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 2)), rng.normal(size=200)
+    X[0, 0] = 1e105
+    model = LocalRegressor(span=0.5, degree=3).fit(X, y)
+    assert_near(model.predict(X[1:]), [model.predict([row])[0] for row in X[1:]], 1e-9)

@@ -38,7 +38,7 @@ def check(
     day_first: o.DayFirst = None,
     header: o.Header = None,
 ) -> None:
-    """Flag rows whose inputs or readings are unlike the training rows; exit 1 if any.
+    """Flag rows whose inputs or target are unlike the training rows; exit 1 if any.
 
     Adds predicted, p_value, flagged and cause. With --json, the table is written only to -o.
     """

@@ -38,7 +38,7 @@ def compare(
     day_first: o.DayFirst = None,
     header: o.Header = None,
 ) -> None:
-    """Cross-validate every method on the same folds, with linear regression as the floor."""
+    """Cross-validate every method on the same folds, with linear regression as the baseline."""
     import numpy as np
     import pandas as pd
 

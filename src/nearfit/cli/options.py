@@ -37,7 +37,7 @@ Scheduler = Annotated[
 ]
 Target = Annotated[list[str] | None, _column("--y", "The target. Default: the last column.")]
 Time = Annotated[
-    str, _column("--time", "What orders a record: a column, row, none, or auto for a sorted date.")
+    str, _column("--time", "The time column; or row (file order), none, or auto (a sorted date).")
 ]
 Missing = Annotated[
     list[str] | None, Option(metavar="TOKEN", help="Read this as a gap, such as -200; repeatable.")
@@ -52,7 +52,7 @@ Dropped = Annotated[list[str] | None, _column("--drop", "Leave this column out; 
 Categories = Annotated[list[str] | None, _column("--category", "Read as labels; repeatable.")]
 By = Annotated[str | None, _column("--by", "Fit each of this column's groups on its own.")]
 Group = Annotated[
-    str | None, _column("--group", "Leave rows with one label here out together, as one unit.")
+    str | None, _column("--group", "Hold out rows that share this column's value together.")
 ]
 Weight = Annotated[str | None, _column("--weight", "The rows' weights.")]
 Level = Annotated[float, Option(callback=share, help="The share that intervals should cover.")]

@@ -42,7 +42,8 @@ class LocalRegressor(Regressor[Model]):
         A fixed radius instead of a span: tau, for the Gaussian window. ``inf`` gives ordinary
         least squares.
     degree : {0, 1, 2, 3}, optional
-        Of the local polynomial. A window with too few rows for it uses a lower one.
+        Of the local polynomial; by default chosen from the data, even with a span (R uses 2). A
+        window with too few rows for it uses a lower one.
     window : {"tricube", "gaussian", "epanechnikov", "biweight", "uniform"}, default="tricube"
         The Gaussian window is exp(-d^2 / (2 tau^2)).
     robust_iter : int, default=0
@@ -77,6 +78,8 @@ class LocalRegressor(Regressor[Model]):
     correlation_ : float
         The serial correlation of the noise that the default allowed for.
     degree_ : int
+    encoded_names_ : list of str
+        The features that text and gaps became.
     scale_ : ndarray of shape (n_features,)
         What each predictor is multiplied by before distances are taken; 0 if it is ignored.
 

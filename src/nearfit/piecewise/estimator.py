@@ -89,6 +89,8 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
     cells_ : list of CellSummary
         The cells of the view on y itself, which `apply` and `plot` refer to as well.
         ``pandas.DataFrame(model.cells_)`` makes a table of them.
+    encoded_names_ : list of str
+        The features that text and gaps became.
     support_ : ndarray
         The training rows that are support vectors in some cell of some view.
     dropped_ : ndarray
@@ -135,7 +137,7 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
         self.verbose = verbose
 
     def settings(self) -> Settings:
-        """Return the checked parameters, with a seed drawn: all that fitting a region needs."""
+        """Internal: return the checked parameters, with a seed drawn, for fitting regions."""
         check_parameters(self)
         seed = int(check_random_state(self.random_state).randint(2**31))
         return Settings(self.partition, self.preselect, self.loss, seed)

@@ -59,7 +59,7 @@ _SHARED_ATTRIBUTES = """\
     coef_ : ndarray of shape (n_targets, n_features), with the linear kernel
     encoded_names_ : list of str
         The features that text and gaps became. Where a shape says n_features, it counts these.
-    n_iter_ : int
+    n_iter_, n_support_, fit_status_, shape_fit_ : as in scikit-learn
     gap_ : float
         The optimality gap that is left, in y's units."""
 

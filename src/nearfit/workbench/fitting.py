@@ -56,9 +56,10 @@ def fit(
         "auto" takes the date column that the rows are sorted by, if there are other predictors.
         None says that the rows are independent.
     group : str, optional
-        Rows with one label here are left out together. Scores and intervals are for new groups.
+        A column such as a batch number; rows that share a value are held out together. Scores and
+        intervals are for new groups.
     by : str, optional
-        Rows with one label here get a fit of their own.
+        A column; each of its values gets a model of its own.
     weight : str, optional
         The rows' weights.
     model : estimator or str, optional

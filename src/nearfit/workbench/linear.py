@@ -1,4 +1,4 @@
-"""Linear regression: the floor that every method should beat."""
+"""Linear regression: the baseline that every method should beat."""
 
 from dataclasses import dataclass
 from typing import Annotated

@@ -85,12 +85,14 @@ class TableModel(Record):
     ----------
     target : str
     predictors : list of str
+    method : str
+        The name that `scores` lists the model under.
     by : str or None
         The column whose groups each have their own fit.
     time : str or None
         The column that orders the rows, "row", or None if they are independent.
     groups : list
-        One record a group, with its ``label``, ``columns`` and fitted ``estimator``.
+        One entry a group, with its ``label``, ``columns`` and fitted ``estimator``.
     scores : pandas.DataFrame
         The held-out rmse, mae, r2 and coverage: a row for the model, and one for "linear".
     notes : list of str
@@ -117,7 +119,7 @@ class TableModel(Record):
 
     @property
     def needed(self) -> list[Input]:
-        """The columns that a new table must have."""
+        """Internal: the columns that a new table must have."""
         by = None if self.by is None else Input(self.by, "category")
         return self.inputs + [column for column in (self.clock, by) if column is not None]
 
@@ -144,7 +146,7 @@ class TableModel(Record):
         return text + "."
 
     def read(self, table: Any, with_target: bool = True, checking: bool = False) -> Dataset:
-        """Find and read the model's columns, and the target's if it is there.
+        """Internal: find and read the model's columns, and the target's if it is there.
 
         When `checking`, stray text is a gap, and a code that training did not have is a reading.
         """
@@ -180,7 +182,7 @@ class TableModel(Record):
     def assess(
         self, data: Dataset, level: float = 0.95, stream: Stream | None = None
     ) -> Assessment:
-        """Answer rows that `read` returned. A `stream` carries a record from block to block."""
+        """Internal: answer rows that `read` returned. A `stream` carries a record on."""
         check_level(level)
         return assess(self.groups, data, level, stream=stream)
 
@@ -207,7 +209,7 @@ class TableModel(Record):
         return self.assess(replace(data, y=readings)).p_values
 
     def start_check(self, level: float = 0.95, threshold: float | None = None) -> Check:
-        """Return a check that takes rows a block at a time."""
+        """Internal: return a check that takes rows a block at a time."""
         check_level(level)
         is_dated = self.clock is not None and self.clock.kind == "date"
         return Check(self.groups, [*self.predictors, self.target], level, threshold, is_dated)
@@ -215,7 +217,7 @@ class TableModel(Record):
     def checked(
         self, table: Any, level: float = 0.95, threshold: float | None = None, where: Any = None
     ) -> tuple[pd.DataFrame, Check]:
-        """Return what `check` does, and the finished check with its verdict and events."""
+        """Internal: return what `check` does, and the check, with its verdict and events."""
         table, check = as_dataframe(table), self.start_check(level, threshold)
         data = replace(self.read(table, checking=True), weights=1.0 * selected(table, where))
         return check.flag(check.judge(data)).set_axis(table.index), check
@@ -244,7 +246,11 @@ class TableModel(Record):
         return self.checked(table, level, threshold, where)[0]
 
     def events(self, table: Any, level: float = 0.95, where: Any = None) -> pd.DataFrame:
-        """Return the runs of rows that `check` flags: start, end, rows, cause, and size in sds."""
+        """Return the runs of rows that `check` flags; the parameters are as there.
+
+        The columns are start, end, rows (the number flagged), cause (the column most to blame)
+        and size (its mean deviation, in standard deviations).
+        """
         return self.checked(table, level, None, where)[1].event_table()
 
     def effects(self, table: Any = None) -> pd.DataFrame:
@@ -275,7 +281,7 @@ class TableModel(Record):
         return pd.concat(frames, ignore_index=True)
 
     def evidence(self) -> Evidence:
-        """Return a sample of the training rows, with their held-out answers."""
+        """Internal: return a sample of the training rows, with their held-out answers."""
         if self.validation is None or self.validation.evidence is None:
             raise ValueError("This model keeps no sample of its training table. Give a table.")
         return self.validation.evidence

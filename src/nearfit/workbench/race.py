@@ -59,7 +59,7 @@ def _follow(
         folds, seconds = zip(*answers[i * len(leader.splits) :][: len(leader.splits)], strict=True)
         if refusals := [fold for fold in folds if isinstance(fold, ValueError)]:
             note(f"Skipped {name}: {refusals[0]}")
-        else:
+        elif any(fold.answered.any() for fold in folds):
             trial = Trial(pooled(data, leader.splits, list(folds)), leader.splits, leader.method)
             results[name] = trial, sum(seconds) / overlap
     return results

@@ -85,6 +85,7 @@ def _factorize(equations: Equations) -> bool:
         row = t * width
         for s in range(t, terms + 1):
             set_item(factor, row + s, item(sums, item(places, t * (terms + 1) + s)))
+        store(factor, row + terms + 2, full(factor, 0.0))  # The last query may have left NaN.
         factor[t, terms + 1], diagonal, inverse = t == 0, factor[t, t], 0.0
         factor[terms + 2, t] = math.sqrt(diagonal)
         for s in range(t, terms + 2, 2 * LANES):
@@ -130,9 +131,9 @@ def solve_normal(equations: Equations, coefficients: Floats) -> float:
         explained, influence = explained + of_y * of_y, influence + of_query * of_query
         size_c, size_g = size_c + abs(c) * norm, size_g + abs(g) * norm
     # An error E in B'WB moves the value by g'E c, and |E_st| is about eps times the terms' norms.
-    if size_c**2 > MAX_AMPLIFICATION * explained or size_g**2 > MAX_AMPLIFICATION * influence:
-        return np.nan
-    return influence
+    if size_c**2 <= MAX_AMPLIFICATION * explained and size_g**2 <= MAX_AMPLIFICATION * influence:
+        return influence
+    return np.nan
 
 
 @helper

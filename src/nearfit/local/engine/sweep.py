@@ -40,6 +40,7 @@ _DRIFT = 0.25  # How far, in scales, queries and radii may move between rebuilds
 _MOST_FRINGE = 32  # Beyond this many fringe rows a query, a shorter vector of queries is quicker.
 _LONG_STEP = 1024  # Beyond this many rows, rebuilding from the summaries beats sliding.
 _RESIDUE = 64.0  # Rebuild once this many times the core's |w y| or w has passed through it.
+_LEBESGUE = 4.0  # Summaries overstate a sum of |w y| by less than this factor.
 _MAX_AMPLIFICATION = 2e5  # Of rounding errors by the solve; above it the careful solve runs.
 
 # Rows of `core`: the power sums of w over both sides, and over the right less the left; of w y.
@@ -318,7 +319,7 @@ def sweep(
                 w, wy = _add_to_core(
                     gathered[BASIS + 1], 0.0, 1.0, gathered, ZERO, size, 1.0, tilt, core
                 )
-                mass, mass_y = mass + w, mass_y + wy
+                mass, mass_y = mass + w, mass_y + wy / _LEBESGUE
         peak = max(peak, mass)
         _weigh(x, window, terms, center, scale, edges, lanes)
         for batch in range(max(degree, 1)):
