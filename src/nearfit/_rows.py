@@ -34,11 +34,21 @@ class Training:
         """Return the rows that a mask, a slice or positions select."""
         groups = None if self.groups is None else self.groups[rows]
         return replace(
-            self, X=self.X[rows], y=self.y[rows], weights=self.weights[rows], groups=groups
+            self,
+            X=take_rows(self.X, rows),
+            y=self.y[rows],
+            weights=self.weights[rows],
+            groups=groups,
         )
 
     def sample(self, most: int, seed: int = 0) -> Self:
         return self.take(sample_rows(len(self), most, seed))
+
+
+def take_rows(table: Floats, rows: Any) -> Floats:
+    """Return table[rows], several times more quickly if the rows are short."""
+    is_positions = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
+    return table.take(rows, axis=0) if is_positions and table.flags.c_contiguous else table[rows]
 
 
 @dataclass

@@ -201,8 +201,8 @@ def add_to(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 @intrinsic
 def full(typing: Any, like: Any, value: Any) -> Any:
-    """Return `value` in every lane, in the precision of the array or vector `like`."""
-    vector = Vector(like.dtype)
+    """Return `value` in every lane, of a vector like `like`, or in that array's precision."""
+    vector = like if isinstance(like, Vector) else Vector(like.dtype)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _broadcast(context, builder, values[1], value, vector)

@@ -110,6 +110,12 @@ def stop_if_cancelled() -> None:
         raise KeyboardInterrupt
 
 
+def for_each_thread(make: Callable[[], Result]) -> Callable[[], Result]:
+    """Return a function that gives each thread its own result of `make`, made once."""
+    made = cache(lambda _: make())
+    return lambda: made(threading.get_ident())
+
+
 def run_chunks(work: Callable[[int, int], object], count: int, chunk: int) -> None:
     """Call work(start, stop) over range(count), in chunks that do not depend on the threads.
 

@@ -17,7 +17,7 @@ from nearfit.local.extent import Extent, FixedRadius, FixedSpan
 from nearfit.local.families import Link, choose_family, link_for
 from nearfit.local.limits import SLACK, Limits, long_gaps
 from nearfit.local.model import LocalModel
-from nearfit.local.regression import Regression
+from nearfit.local.regression import Regression, located
 from nearfit.local.restraint import noise_share
 from nearfit.local.robust import robustness_weights
 from nearfit.local.ties import pooled, snap_rounding
@@ -185,7 +185,7 @@ def _arrange(data: Training, settings: Settings) -> Regression:
         constant = (center == X).all(axis=0)
         constant[0] &= not constant.all()
         scale[constant] = 0
-        X = np.ascontiguousarray((X - center)[:, scale > 0] * scale[scale > 0])
+        X = located(X, center, scale)
     rows = engine_type(X).order(X)
     extent = FixedSpan(1.0) if isinstance(settings.extent, type) else settings.extent
     window = UNIFORM if settings.bandwidth == math.inf else WINDOWS.index(settings.window)

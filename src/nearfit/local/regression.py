@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from nearfit._records import Record, derived
-from nearfit._rows import Training, assign_folds, moments, sample_rows
+from nearfit._rows import Training, assign_folds, moments, sample_rows, take_rows
 from nearfit._typing import Floats, Ints
 from nearfit.local.engine.broken import BrokenLine
 from nearfit.local.engine.least_squares import LocalFits
@@ -18,6 +18,13 @@ from nearfit.local.extent import Extent
 from nearfit.local.tuning.selection import LeaveOneOut, count_copies
 
 GROUP_FOLDS = 10
+
+
+def located(X: Floats, center: Floats, scale: Floats) -> Floats:
+    """Return (X - center) * scale, less the columns of scale 0."""
+    used = scale > 0
+    columns = X[:, used].T  # A copy. NumPy is quicker along a long last axis.
+    return np.ascontiguousarray(((columns - center[used, None]) * scale[used, None]).T)
 
 
 @dataclass
@@ -154,8 +161,7 @@ class Regression(Record):
 
     def locate(self, X: Floats) -> Floats:
         """Map rows of X to the coordinates of `points`."""
-        used = self.scale > 0
-        points = np.ascontiguousarray((X - self.center)[:, used] * self.scale[used])
+        points = located(X, self.center, self.scale)
         return points % self.period if self.period else points
 
     def at(
@@ -168,7 +174,7 @@ class Regression(Record):
     ) -> LocalFits:
         """Fit at located queries, in their order, with radii multiplied by `shrink`."""
         order = self.engine.order(queries)
-        queries = queries[order]
+        queries = take_rows(queries, order)
         fits = smoother.fit(
             queries,
             shrink * self.radii(queries),
@@ -176,9 +182,11 @@ class Regression(Record):
             self.degree if degree is None else degree,
             term,
         )
-        for array in fits:
-            array[order] = array.copy()
-        return fits
+        if isinstance(order, slice):
+            return fits
+        places = np.empty_like(order)
+        places[order] = np.arange(order.size)
+        return LocalFits(*(take_rows(array, places) for array in fits))
 
     def in_units(self, coefficients: Floats, degree: int) -> Floats:
         """Return polynomials of the points as ones of X, with zeros for unused columns."""

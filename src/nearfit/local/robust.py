@@ -36,8 +36,8 @@ def _bisquare(sizes: Floats, scale: float, cutoff: float) -> None:
 
 
 def bisquare_weights(residuals: Floats, negligible: float, cutoff: float = R_CUTOFF) -> Floats:
-    """Return (1 - u^2)^2 for u = |r| / (6 median |r|)."""
-    sizes = np.abs(residuals)
+    """Return (1 - u^2)^2 for u = |r| / (6 median |r|), in the place of the residuals."""
+    sizes = np.abs(residuals, out=residuals)
     scale = median(sizes)
     if scale <= negligible:
         # Most rows are fitted exactly. The mean still tells an outlier from the rows it spoiled.

@@ -23,6 +23,7 @@ from nearfit._simd import (
     item,
     lanes,
     load,
+    load_pair,
     sqrt,
     store,
 )
@@ -162,11 +163,11 @@ def _add_products(
         for start in range(0, rows.shape[0], _RUN):
             run = rows[start : start + _RUN]
             _arguments(code, run, tiles, t, block, ZERO)
-            for column in range(0, TILE, lanes(tiles)):
-                sums = full(tiles, 0.0)
+            for column in range(0, TILE, 2 * lanes(tiles)):
+                sums = full(load_pair(block, 0), 0.0)
                 for i in range(run.shape[0]):
-                    values = _profile(code, degree, coef0, load(block, i * TILE + column))
-                    sums += weights[start + i] * values
+                    values = _profile(code, degree, coef0, load_pair(block, i * TILE + column))
+                    sums += item(weights, start + i) * values
                 add_to(out, t * TILE + column, sums)
 
 

@@ -40,13 +40,25 @@ def arrange(points: Floats) -> tuple[Floats, Floats]:
 
 
 @inline
-def squared_distances(columns: Floats, first: int, query: Floats) -> Lanes:
-    """Return the squared distances of one vector of rows."""
-    squared = full(columns, 0.0)
+def squared_distances(columns: Floats, first: int, query: Floats) -> tuple[Lanes, ...]:
+    """Return the squared distances of four vectors of rows."""
+    a = b = c = d = full(columns, 0.0)
     for j in range(query.size):
-        offset = load(columns, j * columns.shape[1] + first) - item(query, j)
-        squared += offset * offset
-    return squared
+        at, x = j * columns.shape[1] + first, item(query, j)
+        u, v = x - load(columns, at), x - load(columns, at + LANES)
+        w, z = x - load(columns, at + 2 * LANES), x - load(columns, at + 3 * LANES)
+        a, b, c, d = a + u * u, b + v * v, c + w * w, d + z * z
+    return a, b, c, d
+
+
+@inline
+def _keep(
+    squared: Lanes, bound: float, found: Floats, size: int, inside: float
+) -> tuple[int, float]:
+    # Appends a vector if any of it is within the bound, and counts those that are.
+    store(found, size, squared)
+    count = count_up_to(squared, bound)
+    return size + LANES * (count > 0), inside + count
 
 
 @helper
@@ -123,14 +135,15 @@ def rank_distances(
             continue
         box_distances(boxes, query, near)
         while True:  # Search a little beyond the last answer, and further if that finds too few.
-            size = ZERO
+            size, inside = ZERO, 0.0
             for block in range(columns.shape[1] // BLOCK):
                 if near[block] <= bound:
-                    for first in range(block * BLOCK, (block + 1) * BLOCK, LANES):
-                        squared = squared_distances(columns, first, query)
-                        store(found, size, squared)
-                        size += LANES * (count_up_to(squared, bound) > 0)
-            inside, following = _count_and_next(found, size, bound)
+                    for first in range(block * BLOCK, (block + 1) * BLOCK, 4 * LANES):
+                        a, b, c, d = squared_distances(columns, first, query)
+                        size, inside = _keep(a, bound, found, size, inside)
+                        size, inside = _keep(b, bound, found, size, inside)
+                        size, inside = _keep(c, bound, found, size, inside)
+                        size, inside = _keep(d, bound, found, size, inside)
             if inside >= math.ceil(ranks[i]):
                 break
             bound = 2.5 * bound if bound > 0 else np.inf
@@ -145,7 +158,7 @@ def rank_distances(
         kth = _select(found, size, k, bound, inside)
         distances[i] = math.sqrt(kth)
         if ranks[i] > k:
-            count, following = _count_and_next(found, size, kth)
-            if count == k:
+            at_most, following = _count_and_next(found, size, kth)
+            if at_most == k:
                 distances[i] += (ranks[i] - k) * (math.sqrt(following) - distances[i])
         bound = 1.3 * distances[i] ** 2

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit._jit import ZERO, helper, kernel
+from nearfit._jit import ZERO, helper, inline, kernel
 from nearfit._simd import (
     LANES,
     Lanes,
@@ -96,6 +96,12 @@ def _enlist(queries: Floats, radii: Floats, first: int, width: float, box: Float
     return count
 
 
+@inline
+def _begin_weights(window: int, squared: Lanes) -> Lanes:
+    # Square roots overlap with the distances; exponentials need the registers to themselves.
+    return squared if window == GAUSSIAN else polynomial_weights(window, squared, sqrt(squared))
+
+
 @helper
 def _weigh(window: int, count: int, cohort: Cohort) -> None:
     batch, offsets, weights = cohort.batch, cohort.offsets, cohort.weights
@@ -111,18 +117,15 @@ def _weigh(window: int, count: int, cohort: Cohort) -> None:
             u, v = item(batch, at) - query, item(batch, at + 1) - query
             w, z = item(batch, at + 2) - query, item(batch, at + 3) - query
             a, b, c, d = a + u * u, b + v * v, c + w * w, d + z * z
-        store_row(weights, i, a * scale)
-        store_row(weights, i + 1, b * scale)
-        store_row(weights, i + 2, c * scale)
-        store_row(weights, i + 3, d * scale)
-        nearest = minimum(minimum(minimum(a, b), minimum(c, d)), nearest)
+        if window == GAUSSIAN:
+            nearest = minimum(minimum(minimum(a, b), minimum(c, d)), nearest)
+        store_row(weights, i, _begin_weights(window, a * scale))
+        store_row(weights, i + 1, _begin_weights(window, b * scale))
+        store_row(weights, i + 2, _begin_weights(window, c * scale))
+        store_row(weights, i + 3, _begin_weights(window, d * scale))
     if window == GAUSSIAN:
         for at in range(0, count * LANES, 2 * LANES):
             store(weights, at, exp2(load_pair(weights, at)))
-    else:
-        for i in range(count):
-            squared = load_row(weights, i)
-            store_row(weights, i, polynomial_weights(window, squared, sqrt(squared)))
     store_row(offsets, p + 1, nearest)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearfit._jit import ZERO, helper, kernel
 from nearfit._simd import LANES, load, store
-from nearfit._threads import run_chunks
+from nearfit._threads import for_each_thread, run_chunks
 from nearfit._typing import Floats, Ints
 from nearfit.local.engine.least_squares import (
     BASIS,
@@ -98,9 +98,11 @@ class Line:
         table = term_table(1, degree)
         can_sweep = window != GAUSSIAN and len(rows.channels) == 2 and len(queries) >= _FEWEST_SWEPT
 
+        # Pages of a workspace that no window reaches are never touched.
+        own_workspace = for_each_thread(lambda: workspace(rows.x.size, table))
+
         def work(start: int, stop: int) -> None:
-            # Pages of the workspace that no window reaches are never touched.
-            gathered, scratch = workspace(rows.x.size, table)
+            gathered, scratch = own_workspace()
             at, radius = queries.ravel()[start:stop], radii[start:stop]
             part = fits.part(start, stop)
             if can_sweep:
@@ -108,7 +110,7 @@ class Line:
                 sweep(rows, window, terms, at, radius, gathered, *sweep_space(terms), *part[:2])
             else:
                 part[1][:] = np.nan
-            done = 0
+            done = 0 if np.isnan(part[1]).any() else at.size
             while done < at.size:
                 done = _fit_rest(
                     rows, window, term, table, at, radius, done, gathered, scratch, *part

@@ -41,8 +41,9 @@ class Smoother:
         self, engine: Engine, y: Floats, weights: Floats, variances: Floats | None = None
     ) -> None:
         self.engine, self.offset = engine, typical(y)
-        # Only ratios of weights matter; the largest becomes 1 so that no sum can overflow.
-        self.unit = float(weights.max())
+        # Only ratios of weights matter; the largest becomes about 1, so that no sum can overflow.
+        largest = float(weights.max())
+        self.unit = 1.0 if 0.5 < largest <= 1 else largest
         channels = np.empty((2 if variances is None else 3, y.size))
         np.divide(weights, self.unit, out=channels[0])
         np.subtract(y, self.offset, out=channels[1])
@@ -57,5 +58,6 @@ class Smoother:
         """Fit around each query; they should come in the engine's `order`."""
         fits = self.engine.fit(self.rows, queries, radii, window, degree, term)
         fits.coefficients[:, 0] += self.offset
-        fits.influence[:] /= self.unit
+        if self.unit != 1:
+            fits.influence[:] /= self.unit
         return fits

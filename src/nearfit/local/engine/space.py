@@ -6,7 +6,7 @@ import numpy as np
 
 from nearfit._jit import ZERO, helper, kernel
 from nearfit._simd import LANES, aligned, if_less, load, smallest
-from nearfit._threads import run_chunks
+from nearfit._threads import for_each_thread, run_chunks
 from nearfit._typing import Floats, Ints
 from nearfit.local.engine.batches import BATCH, Rows, count_weighted, gather, pad, squeeze
 from nearfit.local.engine.blocks import (
@@ -82,20 +82,25 @@ class Space:
         fits.influence[:] = np.nan
         is_plain = terms <= MOST_TERMS and len(rows) == 2 and not term
 
-        def work(a: int, b: int) -> None:
+        @for_each_thread
+        def own_rows() -> Rows:
             near, kept = np.empty(self.boxes.shape[2]), np.empty(rows.shape[1] + BATCH, np.int64)
-            data, part = Rows(self.columns, self.boxes, rows, near, kept), fits.part(a, b)
-            own = table, queries[a:b], radii[a:b]
-            if is_plain and len(queries) >= _FEWEST_IN_COHORTS:
-                fit_cohorts(data, window, *own, Cohort.empty(p, degree), *part[:2])
-                if not np.isnan(part[1]).any():
-                    return
+            return Rows(self.columns, self.boxes, rows, near, kept)
+
+        @for_each_thread
+        def own_room() -> tuple[Floats, Equations, Floats, Floats]:
             batch, _ = workspace(BATCH + BLOCK + LANES, table)
             batch[BASIS] = 1
-            equations = Equations.empty(plan, batch.shape[1])
-            _fit(
-                data, window, term, *own, batch, equations, *workspace(rows.shape[1], table), *part
-            )
+            return batch, Equations.empty(plan, batch.shape[1]), *workspace(rows.shape[1], table)
+
+        own_cohort = for_each_thread(lambda: Cohort.empty(p, degree))
+
+        def work(a: int, b: int) -> None:
+            asked, part = (table, queries[a:b], radii[a:b]), fits.part(a, b)
+            if is_plain and len(queries) >= _FEWEST_IN_COHORTS:
+                fit_cohorts(own_rows(), window, *asked, own_cohort(), *part[:2])
+            if np.isnan(part[1]).any():
+                _fit(own_rows(), window, term, *asked, *own_room(), *part)
 
         run_chunks(work, len(queries), self._chunk(len(queries), terms * terms // 8 + p))
         return fits
@@ -112,9 +117,10 @@ def _nearest_squared(columns: Floats, rows: Floats, query: Floats, near: Floats)
     for step in range(-1, blocks):
         block = closest if step < 0 else step
         if near[block] < best:
-            for i in range(block * BLOCK, (block + 1) * BLOCK, LANES):
-                squared = squared_distances(columns, i, query)
-                best = min(best, smallest(if_less(0.0, load(rows, i), squared, np.inf)))
+            for i in range(block * BLOCK, (block + 1) * BLOCK, 4 * LANES):
+                for k, squared in enumerate(squared_distances(columns, i, query)):
+                    weights = load(rows, i + k * LANES)
+                    best = min(best, smallest(if_less(0.0, weights, squared, np.inf)))
     return best
 
 
