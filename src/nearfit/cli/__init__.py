@@ -88,8 +88,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Imports make a million lasting objects, which the collector would walk again and again.
     gc.set_threshold(200_000)
-    # Once glibc has freed a large block, it reuses smaller ones and saves their page faults.
-    bytes(30 << 20)
     status = run()
     gc.freeze()
     sys.exit(status)

@@ -26,7 +26,7 @@ from nearfit.uncertainty.calibration import MOST_ROWS, Calibration, calibrate_ke
 from nearfit.uncertainty.distribution import Distribution
 from nearfit.uncertainty.folds import out_of_fold, random_splits, refitted_errors
 
-_FOLDS, _ENOUGH_ERRORS = 10, 10_000
+_FOLDS, _ENOUGH_ERRORS = 5, 10_000
 _BLOCK = 1 << 16  # Rows predicted at a time, which bounds memory.
 _MOST_RANK, _POSTERIOR_CELLS = 512, 2e7
 
