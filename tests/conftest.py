@@ -1,12 +1,23 @@
+"""Test workers already fill the cores, so threads are kept for the tests that are about them."""
+
+import gc
+
+import joblib
 import pytest
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that it is limited too)
 from threadpoolctl import threadpool_limits
 
-WATCH_THE_LIMITS = "test_runtime", "test_neighbours"
+WATCH_BLAS = "test_runtime", "test_neighbours"
+THREADED = (*WATCH_BLAS, "test_against_oracle", "test_cluster", "test_default", "test_solver")
+
+gc.set_threshold(50_000)  # Compiling makes many objects that last.
 
 
 @pytest.fixture(autouse=True, scope="module")
-def _serial_blas(request):
-    # The oracles' small solves crawl when BLAS threads fight the other test workers for cores.
-    with threadpool_limits(None if request.path.stem in WATCH_THE_LIMITS else 1, "blas"):
+def _few_threads(request):
+    name = request.path.stem
+    with (
+        threadpool_limits(None if name in WATCH_BLAS else 1, "blas"),
+        joblib.parallel_config(**({} if name in THREADED else {"n_jobs": 1})),
+    ):
         yield
