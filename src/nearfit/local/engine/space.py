@@ -96,11 +96,11 @@ class Space:
         own_cohort = for_each_thread(lambda: Cohort.empty(p, degree))
 
         def work(a: int, b: int) -> None:
-            asked, part = (table, queries[a:b], radii[a:b]), fits.part(a, b)
+            at, radius, part = queries[a:b], radii[a:b], fits.part(a, b)
             if is_plain and len(queries) >= _FEWEST_IN_COHORTS:
-                fit_cohorts(own_rows(), window, *asked, own_cohort(), *part[:2])
+                fit_cohorts(own_rows(), window, table, at, radius, own_cohort(), *part[:2])
             if np.isnan(part[1]).any():
-                _fit(own_rows(), window, term, *asked, *own_room(), *part)
+                _fit(own_rows(), window, term, table, at, radius, *own_room(), *part)
 
         run_chunks(work, len(queries), self._chunk(len(queries), terms * terms // 8 + p))
         return fits
