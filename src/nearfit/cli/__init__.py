@@ -86,7 +86,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that partial files are removed.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Imports make a million lasting objects, which the collector would walk again and again.
+    # Imports make many lasting objects, which the collector would walk again and again.
     gc.set_threshold(200_000)
     status = run()
     gc.freeze()

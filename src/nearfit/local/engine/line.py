@@ -31,9 +31,8 @@ from nearfit.local.engine.windows import (
 )
 
 _CHUNK = 1 << 14
-_FEWEST_SWEPT = (
-    200  # Fewer queries take microseconds either way; compiling the sweep takes seconds.
-)
+# Fewer queries are quick either way, and compiling the sweep takes seconds.
+_FEWEST_SWEPT = 200
 _CAREFUL_BUDGET = 1 << 24  # Rows gathered in one call, which keeps Ctrl-C prompt.
 
 
