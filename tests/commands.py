@@ -7,6 +7,10 @@ from collections import namedtuple
 import numpy as np
 import pandas as pd
 
+from nearfit.cli.inputs import Source
+from nearfit.workbench.reading import read_dataset
+from nearfit.workbench.roles import Roles
+
 Result = namedtuple("Result", "status out err")
 NEARFIT = [sys.executable, "-m", "nearfit"]
 
@@ -18,6 +22,14 @@ def plant(n, seed):
     return pd.DataFrame(
         {"id": np.arange(n) + 700, "Load": load, "line": line, "heat": heat.round(3)}
     )
+
+
+def read(path, **options):
+    """Return a file's rows as the commands read them."""
+    file = Source(str(path), **options)
+    cells = file.training_table(Roles(), lambda _: None)
+    with cells.placing_errors():
+        return read_dataset(cells.frame, Roles(), file.parser)
 
 
 def table(result, **options):

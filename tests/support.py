@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -45,3 +46,15 @@ def hills(n, p=3, noise=0.2, seed=0):
 def coverage(model, X, y, level=0.95):
     lower, upper = model.predict_interval(X, level).T
     return float(np.mean((lower <= y) & (y <= upper)))
+
+
+def column_record(n=500, seed=0):
+    """Return hours of a distillation column, whose purity follows its feed late."""
+    rng = np.random.default_rng(seed)
+    feed, steam = (lfilter([0.45], [1, -0.9], rng.normal(size=n)) for _ in range(2))
+    table = pd.DataFrame({"time": pd.date_range("2031-01-01", periods=n, freq="h")})
+    table["feed"] = 10 + feed
+    for name, level in ("top", 80), ("middle", 100), ("bottom", 120):
+        table[name] = rng.normal(level + 5 * steam, 0.3)
+    table["purity"] = rng.normal(90 + lfilter([0.4], [1, -0.8], feed) + np.tanh(steam), 0.2)
+    return table.round({name: 2 for name in table.columns[1:]})

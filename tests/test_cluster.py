@@ -11,7 +11,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from support import assert_near, hills, rms
+from support import assert_near, column_record, hills, rms
 
 import nearfit
 from nearfit.cli import run
@@ -130,3 +130,50 @@ def test_unreachable_scheduler():
         reserved.bind(("127.0.0.1", 0))
         with pytest.raises(ConnectionError, match="No Dask scheduler answers"):
             cluster.connect(f"tcp://127.0.0.1:{reserved.getsockname()[1]}", timeout=0.5)
+
+
+def test_a_record_is_refused_unless_its_rows_are_called_independent(client, tmp_path, capfd):
+    column_record(2000).to_parquet(path := tmp_path / "record.parquet")
+    with pytest.raises(ValueError, match="record in time"):
+        cluster.fit(path)
+    command = ["fit", str(path), "--scheduler", client.scheduler.address]
+    assert (run(command), "--time none" in capfd.readouterr().err) == (2, True)
+    assert run([*command, "--time", "none"]) == 0
+    assert cluster.fit(path, time=None, ignore="top").reader.predictors[:3] == [
+        "time",
+        "feed",
+        "middle",
+    ]
+
+
+def test_rows_that_share_their_errors_are_refused(client):
+    slow = np.random.default_rng(0).normal(size=(1500, 4)).cumsum(axis=0)
+    with pytest.raises(ValueError, match="share their errors"):
+        cluster.fit(dd.from_pandas(pd.DataFrame(slow, columns=list("abcy")), npartitions=2))
+
+
+@pytest.mark.parametrize("layout", ["index", "partitions", "row groups"])
+def test_both_routes_read_the_same_columns(layout, client, tmp_path, capfd, monkeypatch):
+    rng, path = np.random.default_rng(0), tmp_path / "t.parquet"
+    table = pd.DataFrame({"z": rng.random(600), "month": np.repeat(np.arange(1, 13), 50)})
+    table["y"] = rng.normal(table.z + table.month, 0.1)
+    table = table.sample(frac=1, random_state=0)
+    if layout == "partitions":
+        table.to_parquet(path, partition_cols=["month"], index=False)
+    else:
+        monkeypatch.setattr(
+            "nearfit.cluster.frames._PART_BYTES", 1 if layout != "index" else 1 << 30
+        )
+        table.set_index("month").to_parquet(path, row_group_size=100)
+    summaries = []
+    for route in [], ["--scheduler", client.scheduler.address]:
+        assert run(["fit", str(path), "--json", *route]) == 0
+        summaries.append(json.loads(capfd.readouterr().out))
+    for summary in summaries:
+        assert (summary["target"], summary["predictors"], summary["rows"]) == (
+            "y",
+            ["month", "z"],
+            600,
+        )
+        assert summary["held_out"]["rmse"] == pytest.approx(0.1, rel=0.15)
+        assert not any("categories" in note for note in summary["notes"])

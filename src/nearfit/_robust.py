@@ -9,6 +9,7 @@ _NEIGHBORS = 8
 _MOST_SUSPECTS = 2000
 _GROSS, _KEPT = 10.0, 4.0  # In sds: beyond the first, a value is moved to the second.
 _APART, _MOST_TYPOS = 4.0, 0.01  # Times the next largest error; and a share of the rows.
+_UNLIKE = 4.0  # In sds of one feature, as a label that under 6% of the rows have is.
 _FAR = 10.0  # A gap of so many ranges sets values apart. Doses that rise by tens stay together.
 _HEAVY_TAILS = 1.7  # A root mean square over its robust sd; 1 for normal noise.
 
@@ -61,12 +62,18 @@ def _pulled_in(points: Floats, y: Floats, only_typos: bool) -> Floats:
         return y
     suspects = suspects[np.argsort(-np.abs(y[suspects] - middle), kind="stable")[:_MOST_SUSPECTS]]
     rows = np.concatenate([suspects, np.setdiff1d(sample_rows(y.size, 300), suspects)])
-    around = y[cKDTree(points).query(points[rows], range(2, _NEIGHBORS + 2))[1]]
+    near = cKDTree(points).query(points[rows], range(2, _NEIGHBORS + 2))[1]
+    around = y[near]
     centers = np.median(around, axis=1)
     residuals, spreads = y[rows] - centers, np.ptp(np.quantile(around, [0.2, 0.8], axis=1), axis=0)
     sizes = np.abs(residuals)
     sds = np.maximum(spreads, np.quantile(sizes[suspects.size :], 0.8) / 1.28)
     gross, limits = (sizes > _GROSS * sds) & (np.arange(rows.size) < suspects.size), _KEPT * sds
+    # Neighbours contradict a row only if they are like it, and the nearest do not bear it out.
+    offsets = np.abs(points[rows[gross]] - np.median(points[near[gross]], axis=1))
+    is_unlike = (offsets > _UNLIKE * points.std(axis=0)).any(axis=1)
+    echoes = (around[gross, :2] - centers[gross, None]) / residuals[gross, None]
+    gross[gross] = ~is_unlike & ~((echoes > 1 / 2) & (echoes < 2)).any(axis=1)
     if only_typos or high == low:  # With one usual value, all others would be outliers.
         ranked = np.sort(sizes)[::-1][: 2 + int(_MOST_TYPOS * y.size)]
         apart = np.flatnonzero((ranked[:-1] > _APART * ranked[1:]) & (ranked[1:] > 0))

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 Note = Callable[[str], object]
@@ -40,7 +40,24 @@ def find_all(names: Sequence[str], wanted: Sequence[str], source: str = "The tab
             f"{source} lacks the model's column{'s' * (len(missing) > 1)} "
             f"{listing(missing, 50)}. It has {listing(names)}."
         )
-    return [find(names, name, source) for name in wanted]
+    places = [find(names, name, source) for name in wanted]
+    for name, j in zip(wanted, places, strict=True):  # As when the model has both t and T.
+        if names[j] != name and names[j] in wanted:
+            raise ValueError(
+                f"{source} lacks the model's column {name!r}. It has {listing(names)}."
+            )
+    return places
+
+
+def refuse_unknown(
+    function: str, given: Iterable[str], synonyms: Mapping[str, str], known: Iterable[str]
+) -> None:
+    """Raise a TypeError that says what to write in place of the first of these parameters."""
+    known = [name for name in known if name != "unknown"]
+    for name in given:
+        close = [synonyms[name]] if name in synonyms else difflib.get_close_matches(name, known, 1)
+        hint = f"Use {close[0]}=." if close else f"It has {listing(known, 20)}."
+        raise TypeError(f"{function} has no parameter {name!r}. {hint}")
 
 
 def shortened(text: str, most: int = 60) -> str:

@@ -20,9 +20,15 @@ from nearfit._rows import Training
 from nearfit._sklearn import Constraints, Interval, check_parameters
 from nearfit._threads import threads
 from nearfit._typing import Floats
-from nearfit.table.arguments import check_groups, check_targets, check_weights, require_finite
+from nearfit.table.arguments import (
+    aligned_with_rows,
+    check_groups,
+    check_targets,
+    check_weights,
+    require_finite,
+)
 from nearfit.table.encoding import Coding, Encoded, Encoder, learn_encoder
-from nearfit.table.frame import as_frame
+from nearfit.table.frame import Frame, as_frame
 from nearfit.table.imputation import Imputed, impute, pick_donors
 from nearfit.uncertainty.bounds import natural_bounds
 from nearfit.uncertainty.distribution import Distribution
@@ -136,6 +142,9 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         """Say what keeps to y's natural bounds: "intervals", "predictions" too, or None."""
         return "intervals"
 
+    def _check_width(self, features: int) -> None:
+        """Refuse more features than the method's limit."""
+
     def _fit_target(self, data: Training, encoder: Encoder, target: int, report: Report) -> Model:
         raise NotImplementedError
 
@@ -159,7 +168,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
             and repeat counts in the support vector estimators.
         groups : array-like of shape (n_samples,), optional
             Rows with one label are left out together, in every choice and every interval.
-            These then describe a new group.
+            These then describe a new group. A Series is aligned with X by its index.
 
         Returns
         -------
@@ -169,12 +178,15 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         frame = as_frame(X)
         targets = check_targets(y, len(frame))
         weights = check_weights(sample_weight, len(frame))
-        blocks = check_groups(groups, weights)
+        blocks = check_groups(aligned_with_rows(groups, X, y, "groups"), weights)
+        if not isinstance(X, Frame):  # A caller that has read the table has looked at its columns.
+            frame.require_predictor()
         columns = np.ascontiguousarray(targets.reshape(len(targets), -1).T)
         fits = []
         with threads(self.n_jobs), progress(type(self).__name__, self.verbose) as report:
             for target, column in enumerate(columns):
                 encoder, data = learn_encoder(frame, column, weights, blocks, self._coding())
+                self._check_width(encoder.owners.size)
                 part = part_of(report, target / len(columns), 1 / len(columns))
                 fits.append(
                     self.bounded(Fit(encoder, self._fit_target(data, encoder, target, part)), data)

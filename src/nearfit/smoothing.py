@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,14 +10,32 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from nearfit._typing import Floats
-from nearfit._words import counted, find, listing
+from nearfit._words import counted, find, listing, refuse_unknown
+from nearfit.base import Regressor
 from nearfit.local.estimator import LocalRegressor
-from nearfit.table.arguments import as_floats, check_level, check_weights, require_finite
+from nearfit.table.arguments import (
+    aligned_with_rows,
+    as_floats,
+    check_level,
+    check_weights,
+    require_finite,
+)
 from nearfit.table.frame import Frame, as_frame, as_pandas, as_table
-from nearfit.table.values import Values, read_labels
-from nearfit.workbench.dataset import Dataset, as_dataframe
+from nearfit.table.labels import read_labels
+from nearfit.table.parser import Parser
+from nearfit.table.values import Values
+from nearfit.workbench.codes import without_codes
+from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.holdout import assess
-from nearfit.workbench.parts import GroupModel, fit_parts, split
+from nearfit.workbench.parts import GroupModel, fit_parts, split, typo_notes
+from nearfit.workbench.predictors import with_spellings_merged
+from nearfit.workbench.roles import (
+    as_dataframe,
+    index_levels,
+    listed_missing,
+    split_missing,
+    with_levels,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +43,15 @@ if TYPE_CHECKING:
 
 _MOST_ROWS_DROPPED = 0.1  # With more rows incomplete, they are fitted with their gaps marked.
 _MOST_GROUPS_SHOWN = 8
-_OTHER_NAMES = {"frac": "span", "f": "span", "it": "robust_iter", "bw": "bandwidth", "hue": "by"}
+_OTHER_NAMES = {
+    "frac": "span",
+    "f": "span",
+    "it": "robust_iter",
+    "bw": "bandwidth",
+    "hue": "by",
+    "weights": "sample_weight",
+    "weight": "sample_weight",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +66,8 @@ class Smooth:
         The fitted estimator, for slopes and prediction intervals. With `by`, a dict of them.
     level : float
         The band's confidence level.
+    notes : list of str
+        What was done to the data, such as reading -9999 as a gap.
     x, y : the input, with x as a table
     """
 
@@ -58,6 +86,10 @@ class Smooth:
         if self.rows.parts is None:
             return self.groups[0].estimator
         return {group.label: group.estimator for group in self.groups}
+
+    @property
+    def notes(self) -> list[str]:
+        return self.rows.notes
 
     def to_frame(self) -> pd.DataFrame:
         """Return fitted, lower and upper at the rows, under their index."""
@@ -118,6 +150,10 @@ class Smooth:
         return plot_smooth(self, ax, color, label, points)
 
     def __repr__(self) -> str:
+        return "\n".join([self.summary(), *self.notes])
+
+    def summary(self) -> str:
+        """Describe each curve in a few lines."""
         own = self.rows
         names = listing(own.inputs.names or ["x"])
         lines = [f"Smooth of {own.target!r} against {names}, on {counted(own.usable.sum(), 'row')}"]
@@ -166,7 +202,11 @@ def _band_frame(band: list[Floats], index: pd.Index) -> pd.DataFrame:
 
 
 def _labels(by: Any, n: int) -> Values:
-    labels = pd.Series([by] * n if np.ndim(by := as_pandas(by)) == 0 else by)
+    if np.ndim(by := as_pandas(by)) > 1:
+        raise ValueError(
+            'by takes one column. Join several first, as table["a"] + " " + table["b"].'
+        )
+    labels = pd.Series([by] * n if np.ndim(by) == 0 else by)
     if len(labels) != n:
         raise ValueError(f"by must have a label for each of the {n} rows; it has {len(labels)}.")
     return read_labels(labels)
@@ -183,13 +223,7 @@ def _from_table(data: pd.DataFrame, value: Any) -> Any:
 
 def _estimator(params: dict[str, Any]) -> LocalRegressor:
     known = LocalRegressor().get_params()
-    for name in params.keys() - known:
-        hint = (
-            f"Use {_OTHER_NAMES[name]}=."
-            if name in _OTHER_NAMES
-            else f"It has {listing(list(known))}."
-        )
-        raise TypeError(f"smooth has no parameter {name!r}. {hint}")
+    refuse_unknown("smooth", params.keys() - known, _OTHER_NAMES, [*known, "level", "missing"])
     return LocalRegressor(**params)
 
 
@@ -201,6 +235,7 @@ def smooth(
     *,
     sample_weight: ArrayLike | str | None = None,
     level: float = 0.95,
+    missing: Any = (),
     **params: Any,
 ) -> Smooth:
     """Smooth y against x, with a confidence band.
@@ -220,6 +255,8 @@ def smooth(
         Precision weights.
     level : float, default=0.95
         The band's confidence level.
+    missing : value, list of values or "none", optional
+        What stands for a gap, as in `fit`.
     **params
         Parameters of `LocalRegressor`, such as `span`, `family` and `period`.
 
@@ -236,32 +273,51 @@ def smooth(
     check_level(level)
     estimator, given = _estimator(params), (x, y, by, sample_weight)
     if data is not None:
-        x, y, by, sample_weight = (_from_table(as_dataframe(data), value) for value in given)
+        data = as_dataframe(data)
+        data = with_levels(data, index_levels(data))
+        x, y, by, sample_weight = (_from_table(data, value) for value in given)
     elif any(isinstance(value, str) for value in given):
-        raise ValueError("Column names need the table that holds them: give data=.")
-    x, table = as_pandas(x), as_table(x)
-    frame, target = as_frame(table), as_floats(y, "y")
-    n, gaps = len(frame), np.isnan(frame.data)
+        raise ValueError('Column names need their table, as in smooth("x", "y", data=table).')
+    x, table, (missing, may_guess) = (
+        as_pandas(x),
+        as_table(x),
+        split_missing(listed_missing(missing)),
+    )
+    frame, target = as_frame(table, parser=Parser(missing)), as_floats(y, "y", Parser(missing))
+    n = len(frame)
     if target.shape != (n,):
         raise ValueError(f"y must be a vector of {n} values; got shape {target.shape}.")
     for name, values in ("x", frame.data), ("y", target):
         require_finite(values, name, gaps=True)
-    usable = ~np.isnan(target) & ~gaps.all(axis=1)
-    if not usable.any():
-        raise ValueError("No usable row is left: none has both x and y.")
-    if gaps[usable].any(axis=1).mean() <= _MOST_ROWS_DROPPED:
-        usable &= ~gaps.any(axis=1)
+    frame.require_predictor()
     weights = np.ones(n) if sample_weight is None else as_floats(sample_weight, "sample_weight")
     if weights.shape != (n,):
         raise ValueError(f"sample_weight must be a vector of {n} values.")
-    weights = check_weights(np.where(usable, weights, 0), n)
     names = [
         str(getattr(value, "name", None) or default) for value, default in ((y, "y"), (by, "by"))
     ]
-    parts = None if by is None else _labels(by, n)
+    parts = None if by is None else _labels(aligned_with_rows(by, x, y, "by"), n)
     rows = Dataset(names[0], target, frame, weights, np.arange(n), parts and names[1], parts)
-    groups = fit_parts(rows, estimator)
+    rows = with_spellings_merged(without_codes(rows, "date" in frame.kinds) if may_guess else rows)
     indexed = [value.index for value in (y, x) if isinstance(value, pd.Series | pd.DataFrame)]
-    fitted, lower, upper = _band(groups, frame, parts, level)
-    index = indexed[0] if indexed else pd.RangeIndex(n)
-    return Smooth(fitted, lower, upper, level, table, y, rows, groups, index)
+    result = smooth_rows(rows, estimator, level)
+    return replace(result, x=table, y=y, index=indexed[0] if indexed else result.index)
+
+
+def smooth_rows(rows: Dataset, estimator: Regressor[Any], level: float) -> Smooth:
+    """Smooth rows that have been read."""
+    gaps = np.isnan(rows.inputs.data)
+    usable, notes = ~np.isnan(rows.y) & ~gaps.all(axis=1), list(rows.notes)
+    if not usable.any():
+        raise ValueError("No usable row is left: none has both x and y.")
+    incomplete = usable & gaps.any(axis=1)
+    if 0 < incomplete.sum() <= _MOST_ROWS_DROPPED * usable.sum():
+        usable &= ~incomplete
+        count = counted(int(incomplete.sum()), "row")
+        notes.append(f"Left {count} out of the fit, for want of some predictors.")
+    rows = replace(rows, weights=check_weights(np.where(usable, rows.weights, 0), usable.size))
+    groups = fit_parts(rows, estimator)
+    rows = replace(rows, notes=notes + typo_notes(rows, groups))
+    fitted, lower, upper = _band(groups, rows.inputs, rows.parts, level)
+    index = pd.RangeIndex(usable.size)
+    return Smooth(fitted, lower, upper, level, rows.inputs, rows.y, rows, groups, index)

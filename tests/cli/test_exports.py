@@ -22,16 +22,19 @@ from support import assert_near
 
 import nearfit
 from nearfit.io import reader
-from nearfit.io.frames import typed_frame
-from nearfit.io.values import ValueReader
+from nearfit.table.frame import Frame
+from nearfit.table.parser import Parser
+from nearfit.workbench.reading import read_column
 
 TIMES = pd.date_range("2031-03-20 01:00", periods=60, freq="h")
 LOADS = (20 + 3 * np.sin(np.arange(60) / 4)).round(2)
 
 
-def typed(path, **options):
-    values = ValueReader(reader.ReadOptions(**options))
-    return typed_frame(reader.read_table(str(path), values.options), values)
+def typed(path):
+    frame, parser = reader.read_table(str(path), reader.ReadOptions()).frame, Parser()
+    columns = Frame.of(None, [read_column(frame, j, parser) for j in range(frame.shape[1])])
+    shown = [columns.shown(j, numbers) for j, numbers in enumerate(columns.data.T)]
+    return pd.DataFrame(dict(zip(frame, shown, strict=True)))
 
 
 def written(tmp_path, lines):
@@ -182,7 +185,7 @@ def test_status_one_is_kept_for_flags(cli, monkeypatch):
     if os.path.exists("/dev/full"):
         os.symlink("/dev/full", "full.xlsx")
         assert cli("smooth train.csv --x load --span 0.5 -o full.xlsx").status > 1
-    monkeypatch.setattr(reader, "read_blocks", lambda *_: 1 / 0)
+    monkeypatch.setattr("nearfit.cli.inputs.read_blocks", lambda *_: 1 / 0)
     plain, traced = cli("smooth train.csv"), cli("--traceback smooth train.csv")
     assert (plain.status, plain.err.count("\n"), traced.status) == (3, 1, 3)
     assert "Traceback" in traced.err

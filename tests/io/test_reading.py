@@ -10,20 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import xlsxwriter
+from commands import read
 from support import assert_near
 
-from nearfit.cli.training import training_frame
-from nearfit.io.reader import ReadOptions, read_table
-from nearfit.io.values import ValueReader
-from nearfit.workbench.dataset import Roles, read_dataset
-
 EPOCH = datetime.datetime(1970, 1, 1)
-
-
-def read(path, **options):
-    values = ValueReader(ReadOptions(**options))
-    table = read_table(str(path), values.options)
-    return read_dataset(training_frame(table, values, Roles(), lambda _: None), Roles())
 
 
 def column(data, j):
@@ -154,7 +144,7 @@ def test_forms(text, content, y):
     [
         ("x,y\n1,2\n2,3.O\n3,4\n", r"row 3, column 'y': '3.O' is not a number"),
         ("x,y\n1O,2\n2,3\n3,4\n4,5\n", r"row 2, column 'x': '1O' is not a number"),
-        ("x,y\ns,m\n1,2\n2,3\n3,4\n", r"row 2, column 'x': 's' is not a number"),
+        ("x,y\ns,m\n1,2\n2,3\n3,4\n", r"row 2, column 'y': 'm' is not a number"),
         ("x,y\n1,2\n2,inf\n3,4\n", r"row 3, column 'y': 'inf'"),
         ("x,y\n2031-01-05,1\n2031-02-30,2\n2031-03-05,3\n", r"row 3.*is not a date"),
         ("x,y\n01/02/2031,1\n03/02/2031,2\n", "--day-first or --month-first"),
@@ -189,7 +179,7 @@ def test_flags_settle_ambiguities(text):
     assert column(text(dates, day_first=True), 0) == [31, 33]
     assert column(text(dates, day_first=False), 0) == [1, 60]
     assert text("Report,Line 3\nx,y\n1,2\n3,4\n", header=2).target == "y"
-    assert text("x;y\n1;1,234\n2;2,345\n", decimal=",").y.tolist() == [1.234, 2.345]
+    assert text("x;y\n1;1,234\n2;2,345\n", decimal="comma").y.tolist() == [1.234, 2.345]
     assert text("x,µ\n1,2\n3,4\n".encode("utf-16"), encoding="utf-16").target == "µ"
 
 

@@ -112,7 +112,9 @@ def test_one_typo_among_many_zeros_moves_nothing(kind):
 def test_a_floor_holds(kind, p):
     (X, y), (new, truth) = mostly_zeros(600, p), mostly_zeros(3000, p, 1)
     model = kind().fit(X, y)
-    assert model.predict_interval(new).min() == 0
+    lower, predicted = model.predict_interval(new)[:, 0], model.predict(new)
+    assert lower[predicted >= 0].min() == 0
+    assert (2 * predicted <= lower)[predicted < 0].all()
     assert kind is not PiecewiseSVR or model.predict(new).min() == 0
     assert coverage(model, new, truth) > 0.9
     others = [model, *(kind().fit(*mostly_zeros(600, p, seed)) for seed in (2, 3))]

@@ -3,6 +3,7 @@
 import json
 import sys
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Annotated, Any
 
 from typer import Exit, Option
@@ -21,6 +22,9 @@ def check(
         Option("--y", metavar="COL", help="The target's column, if this file names it otherwise."),
     ] = None,
     where: o.Where = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="COL", help="Raise no alarm for this column; repeatable.")
+    ] = None,
     level: Annotated[
         float, Option(callback=o.share, help="The chance that a healthy file gets no flag.")
     ] = 0.95,
@@ -32,6 +36,7 @@ def check(
     report: o.Report = None,
     as_json: o.Json = False,
     missing: o.Missing = None,
+    pivot: o.Pivot = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
@@ -45,35 +50,44 @@ def check(
     import pickle
     import tempfile
     from collections import Counter
-    from dataclasses import replace
 
     from nearfit._progress import counter
-    from nearfit.cli.inputs import blocks_for, model_frame, open_model
+    from nearfit.cli.inputs import Source, open_model, read_block
     from nearfit.cli.outputs import outputs
-    from nearfit.cli.training import where_mask
     from nearfit.report.scores import aligned, event_rows
+    from nearfit.table.parser import stray_notes
+    from nearfit.workbench.conditions import selected
 
-    reader, notes = o.value_reader(sheet, encoding, decimal, day_first, header, missing), Notes()
-    strays = reader.strays = Counter[tuple[str, str]]()
+    source, notes = (
+        Source(file, sheet, encoding, decimal, day_first, header, missing, pivot),
+        Notes(),
+    )
+    parser, ignore = source.parser, ignore or []
     with (
         outputs([model, file], table=output, plot=plot, report=report) as out,
         tempfile.TemporaryFile() as spool,  # Flags depend on every row, so blocks wait here.
     ):
-        fitted, blocks = blocks_for(open_model(model), file, reader)
-        result, count, writes = fitted.start_check(level, threshold), 0, output or not as_json
-        strays.clear()
+        fitted, blocks = source.for_model(open_model(model))
+        result, count, writes = (
+            fitted.start_check(level, threshold, ignore),
+            0,
+            output or not as_json,
+        )
+        parser.strays = Counter()
         with counter("rows", out.may_show_progress) as advance:
             for block in blocks:
-                reader.numbers_read.clear()
-                readings = _readings(block, fitted, o.one_target(y), notes)
-                data = fitted.read(model_frame(block, reader, fitted, readings), checking=True)
-                judged = result.judge(replace(data, weights=1.0 * where_mask(block, reader, where)))
-                pickle.dump((block if writes else None, reader.numbers_read, judged), spool)
-                count, source = count + 1, block.source
+                named = _with_target_named(block, fitted, o.one_target(y), notes)
+                data = read_block(fitted, named, parser, True, ignore)
+                with block.placing_errors():
+                    chosen = selected(block.frame, where, replace(parser, strays=Counter()))
+                judged = result.judge(replace(data, weights=1.0 * chosen))
+                pickle.dump((block if writes else None, parser.numbers, judged), spool)
+                count, title = count + 1, f"A check of {block.source}"
+                notes(*block.notes)
                 advance(len(block))
         if not result.checked:
             raise ValueError("No row can be checked: none has a prediction and something to judge.")
-        notes(*result.stream.notes(), *_about_strays(strays))
+        notes(*result.stream.notes(), *result.notes, *stray_notes(parser))
         spool.seek(0)
         rows: list[int] = []
         with out.table() if writes else nullcontext() as write:
@@ -92,7 +106,7 @@ def check(
         def page() -> str:
             from nearfit.report.pages import check_page
 
-            return check_page(fitted, result, f"A check of {source}", notes)
+            return check_page(fitted, result, title, notes)
 
         out.draw(picture)
         out.publish(page)
@@ -110,24 +124,17 @@ def check(
     raise Exit(int(result.flagged > 0))
 
 
-def _readings(table: Any, model: Any, named: str | None, notes: Notes) -> str | None:
+def _with_target_named(table: Any, model: Any, named: str | None, notes: Notes) -> Any:
     has_target = bool(model.target and table.matches(model.target))
     if named is None:
         if not has_target:
             notes(f"{table.source} has no column {model.target!r}, so only the inputs are checked.")
-        return model.target if has_target else None
-    taken = {table.find(column.name) for column in model.needed}
+        return table
+    taken = {j for column in model.needed for j in table.matches(column.name)}
     is_other = has_target and model.validation and table.find(named) != table.find(model.target)
     if is_other or table.find(named) in taken:
         raise ValueError(f"This model predicts {model.target!r}. To check {named!r}, fit it.")
     model.target = model.target if model.validation else named
-    return named
-
-
-def _about_strays(strays: dict[tuple[str, str], int]) -> list[str]:
-    from nearfit._words import counted, listing
-
-    if not strays:
-        return []
-    columns, cells = (listing(list(dict.fromkeys(part)), 3) for part in zip(*strays, strict=True))
-    return [f"Read {counted(sum(strays.values()), 'cell')} of {columns} as gaps: {cells}."]
+    header = table.names
+    header[table.find(named)] = model.target
+    return replace(table, header=header)

@@ -1,7 +1,7 @@
 """`nearfit compare`."""
 
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Annotated, Any
 
 from typer import Option
@@ -23,7 +23,7 @@ def compare(
     group: o.Group = None,
     by: o.By = None,
     weight: o.Weight = None,
-    drop: o.Dropped = None,
+    ignore: o.Ignored = None,
     category: o.Categories = None,
     level: o.Level = 0.95,
     settings: o.Settings = None,
@@ -32,6 +32,7 @@ def compare(
     report: o.Report = None,
     as_json: o.Json = False,
     missing: o.Missing = None,
+    pivot: o.Pivot = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
@@ -43,32 +44,32 @@ def compare(
     import pandas as pd
 
     from nearfit._rows import sample_rows
+    from nearfit.cli.inputs import Source
     from nearfit.cli.outputs import outputs
-    from nearfit.cli.training import training_frame, where_mask
-    from nearfit.io.reader import read_table
     from nearfit.io.table import Table
-    from nearfit.workbench.dataset import Roles
-    from nearfit.workbench.fitting import finished, read_roles
+    from nearfit.workbench.fitting import finished
     from nearfit.workbench.race import race
+    from nearfit.workbench.reading import read_dataset
+    from nearfit.workbench.roles import Roles
 
     estimators, notes = _estimators(parse_settings(settings)), Notes()
-    reader = o.value_reader(sheet, encoding, decimal, day_first, header, missing)
+    source = Source(file, sheet, encoding, decimal, day_first, header, missing, pivot)
     with outputs([file], table=output, plot=plot, report=report) as out:
-        table = read_table(file, reader.options)
         roles = Roles(
             o.one_target(y),
             x or [],
             by,
             weight,
             group,
-            drop or [],
+            ignore or [],
             category or [],
             time,
             missing or [],
+            where,
         )
-        frame = training_frame(table, reader, roles, notes)
-        roles = replace(roles, where=where_mask(table, reader, where))
-        data = read_roles(frame, Roles(**roles.arguments))
+        table = source.training_table(roles, notes)
+        with table.placing_errors():
+            data = read_dataset(table.frame, roles, source.parser)
         notes(*data.notes)
         if len(table) > rows:  # A record keeps its last rows, which follow each other.
             notes(f"Comparing on {rows:,} of the {len(table):,} rows; --rows changes that.")

@@ -1,6 +1,5 @@
 """`nearfit fit`."""
 
-from dataclasses import replace
 from typing import Annotated, Any
 
 from typer import Option
@@ -28,7 +27,7 @@ def fit(
     group: o.Group = None,
     by: o.By = None,
     weight: o.Weight = None,
-    drop: o.Dropped = None,
+    ignore: o.Ignored = None,
     category: o.Categories = None,
     level: o.Level = 0.95,
     settings: o.Settings = None,
@@ -37,6 +36,7 @@ def fit(
     as_json: o.Json = False,
     scheduler: o.Scheduler = None,
     missing: o.Missing = None,
+    pivot: o.Pivot = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
@@ -45,37 +45,44 @@ def fit(
 ) -> None:
     """Train a model, and report its held-out error beside linear regression's."""
     import nearfit
-    from nearfit.cli.inputs import remember_spellings
+    from nearfit.cli.inputs import Source
     from nearfit.cli.outputs import outputs
     from nearfit.cli.remote import cells_on, fit_remotely
-    from nearfit.cli.training import training_frame, where_mask
     from nearfit.io.parquet import is_parquet
-    from nearfit.io.reader import read_table
-    from nearfit.workbench.dataset import Roles
+    from nearfit.workbench.fitting import fit_table
+    from nearfit.workbench.roles import Roles
 
     estimator, notes = make_estimator(model, parse_settings(settings)), Notes()
-    reader = o.value_reader(sheet, encoding, decimal, day_first, header, missing)
+    source = Source(file, sheet, encoding, decimal, day_first, header, missing, pivot)
     roles = Roles(
-        o.one_target(y), x or [], by, weight, group, drop or [], category or [], time, missing or []
+        o.one_target(y),
+        x or [],
+        by,
+        weight,
+        group,
+        ignore or [],
+        category or [],
+        time,
+        missing or [],
+        where,
     )
     if scheduler is not None and is_parquet(file):
-        given = plot, report, by, group, where, time not in ("auto", "none")
+        given = plot, report, by, group, where, pivot, time.lower() not in ("auto", "none")
         if any(given) or not isinstance(estimator, nearfit.PiecewiseSVR):
             raise ValueError(
                 "A Parquet table on a cluster takes no --plot, --report, --by, --group, --time, "
-                "--where or --model."
+                "--where, --pivot or --model."
             )
         return fit_remotely(scheduler, file, roles, estimator, output, as_json)
     with outputs([file], model=output, plot=plot, report=report) as out, cells_on(scheduler):
-        table = read_table(file, reader.options)
-        frame = training_frame(table, reader, roles, notes)
-        roles = replace(roles, where=where_mask(table, reader, where))
-        fitted = nearfit.fit(frame, **roles.arguments, model=estimator, level=level)
+        table = source.training_table(roles, notes)
+        with table.placing_errors():
+            fitted, data = fit_table(table.frame, roles, estimator, level, source.parser)
+        fitted.pivot = pivot
         notes(*fitted.notes)
         fitted.notes = list(notes)
         found: Any = fitted.validation
         found.method = o.as_flags(found.method)
-        remember_spellings(fitted, table, reader)
 
         def page() -> str:
             from nearfit.report.pages import fit_page
@@ -83,7 +90,7 @@ def fit(
             return fit_page(fitted, f"A model of {fitted.target}, from {table.source}")
 
         if plot is not None:
-            out.draw_fit(fitted.groups, fitted.read(frame), level, "prediction")
+            out.draw_fit(fitted.groups, data, level, "prediction")
         out.publish(page)
         if output is not None:
             nearfit.save(fitted, out.paths["model"])

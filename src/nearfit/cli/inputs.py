@@ -1,52 +1,115 @@
-"""A model file, and the table that a command reads for that model."""
+"""A model file, and the table that a command reads."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
-from nearfit._words import find_all, listing
-from nearfit.cli.options import note
-from nearfit.io.frames import typed_column
+from nearfit._words import Note, find_all, listing
+from nearfit.cli.options import DecimalMark, note
+from nearfit.io.pivot import pivoted
 from nearfit.io.reader import ReadOptions, joined, read_blocks
 from nearfit.io.table import Table
-from nearfit.io.values import ValueReader
-from nearfit.storage.models import load
+from nearfit.table.parser import Parser
+from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.model import Input, TableModel
 from nearfit.workbench.parts import GroupModel
+from nearfit.workbench.reading import require_columns
+from nearfit.workbench.roles import Roles, split_missing
+
+_MARKS = {DecimalMark.POINT.value: ".", DecimalMark.COMMA.value: ","}
 
 
-def blocks_for(stored: Any, file: str, reader: ValueReader) -> tuple[TableModel, Iterator[Table]]:
-    """Open a file for a model. A record that is not in time order comes whole, to be sorted."""
-    blocks = read_blocks(file, reader.options)
-    first = next(blocks)
-    model, blocks = for_table(stored, first.names, first.source), chain([first], blocks)
-    reader.options = pool_missing(model, reader.options)
-    if model.clock is not None:
-        times = model_frame(first, reader, model)[model.clock.name].dropna()
-        if model.by is None and not times.is_monotonic_increasing:
-            return model, iter([joined(blocks)])
-    return model, blocks
+class Source:
+    """A file, with what the options say about its layout and its cells."""
+
+    def __init__(
+        self,
+        file: str,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        decimal: str | None = None,
+        day_first: bool | None = None,
+        header: int | None = None,
+        missing: list[str] | None = None,
+        pivot: str | None = None,
+    ) -> None:
+        self.file = file
+        self.options = ReadOptions(sheet, encoding, header)
+        self.parser = Parser(decimal=decimal and _MARKS[decimal], day_first=day_first)
+        self.missing = missing or []
+        self.pivot = pivot
+
+    def _open(self) -> tuple[Table, Iterator[Table]]:
+        blocks = read_blocks(self.file, self.options)
+        first = next(blocks)
+        self.parser.semicolons = first.separator == ";"
+        return first, chain([first], blocks)
+
+    def _whole(self, blocks: Iterator[Table]) -> Table:
+        table = joined(blocks)
+        return table if self.pivot is None else pivoted(table, self.pivot, self.parser)
+
+    def training_table(self, roles: Roles, note: Note) -> Table:
+        """Read the whole file, which must have the columns that the roles name."""
+        table = self._whole(self._open()[1])
+        if not any(table.header):
+            note(f"{table.source} seems to have no header (see --header): using column1, ...")
+        if table.header_row:
+            note(f"Took the column names from row {table.header_row}; --header chooses another.")
+        for message in table.notes:
+            note(message)
+        require_columns(table.frame, roles.named, table.source)
+        for name in roles.named:
+            table.find(name)
+        return table
+
+    def for_model(self, stored: Any) -> tuple[TableModel, Iterator[Table]]:
+        """Open the file for a model. A record that is out of order comes whole, to be sorted."""
+        first, blocks = self._open()
+        if self.pivot is None and getattr(stored, "pivot", None) and first.matches(stored.pivot):
+            self.pivot = stored.pivot
+        if self.pivot is not None:
+            first = self._whole(blocks)
+            blocks = iter([first])
+        model = self.add_missing(for_table(stored, first.names, first.source))
+        if model.clock is not None and model.by is None and first.matches(model.clock.name):
+            with first.placing_errors():
+                parser = replace(self.parser, strays=Counter())  # They are met again, later.
+                times = model.clock.read(first.frame, first.find(model.clock.name), parser).numbers
+            if (np.diff(times[~np.isnan(times)]) < 0).any():
+                return model, iter([joined(blocks)])
+        return model, blocks
+
+    def add_missing(self, model: TableModel) -> TableModel:
+        """Add --missing to what the model knows of gaps, and tell the parser of both."""
+        named, may_guess = split_missing(self.missing)
+        model.missing = self.parser.missing = [*model.missing, *named]
+        model.finds_codes &= may_guess
+        return model
 
 
-def pool_missing(model: TableModel, options: ReadOptions) -> ReadOptions:
-    """Add --missing to the model's spellings of a gap, and return options that hold them all."""
-    model.missing = [*model.missing, *options.missing]
-    return replace(options, missing=tuple(model.missing))
-
-
-def remember_spellings(model: TableModel, table: Table, reader: ValueReader) -> None:
-    """Keep how the training file wrote dates and numbers, for ambiguous files."""
-    for column in model.needed:
-        j = table.find(column.name)
-        column.day_first, column.decimal = reader.day_first.get(j), reader.decimal.get(j)
+def read_block(
+    model: TableModel,
+    block: Table,
+    parser: Parser,
+    with_target: bool = False,
+    ignore: Sequence[str] = (),
+) -> Dataset:
+    """Read a model's columns. The parser then holds this block's numbers, for the writer."""
+    parser.numbers = {}
+    with block.placing_errors():
+        return model.read(block.frame, with_target, parser, ignore, block.source)
 
 
 def open_model(path: str) -> Any:
     """Load a model file."""
+    from nearfit.storage.models import load  # It imports every estimator.
+
     if not os.path.isfile(path):
         raise ValueError(f"There is no model file {path!r}. Make one with `nearfit fit -o MODEL`.")
     return load(path)
@@ -69,22 +132,8 @@ def for_table(model: Any, names: Sequence[str], source: str) -> TableModel:
     own = encoder.names or list(names[:count])
     taken = set(find_all(names, own, source))
     target = next((name for j, name in reversed(list(enumerate(names))) if j not in taken), "")
-    inputs = [Input(name, kind) for name, kind in zip(own, encoder.kinds, strict=True)]
+    inputs = [
+        Input(name, column.kind, column.day_first, column.decimal, unit=column.unit)
+        for name, column in zip(own, encoder.columns, strict=True)
+    ]
     return TableModel(target, None, inputs, [GroupModel("", model)])
-
-
-def model_frame(
-    table: Table, reader: ValueReader, model: TableModel, target: str | None = None
-) -> pd.DataFrame:
-    """Read a model's columns as the kinds that it was fitted to, and perhaps a target."""
-    wanted, columns = model.needed, {}
-    places = find_all(table.names, [column.name for column in wanted], table.source)
-    for column, j in zip(wanted, places, strict=True):
-        kind = column.kind or reader.kind(table, j)
-        kind = "number" if column.kind is None and kind not in ("date", "duration") else kind
-        columns[column.name] = typed_column(
-            table, j, reader, kind, column.day_first, column.decimal
-        )
-    if target is not None:
-        columns[model.target] = typed_column(table, table.find(target), reader, "number")
-    return pd.DataFrame(columns)

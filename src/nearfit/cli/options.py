@@ -3,13 +3,10 @@
 import re
 import sys
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
-
-if TYPE_CHECKING:
-    from nearfit.io.values import ValueReader
 
 
 class DecimalMark(StrEnum):
@@ -40,7 +37,11 @@ Time = Annotated[
     str, _column("--time", "The time column; or row (file order), none, or auto (a sorted date).")
 ]
 Missing = Annotated[
-    list[str] | None, Option(metavar="TOKEN", help="Read this as a gap, such as -200; repeatable.")
+    list[str] | None,
+    Option(
+        metavar="TOKEN",
+        help="Read this as a gap, such as -200; repeatable. With none, no other number is.",
+    ),
 ]
 Where = Annotated[
     str | None, Option(metavar="EXPR", help='Use only these rows, such as "speed > 3".')
@@ -48,7 +49,13 @@ Where = Annotated[
 Predictors = Annotated[
     list[str] | None, _column("--x", "A predictor; repeatable. Default: the rest.")
 ]
-Dropped = Annotated[list[str] | None, _column("--drop", "Leave this column out; repeatable.")]
+Ignored = Annotated[
+    list[str] | None,
+    Option("--ignore", "--drop", metavar="COL", help="Leave this column out; repeatable."),
+]
+Pivot = Annotated[
+    str | None, _column("--pivot", "The file is long: each label of this column becomes a column.")
+]
 Categories = Annotated[list[str] | None, _column("--category", "Read as labels; repeatable.")]
 By = Annotated[str | None, _column("--by", "Fit each of this column's groups on its own.")]
 Group = Annotated[
@@ -88,8 +95,10 @@ def one_target(names: list[str] | None) -> str | None:
 
 
 def as_flags(message: str) -> str:
-    """Rewrite the library's `y=` as --y."""
-    return re.sub(r"`(\w+)=`", r"--\1", message)
+    """Rewrite the library's `y=` as --y, and `time="none"` as --time none."""
+    return re.sub(
+        r'`(\w+)="?([^`"]*)"?`', lambda found: f"--{found[1]} {found[2]}".strip(), message
+    )
 
 
 def printable(text: str) -> str:
@@ -100,19 +109,3 @@ def printable(text: str) -> str:
 def note(message: str) -> None:
     """Print one line on standard error."""
     print(f"nearfit: {printable(' '.join(as_flags(message).split()))}", file=sys.stderr)
-
-
-def value_reader(
-    sheet: str | None,
-    encoding: str | None,
-    decimal: DecimalMark | None,
-    day_first: bool | None,
-    header: int | None,
-    missing: list[str] | None,
-) -> "ValueReader":
-    """Gather the options for reading a file."""
-    from nearfit.io.reader import ReadOptions
-    from nearfit.io.values import ValueReader
-
-    mark = {None: None, DecimalMark.POINT: ".", DecimalMark.COMMA: ","}[decimal]
-    return ValueReader(ReadOptions(sheet, encoding, mark, day_first, header, tuple(missing or ())))

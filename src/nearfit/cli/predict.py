@@ -1,6 +1,7 @@
 """`nearfit predict`."""
 
 from nearfit.cli import options as o
+from nearfit.cli.scoring import Notes
 
 
 def predict(
@@ -11,6 +12,7 @@ def predict(
     plot: o.Plot = None,
     scheduler: o.Scheduler = None,
     missing: o.Missing = None,
+    pivot: o.Pivot = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
@@ -22,33 +24,31 @@ def predict(
     Columns are matched by name, and the file is read a block at a time.
     """
     from nearfit._progress import counter
-    from nearfit.cli.inputs import blocks_for, model_frame, open_model
+    from nearfit.cli.inputs import Source, open_model, read_block
     from nearfit.cli.outputs import outputs
     from nearfit.workbench.novelty import Novelties
     from nearfit.workbench.parts import Stream
 
-    reader = o.value_reader(sheet, encoding, decimal, day_first, header, missing)
+    source = Source(file, sheet, encoding, decimal, day_first, header, missing, pivot)
     if scheduler is not None:
         from nearfit.cli.remote import predict_remotely
 
-        if plot is not None:
-            raise ValueError("--plot does not go with --scheduler. Leave one out.")
-        return predict_remotely(scheduler, model, file, output, level, reader.options)
+        if plot is not None or pivot is not None:
+            raise ValueError("--plot and --pivot do not go with --scheduler. Leave one out.")
+        return predict_remotely(scheduler, model, source, output, level)
     with outputs([model, file], table=output, plot=plot) as out:
-        fitted, blocks = blocks_for(open_model(model), file, reader)
-        novelties, stream = Novelties(fitted), Stream()
+        fitted, blocks = source.for_model(open_model(model))
+        novelties, stream, notes = Novelties(fitted), Stream(), Notes()
         with out.table() as write, counter("rows", out.may_show_progress) as count:
             for number, block in enumerate(blocks):
-                reader.numbers_read.clear()
-                if plot is not None and number == 0:  # A picture has no room for more rows.
-                    target = fitted.target if block.matches(fitted.target) else None
-                    data = fitted.read(model_frame(block, reader, fitted, target))
+                is_drawn = plot is not None and number == 0  # A picture has no room for more rows.
+                data = read_block(fitted, block, source.parser, with_target=is_drawn)
+                if is_drawn:
                     out.draw_fit(fitted.groups, data, level, "prediction")
-                data = fitted.read(model_frame(block, reader, fitted))
+                notes(*block.notes, *data.notes)
                 novelties.add(data)
                 found = fitted.assess(data, level, stream)
                 added = {"predicted": found.predicted, "lower": found.lower, "upper": found.upper}
-                write(block, added, reader.numbers_read)
+                write(block, added, source.parser.numbers)
                 count(len(block))
-    for message in [*stream.notes(), *novelties.messages()]:
-        o.note(message)
+    notes(*stream.notes(), *novelties.messages())

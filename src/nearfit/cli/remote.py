@@ -1,5 +1,6 @@
 """--scheduler: the commands on a Dask cluster."""
 
+import copy
 import logging
 import os
 import pickle
@@ -15,16 +16,15 @@ from typing import Any
 import joblib
 
 from nearfit._words import counted
-from nearfit.cli.inputs import for_table, model_frame, open_model, pool_missing
+from nearfit.cli.inputs import Source, for_table, open_model, read_block
 from nearfit.cli.options import note
 from nearfit.cli.outputs import outputs
-from nearfit.cli.scoring import print_json
+from nearfit.cli.scoring import Notes, print_json
 from nearfit.io.parquet import Part, is_parquet, parquet_parts
-from nearfit.io.reader import ReadOptions
-from nearfit.io.values import ValueReader
 from nearfit.io.writer import open_writer
 from nearfit.report.scores import number
-from nearfit.workbench.dataset import Roles
+from nearfit.table.parser import Parser
+from nearfit.workbench.roles import Roles
 
 
 def _connect(address: str) -> Any:
@@ -70,9 +70,10 @@ def fit_remotely(
 
 
 def predict_remotely(
-    address: str, model: str, file: str, output: str | None, level: float, options: ReadOptions
+    address: str, model: str, source: Source, output: str | None, level: float
 ) -> None:
     """Predict from one folder of Parquet files into a new one; the workers read and write both."""
+    file = source.file
     if not is_parquet(file) or output is None or os.path.lexists(output):
         raise ValueError("With --scheduler, give a Parquet table, and with -o a folder to create.")
     if Path(output).resolve().is_relative_to(Path(file).resolve()):
@@ -85,8 +86,9 @@ def predict_remotely(
     fitted = for_table(stored, first.names, first.source)
     if fitted.time is not None:
         raise ValueError("A record is predicted in time order. Leave --scheduler out.")
-    options = pool_missing(fitted, options)
-    model_frame(first, ValueReader(options), fitted)  # Names any missing column at once.
+    read_block(
+        source.add_missing(fitted), first, source.parser
+    )  # Names any missing column at once.
     with _connect(address), tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
         import dask
 
@@ -95,21 +97,25 @@ def predict_remotely(
         (made := Path(scratch, "parts")).mkdir()
         digits = len(str(len(parts)))  # So that the files sort in the rows' order.
         tasks = [
-            dask.delayed(partial(_predict_part, part, options, level), pure=False)(
+            dask.delayed(partial(_predict_part, part, source.parser, level), pure=False)(
                 shared, made / f"part.{i:0{digits}}.parquet"
             )
             for i, part in enumerate(parts)
         ]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            dask.compute(*tasks)
+            notes = dask.compute(*tasks)
         made.rename(folder)
+    Notes()(*(message for own in notes for message in own))
 
 
-def _predict_part(part: Part, options: ReadOptions, level: float, model: bytes, path: Path) -> None:
-    fitted, reader = pickle.loads(model), ValueReader(options)
+def _predict_part(part: Part, parser: Parser, level: float, model: bytes, path: Path) -> list[str]:
+    fitted, parser, notes = pickle.loads(model), copy.deepcopy(parser), []
     with open_writer(path, ".parquet") as write:
         for block in part.blocks():
-            found = fitted.assess(fitted.read(model_frame(block, reader, fitted)), level)
+            data = read_block(fitted, block, parser)
+            found = fitted.assess(data, level)
             added = {"predicted": found.predicted, "lower": found.lower, "upper": found.upper}
             write(block, added, {})
+            notes += data.notes
+    return notes

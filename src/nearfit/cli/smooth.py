@@ -28,13 +28,14 @@ def smooth(
     ] = None,
     by: o.By = None,
     weight: o.Weight = None,
-    drop: o.Dropped = None,
+    ignore: o.Ignored = None,
     category: o.Categories = None,
     level: o.Level = 0.95,
     settings: o.Settings = None,
     output: o.Output = None,
     plot: o.Plot = None,
     missing: o.Missing = None,
+    pivot: o.Pivot = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
@@ -45,47 +46,34 @@ def smooth(
 
     What you leave out is chosen from the data. The band is a confidence band for the curve.
     """
-    import pandas as pd
-
-    import nearfit
+    from nearfit.cli.inputs import Source
     from nearfit.cli.outputs import outputs
-    from nearfit.cli.training import training_frame
-    from nearfit.io.reader import read_table
-    from nearfit.workbench.dataset import Roles, read_dataset
+    from nearfit.smoothing import smooth_rows
+    from nearfit.workbench.reading import read_dataset
+    from nearfit.workbench.roles import Roles
 
     given = {"span": span, "bandwidth": bandwidth}
     parameters = {name: parse_value(text) for name, text in given.items() if text is not None}
     parameters |= {"degree": degree, "robust_iter": 3 * robust, "family": family, "period": period}
     parameters |= parse_settings(settings)
     estimator = make_estimator("local", parameters)
-    reader = o.value_reader(sheet, encoding, decimal, day_first, header, missing)
+    source = Source(file, sheet, encoding, decimal, day_first, header, missing, pivot)
     with outputs([file], table=output, plot=plot) as out:
-        table = read_table(file, reader.options)
         roles = Roles(
             o.one_target(y),
             x or [],
             by,
             weight,
             None,
-            drop or [],
+            ignore or [],
             category or [],
             missing=missing or [],
         )
-        frame = training_frame(table, reader, roles, o.note)
-        data = read_dataset(frame, Roles(**roles.arguments))
-        for message in data.notes:
+        table = source.training_table(roles, o.note)
+        with table.placing_errors():
+            result = smooth_rows(read_dataset(table.frame, roles, source.parser), estimator, level)
+        for message in *result.notes, result.summary().replace("\n", ";"):
             o.note(message)
-        result = nearfit.smooth(
-            data.inputs,
-            pd.Series(data.y, name=data.target),
-            None if data.by is None else frame[data.by],
-            sample_weight=data.weights,
-            level=level,
-            **estimator.get_params(),
-        )
-        o.note(str(result).replace("\n", ";"))
         out.draw_fit(result.groups, result.rows, level, "confidence")
         with out.table() as write:
-            write(
-                table, dict(result.to_frame().reset_index(drop=True).items()), reader.numbers_read
-            )
+            write(table, dict(result.to_frame().items()), source.parser.numbers)

@@ -32,12 +32,22 @@ from nearfit.table.encoding import Coding, learn_encoder
 from nearfit.table.imputation import pick_donors
 from nearfit.uncertainty.calibration import MOST_ROWS as CALIBRATION_ROWS
 from nearfit.uncertainty.calibration import calibrate_kernel
-from nearfit.workbench.dataset import Roles, as_dataframe, read_dataset, read_weights
+from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.fitting import coding_notes
 from nearfit.workbench.holdout import cross_validate, deal
 from nearfit.workbench.linear import LinearRegressor
-from nearfit.workbench.model import TableModel, inputs_of
+from nearfit.workbench.model import TableModel, described
 from nearfit.workbench.parts import GroupModel
+from nearfit.workbench.reading import read_dataset, read_weights
+from nearfit.workbench.roles import (
+    Roles,
+    as_dataframe,
+    listed_missing,
+    one_name,
+    several_names,
+    split_missing,
+)
+from nearfit.workbench.validation import would_hold_out_stretches
 
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_REGION = 50_000, 100
 _SMALLEST_REGION = 5000
@@ -66,6 +76,10 @@ def fit(
     weight: str | None = None,
     estimator: PiecewiseSVR | None = None,
     region_rows: int = 200_000,
+    *,
+    time: str | None = "auto",
+    missing: Any = (),
+    ignore: Any = None,
 ) -> ClusterModel:
     """Fit a PiecewiseSVR on the workers of Dask's current client.
 
@@ -86,6 +100,11 @@ def fit(
         For its `loss` and `preselect`.
     region_rows : int, default=200_000
         The rows that one task fits, which bounds a worker's memory.
+    time : "auto" or None, default="auto"
+        This route fits independent rows alone, so it refuses a table that `nearfit.fit` would take
+        for a record in time. None says that the rows are independent.
+    missing, ignore : optional
+        As in `nearfit.fit`.
 
     Returns
     -------
@@ -103,7 +122,18 @@ def fit(
     regions = max(math.ceil(n / region_rows), min(2 * slots, n // _SMALLEST_REGION), 1)
     share = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_REGION * regions) / n
     samples = [delayed(_sample)(part, share, number) for number, part in enumerate(parts)]
-    roles = y if isinstance(y, Roles) else Roles(y, x or [], weight=weight)
+    roles = (
+        y
+        if isinstance(y, Roles)
+        else Roles(
+            y=one_name(y, "y"),
+            x=several_names(x, "x", None),
+            weight=one_name(weight, "weight"),
+            ignore=several_names(ignore, "ignore", None),
+            time=time,
+            missing=listed_missing(missing),
+        )
+    )
     survey = client.compute(
         delayed(_survey)(samples, _opaque(roles), estimator, regions, share)
     ).result()
@@ -148,6 +178,7 @@ def _survey(
 ) -> Survey:
     data = read_dataset(pd.concat(samples), roles)
     with threads(None):
+        _refuse_record(data, estimator)
         weights = data.weights * data.usable
         encoder, rows = learn_encoder(data.inputs, np.nan_to_num(data.y), weights, None, Coding())
         coded = np.flatnonzero((rows.X != encoder.encode(data.inputs).X).any(axis=0))
@@ -161,10 +192,32 @@ def _survey(
     shell: Any = Fit(encoder, None, pick_donors(rows.X))  # type: ignore[type-var]
     notes = [f"In a sample: {note}" for note in data.notes + coding_notes(data, encoder.columns)]
     groups = [GroupModel("", estimator.with_fits([estimator.bounded(shell, rows)]))]
-    reader = TableModel(data.target, None, inputs_of(data), groups, notes)
-    reader.target_codes, reader.missing = data.codes.get(data.target, []), list(roles.missing)
+    reader = TableModel(
+        data.target,
+        None,
+        described(data, data.inputs.display_names, data.inputs.kinds),
+        groups,
+        notes,
+    )
+    reader.target_codes = data.codes.get(data.target, [])
+    reader.missing, reader.finds_codes = split_missing(roles.missing)
     rmse, tree = linear.score("linear", data.weights).rmse, root.frozen(count())
     return Survey(reader, share, coded, codes, roles.weight, plan, tree, margins, notes, rmse)
+
+
+def _refuse_record(data: Dataset, estimator: PiecewiseSVR) -> None:
+    # Leave-one-out errors would promise far too much.
+    estimator._check_width(len(data.inputs.kinds))
+    if data.times is not None:
+        reason = "The rows are a record in time"
+    elif would_hold_out_stretches(data, estimator):
+        reason = "Neighbouring rows share their errors, as in a record"
+    else:
+        return
+    raise ValueError(
+        f"{reason}, which a cluster cannot fit or score on later rows. Fit the table on one "
+        'machine; or if new rows will fall between these, give `time="none"`.'
+    )
 
 
 def _divide(branch: Branch, points: Floats, regions: int) -> None:
@@ -181,7 +234,7 @@ def _divide(branch: Branch, points: Floats, regions: int) -> None:
 def _route(frame: pd.DataFrame, number: int, survey: Survey) -> pd.DataFrame:
     # Columns: the excess in the destination, y, the weight, and the features.
     data, (fit,) = survey.reader.read(frame), survey.reader.groups[0].estimator.fits_
-    weights = read_weights(as_dataframe(frame), survey.weight, data.y)
+    weights = read_weights(as_dataframe(frame), survey.weight, data.y, survey.reader.parser())
     X = fit.complete(fit.encoder.encode(data.inputs)).X[: len(frame)]
     X[np.ix_(_sampled(len(frame), survey.share, number), survey.coded)] = survey.codes[number]
     rows = np.column_stack([data.y, weights, X])[data.usable & (weights > 0)]

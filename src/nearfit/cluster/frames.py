@@ -1,22 +1,39 @@
 """Moving rows between the partitions of Dask DataFrames."""
 
 import os
+from functools import partial
 from typing import Any
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from dask import delayed
 
 from nearfit._typing import Floats
+from nearfit.io.parquet import Part, parquet_parts
+
+_PART_BYTES = 256 << 20
 
 
 def as_frame(data: Any) -> dd.DataFrame:
     """Return a Dask DataFrame, reading it from Parquet if given a path."""
     if isinstance(data, str | os.PathLike):
-        return dd.read_parquet(os.fspath(data) if "://" in str(data) else os.path.abspath(data))
+        files = parquet_parts(os.fspath(data), os.path.basename(data))
+        parts = [part for file in files for part in file.split(_PART_BYTES)]
+        first = next((block for part in parts for block in part.blocks()), None)
+        if first is None:
+            raise ValueError("No usable row is left: the table is empty.")
+        empty = first.frame[:0]
+        tasks = [delayed(partial(_read, part, empty), pure=False)() for part in parts]
+        return dd.from_delayed(tasks, meta=empty, verify_meta=False)
     if not isinstance(data, dd.DataFrame):
         raise TypeError("Give a Dask DataFrame, or the path of a folder of Parquet files.")
     return data
+
+
+def _read(part: Part, empty: pd.DataFrame) -> pd.DataFrame:
+    # By the reader that one machine uses, so that both see the same columns.
+    return pd.concat([block.frame for block in part.blocks(part.start + 1)] or [empty])
 
 
 def addressed(destinations: Any, numbers: Floats) -> pd.DataFrame:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearfit.io.cells import is_missing, is_value
-from nearfit.io.layout import SAMPLE_ROWS, Row, filled, find_header
+from nearfit.io.layout import SAMPLE_ROWS, Row, filled, find_header, preamble_rows
 from nearfit.io.table import Table
+from nearfit.table.text import is_missing, is_value
 
 BLOCK_CELLS = 500_000
 _MOST_UNIT_ROWS = 3
@@ -34,17 +34,20 @@ def blocks_of(
         if at is None and header_row > 0:
             raise ValueError(f"{source} has no names in row {header_row}. Check --header.")
     body = head if at is None else head[at + 1 :]
-    if not body:
+    preamble = preamble_rows(head) if at is None else 0
+    if not (body := body[preamble:]):
         return
     header = [""] * len(body[0][1]) if at is None else [str(cell) for cell in head[at][1]]
     while not header[-1].strip() and not any(filled(row[len(header) - 1 :]) for _, row in body):
         header.pop()
     if at is not None and _has_row_names(body, len(head[at][1])):
         header = ["", *map(str, head[at][1])]
-    width, above = len(header), 0 if at is None else head[at][0]
+    width, above = len(header), body[0][0] - 1 if at is None else head[at][0]
+    notes = [f"Skipped the rows above row {body[0][0]}, which have fewer cells."] * bool(preamble)
     units = _unit_rows(body) if header_row else []
     kept = (pair for pair in start if pair[0] > above and pair[0] not in units)
-    rows = _without_empty(chain(kept, rows), width)
+    top = [row for n, row in head if n <= above or n in units]
+    rows = _without_repeats(_without_empty(chain(kept, rows), width), top, notes)
     while True:
         # One flat list: a list for each row would keep the garbage collector busy.
         numbers, cells = [], list[Any]()
@@ -56,7 +59,7 @@ def blocks_of(
         frame = pd.DataFrame(
             np.array(cells, dtype=object).reshape(-1, width), numbers, dtype=object
         )
-        yield Table(source, header, frame, separator, above if at else 0)
+        yield Table(source, header, frame, separator, above if at else 0, notes)
 
 
 def _has_row_names(body: list[tuple[int, Row]], names: int) -> bool:
@@ -72,6 +75,26 @@ def _unit_rows(body: list[tuple[int, Row]]) -> list[int]:
     words = list(takewhile(lambda pair: not any(map(is_value, pair[1])), body))
     spoken = [n for n, row in words if not all(map(is_missing, row))]
     return spoken if len(words) <= _MOST_UNIT_ROWS < len(body) else []
+
+
+def _without_repeats(
+    rows: Iterable[tuple[int, Row]], top: list[Row], notes: list[str]
+) -> Iterator[tuple[int, Row]]:
+    # Files that were joined bring their headers along, and perhaps their byte-order marks.
+    def plain(row: Row) -> tuple[str, ...]:
+        return tuple(str(cell).strip().lstrip("\ufeff").strip('"') for cell in row)
+
+    repeats = {plain(row) for row in top}
+    starts = {
+        mark + own for row in top for own in (str(row[0]), f'"{row[0]}"') for mark in ("", "\ufeff")
+    }
+    is_noted = False
+    for pair in rows:
+        if not (pair[1] and pair[1][0] in starts and plain(pair[1]) in repeats):
+            yield pair
+        elif not is_noted:
+            notes.append(f"Skipped the header where it is repeated, first in row {pair[0]}.")
+            is_noted = True
 
 
 def _without_empty(rows: Iterable[tuple[int, Row]], width: int) -> Iterator[tuple[int, Row]]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from nearfit.io.cells import is_missing, is_value
+from nearfit.table.text import is_missing, is_value
 
 Row = Sequence[Any]
 SAMPLE_ROWS = 200
@@ -61,6 +61,20 @@ def _tolerantly(rows: Iterable[Row]) -> Iterator[Row]:
         return
 
 
+def preamble_rows(numbered: Sequence[tuple[int, Row]]) -> int:
+    """Count the first rows that start with a word, and fill at most half of the data's columns."""
+    if not numbered:
+        return 0
+    width = Counter(filled(row) for _, row in numbered).most_common(1)[0][0]
+    is_title = [
+        isinstance(row[0], str)
+        and not (is_value(row[0]) or is_missing(row[0]))
+        and 2 * filled(row) <= width
+        for _, row in numbered
+    ]
+    return is_title.index(False)
+
+
 def find_header(numbered: Sequence[tuple[int, Row]]) -> int | None:
     """Return the position of the column names among non-empty rows, or None if there are none."""
     rows = [
@@ -76,6 +90,11 @@ def find_header(numbered: Sequence[tuple[int, Row]]) -> int | None:
         if 2 * sum(j < len(row) and is_value(row[j]) for row in late)
         > sum(j < len(row) and not is_missing(row[j]) for row in late)
     ]
+
+    last = max(
+        (j for row in late for j in range(min(width, len(row))) if filled(row[j : j + 1])),
+        default=0,
+    )
 
     def is_names(row: Row) -> bool:
         # Words, not a mistyped number, over some number column; or years as names.
@@ -99,7 +118,12 @@ def find_header(numbered: Sequence[tuple[int, Row]]) -> int | None:
     ):
         first_clean = 0
     start = data.index(True, first_clean)
-    candidates = [i for i in range(start) if is_names(rows[i])]
+    # A row that names at most half of the columns, and not the last, is a title.
+    candidates = [
+        i
+        for i in range(start)
+        if is_names(rows[i]) and (2 * filled(rows[i]) > width or filled(rows[i][last : last + 1]))
+    ]
     if not candidates:
         return None
 
@@ -112,6 +136,7 @@ def find_header(numbered: Sequence[tuple[int, Row]]) -> int | None:
         return (
             len(row) == width,
             -sum(map(is_value, row)),
+            filled(row[last : last + 1]),
             len(names),
             blank_lines,
             not aside,

@@ -1,9 +1,10 @@
 """Read a Parquet file, or a folder of them."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ import pandas as pd
 
 from nearfit.io.blocks import block_rows
 from nearfit.io.table import Table
+
+_ROW_NUMBERS = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 def is_parquet(path: str) -> bool:
@@ -26,6 +29,22 @@ class Part:
     fragment: Any
     schema: Any
     source: str
+    start: int = 0  # The file's rows before this part, if it is only some of its row groups.
+
+    def split(self, most_bytes: int) -> list["Part"]:
+        """Divide the file into parts of whole row groups."""
+        runs, size, start = [(0, list[int]())], 0, 0
+        for group in self.fragment.row_groups:
+            if size and size + group.total_byte_size > most_bytes:
+                runs.append((start, []))
+                size = 0
+            runs[-1][1].append(group.id)
+            size += group.total_byte_size
+            start += group.num_rows
+        return [
+            replace(self, fragment=self.fragment.subset(row_group_ids=ids), start=first)
+            for first, ids in runs
+        ]
 
     def blocks(self, first: int = 1) -> Iterator[Table]:
         """Yield the blocks, with the columns' own types, numbering their rows from `first`."""
@@ -36,7 +55,7 @@ class Part:
         fields = [
             field.with_type(pa.large_string()) if str(field.type) == "string_view" else field
             for field in sorted(self.schema, key=lambda field: field.name not in index)
-            if not (field.name.startswith("__") and pa.types.is_integer(field.type))
+            if not (_ROW_NUMBERS.fullmatch(field.name) and pa.types.is_integer(field.type))
         ]
         names, done = [field.name for field in fields], 0
         with _readable(self.source):
@@ -46,8 +65,11 @@ class Part:
                 if batch.num_rows and names:
                     block = pa.Table.from_batches([batch]).cast(pa.schema(fields))
                     frame = block.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+                    for j, field in enumerate(fields):
+                        if freq := _period(field):
+                            frame.isetitem(j, _period_starts(block[j], freq))
                     for name, numbers in ranges.items():
-                        frame.insert(0, name, numbers[done : done + len(frame)], True)
+                        frame.insert(0, name, numbers[self.start + done :][: len(frame)], True)
                     frame = frame.rename(columns={"__index_level_0__": "index"})
                     yield Table.from_frame(frame, self.source, first + done)
                     done += len(frame)
@@ -58,6 +80,21 @@ class Part:
         named = [one for one in index if isinstance(one, dict) and one["name"] is not None]
         ranges = {str(one["name"]): range(one["start"], one["stop"], one["step"]) for one in named}
         return {k: v for k, v in ranges.items() if len(v) == self.fragment.metadata.num_rows}
+
+
+def _period(field: Any) -> str | None:
+    # Until pandas has registered its Period type with Arrow, only the metadata tell of it.
+    if getattr(field.type, "extension_name", None) == "pandas.period":
+        return str(field.type.freq)
+    facts = field.metadata or {}
+    is_period = facts.get(b"ARROW:extension:name") == b"pandas.period"
+    return json.loads(facts[b"ARROW:extension:metadata"])["freq"] if is_period else None
+
+
+def _period_starts(column: Any, freq: str) -> Any:
+    ordinals = column.cast("int64").fill_null(pd.NaT.value).to_numpy()
+    starts = pd.PeriodIndex.from_ordinals(ordinals, freq=freq).to_timestamp()
+    return starts.astype("timestamp[us][pyarrow]")
 
 
 @contextmanager

@@ -7,12 +7,16 @@ from pathlib import Path
 
 import pandas as pd
 
+from nearfit._words import shortened
+from nearfit.io.layout import filled
 from nearfit.io.parquet import is_parquet, parquet_blocks
 from nearfit.io.sheets import SUFFIXES, sheet_blocks
 from nearfit.io.table import Table
 from nearfit.io.text import text_blocks
+from nearfit.table.text import is_missing, is_value
 
 _FOOTER_ROWS = 6
+_WORDS = re.compile(r"\W*[^\W\d]{2}|\W+$")
 _TOTALS = re.compile(r"(?i)(grand |sub-?)?(totals?|sum(me)?|(?P<mean>average|mean)) *(:|\(|$)")
 
 
@@ -22,10 +26,7 @@ class ReadOptions:
 
     sheet: str | None = None
     encoding: str | None = None
-    decimal: str | None = None  # "." or ","
-    day_first: bool | None = None
     header: int | None = None  # The row of the column names; 0 if there is none.
-    missing: tuple[str, ...] = ()  # Further spellings of a gap.
 
 
 def read_table(path: str, options: ReadOptions) -> Table:
@@ -58,7 +59,30 @@ def read_blocks(path: str, options: ReadOptions) -> Iterator[Table]:
     if last is None:
         raise ValueError(f"{source} has no rows of data.")
     _refuse_totals(last)
-    yield last
+    yield _without_footer(last)
+
+
+def _without_footer(table: Table) -> Table:
+    # Last rows that start with words under a column of values, and leave most columns blank.
+    width, first = len(table.header), table.cells[0]
+    if first.dtype != object or width < 2:
+        return table
+    end = len(table)
+    while end > max(len(table) - _FOOTER_ROWS, 1):
+        row = table.cells.iloc[end - 1].tolist()
+        if not (isinstance(row[0], str) and _WORDS.match(row[0]) and 2 * filled(row) <= width):
+            break
+        if is_value(row[0]) or is_missing(row[0]):
+            break
+        end -= 1
+    if end == len(table) or not all(
+        is_value(c) or is_missing(c) for c in first.iloc[:end].tail(20)
+    ):
+        return table
+    table.notes.append(
+        f"Skipped the footer, from row {first.index[end]}: {shortened(first.iloc[end])!r}."
+    )
+    return table.take(slice(end))
 
 
 def _refuse_totals(table: Table) -> None:

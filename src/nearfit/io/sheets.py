@@ -11,6 +11,7 @@ from nearfit.io.blocks import blocks_of
 from nearfit.io.table import Table
 
 SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_FIRST_YEAR = 1904  # Of real dates in a column that also holds times of day.
 
 
 def sheet_blocks(path: str, source: str, sheet: str | None, header: int | None) -> Iterator[Table]:
@@ -20,7 +21,10 @@ def sheet_blocks(path: str, source: str, sheet: str | None, header: int | None) 
     except CalamineError as error:
         raise ValueError(f"{source} is not a readable spreadsheet ({error}).") from None
     margin = min((next((j for j, c in enumerate(r) if c != ""), len(r)) for r in rows), default=0)
-    typed = ([_as_typed(cell) for cell in row[margin:]] for row in rows)
+    timed = {j for row in rows for j, cell in enumerate(row) if isinstance(cell, datetime.time)}
+    typed = (
+        [_as_typed(cell, j in timed) for j, cell in enumerate(row) if j >= margin] for row in rows
+    )
     return blocks_of(enumerate(typed, 1), source, "", header)
 
 
@@ -37,7 +41,11 @@ def _cells(book: CalamineWorkbook, source: str, sheet: str | None) -> list[list[
     return found[0].to_python(skip_empty_area=False, preserve_errors=True) if found else []
 
 
-def _as_typed(cell: Any) -> Any:
+def _as_typed(cell: Any, among_times: bool) -> Any:
+    if among_times and isinstance(cell, datetime.date) and cell.year < _FIRST_YEAR:
+        # 36 hours in the format h:mm come as noon on 1 January 1900, a year that has a leap day.
+        moment = datetime.datetime.fromisoformat(cell.isoformat())
+        return moment - datetime.datetime(1899, 12, 31 - (moment >= datetime.datetime(1900, 3, 1)))
     if isinstance(cell, CellError):
         return cell.value
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:

@@ -1,11 +1,21 @@
 """A block of rows exactly as a file holds them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
 from nearfit._words import find, matches, shortened
+from nearfit.table.parser import CellError
+
+_FIXES = {  # Where a file's reader has another remedy than a DataFrame's.
+    "number": "Mend it, name it with --missing, or for labels give --category.",
+    "decimal": "Give --decimal point or --decimal comma.",
+    "order": "Give --day-first or --month-first.",
+    "year": "Write four-digit years; if not, give --day-first or --month-first.",
+}
 
 
 @dataclass(frozen=True)
@@ -17,6 +27,8 @@ class Table:
     cells: pd.DataFrame
     separator: str = ""  # Empty unless the file is text.
     header_row: int = 0  # Its number, if rows above it were skipped.
+    notes: list[str] = field(default_factory=list)  # On skipped rows; all blocks share the list.
+    origins: pd.DataFrame | None = None  # Each cell's own row number, after a pivot.
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, source: str = "the table", first: int = 1) -> "Table":
@@ -31,6 +43,20 @@ class Table:
     def names(self) -> list[str]:
         """The header without stray spaces; a column with no name is column1, column2, ..."""
         return [name.strip() or f"column{j + 1}" for j, name in enumerate(self.header)]
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The cells under their names."""
+        return self.cells.set_axis(self.names, axis=1)
+
+    @contextmanager
+    def placing_errors(self) -> Iterator[None]:
+        """Reword the parser's errors for this file."""
+        try:
+            yield
+        except CellError as error:
+            problem = f"{error.problem}. {_FIXES.get(error.cause, error.fix)}"
+            raise self.complaint(self.names.index(error.column), error.row, problem) from None
 
     def take(self, rows: Any) -> "Table":
         """Return the rows that a mask or positions select."""
@@ -56,6 +82,7 @@ class Table:
                 f" if the names, give --header {row}."
             )
         value = shortened(str(self.cells.loc[row, column]))
+        row = row if self.origins is None else self.origins.loc[row, column]
         return ValueError(
             f"{self.source}, row {row}, column {self.names[column]!r}: {value!r} {problem}"
         )

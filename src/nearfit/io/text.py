@@ -22,7 +22,9 @@ def text_blocks(path: str, source: str, encoding: str, header: int | None) -> It
     opener: Any = gzip.open if path.lower().endswith(".gz") else open
     try:
         file = sys.stdin.fileno() if path == "-" else path
-        with opener(file, "rt", encoding=encoding, newline="") as stream:
+        with opener(file, "rt", encoding=encoding, newline="") as opened:
+            # A logger that loses power leaves its file padded with NULs.
+            stream = (line.strip("\0\x1a") for line in opened)
             head = list(islice(stream, SAMPLE_ROWS + (header or 0)))
             head = ["\n" if _RULE.fullmatch(line) else line for line in head]
             if "\0" in "".join(head):

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from nearfit._words import plain_name
 from nearfit.io.table import Table
@@ -149,6 +150,24 @@ def _typed(text: str) -> Any:
     return text
 
 
+def _stored(cells: pd.Series) -> Any:
+    # A sheet's column keeps its type if all its cells have one; any other cells are text.
+    if cells.dtype != object:
+        return cells
+    kind = None if infer_dtype(cells) == "string" else infer_dtype(own := cells.mask(cells == ""))
+    if kind == "boolean":
+        return own.astype("boolean")
+    if kind in ("integer", "floating", "mixed-integer-float"):
+        return own.astype(float)
+    if kind in ("date", "datetime"):
+        return pd.to_datetime(own).dt.as_unit("us")
+    return (
+        pd.to_timedelta(own).dt.as_unit("us")
+        if kind == "timedelta"
+        else cells.astype("string[pyarrow]")
+    )
+
+
 @contextmanager
 def _parquet(path: Path) -> Iterator[Write]:
     import pyarrow as pa
@@ -159,8 +178,7 @@ def _parquet(path: Path) -> Iterator[Write]:
     def write(table: Table, added: Columns, numbers: dict[int, Any]) -> None:
         nonlocal writer
         columns = [
-            cells if cells.dtype != object else numbers.get(j, cells.astype("string[pyarrow]"))
-            for j, cells in table.cells.items()
+            numbers[j] if j in numbers else _stored(cells) for j, cells in table.cells.items()
         ]
         arrays = [pa.array(column, from_pandas=True) for column in [*columns, *added.values()]]
         names = output_header(table, added)

@@ -1,5 +1,6 @@
 """The default local regression: an average of rival fits, on y's scale or a link's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -62,6 +63,7 @@ class Average(Record):
     limits: Limits | None
     is_pooled: bool  # The members saw means of rows, so their errors are not those of a reading.
     calibration: Calibration | None = None  # Of a reading; only with a link or pooled rows.
+    typos: Sequence[float] = ()  # The readings that were winsorized.
 
     def is_consistent(self) -> bool:
         return bool(self.members)

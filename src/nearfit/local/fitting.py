@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearfit._progress import Report, part_of, silent
-from nearfit._rows import Training, row_order
+from nearfit._robust import without_typos
+from nearfit._rows import Training, moments, row_order
 from nearfit._scaling import trimmed_spread
 from nearfit._typing import Floats
 from nearfit.local.average import Average, Member
@@ -89,7 +90,12 @@ def fit_local(data: Training, settings: Settings, report: Report) -> LocalModel 
         family = choose_family(data.y[mixed], p == 1)
     link = None if family == "gaussian" else link_for(family, data.y)
     if settings.adapts:
-        return _fit_default(data, link, settings, report)
+        y = data.y
+        if settings.family is None and link is None and not settings.robust_iter:
+            spread = moments(data.X, np.ones(y.size))[1]
+            y = without_typos((data.X - data.X[0]) / np.where(spread > 0, spread, 1), y)
+        average = _fit_default(replace(data, y=y), link, settings, report)
+        return replace(average, typos=data.y[y != data.y].tolist())
     model = _arrange(data, settings)
     if isinstance(settings.extent, type) or len(settings.degrees(p)) > 1:
         model = _choose(_without_outliers(model, settings), settings, report)

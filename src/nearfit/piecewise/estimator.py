@@ -145,14 +145,16 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
     def _bounds(self) -> str | None:
         return "predictions" if self.partition == "auto" else "intervals"
 
+    def _check_width(self, features: int) -> None:
+        if features > MAX_FEATURES:
+            raise ValueError(
+                f"X has {features:,} features, and PiecewiseSVR's limit is "
+                f"{MAX_FEATURES:,}. Reduce them first, or use LSSVR or SVR."
+            )
+
     def _fit_target(
         self, data: Training, encoder: Encoder, target: int, report: Report
     ) -> PiecewiseModel:
-        if encoder.owners.size > MAX_FEATURES:
-            raise ValueError(
-                f"X has {encoder.owners.size:,} features, and PiecewiseSVR's limit is "
-                f"{MAX_FEATURES:,}. Reduce them first, or use LSSVR or SVR."
-            )
         return fit_piecewise(data, self.settings(), report)
 
     def apply(self, X: Any) -> Ints:

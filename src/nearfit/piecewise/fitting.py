@@ -61,7 +61,8 @@ def fit_piecewise(data: Training, settings: Settings, report: Report = silent) -
     model = _fit_views(usual, names, settings, report, _MOST_VIEWS)
     refit = partial(fit_piecewise, settings=settings)
     errors = model.errors + (data.y - usual.y)
-    return replace(model, y=data.y, errors=errors, origins=origins, refit=refit)
+    typos = data.y[data.y != usual.y].tolist()
+    return replace(model, y=data.y, errors=errors, origins=origins, refit=refit, typos=typos)
 
 
 def _names_to_try(data: Training, settings: Settings) -> list[str]:

@@ -1,6 +1,6 @@
 """The fitted state of a piecewise SVR on one target."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import Annotated, Any
@@ -37,6 +37,7 @@ class PiecewiseModel(Record):
     calibration: Calibration | None = None  # Made when it is first needed.
     groups: Annotated[Ints, "rows"] | None = None
     refit: Callable[[Training], Any] | None = None  # The whole fit, search and all.
+    typos: Sequence[float] = ()  # The readings that were winsorized.
 
     def is_consistent(self) -> bool:
         return bool(self.views)

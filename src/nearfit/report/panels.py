@@ -70,8 +70,7 @@ class Panel:
 
     @property
     def axes(self) -> list[Axis]:
-        frame, p = self.frame, len(self.frame.kinds)
-        names = frame.names or ["x" if p == 1 else f"x{j + 1}" for j in range(p)]
+        frame, names = self.frame, self.frame.display_names
         return [
             Axis(name + " (days)" * (kind == "duration"), values, kind == "date", labels or None)
             for name, kind, values, labels in zip(

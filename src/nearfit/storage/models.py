@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import types
 import typing
 from collections.abc import Iterator
@@ -38,8 +39,11 @@ def save(model: Any, path: Path) -> None:
     model : a fitted nearfit estimator, or a `TableModel`
     path : str or path-like
     """
-    if type(model) not in (*_METHODS, TableModel):
-        raise TypeError(f"save takes one of nearfit's estimators, not a {type(model).__name__}.")
+    if isinstance(model, str | os.PathLike):
+        raise TypeError("The model comes first: save(model, path).")
+    estimators = [g.estimator for g in model.groups] if type(model) is TableModel else [model]
+    for kind in {type(estimator) for estimator in estimators} - _METHODS.keys():
+        raise TypeError(f"save takes one of nearfit's estimators, not a {kind.__name__}.")
     write_archive(path, lambda store: _encode(model, store))
 
 

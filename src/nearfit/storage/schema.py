@@ -71,9 +71,10 @@ ESTIMATORS: dict[str, tuple[Any, Any]] = {
 RECORDS = {
     # Tables
     "table-model": _layout(
-        TableModel, "target by inputs groups notes validation clock target_codes missing"
+        TableModel,
+        "target by inputs groups notes validation clock target_codes missing finds_codes pivot",
     ),
-    "input": _layout(Input, "name kind day_first decimal codes"),
+    "input": _layout(Input, "name kind day_first decimal codes unit"),
     "group": _layout(GroupModel, "label estimator history monitor drift"),
     "validation": _layout(Validation, "trained_rows held_out_rows level method scores evidence"),
     "score": _layout(Score, "method rmse mae r2 coverage"),
@@ -92,7 +93,9 @@ RECORDS = {
     # Every estimator
     "fit": _layout(Fit, "encoder model donors floor ceiling clips widening"),
     "encoder": _layout(Encoder, "columns named order constants"),
-    "column": _layout(Column, "name kind lowest highest fill imputes categories codes"),
+    "column": _layout(
+        Column, "name kind lowest highest fill imputes categories codes decimal day_first unit"
+    ),
     "origins": _layout(Origins, "row share"),
     "calibration": _layout(Calibration, "scale groups log_scales spread usual_variance least_bias"),
     "scale": _layout(Scale, "level curves highest"),

@@ -148,14 +148,16 @@ class KernelRegressor(Regressor[KernelModel]):
             raise ValueError(f"gamma must be one number, or {p}, finite and not negative.")
         return gamma[encoder.order] if gamma.ndim else gamma
 
+    def _check_width(self, features: int) -> None:
+        if self._kernel_name != "precomputed" and features > MAX_FEATURES:
+            raise ValueError(
+                f"X has {features:,} features, and the limit is {MAX_FEATURES:,}. "
+                "Reduce them first, or pass kernel='precomputed'."
+            )
+
     def _fit_target(
         self, data: Training, encoder: Encoder, target: int, report: Report
     ) -> KernelModel:
-        if self._kernel_name != "precomputed" and encoder.owners.size > MAX_FEATURES:
-            raise ValueError(
-                f"X has {encoder.owners.size:,} features, and the limit is {MAX_FEATURES:,}. "
-                "Reduce them first, or pass kernel='precomputed'."
-            )
         loss, free = self._loss()
         settings = Settings(
             Kernel(KERNELS.index(self._kernel_name), int(self.degree), float(self.coef0)),

@@ -7,25 +7,59 @@ import pandas as pd
 
 from nearfit._typing import Floats, Ints
 from nearfit.table.frame import as_array, as_pandas
-from nearfit.table.values import read_values
+from nearfit.table.parser import CellError, Parser
+from nearfit.table.values import Values
 
 
-def as_floats(values: Any, name: str) -> Floats:
+def as_floats(values: Any, name: str, parser: Parser | None = None) -> Floats:
     """Return a float64 copy of a vector or a table of numbers or times; gaps are NaN."""
-    values = as_pandas(values)
+    values, parser = as_pandas(values), parser or Parser()
     if not isinstance(values, pd.DataFrame | pd.Series | pd.Index):
         values = as_array(values)
         if values.ndim not in (1, 2):
             raise ValueError(f"{name} must be a vector or a table; got shape {values.shape}.")
-        if values.dtype.kind in "biuf":
+        if values.dtype.kind in "biuf" and not parser.missing:
             return np.array(values, float, order="C")
-    columns = []
-    for _, column in pd.DataFrame(values).items():
-        found = read_values(column, name)
-        if found.kind == "category":  # Only a Categorical of numbers will pass.
-            found = read_values(column, name, "number")
+    table, columns = pd.DataFrame(values).reset_index(drop=True), []
+    table = table.set_axis([name], axis=1) if values.ndim == 1 else table
+    for j in range(table.shape[1]):
+        found = parser.read(table, j)
+        if found.kind == "category":  # Only numbers, and yes or no, will pass.
+            found = _as_numbers(parser, table, j, name)
         columns.append(found.numbers)
     return np.column_stack(columns).reshape(values.shape)
+
+
+def _as_numbers(parser: Parser, table: pd.DataFrame, j: int, name: str) -> Values:
+    try:
+        return parser.read(table, j, "number")
+    except CellError as error:
+        raise ValueError(
+            f"{name} must hold numbers, but row {error.row} has {error.value!r}. "
+            "Code two outcomes as 1 and 0."
+        ) from None
+
+
+def aligned(values: Any, index: pd.Index, name: str) -> Any:
+    """Put a Series in the order of a table's index, as pandas would; anything else is as it is."""
+    if not isinstance(values, pd.Series) or values.index.equals(index):
+        return values
+    if values.index.is_unique and index.isin(values.index).all():
+        return values.reindex(index)
+    if values.index.equals(pd.RangeIndex(len(index))):  # It has no labels of its own.
+        return values
+    raise ValueError(
+        f"The index of {name} does not match the table's. Take both from one table, or give "
+        "`.to_numpy()` to match rows by position."
+    )
+
+
+def aligned_with_rows(values: Any, X: Any, y: Any, name: str) -> Any:
+    """Align a Series with X, unless it has y's index: y goes by position, as in scikit-learn."""
+    if not isinstance(values, pd.Series) or not isinstance(X, pd.DataFrame | pd.Series):
+        return values
+    follows_y = isinstance(y, pd.DataFrame | pd.Series) and values.index.equals(y.index)
+    return values if follows_y else aligned(values, X.index, name)
 
 
 def require_finite(values: Floats, name: str, columns: Any = None, gaps: bool = False) -> None:
@@ -46,6 +80,8 @@ def check_targets(y: Any, n_rows: int) -> Floats:
     """Validate y, of shape (n,) or (n, targets)."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if isinstance(y, str):
+        raise TypeError(f"Give y's values, as table[{y!r}]; or call nearfit.fit(table, y={y!r}).")
     targets = as_floats(y, "y")
     if len(targets) != n_rows:
         raise ValueError(f"X has {n_rows} rows but y has {len(targets)}.")
@@ -76,6 +112,8 @@ def check_groups(groups: Any, weights: Floats) -> Ints | None:
     """Number the rows' groups. Returns None if no two rows share one."""
     if groups is None:
         return None
+    if isinstance(groups, str):
+        raise TypeError(f"groups takes a label for each row, such as table[{groups!r}].")
     groups = as_pandas(groups)
     if np.shape(groups) != weights.shape:
         raise ValueError(f"groups has shape {np.shape(groups)}, but there are {weights.size} rows.")

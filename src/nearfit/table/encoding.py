@@ -11,8 +11,10 @@ from nearfit._rows import Training, assign_folds, feature_order, row_keys
 from nearfit._typing import Bools, Floats, Ints
 from nearfit.table.arguments import require_finite
 from nearfit.table.categories import category_effects
+from nearfit.table.evidence import merge_spellings
 from nearfit.table.frame import Frame, as_frame, as_pandas, as_table
-from nearfit.table.values import Values
+from nearfit.table.labels import Levels
+from nearfit.table.values import Spelling, Values
 
 MAX_CATEGORIES = 10_000
 _FOLDS = 10
@@ -42,13 +44,16 @@ class Column(Record):
     imputes: bool  # A gap, or an unseen level, borrows the values of similar rows.
     categories: list[str]
     codes: Annotated[Floats, "codes width"]  # One more row, last, is for unseen levels.
+    decimal: str | None = None  # These three are its `Spelling`.
+    day_first: bool | None = None
+    unit: str | None = None
 
     def is_consistent(self) -> bool:
         return self.kind != "category" or len(self.codes) == len(self.categories) + 1
 
     @derived
-    def _places(self) -> dict[str, int]:
-        return {" ".join(label.split()).casefold(): j for j, label in enumerate(self.categories)}
+    def _levels(self) -> Levels:
+        return Levels(self.categories)
 
     @property
     def feature_names(self) -> list[str]:
@@ -58,8 +63,7 @@ class Column(Record):
 
     def positions(self, values: Values) -> Ints:
         """Return each row's place among the categories, or -1 for an unseen one."""
-        found = np.array([self._places.get(c.casefold(), -1) for c in values.labels], np.int64)
-        return found[values.numbers.astype(np.int64)]
+        return self._levels.positions(values)
 
     def encode(self, values: Values) -> tuple[Floats, Bools, Bools]:
         """Return the features, the rows that training did not prepare for, and the blank ones."""
@@ -110,6 +114,10 @@ class Encoder(Record):
         return [column.kind for column in self.columns]
 
     @derived
+    def _habits(self) -> list[Spelling]:
+        return [Spelling(column.decimal, column.day_first, column.unit) for column in self.columns]
+
+    @derived
     def _is_plain(self) -> bool:
         return self.owners.size == len(self.columns) and "category" not in self.kinds
 
@@ -125,7 +133,7 @@ class Encoder(Record):
         """Find the columns in a new table."""
         if len(self.columns) == 1 and not isinstance(X, Frame) and np.ndim(X := as_pandas(X)) == 1:
             X = pd.DataFrame(as_table(X)).set_axis([0], axis=1)  # A vector can mean only one thing.
-        frame = as_frame(X, self.names, self.kinds)
+        frame = as_frame(X, self.names, self.kinds, self._habits)
         if len(frame.kinds) != len(self.columns):
             raise ValueError(
                 f"X has {len(frame.kinds)} features, but {model} is expecting "
@@ -214,6 +222,18 @@ def _describe(frame: Frame, coding: Coding) -> list[Column]:
     ]
 
 
+def _with_spellings_merged(frame: Frame, y: Floats, usable: Bools) -> Frame:
+    if "category" not in frame.kinds:
+        return frame
+    columns, changed = frame.columns, False
+    for j, column in enumerate(frame.columns):
+        if column.kind == "category":
+            others = columns[:j] + columns[j + 1 :]
+            columns[j], merged = merge_spellings(column, others, y, usable)
+            changed |= bool(merged)
+    return frame.with_columns(columns) if changed else frame
+
+
 def learn_encoder(
     frame: Frame, y: Floats, weights: Floats, groups: Ints | None, coding: Coding
 ) -> tuple[Encoder, Training]:
@@ -224,7 +244,10 @@ def learn_encoder(
         if not weights.any():
             raise ValueError("No usable row is left: none has a value in X.")
     rows = slice(None) if weights.all() else np.flatnonzero(weights)
+    frame = _with_spellings_merged(frame, y, weights > 0)
     columns = _describe(frame.take(rows), coding)
+    for j, spelling in frame.spellings.items():
+        columns[j].decimal, columns[j].day_first, columns[j].unit = spelling
     width = sum(len(column.feature_names) for column in columns)
     encoder = Encoder(columns, frame.names is not None, np.arange(width), np.zeros(width))
     X = encoder.encode(frame).X

@@ -1,19 +1,23 @@
 """Any table as one matrix of floats, with each column's name and kind."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from nearfit._records import Record
 from nearfit._typing import Floats
 from nearfit._words import find_all
-from nearfit.table.values import Values, as_times, read_values
+from nearfit.table.labels import differs_in_each_row
+from nearfit.table.parser import Parser
+from nearfit.table.values import Spelling, Values, as_times
 
+_WIDE = nw.Int128, nw.UInt128  # Neither pandas nor Arrow has these.
 MAX_SPARSE_CELLS = 250_000_000  # 2 GB once dense.
 
 
@@ -25,6 +29,7 @@ class Frame(Record):
     names: list[str] | None  # None where columns go by position.
     kinds: list[str]
     labels: list[list[str]]
+    spellings: dict[int, Spelling] = field(default_factory=dict)  # Of the columns read from text.
 
     @classmethod
     def of(cls, names: Sequence[str] | None, columns: Sequence[Values]) -> "Frame":
@@ -42,9 +47,23 @@ class Frame(Record):
     def column(self, j: int) -> Values:
         return Values(self.kinds[j], self.data[:, j], self.labels[j])
 
+    @property
+    def display_names(self) -> list[str]:
+        """The names, or else x, or x1, x2, ..."""
+        p = len(self.kinds)
+        return self.names or ["x" if p == 1 else f"x{j + 1}" for j in range(p)]
+
+    @property
+    def columns(self) -> list[Values]:
+        return [self.column(j) for j in range(len(self.kinds))]
+
     def take(self, rows: Any) -> "Frame":
         """Return the rows that a mask, a slice or positions select."""
         return replace(self, data=self.data[rows])
+
+    def with_columns(self, columns: Sequence[Values]) -> "Frame":
+        """Return the frame with other values in its columns."""
+        return replace(Frame.of(self.names, columns), spellings=self.spellings)
 
     def select(self, columns: Sequence[int]) -> "Frame":
         names = None if self.names is None else [self.names[j] for j in columns]
@@ -53,6 +72,16 @@ class Frame(Record):
     def describe(self, j: int) -> str:
         """Name a column in a message."""
         return f"column {j if self.names is None else self.names[j]!r}"
+
+    def require_predictor(self) -> None:
+        """Refuse a table of nothing but unique labels, which are often dates that were not read."""
+        if {*self.kinds} == {"category"} and all(
+            found := [*map(differs_in_each_row, self.columns)]
+        ):
+            raise ValueError(
+                f"In {self.describe(0)}, {found[0]!r} is neither a number nor a date, and as a "
+                "label it differs in each row. Write dates like 2031-03-25."
+            )
 
     def shown(self, j: int, numbers: Floats) -> np.ndarray:
         """Return numbers of column j as a user knows them: dates, durations or labels."""
@@ -63,12 +92,31 @@ class Frame(Record):
 
 def as_pandas(table: Any) -> Any:
     """Return another library's table or column as pandas' own, and anything else as it is."""
+    if isinstance(table, pd.DataFrame) and any(map(_is_view, set(table.dtypes))):
+        return table.astype({name: object for name, d in table.dtypes.items() if _is_view(d)})
     if isinstance(table, np.ndarray | pd.DataFrame | pd.Series | Frame):
         return table
     wrapped: Any = nw.from_native(table, pass_through=True, allow_series=True)
     if isinstance(wrapped, nw.LazyFrame):
         wrapped = wrapped.collect()
-    return wrapped.to_pandas() if isinstance(wrapped, nw.DataFrame | nw.Series) else table
+    if isinstance(wrapped, nw.Series):
+        return (wrapped.cast(nw.Float64) if wrapped.dtype in _WIDE else wrapped).to_pandas()
+    if not isinstance(wrapped, nw.DataFrame):
+        return table
+    wide = {
+        name: wrapped[name].cast(nw.Float64) for name, d in wrapped.schema.items() if d in _WIDE
+    }
+    return (wrapped.with_columns(**wide) if wide else wrapped).to_pandas()
+
+
+def _is_view(dtype: Any) -> bool:
+    # pandas can hold Arrow's string views, but do little with them.
+    return isinstance(dtype, pd.ArrowDtype) and pa.types.is_string_view(dtype.pyarrow_dtype)
+
+
+def column_name(label: Any) -> str:
+    """Return any label of a column as text; the levels of a MultiIndex are joined by "_"."""
+    return "_".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -100,9 +148,13 @@ def as_table(values: Any) -> Any:
 
 
 def as_frame(
-    X: Any, names: list[str] | None = None, kinds: Sequence[str | None] | None = None
+    X: Any,
+    names: list[str] | None = None,
+    kinds: Sequence[str | None] | None = None,
+    habits: Sequence[Spelling] = (),
+    parser: Parser | None = None,
 ) -> Frame:
-    """Read a table. Given a model's `names` and `kinds`, read those columns, as those kinds.
+    """Read a table. Given a model's `names`, `kinds` and `habits`, read those columns so.
 
     The result may share memory with X.
     """
@@ -111,13 +163,7 @@ def as_frame(
         if names is None or X.names is None or X.names == names:
             return X
         return X.select(find_all(X.names, names))
-    own = None
-    if not isinstance(X, pd.DataFrame):
-        X = as_array(X)
-    elif all(isinstance(name, str) for name in X.columns):
-        own = list(X.columns)
-        if names is not None and own != names:
-            X, own = X.iloc[:, find_all(own, names, "X")], names
+    X, own = _by_name(X, names) if isinstance(X, pd.DataFrame) else (as_array(X), None)
     if X.ndim != 2:
         raise ValueError(
             f"X must be a table, but it has shape {X.shape}. Reshape your data: x.reshape(-1, 1) "
@@ -128,12 +174,21 @@ def as_frame(
         raise ValueError(f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required.")
     kinds = [None] * p if kinds is None or len(kinds) != p else kinds
     dtypes = {X.dtype} if isinstance(X, np.ndarray) else set(X.dtypes)
-    if {*kinds} <= {None, "number"} and all(
-        isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes
-    ):
+    is_numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+    if is_numeric and {*kinds} <= {None, "number"} and not (parser and parser.missing):
         return Frame(np.require(X, float, ["C", "W", "A", "E"]), own, ["number"] * p, [[]] * p)
-    columns = [
-        read_values(column, f"column {j if own is None else own[j]!r}", kinds[j])
-        for j, (_, column) in enumerate(pd.DataFrame(X).items())
-    ]
-    return Frame.of(own, columns)
+    table = pd.DataFrame(X).set_axis(own or range(p), axis=1).reset_index(drop=True)
+    parser, habits = parser or Parser(), habits if len(habits) == p else [Spelling()] * p
+    frame = Frame.of(own, [parser.read(table, j, kinds[j], habits[j]) for j in range(p)])
+    frame.spellings = {j: parser.spellings.get(name, Spelling()) for j, name in enumerate(table)}
+    return frame
+
+
+def _by_name(X: pd.DataFrame, names: list[str] | None) -> tuple[pd.DataFrame, list[str] | None]:
+    own = [column_name(label) for label in X.columns]
+    if own == names:
+        return X, names
+    # The labels 0, 1, ... that pandas gives by default are positions.
+    if set(X.columns) == set(range(len(own))) and not (names and set(names) <= set(own)):
+        return X.sort_index(axis=1), None
+    return (X, own) if names is None else (X.iloc[:, find_all(own, names, "X")], names)

@@ -8,18 +8,21 @@ from nearfit._rows import number_points
 from nearfit._typing import Floats
 
 _FEWEST_IN_PILE, _LEAST_SHARE = 5, 0.02
+_PILED = 2  # Times the rows at the next level. Even levels differ by less, from 30 rows each.
 
 
 def _pile(X: Floats, y: Floats) -> float:
-    # The lowest y is a floor if rows at many different x stop at it, and it is not merely the
-    # last level of a rounded tail.
+    # The lowest y is a floor if it stops while the inputs go on: rows at many x pile up at it, and
+    # it is neither one setting of a design nor just the last of y's levels.
     lowest = y == y.min()
     count = int(lowest.sum())
     if count < max(_FEWEST_IN_PILE, _LEAST_SHARE * y.size) or count == y.size:
         return -math.inf
     is_spread = number_points(X[lowest][:5000]).max() + 1 >= _FEWEST_IN_PILE
-    stands_out = y.min() == 0 or 2 * count >= np.sum(y == y[~lowest].min())
-    return float(y.min()) if is_spread and stands_out else -math.inf
+    stands_out = count >= _PILED * np.sum(y == y[~lowest].min())
+    shared = np.ptp(X[lowest], axis=0) == 0
+    is_setting = (X[:, shared] == X[lowest.argmax(), shared]).all(axis=1).sum() == count
+    return float(y.min()) if is_spread and stands_out and not is_setting else -math.inf
 
 
 def natural_bounds(X: Floats, y: Floats) -> tuple[float, float]:

@@ -63,7 +63,15 @@ class Distribution:
         """Return the value that this share of new readings lies below, shape (n,)."""
         size = self.errors.quantile(share)
         values = self.value + np.where(size == 0, 0, self.scale) * size
-        return np.clip(values, self.floor, self.ceiling)
+        return self._bounded(values, share)
+
+    def _bounded(self, values: Floats, share: float) -> Floats:
+        # A prediction beyond a bound casts doubt on both. On its side the bound then gives way by
+        # twice the excess, so that an interval holds the two.
+        floor, ceiling = self.floor, self.ceiling
+        lowest = floor - 2 * np.fmax(floor - self.value, 0) * (share < 0.5)
+        highest = ceiling + 2 * np.fmax(self.value - ceiling, 0) * (share > 0.5)
+        return np.clip(values, lowest, highest)
 
     def quantiles(self, shares: ArrayLike) -> Floats:
         """Return several quantiles, shape (n, *shares.shape)."""
@@ -81,7 +89,8 @@ class Distribution:
             return np.column_stack([self.quantile((1 + side * level) / 2) for side in (-1, 1)])
         if kind != "confidence":
             raise ValueError(f"kind must be 'prediction' or 'confidence'; got {kind!r}.")
-        return np.clip(self.band(level), self.floor, self.ceiling)
+        lower, upper = self.band(level).T
+        return np.column_stack([self._bounded(lower, 0), self._bounded(upper, 1)])
 
     def band(self, level: float) -> Floats:
         margin = Student(self.df).quantile((1 + level) / 2) * np.hypot(self.std, self.bias)
@@ -98,6 +107,7 @@ class Distribution:
             found = np.where(known, self.errors.p_values(errors), math.nan)
         if (at_bound := (y == self.floor) | (y == self.ceiling)).any():
             found[at_bound & (self.quantile(0.5) == y)] = 1  # It holds half the readings or more.
+        found[(self.value <= y) & (y <= self.floor) | (self.ceiling <= y) & (y <= self.value)] = 1
         return found
 
     @property

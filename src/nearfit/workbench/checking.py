@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nearfit._typing import Bools, Floats, Ints
-from nearfit._words import counted
+from nearfit._words import counted, listing
 from nearfit.table.values import as_times
 from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.holdout import Assessment, Score, assess
@@ -18,6 +18,7 @@ from nearfit.workbench.parts import GroupModel, Stream, split
 _OTHER_TESTS = 4  # The inputs and the drift each get this much less of the level than the reading,
 _SUSPICIOUS = 1e-3  # and count only below this, where their modelled tails begin.
 _JOINED = 12  # Flags with one cause, and at most so many rows apart, are one event.
+_CLOSELY = 0.2  # In sds: the error of a stand-in, which then adds 4% of its effect's variance.
 _MOST_EVENTS = 10_000
 _MOST_ROWS_DRAWN = 4000
 
@@ -56,6 +57,8 @@ class Check:
     level: float = 0.95
     threshold: float | None = None
     is_dated: bool = False
+    muted: list[int] = field(default_factory=list)  # The predictors that are all gaps on purpose.
+    notes: list[str] = field(default_factory=list)
     checked: int = 0
     flagged: int = 0
     events: list[Event] = field(default_factory=list)
@@ -70,7 +73,7 @@ class Check:
 
     def judge(self, data: Dataset) -> Suspicions:
         """Give each row the least of its p-values: of the reading, a drift, and the inputs."""
-        found = assess(self.groups, data, self.level, stream=self.stream)
+        found = assess(self.groups, self._with_stand_ins(data), self.level, stream=self.stream)
         is_included = data.weights > 0
         timed = data.times is not None and not np.isnan(data.times).all()
         places = np.asarray(data.times if timed else data.rows, float)
@@ -103,6 +106,25 @@ class Check:
         for pool, some in zip(self._small, (p_values, p_values[alone]), strict=True):
             pool.append(some[some < 1 - self.level].astype(np.float32))
         return Suspicions(found, data.rows, places, p_values, causes, sizes, onsets, alone)
+
+    def _with_stand_ins(self, data: Dataset) -> Dataset:
+        # A record's model remembers its inputs, so a muted one cannot just be a gap. The others
+        # stand in for it where they follow it closely; otherwise no reading can be judged.
+        if not self.muted or data.times is None:
+            return data
+        X, y = data.inputs.data.copy(), data.y.copy()
+        for group, rows in split(self.groups, data):
+            monitor, is_known = group.monitor, False
+            if monitor is not None and set(self.muted) < set(monitor.columns):
+                lost = np.isin(monitor.columns, self.muted)
+                values, sds = monitor.agreement.expected(X[rows][:, monitor.columns], lost)
+                X[np.ix_(rows, np.array(monitor.columns)[lost])] = values
+                is_known = sds.max() < _CLOSELY
+            if not is_known:
+                y[rows] = np.nan
+                names = listing([self.names[j] for j in self.muted])
+                self.notes = [f"No other input follows {names}, so only the inputs are checked."]
+        return replace(data, inputs=replace(data.inputs, data=X), y=y)
 
     @cached_property
     def _cutoffs(self) -> list[float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,21 +11,32 @@ import numpy as np
 
 from nearfit._rows import sample_rows
 from nearfit._threads import threads
-from nearfit._words import counted, listing
+from nearfit._words import counted, listing, refuse_unknown
 from nearfit.base import Regressor
 from nearfit.table.arguments import check_level
 from nearfit.table.encoding import Column
-from nearfit.workbench.dataset import Dataset, Roles, read_dataset
+from nearfit.table.parser import Parser
+from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.holdout import Score, cross_validate
 from nearfit.workbench.linear import LinearRegressor
 from nearfit.workbench.methods import as_estimator, method_name
-from nearfit.workbench.model import Evidence, Input, TableModel, Validation, inputs_of
+from nearfit.workbench.model import Evidence, TableModel, Validation, described
 from nearfit.workbench.monitor import fit_drift, fit_monitor, normal_scores
-from nearfit.workbench.order import with_time_found, without_clocks
-from nearfit.workbench.parts import split
+from nearfit.workbench.parts import split, typo_notes
+from nearfit.workbench.reading import read_dataset
+from nearfit.workbench.roles import Roles, listed_missing, one_name, several_names, split_missing
 from nearfit.workbench.validation import Trial, final_fit, try_estimator
 
 _MOST_ROWS_KEPT, _MOST_CELLS_KEPT = 5000, 500_000  # For reports.
+_OTHER_NAMES = {
+    **dict.fromkeys(["target", "label", "response"], "y"),
+    **dict.fromkeys(["X", "features", "predictors"], "x"),
+    **dict.fromkeys(["sample_weight", "weights"], "weight"),
+    **dict.fromkeys(["drop", "exclude"], "ignore"),
+    **dict.fromkeys(["estimator", "method"], "model"),
+    "groups": "group",
+    "na_values": "missing",
+}
 
 
 def fit(
@@ -40,6 +52,8 @@ def fit(
     level: float = 0.95,
     missing: Any = (),
     where: Any = None,
+    ignore: str | Sequence[str] | None = None,
+    **unknown: Any,
 ) -> TableModel:
     """Fit a model to a table as it comes, and measure it on rows that it has not seen.
 
@@ -49,9 +63,9 @@ def fit(
     y : str, optional
         The target; by default the last column that has values.
     x : str or list of str, optional
-        The predictors; by default the other columns, less identifiers and constants.
+        The predictors; by default the other columns, less those that can predict nothing.
     time : str or None, default="auto"
-        The column that orders a record, or "row" for the table's own order. Then scores, choices
+        The column or index that orders a record, or "row" for the table's own order. Then scores
         and intervals are for later rows, and the model may use past inputs and the calendar.
         "auto" takes the date column that the rows are sorted by, if there are other predictors.
         None says that the rows are independent.
@@ -67,10 +81,13 @@ def fit(
         "parnusvr" or "linear".
     level : float, default=0.95
         The level of the intervals whose coverage is scored.
-    missing : value or list of values, optional
-        What stands for a gap. Plain codes, such as -9999 among temperatures, are found anyway.
-    where : str or array-like of bool, optional
-        Train on these rows alone, such as "speed > 3".
+    missing : value, list of values or "none", optional
+        What stands for a gap. Classic codes, such as -9999 among temperatures, are found anyway
+        where the data contradict them. With "none", no other number is a code.
+    where : str, array-like of bool or callable, optional
+        Train on these rows alone, such as "speed > 3". A Series is aligned by its index.
+    ignore : str or list of str, optional
+        Columns to leave out.
 
     Returns
     -------
@@ -86,31 +103,35 @@ def fit(
     >>> model.predict(pd.DataFrame({"load": [4], "line": ["B"]})).round()
     array([25.])
     """
-    named = [x] if isinstance(x, str) else [] if x is None else list(x)
-    missing = [missing] if np.ndim(missing) == 0 else list(missing)
-    data = read_roles(
-        table, Roles(y, named, by, weight, group, time=time, missing=missing, where=where)
+    refuse_unknown("fit", unknown, _OTHER_NAMES, inspect.signature(fit).parameters)
+    roles = Roles(
+        y=one_name(y, "y"),
+        x=several_names(x, "x", table),
+        by=one_name(by, "by"),
+        weight=one_name(weight, "weight"),
+        group=one_name(group, "group"),
+        ignore=several_names(ignore, "ignore", table),
+        time=None if time is False else one_name(time, "time"),  # type: ignore[comparison-overlap]
+        missing=listed_missing(missing),
+        where=where,
     )
-    estimator = as_estimator(model)
+    return fit_table(table, roles, as_estimator(model), level)[0]
+
+
+def fit_table(
+    table: Any, roles: Roles, estimator: Regressor[Any], level: float, parser: Parser | None = None
+) -> tuple[TableModel, Dataset]:
+    """Return the model of a table, and the rows as they were read."""
     check_level(level)
+    data = read_dataset(table, roles, parser)
+    estimator._check_width(len(data.inputs.kinds))
     with threads(estimator.n_jobs):
         trial = try_estimator(data, estimator, level)
         fitted = finished(data, estimator, trial, level)
         if fitted.validation and not isinstance(estimator, LinearRegressor):
             fitted.validation.scores.append(linear_score(data, trial, level))
-    fitted.missing = [str(value) for value in missing]
-    return fitted
-
-
-def read_roles(table: Any, roles: Roles) -> Dataset:
-    """Read a table, and settle whether it is a record."""
-    roles = replace(roles, time=None) if str(roles.time).lower() == "none" else roles
-    data = read_dataset(table, roles)
-    if roles.time == "auto" and roles.group is None:
-        data = with_time_found(data)
-    if data.times is not None and data.group is not None:
-        raise ValueError("Give `time=` or `group=`, not both. For several records, give `by=`.")
-    return data if data.times is None else without_clocks(data)
+    fitted.missing, fitted.finds_codes = split_missing(roles.missing)
+    return fitted, data
 
 
 def linear_score(data: Dataset, trial: Trial, level: float) -> Score:
@@ -140,11 +161,11 @@ def finished(data: Dataset, estimator: Regressor[Any], trial: Trial, level: floa
     return TableModel(
         data.target,
         data.by,
-        inputs_of(data),
+        described(data, data.inputs.display_names, data.inputs.kinds),
         groups,
-        data.notes + coding_notes(data, groups[0].columns),
+        data.notes + coding_notes(data, groups[0].columns) + typo_notes(data, groups),
         Validation(int(data.usable.sum()), held.size, level, trial.method, [score], evidence),
-        None if data.time is None else Input(data.time, data.time_kind),
+        None if data.time is None else described(data, [data.time], [data.time_kind])[0],
         data.codes.get(data.target, []),
     )
 

@@ -178,6 +178,7 @@ def fit_record(
     rows, owners = np.flatnonzero(given.weights), encoder.owners[encoder.order]
     data = Training(given.X[rows], y[rows], relative_weights(given.weights[rows]))
     present, splits = np.flatnonzero(~past[owners]), forward_splits(rows.size)
+    estimator._check_width(present.size + 1)  # With the calendar, and a ridge's prediction.
     choices = [np.zeros(owners.size, bool), owners < inputs, np.ones(owners.size, bool)]
     plans = [(used, _best_ridge(data, used, splits), False) for used in choices]
     if not isinstance(estimator, LinearRegressor) and rows.size >= _FEWEST_FOR_CURVES:

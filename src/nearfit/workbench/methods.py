@@ -23,11 +23,16 @@ def as_estimator(model: Any) -> Regressor[Any]:
     """Return the estimator itself, or a default one by its short name or that of its class."""
     if isinstance(model, Regressor):
         return model
+    if isinstance(model, type) and issubclass(model, Regressor):
+        return model()
     key = "piecewise" if model is None else str(model).lower().replace("-", "").replace("_", "")
     for short, (home, name) in METHODS.items():
         if key in (short, name.lower()):
             return getattr(import_module(f"nearfit.{home}"), name)()
-    raise ValueError(f"There is no model {model!r}. Choose from {', '.join(METHODS)}.")
+    raise ValueError(
+        f"There is no model {model!r}. Choose from {', '.join(METHODS)}, "
+        "or give one of nearfit's estimators."
+    )
 
 
 def method_name(estimator: Regressor[Any]) -> str:

@@ -2,6 +2,8 @@
 
 import os
 import warnings
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Annotated, Any
 
@@ -10,17 +12,27 @@ import pandas as pd
 
 from nearfit._records import Record
 from nearfit._typing import Floats, Ints
-from nearfit._words import counted, find_all, listing, matches
+from nearfit._words import counted, find, find_all, listing, matches
 from nearfit.table.arguments import as_floats, check_level
 from nearfit.table.effects import Effect, local_effects
 from nearfit.table.frame import Frame
-from nearfit.table.values import Values, read_values
+from nearfit.table.parser import Parser, stray_notes, without
+from nearfit.table.values import Spelling, Values, row_numbers
 from nearfit.workbench.checking import Check
-from nearfit.workbench.codes import far_codes
-from nearfit.workbench.dataset import Dataset, as_dataframe, blanked, row_numbers, selected
+from nearfit.workbench.codes import new_codes
+from nearfit.workbench.conditions import selected
+from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.holdout import Assessment, Score, assess
 from nearfit.workbench.methods import method_name
 from nearfit.workbench.parts import GroupModel, Stream, collect, split
+from nearfit.workbench.reading import require_columns
+from nearfit.workbench.roles import (
+    as_dataframe,
+    holds_dates,
+    index_levels,
+    several_names,
+    with_levels,
+)
 
 
 @dataclass
@@ -32,12 +44,26 @@ class Input(Record):
     day_first: bool | None = None
     decimal: str | None = None
     codes: list[float] = field(default_factory=list)  # Values that stood for a gap.
+    unit: str | None = None
+
+    def read(self, table: pd.DataFrame, j: int, parser: Parser) -> Values:
+        """Read a new table's column as the training table's was read."""
+        found = parser.read(table, j, self.kind, Spelling(self.decimal, self.day_first, self.unit))
+        found = parser.finite(table.iloc[:, j], found)
+        return found._replace(numbers=without(found.numbers, self.codes))
 
 
-def inputs_of(data: Dataset) -> list[Input]:
-    """Describe the predictors."""
-    pairs = zip(data.inputs.names or [], data.inputs.kinds, strict=True)
-    return [Input(name, kind, codes=data.codes.get(name, [])) for name, kind in pairs]
+def described(data: Dataset, names: Sequence[str], kinds: Sequence[str | None]) -> list[Input]:
+    """Describe some columns of a training table."""
+    return [
+        Input(
+            name,
+            kind,
+            codes=data.codes.get(name, []),
+            **data.spellings.get(name, Spelling())._asdict(),
+        )
+        for name, kind in zip(names, kinds, strict=True)
+    ]
 
 
 @dataclass
@@ -108,6 +134,8 @@ class TableModel(Record):
     clock: Input | None = None  # A record's time column.
     target_codes: list[float] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)  # Named by the user as gaps, in any column.
+    finds_codes: bool = True  # In new rows too.
+    pivot: str | None = None  # The column of tags, if the training file was long.
 
     def is_consistent(self) -> bool:
         widths = {len(group.columns) for group in self.groups}
@@ -145,37 +173,97 @@ class TableModel(Record):
             text += f" in {counted(len(self.groups), 'group')} of {self.by!r}"
         return text + "."
 
-    def read(self, table: Any, with_target: bool = True, checking: bool = False) -> Dataset:
+    def parser(self) -> Parser:
+        """Internal: return a parser that knows the model's spellings of a gap."""
+        return Parser(self.missing)
+
+    def read(
+        self,
+        table: Any,
+        with_target: bool = True,
+        parser: Parser | None = None,
+        ignore: Sequence[str] = (),
+        source: str = "The table",
+    ) -> Dataset:
         """Internal: find and read the model's columns, and the target's if it is there.
 
-        When `checking`, stray text is a gap, and a code that training did not have is a reading.
+        A `parser` that counts strays is a check's: to it, a code that training did not have is a
+        reading. The columns in `ignore` are all gaps.
         """
-        table, target = blanked(as_dataframe(table), self.missing), self.target
-        names = list(table.columns)
-        places = find_all(names, [column.name for column in self.needed])
+        table, parser = self._with_index(as_dataframe(table)), parser or self.parser()
+        names, muted = list(table.columns), self._muted(list(table.columns), ignore)
+        wanted = [column.name for column in self.needed if column.name not in muted]
+        require_columns(table, wanted, source)
+        places = dict(zip(wanted, find_all(names, wanted, source), strict=True))
         columns = [
-            _read(table.iloc[:, j], c, checking) for j, c in zip(places, self.needed, strict=True)
+            column.read(table, places[column.name], parser)
+            if column.name in places
+            else _blank(column.kind, len(table))
+            for column in self.needed
         ]
-        for j, own in enumerate([] if checking else self.groups[0].columns):
-            if own.kind == "number":
-                codes = far_codes(columns[j].numbers, own.lowest, own.highest)
-                columns[j] = _without(columns[j], codes)
+        notes = self._settle_codes(columns) if self.finds_codes and parser.strays is None else []
         y = np.full(len(table), np.nan)
-        if with_target and matches(names, target):
-            column = table.iloc[:, find_all(names, [target])[0]]
-            y = _read(column, Input(target, "number", codes=self.target_codes), checking).numbers
+        if with_target and self.target not in muted and matches(names, self.target):
+            target = Input(self.target, "number", codes=self.target_codes)
+            y = target.read(table, find(names, self.target), parser).numbers
         inputs = Frame.of(self.predictors, columns[: len(self.inputs)])
-        data = Dataset(target, y, inputs, np.ones(y.size), row_numbers(table), self.by)
+        rows = row_numbers(table.index)
+        data = Dataset(self.target, y, inputs, np.ones(y.size), rows, self.by, notes=notes)
         if self.time is not None:
             data = replace(
                 data, times=columns[len(self.inputs)].numbers if self.clock else y * np.nan
             )
         return data if self.by is None else replace(data, parts=columns[-1])
 
+    def _with_index(self, table: pd.DataFrame) -> pd.DataFrame:
+        # The index stands in for the column of its name, or if it holds dates, for the only date.
+        names = list(table.columns)
+        lacking = [column for column in self.needed if column.name not in names]
+        lacking = [column for column in lacking if not matches(names, column.name)]
+        if not lacking:
+            return table
+        levels, found = index_levels(table), {}
+        dates = [level for level in levels.values() if holds_dates(level)]
+        for column in lacking:
+            if own := matches(list(levels), column.name):
+                found[column.name] = list(levels.values())[own[0]]
+            elif column.kind == "date" and len(dates) == len(lacking) == 1:
+                found[column.name] = dates[0]
+            elif column is self.clock and column.name == "index" and table.index.nlevels == 1:
+                found[column.name] = table.index
+        return with_levels(table, found)
+
+    def _muted(self, names: list[str], ignore: Sequence[str]) -> set[str]:
+        own = [*self.predictors, self.target]
+        known = list(dict.fromkeys([*own, *names]))
+        for name in ignore:
+            if not matches(own, name):
+                find(known, name)  # Refuses a name that is no column at all.
+        return {own[j] for name in ignore for j in matches(own, name)}
+
+    def _settle_codes(self, columns: list[Values]) -> list[str]:
+        # In place. A code that training did not have always gets a note.
+        notes = []
+        for j, column in enumerate(self.inputs):
+            if column.kind != "number" or not (np.abs(columns[j].numbers) >= 99).any():
+                continue
+            low = min(group.columns[j].lowest for group in self.groups)
+            high = max(group.columns[j].highest for group in self.groups)
+            codes, doubtful = new_codes(columns[j].numbers, low, high)
+            columns[j] = columns[j]._replace(numbers=without(columns[j].numbers, codes))
+            for value in codes + doubtful:
+                fact = f"{column.name!r} has {value:.10g}, far from its training values"
+                notes.append(
+                    f'{fact}: read as a missing-value code. With `missing="none"` it is a value.'
+                    if value in codes
+                    else f"{fact}: read as a value. With `missing={value:.10g}` it is a gap."
+                )
+        return notes
+
     def _collect(self, table: Any, compute: Any, width: int) -> Floats:
-        stream = Stream()
-        found = collect(self.groups, self.read(table, with_target=False), compute, width, stream)
-        for note in stream.notes():
+        data, stream = self.read(table, with_target=False), Stream()
+        found = collect(self.groups, data, compute, width, stream)
+        for note in data.notes + stream.notes():
             warnings.warn(note, stacklevel=3)
         return found
 
@@ -206,24 +294,47 @@ class TableModel(Record):
         data, readings = self.read(X, with_target=False), as_floats(y, "y")
         if readings.shape != data.y.shape:
             raise ValueError(f"y must be a vector of {data.y.size} readings.")
+        for note in data.notes:
+            warnings.warn(note, stacklevel=2)
         return self.assess(replace(data, y=readings)).p_values
 
-    def start_check(self, level: float = 0.95, threshold: float | None = None) -> Check:
+    def start_check(
+        self, level: float = 0.95, threshold: float | None = None, ignore: Sequence[str] = ()
+    ) -> Check:
         """Internal: return a check that takes rows a block at a time."""
         check_level(level)
         is_dated = self.clock is not None and self.clock.kind == "date"
-        return Check(self.groups, [*self.predictors, self.target], level, threshold, is_dated)
+        muted = [j for name in ignore for j in matches(self.predictors, name)]
+        return Check(
+            self.groups, [*self.predictors, self.target], level, threshold, is_dated, muted
+        )
 
     def checked(
-        self, table: Any, level: float = 0.95, threshold: float | None = None, where: Any = None
+        self,
+        table: Any,
+        level: float = 0.95,
+        threshold: float | None = None,
+        where: Any = None,
+        ignore: Any = None,
     ) -> tuple[pd.DataFrame, Check]:
         """Internal: return what `check` does, and the check, with its verdict and events."""
-        table, check = as_dataframe(table), self.start_check(level, threshold)
-        data = replace(self.read(table, checking=True), weights=1.0 * selected(table, where))
-        return check.flag(check.judge(data)).set_axis(table.index), check
+        ignore, table = several_names(ignore, "ignore", table), as_dataframe(table)
+        check, parser = self.start_check(level, threshold, ignore), self.parser()
+        parser.strays = Counter()
+        data = self.read(table, parser=parser, ignore=ignore)
+        notes = stray_notes(parser)
+        judged = check.judge(replace(data, weights=1.0 * selected(table, where, parser)))
+        for note in notes + check.notes:
+            warnings.warn(note, stacklevel=3)
+        return check.flag(judged).set_axis(table.index), check
 
     def check(
-        self, table: Any, level: float = 0.95, threshold: float | None = None, where: Any = None
+        self,
+        table: Any,
+        level: float = 0.95,
+        threshold: float | None = None,
+        where: Any = None,
+        ignore: str | Sequence[str] | None = None,
     ) -> pd.DataFrame:
         """Flag rows whose inputs are unlike the training rows, or whose reading does not fit them.
 
@@ -237,21 +348,29 @@ class TableModel(Record):
             Instead, flag each p-value under this.
         where : str or array-like of bool, optional
             Check only these rows.
+        ignore : str or list of str, optional
+            Columns to raise no alarm for, such as a broken sensor's. The table may lack them.
 
         Returns
         -------
         pandas.DataFrame
             For each row: predicted, p_value, flagged, and cause, the column most to blame.
         """
-        return self.checked(table, level, threshold, where)[0]
+        return self.checked(table, level, threshold, where, ignore)[0]
 
-    def events(self, table: Any, level: float = 0.95, where: Any = None) -> pd.DataFrame:
+    def events(
+        self,
+        table: Any,
+        level: float = 0.95,
+        where: Any = None,
+        ignore: str | Sequence[str] | None = None,
+    ) -> pd.DataFrame:
         """Return the runs of rows that `check` flags; the parameters are as there.
 
         The columns are start, end, rows (the number flagged), cause (the column most to blame)
         and size (its mean deviation, in standard deviations).
         """
-        return self.checked(table, level, None, where)[1].event_table()
+        return self.checked(table, level, None, where, ignore)[1].event_table()
 
     def effects(self, table: Any = None) -> pd.DataFrame:
         """Return each predictor's accumulated local effect on the target, the strongest first.
@@ -300,15 +419,10 @@ class TableModel(Record):
         write_report(self, path, table)
 
 
-def _without(column: Values, codes: list[float]) -> Values:
-    if not codes:
-        return column
-    return column._replace(numbers=np.where(np.isin(column.numbers, codes), np.nan, column.numbers))
-
-
-def _read(cells: pd.Series, own: Input, checking: bool) -> Values:
-    found = read_values(cells, f"column {own.name!r}", own.kind, bool(own.day_first), not checking)
-    return _without(found, own.codes)
+def _blank(kind: str | None, size: int) -> Values:
+    if kind == "category":
+        return Values(kind, np.zeros(size), [""])
+    return Values(kind or "number", np.full(size, np.nan), [])
 
 
 def frame_effects(group: GroupModel, frame: Frame) -> list[Effect]:

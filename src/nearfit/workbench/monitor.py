@@ -14,7 +14,7 @@ from scipy.special import ndtri, stdtr
 
 from nearfit._records import Record
 from nearfit._rows import sample_rows
-from nearfit._typing import Floats, Ints
+from nearfit._typing import Bools, Floats, Ints
 from nearfit.table.frame import Frame
 from nearfit.uncertainty.folds import out_of_fold, stretch_splits
 from nearfit.workbench.history import running_means
@@ -60,6 +60,15 @@ class Agreement(Record):
             residuals[own] = np.nan
             residuals[np.ix_(own, kept)] = z[np.ix_(own, kept)] @ rest / np.sqrt(rest.diagonal())
         return np.hstack([z, residuals])
+
+    def expected(self, X: Floats, lost: Bools) -> tuple[Floats, Floats]:
+        """Return the likeliest values of the `lost` inputs given the rest, and their sds in z."""
+        z = np.nan_to_num(self.knee * np.arcsinh((X - self.center) / self.unit / self.knee))
+        covariance = np.linalg.inv(self.precision[np.ix_(lost, lost)])
+        means = -z[:, ~lost] @ self.precision[np.ix_(~lost, lost)] @ covariance
+        knee = self.knee[lost]
+        values = self.center[lost] + self.unit[lost] * knee * np.sinh(means / knee)
+        return values, np.sqrt(covariance.diagonal())
 
 
 def _fit_agreement(X: Floats, like: Agreement) -> Agreement:

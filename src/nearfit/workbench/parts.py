@@ -1,7 +1,7 @@
 """One estimator for each part of a table that `by` divides; without it, one for all rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,12 @@ from sklearn.base import clone
 from nearfit._records import Record
 from nearfit._threads import map_threads
 from nearfit._typing import Floats, Ints
+from nearfit._words import counted, listing
 from nearfit.base import Regressor
 from nearfit.table.encoding import Column
 from nearfit.table.frame import Frame
+from nearfit.table.labels import Levels
+from nearfit.table.values import Values
 from nearfit.uncertainty.serial import held_readings
 from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.forward import fit_record
@@ -128,10 +131,34 @@ def fit_records(data: Dataset, estimator: Regressor[Any]) -> tuple[list[GroupMod
 
 def split(groups: list[GroupModel], data: Dataset) -> Iterator[tuple[GroupModel, Ints]]:
     """Yield each model that has rows here, with those rows."""
-    models = {" ".join(group.label.split()).casefold(): group for group in groups}
-    for label, rows in rows_by_label(data).items():
-        if label.casefold() in models and rows.size:
-            yield models[label.casefold()], rows
+    if data.parts is None:
+        yield from ((groups[0], rows) for rows in rows_by_label(data).values() if rows.size)
+        return
+    levels = Levels([group.label for group in groups])
+    places = levels.positions(data.parts)
+    parts = Values(
+        "category",
+        np.where(places < 0, len(groups), places) * 1.0,
+        [*map(str, range(len(groups) + 1))],
+    )
+    for place, rows in rows_by_label(replace(data, parts=parts)).items():
+        if int(place) < len(groups):
+            yield groups[int(place)], rows
+
+
+def typo_notes(data: Dataset, groups: list[GroupModel]) -> list[str]:
+    """Say which readings the fits took for typos, and winsorized."""
+    typos = np.zeros(data.y.size, bool)
+    for group, rows in split(groups, data):
+        found = getattr(group.estimator.fits_[0].model, "typos", [])
+        typos[rows] = np.isin(data.y[rows], found) & data.usable[rows]
+    if not typos.any():
+        return []
+    return [
+        f"Winsorized {data.target!r} in {counted(int(typos.sum()), 'row')} "
+        f"({listing(data.rows[typos].tolist(), 5)}), far from all similar rows. To fit such values "
+        'as they are, set family="gaussian" in a local model, or loss="squared" in a piecewise one.'
+    ]
 
 
 def collect(

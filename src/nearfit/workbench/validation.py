@@ -112,6 +112,11 @@ def _at_random(data: Dataset, estimator: Regressor[Any], level: float, brief: bo
     return Trial(found, splits, method)
 
 
+def would_hold_out_stretches(data: Dataset, estimator: Regressor[Any]) -> bool:
+    """Say whether the error on random rows would flatter the estimator."""
+    return bool(_stretches(data)) and _at_random(data, estimator, 0.95, True).nearby is not None
+
+
 def _might_be_record(data: Dataset) -> bool:
     errors = np.full(data.y.size, np.nan)
     for group, rows in split(fit_parts(data, LinearRegressor()), data):

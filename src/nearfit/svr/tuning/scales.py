@@ -24,6 +24,9 @@ _SCALE_SPREAD = 1.5  # Log length scales are drawn toward their mean by a normal
 _ROWS_PER_SCALE = 5  # With fewer rows a feature, that prior tightens in proportion.
 _MIXING_STEP = 0.3  # The entries of the mixing matrix, per unit of their parameters.
 _MIXING_SD = 0.17  # Of the prior on the share of one feature that is added to another.
+_REPLICATES = 0.05  # Of y's variance, within groups. With more, a group effect does no harm.
+_CLEARLY_LESS = 0.8  # Scales learned without groups flatter their own error by less than this.
+_MAX_ROWS_VALIDATED = 1000
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,13 @@ class Likelihood:
         points, part = self.points(at, rows)[1], self.data.take(rows)
         ridge = at.ridge / part.weights
         return Block(self.kernel, points, part.y, ridge, part.groups, at.shared * at.ridge)
+
+    def held_out_error(self, at: Scales) -> float:
+        """Return the mean squared error on a sample of the rows, each group left out in turn."""
+        rows = sample_rows(len(self.data), _MAX_ROWS_VALIDATED)
+        part = self.data.take(rows)
+        errors = self._block(at, rows).solved.held_out(part.groups)
+        return float(np.average(errors**2, weights=part.weights))
 
     def _gradient(self, at: Scales, rows: Ints, block: Block, variance: float) -> Floats:
         scaled, found = self.points(at, rows)[0], block.gradient(variance)
@@ -152,7 +162,34 @@ def learn_scales(
     """Return the likeliest scales for standardised rows. `turn` is a full warp less X.
 
     The search starts from, and its prior is centred on, scales in proportion to the `hint`.
+
+    A group's own effect takes the same function of X to act within groups as between them. That
+    fails for replicates, whose X differ by errors of measurement while y stays: they would seem to
+    prove the function flat. So where y hardly varies within groups, the model without that effect
+    is tried too, and held-out groups choose.
     """
+    found = _search(kernel, data, effort, turn, mixed, hint)
+    if data.groups is None or _share_within(data.y, data.groups) > _REPLICATES:
+        return found
+    plain = _search(kernel, replace(data, groups=None), effort, turn, mixed, hint)
+    likelihood = Likelihood(kernel, data, turn, mixed)
+    error, plain_error = (likelihood.held_out_error(at) for at in (found, plain))
+    return plain if plain_error < _CLEARLY_LESS * error else found
+
+
+def _share_within(y: Floats, groups: Ints) -> float:
+    means = np.bincount(groups, y) / np.maximum(np.bincount(groups), 1)
+    return float(np.var(y - means[groups]) / (np.var(y) or 1))
+
+
+def _search(
+    kernel: Kernel,
+    data: Training,
+    effort: Effort,
+    turn: Floats | None,
+    mixed: bool,
+    hint: Floats | float,
+) -> Scales:
     likelihood = Likelihood(kernel, data, turn, mixed)
     few, hint = data.sample(effort.block_rows), hint / np.sqrt(np.mean(np.square(hint)))
     scale, ridge = _common_scale(kernel, replace(few, X=few.X * hint))

@@ -1,10 +1,12 @@
-"""What the text of a cell means: a gap, a number or a date."""
+"""The spellings of a gap, a number, a date and a duration."""
 
 import datetime
 import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from nearfit._typing import Floats
 from nearfit.table.values import as_days
@@ -14,6 +16,8 @@ MISSING = frozenset(
     | {"missing", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "?", ".", "#n/a", "#na", "#nv"}
     | {"#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "#spill!", "#calc!"}
 )
+TRUTHS = {"true": 1.0, "false": 0.0}
+ANSWERS = TRUTHS | {"yes": 1.0, "no": 0.0}
 
 # Full-width characters, and the spaces that group thousands.
 _TO_ASCII = {0xFEE0 + code: code for code in range(33, 127)} | dict.fromkeys(
@@ -26,6 +30,11 @@ _GROUPING = {
 }
 _PLAIN_NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 
+_WITH_UNIT = (  # For Arrow's regular expressions, which know Unicode's classes.
+    r"^([-+\x{2212}]?[.,]?[0-9](?:[0-9.,' ]*[0-9])?(?:[eE][-+]?[0-9]+)?)"
+    r"( ?[\pL°‰][\pL\pN°/^·*]{0,11})$"
+)
+
 _CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?: ?[AaPp][Mm])?"
 _MOMENT = rf"^(.*?)(?:(?:T|,? +)({_CLOCK}) ?([A-Z]{{0,4}})([-+][0-9]{{2}}:?(?:[0-9]{{2}})?)?)?$"
 _ISO = r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.]+(Z|[-+][0-9:]+)?)?"
@@ -34,6 +43,7 @@ PACKED_DATE = f"{_PACKED}(?:(?:[01][0-9]|2[0-4])(?:[0-5][0-9]){{0,2}})?"
 # Dates are parsed once their punctuation has become spaces, and their years have four digits.
 _FORMATS = "%Y %m %d|%Y%m%d|%d %b %Y|%d %B %Y|%b %d %Y|%B %d %Y|%b %Y|%B %Y|%m %Y|%Y %m"
 _ORNAMENTS = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=[0-9])(st|nd|rd|th)\b|(?<=sep)t\b"
+_QUARTER = "^((?:19|20)[0-9]{2})[- ]?Q([1-4])$"
 _ZONES = {  # By their hours east of Greenwich.
     name: hours
     for hours, names in {
@@ -95,11 +105,26 @@ def read_numbers(text: pd.Series, decimal: str) -> Floats:
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
+def split_units(text: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Split "5 bar" into "5" and " bar". A cell of any other form is whole, with the unit NA."""
+    cells = pa.array(text, pa.large_string())
+    units = pc.replace_substring_regex(cells, _WITH_UNIT, r"\2")
+    parts = (
+        pc.replace_substring_regex(cells, _WITH_UNIT, r"\1"),
+        pc.if_else(pc.equal(units, cells), None, units),
+    )
+    numbers, units = (pd.Series(part, text.index, "string[pyarrow]") for part in parts)
+    is_plain = text.str.fullmatch(_PLAIN_NUMBER, na=False)  # The e of 1e5 is no unit.
+    return numbers.mask(is_plain, text), units.mask(is_plain)
+
+
 def read_plain_numbers(cells: pd.Series) -> Floats | None:
     """Read text that is all bare, finite numbers with a decimal point; otherwise return None."""
     text = cells.astype("string[pyarrow]")
-    numbers = _cast(text) if text.str.fullmatch(_PLAIN_NUMBER).all() else None
-    return numbers.copy() if numbers is not None and np.isfinite(numbers).all() else None
+    if not text.str.fullmatch(_PLAIN_NUMBER, na=False).all():
+        return None
+    numbers = _cast(text)
+    return numbers.copy() if np.isfinite(numbers).all() else None
 
 
 def _cast(text: pd.Series) -> Floats:
@@ -127,11 +152,18 @@ def read_dates(text: pd.Series, day_first: bool) -> Floats:
     return days
 
 
+def without_zones(text: pd.Series) -> pd.Series:
+    """Return dates as the clocks on the wall showed them, with no offset or name of a zone."""
+    zone = r"(:[0-9]{2}(?:[.,][0-9]+)?(?: ?[AaPp][Mm])?) ?[A-Z]{0,4}(?:[-+][0-9:]{2,5})?$"
+    return text.str.replace(zone, r"\1", regex=True)
+
+
 def _read_calendar(text: pd.Series, day_first: bool) -> Floats:
     latest = datetime.date.today().year + 20  # Two-digit years end twenty years from now.
     is_number = text.str.fullmatch(r"[0-9]+[., ]?[0-9]*|[0-9]+-[0-9]{4}|[A-Za-z]+[0-9]{2}")
     text = text.mask(is_number & ~text.str.fullmatch(_PACKED), "")
     text = text.str.replace(_ORNAMENTS, "", regex=True)
+    text = text.str.replace(_QUARTER, lambda q: f"{q[1]} {3 * int(q[2]) - 2}", regex=True)
     text = text.str.replace("(?<=[0-9])[-/., ]+|(?<=[A-Za-z])[-/., ]+", " ", regex=True)
     text = text.str.replace("(?<=[0-9])(?=[A-Za-z])|(?<=[A-Za-z])(?=[0-9])", " ", regex=True)
     text = text.str.replace(
@@ -147,11 +179,14 @@ def _read_calendar(text: pd.Series, day_first: bool) -> Floats:
 
 
 def read_durations(text: pd.Series) -> Floats:
-    """Read tidy text such as 13:05, 1:05 PM or 36:10:00.5 as days; anything else is NaN."""
-    form = r"^([0-9]+):([0-5][0-9])(?::([0-5][0-9](?:[.,][0-9]+)?))? ?(?:([AaPp])[Mm])?$"
-    hours, minutes, seconds, half = (part for _, part in text.str.extract(form).items())
+    """Read tidy text such as 13:05, 1:05 PM, 36:10:00.5 or 2 days 01:00 as days; or else NaN."""
+    form = (
+        r"^(?:(-?[0-9]+) days?,? \+?)?([0-9]+):([0-5][0-9])"
+        r"(?::([0-5][0-9](?:[.,][0-9]+)?))? ?(?:([AaPp])[Mm])?$"
+    )
+    text = text.str.replace("( days?)$", r"\1 0:00", regex=True)
+    days, hours, minutes, seconds, half = (part for _, part in text.str.extract(form).items())
     clock = _cast(hours)
     clock = np.where(half.isna(), clock, clock % 12 + 12 * half.isin(["P", "p"]))
-    return (
-        clock + _cast(minutes) / 60 + _cast(seconds.fillna("0").str.replace(",", ".")) / 3600
-    ) / 24
+    seconds = 3600 * clock + 60 * _cast(minutes) + _cast(seconds.fillna("0").str.replace(",", "."))
+    return _cast(days.fillna("0")) + seconds / 86_400

@@ -1,0 +1,75 @@
+"""Columns of labels, and which of their spellings may stand for one level."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from nearfit._typing import Ints
+from nearfit.table.text import MISSING
+from nearfit.table.values import Values
+
+_BLANKS = MISSING - {"none", "nil"}  # Those two are usual answers.
+_WHOLE = re.compile(r"^(-?[0-9]+)\.0+$")
+
+
+def label_key(label: str) -> str:
+    """Return what the spellings of a level share: its letters in lower case, or "" for a gap."""
+    key = " ".join(label.split()).casefold()
+    return "" if key in _BLANKS else key
+
+
+def read_labels(column: pd.Series) -> Values:
+    """Read any column as labels. A run of white space is one space, 7.0 is 7, and a gap is ""."""
+    codes, distinct = pd.factorize(column)
+    texts = [_WHOLE.sub(r"\1", " ".join(str(value).split())) for value in distinct]
+    texts += [""] * bool((codes < 0).any())
+    labels = sorted(set(texts), key=lambda label: (label_key(label), label))
+    places = {label: place for place, label in enumerate(labels)}
+    return Values("category", np.array([places[text] for text in texts], float)[codes], labels)
+
+
+class Levels:
+    """A model's levels. A new label is its own level, or else the only one with its key."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        self.exact = {label: place for place, label in enumerate(labels)}
+        self.by_key: dict[str, int] = {}
+        for place, label in enumerate(labels):
+            if key := label_key(label):
+                self.by_key[key] = -1 if key in self.by_key else place
+        self.by_key[""] = self.exact.get("", -1)  # So a blank is never taken for the country NA.
+
+    def find(self, label: str) -> int:
+        """Return the label's place, or -1 if it is unseen."""
+        return self.exact.get(label, self.by_key.get(label_key(label), -1))
+
+    def positions(self, values: Values) -> Ints:
+        """Return each row's place, or -1 for an unseen label."""
+        found = np.array([self.find(label) for label in values.labels], np.int64)
+        return found[values.numbers.astype(np.int64)]
+
+
+def spelling_sets(values: Values) -> list[list[int]]:
+    """Return the places of the labels in use that share a key, where there are several."""
+    sets: dict[str, list[int]] = {}
+    for place in np.flatnonzero(np.bincount(values.numbers.astype(np.int64))).tolist():
+        sets.setdefault(label_key(values.labels[place]), []).append(place)
+    return [places for places in sets.values() if len(places) > 1]
+
+
+def differs_in_each_row(values: Values) -> str | None:
+    """Return an example if nearly every label is unique, so that none can predict another row."""
+    counts = np.bincount(values.numbers.astype(np.int64), minlength=len(values.labels))
+    counts = counts * np.array([bool(label) for label in values.labels])
+    is_unique = counts.sum() > 8 and np.count_nonzero(counts) > 0.9 * counts.sum()
+    return values.labels[np.flatnonzero(counts)[-1]] if is_unique else None
+
+
+def relabelled(values: Values, names: Mapping[str, str]) -> Values:
+    """Return the column with some labels replaced."""
+    found = read_labels(
+        pd.Series([names.get(label, label) for label in values.labels], dtype=object)
+    )
+    return found._replace(numbers=found.numbers[values.numbers.astype(np.int64)])

@@ -1,0 +1,85 @@
+"""Do the other columns say in which rows something happens? A held-out classification tree tells.
+
+The tree is CART (Breiman, Friedman, Olshen and Stone 1984), with the Gini impurity.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nearfit._typing import Bools, Floats, Ints
+from nearfit.table.values import Values
+
+_FOLDS = 5
+_MAX_DEPTH = 8
+_MAX_COLUMNS = 30  # Those that split the rows best; this bounds the time on wide tables.
+
+
+def held_out_correlation(
+    columns: Sequence[Values], marked: Bools, weights: Floats, blocks: Ints
+) -> float:
+    """Return Matthews' correlation of the marks with their predictions, whole blocks held out."""
+    if not columns:
+        return 0.0
+    everything = np.arange(marked.size)
+    columns = sorted(
+        columns, key=lambda own: -_best_cut(_ordered(own, everything, marked), marked, weights)[0]
+    )[:_MAX_COLUMNS]
+    folds, predicted = np.empty(marked.size, np.int64), np.zeros(marked.size, bool)
+    for side in marked, ~marked:  # Each fold gets its share of both.
+        folds[side] = np.unique(blocks[side], return_inverse=True)[1] % _FOLDS
+    for fold in range(_FOLDS):
+        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        _classify(columns, marked, weights, train, test, predicted, _MAX_DEPTH)
+    if predicted.all() or not predicted.any():
+        return 0.0
+    covariance = np.cov(predicted, marked, aweights=weights, ddof=0)
+    return float(covariance[0, 1] / np.sqrt(covariance.diagonal().prod()))
+
+
+def _ordered(column: Values, train: Ints, marked: Bools) -> Floats:
+    # Labels are put in the order of their share of marks, where the best subset is a cut.
+    if column.kind != "category":
+        return column.numbers
+    levels, size = column.numbers.astype(np.int64), int(column.numbers.max()) + 1
+    marks, counts = (np.bincount(levels[train], w, size) for w in (marked[train], None))
+    return (marks / np.maximum(counts, 1))[levels]
+
+
+def _best_cut(x: Floats, marked: Bools, weights: Floats) -> tuple[float, float]:
+    # The fall in impurity, and the threshold.
+    order = np.argsort(x, kind="stable")
+    x, masses, marks = x[order], np.cumsum(weights[order]), np.cumsum((weights * marked)[order])
+    at = np.flatnonzero(x[1:] > x[:-1])
+    if not at.size:
+        return 0.0, 0.0
+    excess = marks[at] - masses[at] * marks[-1] / masses[-1]
+    gains = excess**2 / (masses[at] * (masses[-1] - masses[at]))
+    best = at[gains.argmax()]
+    return float(gains.max()), float((x[best] + x[best + 1]) / 2)
+
+
+def _classify(
+    columns: Sequence[Values],
+    marked: Bools,
+    weights: Floats,
+    train: Ints,
+    test: Ints,
+    out: Bools,
+    depth: int,
+) -> None:
+    if not test.size or not train.size:
+        return
+    share = np.average(marked[train], weights=weights[train])
+    out[test] = share > 0.5
+    if depth == 0 or share in (0, 1):
+        return
+    features = [_ordered(column, train, marked) for column in columns]
+    cuts = [_best_cut(x[train], marked[train], weights[train]) for x in features]
+    best = int(np.argmax([gain for gain, _ in cuts]))
+    if cuts[best][0] > 0:
+        below = features[best] <= cuts[best][1]
+        for side in below, ~below:
+            _classify(
+                columns, marked, weights, train[side[train]], test[side[test]], out, depth - 1
+            )

@@ -1,0 +1,180 @@
+"""`where`: the rows that a mask or an expression selects."""
+
+import ast
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nearfit._typing import Bools
+from nearfit._words import find, matches
+from nearfit.table.arguments import aligned
+from nearfit.table.frame import as_pandas
+from nearfit.table.kinds import typed_kind
+from nearfit.table.parser import CellError, Parser
+from nearfit.table.text import TRUTHS, tidy, without_zones
+from nearfit.table.values import Spelling, as_times
+from nearfit.workbench.roles import index_levels, with_levels
+
+_TOKENS = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|`([^`]*)`|([&|])""")
+
+
+def selected(table: pd.DataFrame, where: Any, parser: Parser) -> Bools:
+    """Return the rows that a mask, a function of the table or an expression selects."""
+    if where is None:
+        return np.ones(len(table), bool)
+    if isinstance(where, str):
+        rows = _evaluated(with_levels(table, index_levels(table)), where, parser)
+    else:
+        rows = aligned(as_pandas(where(table) if callable(where) else where), table.index, "where")
+    if np.shape(rows) != (len(table),) or pd.Series(rows).convert_dtypes().dtype.kind != "b":
+        raise ValueError('`where=` must be true or false for each row, as "load > 5" is.')
+    return pd.Series(rows).to_numpy(bool, na_value=False)
+
+
+def _evaluated(table: pd.DataFrame, expression: str, parser: Parser) -> Any:
+    try:
+        condition = _Condition(table, parser)
+        text = ast.unparse(condition.visit(condition.parsed(expression)))
+        variables = pd.DataFrame(condition.columns, pd.RangeIndex(len(table))).set_axis(table.index)
+        return variables.eval(text, engine="python", resolvers=[condition.literals])
+    except CellError:
+        raise
+    except Exception as error:  # Whatever the user's expression raises.
+        example = 'such as "load > 5 and `oil temp` < 90"'
+        reason = str(error).rstrip(".")
+        raise ValueError(
+            f"`where=` takes a condition, {example}; this one fails: {reason}."
+        ) from None
+
+
+class _Condition(ast.NodeTransformer):
+    """Rewrites an expression so that each column, and the text it is compared with, are read alike.
+
+    Beside text, a column is its own text, unless it holds dates or durations: then both are times.
+    A date with no offset is on the column's own clocks.
+    """
+
+    def __init__(self, table: pd.DataFrame, parser: Parser) -> None:
+        self.table = table
+        self.names = list(table.columns)
+        self.parser = replace(parser, numbers={})
+        self.quoted: dict[str, str] = {}
+        self.columns: dict[str, Any] = {}
+        self.literals: dict[str, Any] = {}
+
+    def parsed(self, expression: str) -> ast.AST:
+        def plain(token: re.Match[str]) -> str:
+            if token[2] is not None:
+                self.quoted[name := f"_quoted{len(self.quoted)}"] = token[2]
+                return name
+            return token[1] or {"&": " and ", "|": " or "}[token[3]]  # As pandas ranks them.
+
+        return ast.parse(_TOKENS.sub(plain, expression).strip(), mode="eval")
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        j = self._place(node)
+        return node if j is None else self._variable(self._typed(j))
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if node.attr == "str" and (j := self._place(node.value)) is not None:
+            return ast.Attribute(self._variable(self._text(j)), "str")
+        return self.generic_visit(node)
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        node.left, *node.comparators = self._compared([node.left, *node.comparators])
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if isinstance(node.func, ast.Attribute) and node.func.attr in ("isin", "between"):
+            node.func.value, *node.args = self._compared([node.func.value, *node.args])
+        elif isinstance(node.func, ast.Name):  # A function, even if a column has its name.
+            node.args = [self.visit(argument) for argument in node.args]
+        else:
+            self.generic_visit(node)
+        return node
+
+    def _place(self, node: ast.AST) -> int | None:
+        if not isinstance(node, ast.Name):
+            return None
+        name = self.quoted.get(node.id, node.id)
+        is_column = node.id in self.quoted or matches(self.names, name)
+        return find(self.names, name) if is_column else None
+
+    def _variable(self, values: Any) -> ast.Name:
+        self.columns[name := f"_column{len(self.columns)}"] = pd.Series(values).array
+        return ast.Name(name)
+
+    def _text(self, j: int) -> pd.Series:
+        return self.table.iloc[:, j].astype("string").str.strip().fillna("").astype(object)
+
+    def _typed(self, j: int, in_utc: bool = False) -> Any:
+        cells, table = self.table.iloc[:, j], self.table.iloc[:, [j]]
+        own, values = typed_kind(cells), self.parser.read(self.table, j)
+        if values.kind == "category":
+            labels = np.array(values.labels, object)[values.numbers.astype(int)]
+            return cells if own == "category" else np.where(labels == "", None, labels)
+        if values.kind == "number":
+            is_truth = (
+                cells.dtype.kind == "b" or tidy(cells.head(100)).str.lower().isin(TRUTHS).any()
+            )
+            return pd.array(values.numbers, "Float64") > 0 if is_truth else values.numbers
+        if values.kind == "date" and not in_utc:
+            wall = without_zones(tidy(cells))
+            values = self.parser.read(table.assign(**{self.names[j]: wall}), 0, "date")
+        return as_times(values.numbers, values.kind)
+
+    def _compared(self, operands: list[ast.expr]) -> list[Any]:
+        j = next((j for j in map(self._place, operands) if j is not None), None)
+        texts = [text for node in operands for text in _items(node) if isinstance(text, str)]
+        if j is None or not texts:
+            return [self.visit(node) for node in operands]
+        kind, own = self._kind(j, texts), pd.Series(texts, dtype=object)
+        if kind == "category":
+            column = self._typed(j) if typed_kind(self.table.iloc[:, j]) == kind else self._text(j)
+            meanings = dict(zip(texts, texts, strict=True))
+        else:
+            column = self._typed(j, in_utc=bool((without_zones(tidy(own)) != tidy(own)).any()))
+            meanings = dict(zip(texts, self._read_like(j, own, kind), strict=True))
+
+        def rewritten(node: ast.expr) -> Any:
+            if self._place(node) == j:
+                return self._variable(column)
+            if kind == "category" or not (items := _items(node)):
+                return self.visit(node)
+            values = [meanings.get(item, item) for item in items]
+            name = f"_literal{len(self.literals)}"
+            self.literals[name] = values[0] if isinstance(node, ast.Constant) else values
+            return ast.Name(name)
+
+        return [rewritten(node) for node in operands]
+
+    def _kind(self, j: int, texts: list[str]) -> str:
+        # As which a column meets text.
+        own = typed_kind(self.table.iloc[:, j])
+        if own is not None:
+            return own
+        try:
+            kind = replace(self.parser, strays=None).read(self.table, j).kind
+        except CellError as error:
+            if error.cause in ("order", "year"):
+                raise
+            return "category"  # The text may name the very cells that are amiss.
+        return kind if kind in ("date", "duration") and all(texts) else "category"
+
+    def _read_like(self, j: int, texts: pd.Series, kind: str) -> list[Any]:
+        habit = self.parser.spellings.get(self.names[j], Spelling())
+        try:
+            found = Parser(day_first=self.parser.day_first).read(texts.to_frame(), 0, kind, habit)
+        except CellError as error:
+            raise ValueError(f"{error.value!r} {error.problem}") from None
+        return list(found.numbers if kind == "number" else pd.Series(as_times(found.numbers, kind)))
+
+
+def _items(node: ast.expr) -> list[Any]:
+    # The values of a constant, or of a list of constants.
+    nodes = node.elts if isinstance(node, ast.List | ast.Tuple) else [node]
+    constants = [item.value for item in nodes if isinstance(item, ast.Constant)]
+    return constants if len(constants) == len(nodes) else []

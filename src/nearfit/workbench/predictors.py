@@ -1,0 +1,136 @@
+"""Which of a table's columns can predict nothing: constants, identifiers and row numbers."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from nearfit._typing import Floats, Ints
+from nearfit._words import listing, plain_name, shortened
+from nearfit.table.evidence import Baseline, linear_terms, merge_spellings, rows_to_test
+from nearfit.table.labels import differs_in_each_row
+from nearfit.table.values import Values
+from nearfit.workbench.dataset import Dataset
+
+_UNNAMED = re.compile(r"column1|unnamed: .*|rownames?|index level \d+")  # An index, written out.
+_ID_NAME = re.compile(r"(^|[^a-z])(id|uuid|key|serial|no\.|nr|#)$|^(index|row|obs|n|no)( |$)")
+_UNEVEN = 0.7  # The sd of steps over their mean. Sorted random values have 1 or more.
+_NUMBERING = "it only numbers the rows"
+
+
+def with_spellings_merged(data: Dataset) -> Dataset:
+    """Make labels one where they differ only in case and y agrees, in `by` as in the predictors."""
+    columns = data.inputs.columns + ([data.parts] if data.parts else [])
+    names, notes = [*data.inputs.display_names, data.by], []
+    for j, column in enumerate(columns):
+        if column.kind == "category":
+            others = columns[:j] + columns[j + 1 :]
+            columns[j], merged = merge_spellings(column, others, data.y, data.usable)
+            pairs = ", ".join(f"{old!r} as {new!r}" for old, new in list(merged.items())[:4])
+            note = f"In {names[j]!r}, read {pairs}: {data.target!r} does not tell them apart."
+            notes += [note] * bool(merged)
+    if not notes:
+        return data
+    parts = columns.pop() if data.parts else None
+    inputs = data.inputs.with_columns(columns)
+    return replace(data, inputs=inputs, parts=parts, notes=data.notes + notes)
+
+
+def without_idle_columns(data: Dataset, in_time: bool) -> Dataset:
+    """Leave out the columns that cannot predict a new row, and say so."""
+    columns = dict(zip(data.inputs.display_names, data.inputs.columns, strict=True))
+    reasons = {name: why for name, column in columns.items() if (why := _why_idle(name, column))}
+    notes = []
+    # An identifier is tried last, so that a setting which counts alike takes the credit.
+    for name in sorted((n for n, why in reasons.items() if why == _NUMBERING), key=_is_id_name):
+        others = [
+            column
+            for other, column in columns.items()
+            if other not in reasons and (column.kind != "date" or _is_id_name(name))
+        ]
+        others += [data.parts] if data.parts else []
+        if _predicts(name, columns[name], others, data, in_time):
+            del reasons[name]
+            notes.append(
+                f"{name!r} might only number the rows, but it predicts {data.target!r}. "
+                "To leave it out, name it with `ignore=`."
+            )
+    numeric = [
+        name
+        for name, column in columns.items()
+        if column.kind != "category" and not np.isnan(column.numbers).all()
+    ]
+    if len(reasons) == len(columns) and numeric:  # A row counter is the x of a bare series.
+        del reasons[max(numeric, key=lambda name: np.unique(columns[name].numbers).size)]
+    for reason in dict.fromkeys(reasons.values()):
+        names = [name for name, why in reasons.items() if why == reason]
+        notes.append(
+            f"Left out {listing(names)}: {reason}. Choose the predictors yourself with `x=`."
+        )
+    kept = [j for j, name in enumerate(columns) if name not in reasons]
+    if not kept:
+        raise ValueError(f"There is no column to predict {data.target!r} from. {' '.join(notes)}")
+    return replace(data, inputs=data.inputs.select(kept), notes=data.notes + notes)
+
+
+def _words(name: str) -> str:
+    return plain_name(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
+
+
+def _is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.search(_words(name)) or _UNNAMED.fullmatch(_words(name)))
+
+
+def _counts(numbers: Floats) -> bool:
+    return bool(numbers.size > 4 and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
+
+
+def _why_idle(name: str, column: Values) -> str | None:
+    present = column.numbers[~np.isnan(column.numbers)]
+    if not present.size:
+        return "no values that can be fitted"
+    if present.size == column.numbers.size and not np.ptp(present):
+        return "the same value in every row"
+    if column.kind == "category":
+        example = differs_in_each_row(column)
+        return example and (
+            f"text that differs in each row, such as {shortened(example)!r}, which is neither a "
+            "number nor a date"
+        )
+    if column.kind != "number" or (present % 1 != 0).any():
+        return None
+    is_identifier = _is_id_name(name) and np.unique(present).size == present.size
+    return _NUMBERING if is_identifier or _counts(present) else None
+
+
+def _predicts(
+    name: str, column: Values, others: list[Values], data: Dataset, in_time: bool
+) -> bool:
+    rows = rows_to_test(data.usable, data.usable)
+    if _UNNAMED.fullmatch(_words(name)) and not re.fullmatch(r"column\d+", data.target):
+        return False
+    if _is_id_name(name) and (
+        in_time or (_counts(column.numbers) and _is_ranked(data.y[data.usable]))
+    ):
+        return False
+    if in_time:
+        return _predicts_later_rows(column, others, data.y, rows)
+    return Baseline(others, data.y, rows).depends_on(column._replace(numbers=column.numbers[rows]))
+
+
+def _is_ranked(y: Floats) -> bool:
+    # The table was sorted by y and then numbered, so that a new row's number says nothing.
+    steps = np.diff(y)
+    is_sorted = (steps >= 0).all() or (steps <= 0).all()
+    return bool(steps.size and is_sorted and steps.std() > _UNEVEN * abs(steps.mean()))
+
+
+def _predicts_later_rows(column: Values, others: list[Values], y: Floats, rows: Ints) -> bool:
+    # Any record drifts with its row number. A setting also halves the last third's squared error.
+    terms = [linear_terms(c._replace(numbers=c.numbers[rows])) for c in (*others, column)]
+    design, cut = np.hstack([np.ones((rows.size, 1)), *terms]), 2 * rows.size // 3
+    with_it, without_it = (
+        np.square(y[rows[cut:]] - X[cut:] @ np.linalg.lstsq(X[:cut], y[rows[:cut]])[0]).sum()
+        for X in (design, design[:, :-1])
+    )
+    return bool(with_it < without_it / 2)
