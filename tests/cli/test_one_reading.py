@@ -304,9 +304,8 @@ def test_a_sheets_types_reach_parquet(cli):
 
 
 @pytest.mark.parametrize("form", ["h:mm", "[h]:mm"])
-@pytest.mark.parametrize("days", [2, 96])
-def test_a_sheets_hours_beyond_a_day_are_durations(form, days, cli):
-    elapsed = np.arange(1, 97) / 96 * days * (1 if days == 2 else 0.75)
+def test_a_sheets_hours_beyond_a_day_are_durations(form, cli):
+    elapsed = np.arange(1, 97) / 48
     with xlsxwriter.Workbook("t.xlsx") as book:
         sheet = book.add_worksheet()
         sheet.write_row(0, 0, ["elapsed", "wear"])
@@ -337,7 +336,7 @@ def spelled(rng, clean):
     clock = clean.wait.map(lambda w: f"{w // pd.Timedelta('1h')}:{w.components.minutes:02}")
     text = pd.DataFrame(
         {
-            "when": clean.when.dt.strftime(rng.choice(dates)),
+            "when": clean.when.dt.strftime(str(rng.choice(dates))),
             "load": number(clean.load),
             "share": (100 * clean.share).round().map("{:.0f}%".format),
             "site": [rng.choice([s, s, f" {s}", s.replace(" ", "  ")]) for s in clean.site],

@@ -11,7 +11,7 @@ from nearfit.io.blocks import blocks_of
 from nearfit.io.table import Table
 
 SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-_FIRST_YEAR = 1904  # Of real dates in a column that also holds times of day.
+_LAST_SURE_DAY = "1900-02-28"  # Spreadsheets then insert a leap day.
 
 
 def sheet_blocks(path: str, source: str, sheet: str | None, header: int | None) -> Iterator[Table]:
@@ -42,10 +42,9 @@ def _cells(book: CalamineWorkbook, source: str, sheet: str | None) -> list[list[
 
 
 def _as_typed(cell: Any, among_times: bool) -> Any:
-    if among_times and isinstance(cell, datetime.date) and cell.year < _FIRST_YEAR:
-        # 36 hours in the format h:mm come as noon on 1 January 1900, a year that has a leap day.
-        moment = datetime.datetime.fromisoformat(cell.isoformat())
-        return moment - datetime.datetime(1899, 12, 31 - (moment >= datetime.datetime(1900, 3, 1)))
+    if among_times and isinstance(cell, datetime.date) and cell.isoformat() < _LAST_SURE_DAY:
+        # 36 hours in the format h:mm come as noon on 1 January 1900.
+        return datetime.datetime.fromisoformat(cell.isoformat()) - datetime.datetime(1899, 12, 31)
     if isinstance(cell, CellError):
         return cell.value
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:

@@ -130,10 +130,9 @@ def merge_spellings(
         return column, {}
     counts = np.bincount(column.numbers.astype(np.int64))
     sets.sort(key=lambda places: -np.sort(counts[places])[-2])
-    keys = relabelled(column, {label: label_key(label) for label in column.labels})
     merged: dict[str, str] = {}
     for rank, places in enumerate(sets):
-        if rank < _MAX_SETS_TESTED and _told_apart(column, places, [*others, keys], y, usable):
+        if rank < _MAX_SETS_TESTED and _told_apart(column, places, others, y, usable):
             continue
         label = column.labels[max(places, key=counts.__getitem__)]
         label = label if label_key(label) else ""
@@ -142,7 +141,7 @@ def merge_spellings(
 
 
 def _told_apart(
-    column: Values, places: list[int], others: list[Values], y: Floats, usable: Bools
+    column: Values, places: list[int], others: Sequence[Values], y: Floats, usable: Bools
 ) -> bool:
     inside = np.isin(column.numbers, places)
     counts = np.bincount(column.numbers[inside].astype(np.int64))
@@ -153,5 +152,7 @@ def _told_apart(
     if not rows.size:
         return False
     spellings = np.where(rarer, 1 + column.numbers, 0)[rows]
-    level = Values("category", 1.0 * inside, [])
-    return Baseline([*others, level], y, rows).depends_on(Values("category", spellings, []))
+    joined = column._replace(numbers=np.where(rarer, counts.argmax(), column.numbers))
+    level = Values("category", 1.0 * inside, [])  # Apart, since `joined` may have too many levels.
+    baseline = Baseline([*others, joined, level], y, rows)
+    return baseline.depends_on(Values("category", spellings, []))

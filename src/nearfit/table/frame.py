@@ -93,7 +93,10 @@ class Frame(Record):
 def as_pandas(table: Any) -> Any:
     """Return another library's table or column as pandas' own, and anything else as it is."""
     if isinstance(table, pd.DataFrame) and any(map(_is_view, set(table.dtypes))):
-        return table.astype({name: object for name, d in table.dtypes.items() if _is_view(d)})
+        table = table.copy(deep=False)
+        for j in np.flatnonzero([_is_view(dtype) for dtype in table.dtypes]):
+            text = pa.array(table.iloc[:, j].array).cast(pa.large_string())
+            table.isetitem(j, pd.arrays.ArrowExtensionArray(text))
     if isinstance(table, np.ndarray | pd.DataFrame | pd.Series | Frame):
         return table
     wrapped: Any = nw.from_native(table, pass_through=True, allow_series=True)
@@ -163,7 +166,11 @@ def as_frame(
         if names is None or X.names is None or X.names == names:
             return X
         return X.select(find_all(X.names, names))
-    X, own = _by_name(X, names) if isinstance(X, pd.DataFrame) else (as_array(X), None)
+    X, own = (
+        _by_name(X, names, kinds is not None)
+        if isinstance(X, pd.DataFrame)
+        else (as_array(X), None)
+    )
     if X.ndim != 2:
         raise ValueError(
             f"X must be a table, but it has shape {X.shape}. Reshape your data: x.reshape(-1, 1) "
@@ -184,11 +191,15 @@ def as_frame(
     return frame
 
 
-def _by_name(X: pd.DataFrame, names: list[str] | None) -> tuple[pd.DataFrame, list[str] | None]:
-    own = [column_name(label) for label in X.columns]
+def _by_name(
+    X: pd.DataFrame, names: list[str] | None, is_fitted: bool
+) -> tuple[pd.DataFrame, list[str] | None]:
+    own, positions = [column_name(label) for label in X.columns], list(range(X.shape[1]))
     if own == names:
         return X, names
-    # The labels 0, 1, ... that pandas gives by default are positions.
-    if set(X.columns) == set(range(len(own))) and not (names and set(names) <= set(own)):
+    # The labels 0, 1, ... that pandas gives by default are no names.
+    if list(X.columns) == positions and not (names and set(names) <= set(own)):
+        return X, None
+    if is_fitted and names is None and set(X.columns) == set(positions):
         return X.sort_index(axis=1), None
     return (X, own) if names is None else (X.iloc[:, find_all(own, names, "X")], names)

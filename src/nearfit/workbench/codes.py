@@ -196,7 +196,11 @@ def _is_exact(columns: list[Values], y: Floats, rows: Ints) -> bool:
     # y is a smooth function of the columns, or a broken line in one of them.
     if rows.size < _MIN_READINGS:
         return False
-    if np.abs(Baseline(columns, y, rows).residuals).max() < _EXACT:
+    settings = [
+        c._replace(kind="category") if np.unique(c.numbers[rows]).size <= _FEW_LEVELS else c
+        for c in columns
+    ]
+    if np.abs(Baseline(settings, y, rows).residuals).max() < _EXACT:
         return True
     for column in _taken(columns, rows):
         x, heights = np.unique(np.column_stack([column.numbers, y[rows]]), axis=0).T

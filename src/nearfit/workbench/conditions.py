@@ -12,7 +12,7 @@ from nearfit._typing import Bools
 from nearfit._words import find, matches
 from nearfit.table.arguments import aligned
 from nearfit.table.frame import as_pandas
-from nearfit.table.kinds import typed_kind
+from nearfit.table.kinds import kind_of_text, typed_kind
 from nearfit.table.parser import CellError, Parser
 from nearfit.table.text import TRUTHS, tidy, without_zones
 from nearfit.table.values import Spelling, as_times
@@ -110,39 +110,47 @@ class _Condition(ast.NodeTransformer):
     def _text(self, j: int) -> pd.Series:
         return self.table.iloc[:, j].astype("string").str.strip().fillna("").astype(object)
 
-    def _typed(self, j: int, in_utc: bool = False) -> Any:
-        cells, table = self.table.iloc[:, j], self.table.iloc[:, [j]]
-        own, values = typed_kind(cells), self.parser.read(self.table, j)
+    def _typed(self, j: int) -> Any:
+        cells, values = self.table.iloc[:, j], self.parser.read(self.table, j)
         if values.kind == "category":
             labels = np.array(values.labels, object)[values.numbers.astype(int)]
-            return cells if own == "category" else np.where(labels == "", None, labels)
-        if values.kind == "number":
-            is_truth = (
-                cells.dtype.kind == "b" or tidy(cells.head(100)).str.lower().isin(TRUTHS).any()
-            )
-            return pd.array(values.numbers, "Float64") > 0 if is_truth else values.numbers
-        if values.kind == "date" and not in_utc:
-            wall = without_zones(tidy(cells))
-            values = self.parser.read(table.assign(**{self.names[j]: wall}), 0, "date")
-        return as_times(values.numbers, values.kind)
+            return cells if typed_kind(cells) else np.where(labels == "", None, labels)
+        if values.kind == "date":
+            return self._dates(j, in_utc=False)
+        if values.kind == "duration":
+            return as_times(values.numbers, values.kind)
+        is_truth = tidy(cells[~np.isnan(values.numbers)].head(1)).str.lower().isin(TRUTHS).any()
+        return pd.array(values.numbers, "Float64") > 0 if is_truth else values.numbers
+
+    def _dates(self, j: int, in_utc: bool) -> Any:
+        cells = self.table.iloc[:, j]
+        if not in_utc and typed_kind(cells) != "number":
+            cells = without_zones(tidy(cells))
+        return as_times(self.parser.read(cells.to_frame(), 0, "date").numbers, "date")
 
     def _compared(self, operands: list[ast.expr]) -> list[Any]:
         j = next((j for j in map(self._place, operands) if j is not None), None)
         texts = [text for node in operands for text in _items(node) if isinstance(text, str)]
         if j is None or not texts:
             return [self.visit(node) for node in operands]
-        kind, own = self._kind(j, texts), pd.Series(texts, dtype=object)
-        if kind == "category":
-            column = self._typed(j) if typed_kind(self.table.iloc[:, j]) == kind else self._text(j)
-            meanings = dict(zip(texts, texts, strict=True))
+        own = tidy(pd.Series(texts, dtype=object))
+        kind = self._kind(j, own)
+        if kind == "date":
+            column = self._dates(j, in_utc=not without_zones(own).equals(own))
+        elif kind == "category" and typed_kind(self.table.iloc[:, j]) is None:
+            column = self._text(j)
         else:
-            column = self._typed(j, in_utc=bool((without_zones(tidy(own)) != tidy(own)).any()))
-            meanings = dict(zip(texts, self._read_like(j, own, kind), strict=True))
+            column = self._typed(j)
+        meanings = (
+            {}
+            if kind == "category"
+            else dict(zip(texts, self._read_like(j, own, kind), strict=True))
+        )
 
         def rewritten(node: ast.expr) -> Any:
             if self._place(node) == j:
                 return self._variable(column)
-            if kind == "category" or not (items := _items(node)):
+            if not meanings or not (items := _items(node)):
                 return self.visit(node)
             values = [meanings.get(item, item) for item in items]
             name = f"_literal{len(self.literals)}"
@@ -151,18 +159,14 @@ class _Condition(ast.NodeTransformer):
 
         return [rewritten(node) for node in operands]
 
-    def _kind(self, j: int, texts: list[str]) -> str:
+    def _kind(self, j: int, texts: pd.Series) -> str:
         # As which a column meets text.
-        own = typed_kind(self.table.iloc[:, j])
-        if own is not None:
-            return own
-        try:
-            kind = replace(self.parser, strays=None).read(self.table, j).kind
-        except CellError as error:
-            if error.cause in ("order", "year"):
-                raise
-            return "category"  # The text may name the very cells that are amiss.
-        return kind if kind in ("date", "duration") and all(texts) else "category"
+        cells = self.table.iloc[:, j]
+        typed = typed_kind(cells)
+        kind = typed or kind_of_text(cells, tidy(cells))
+        if kind == "number" and kind_of_text(texts, texts) == "date":  # As Unix times do.
+            return "date"
+        return typed or (kind if kind != "number" and texts.notna().all() else "category")
 
     def _read_like(self, j: int, texts: pd.Series, kind: str) -> list[Any]:
         habit = self.parser.spellings.get(self.names[j], Spelling())

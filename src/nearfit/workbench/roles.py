@@ -80,8 +80,9 @@ def several_names(value: Any, role: str, table: Any) -> list[str]:
     if value is None:
         return []
     is_one = pd.api.types.is_scalar(value) or (isinstance(value, tuple) and _has(table, value))
-    if not is_one and (np.ndim(value) > 1 and not isinstance(value, list | tuple)):
-        one_name(value, role)
+    is_data = isinstance(value, pd.DataFrame | pd.Series | np.ndarray)
+    if is_data and (value.ndim > 1 or value.dtype.kind == "f"):
+        one_name(value, role)  # Refuses it.
     return [str(one_name(name, role)) for name in ([value] if is_one else value)]
 
 

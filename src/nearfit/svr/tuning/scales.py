@@ -24,7 +24,9 @@ _SCALE_SPREAD = 1.5  # Log length scales are drawn toward their mean by a normal
 _ROWS_PER_SCALE = 5  # With fewer rows a feature, that prior tightens in proportion.
 _MIXING_STEP = 0.3  # The entries of the mixing matrix, per unit of their parameters.
 _MIXING_SD = 0.17  # Of the prior on the share of one feature that is added to another.
-_REPLICATES = 0.05  # Of y's variance, within groups. With more, a group effect does no harm.
+# Shares of y's variance that lie within groups. Under the first, the likelihood of a group effect
+# has no maximum within its limits; over the second, it did no harm in simulated replicates.
+_CONSTANT, _HARDLY_VARIES = 1e-5, 0.05
 _CLEARLY_LESS = 0.8  # Scales learned without groups flatter their own error by less than this.
 _MAX_ROWS_VALIDATED = 1000
 
@@ -165,13 +167,16 @@ def learn_scales(
 
     A group's own effect takes the same function of X to act within groups as between them. That
     fails for replicates, whose X differ by errors of measurement while y stays: they would seem to
-    prove the function flat. So where y hardly varies within groups, the model without that effect
-    is tried too, and held-out groups choose.
+    prove the function flat. So where y is one value in each group, that effect is left out; and
+    where it hardly varies, held-out groups choose between the two models.
     """
-    found = _search(kernel, data, effort, turn, mixed, hint)
-    if data.groups is None or _share_within(data.y, data.groups) > _REPLICATES:
-        return found
+    within = 1.0 if data.groups is None else _share_within(data.y, data.groups)
+    if within > _HARDLY_VARIES:
+        return _search(kernel, data, effort, turn, mixed, hint)
     plain = _search(kernel, replace(data, groups=None), effort, turn, mixed, hint)
+    if within < _CONSTANT:
+        return plain
+    found = _search(kernel, data, effort, turn, mixed, hint)
     likelihood = Likelihood(kernel, data, turn, mixed)
     error, plain_error = (likelihood.held_out_error(at) for at in (found, plain))
     return plain if plain_error < _CLEARLY_LESS * error else found
