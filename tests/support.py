@@ -57,4 +57,4 @@ def column_record(n=500, seed=0):
     for name, level in ("top", 80), ("middle", 100), ("bottom", 120):
         table[name] = rng.normal(level + 5 * steam, 0.3)
     table["purity"] = rng.normal(90 + lfilter([0.4], [1, -0.8], feed) + np.tanh(steam), 0.2)
-    return table.round({name: 2 for name in table.columns[1:]})
+    return table.round(dict.fromkeys(table.columns[1:], 2))

@@ -61,6 +61,14 @@ def test_an_upgrade_of_a_helper_alone_is_compiled_again(installed):
     assert float(run().stdout) == pytest.approx(2 * before)
 
 
+def test_an_upgrade_of_constants_that_kernels_import_is_compiled_again(installed):
+    package, run = installed
+    run()
+    moments = package / "local" / "engine" / "moments.py"
+    moments.write_text(moments.read_text().replace("TILE_SUMS = 3, 8", "TILE_SUMS = 3, 16"))
+    assert "compiling" in run().stderr
+
+
 @pytest.mark.parametrize(("suffix", "kept"), [("nbi", 0), ("nbc", 100)])
 def test_a_damaged_cache_is_compiled_again(installed, suffix, kept):
     package, run = installed

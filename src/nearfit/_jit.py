@@ -1,6 +1,7 @@
 """The decorators behind every compiled function, and the notice shown while they compile."""
 
 import hashlib
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,10 +33,22 @@ _OPTIONS: dict[str, Any] = {
 
 @cache
 def _source_digest() -> str:
-    # A kernel holds the code of its helpers, which may come from any file that compiles some.
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    compiled = (text for text in sources if b"nearfit._jit" in text or b"from numba" in text)
-    return hashlib.sha256(b"".join(compiled)).hexdigest()
+    # A kernel holds the helpers and constants of every module that its own imports, at any remove.
+    root = Path(__file__).parent
+    sources = {
+        ".".join(path.relative_to(root).with_suffix("").parts).encode(): path.read_bytes()
+        for path in root.rglob("*.py")
+    }
+    used = {
+        name for name, text in sources.items() if b"nearfit._jit" in text or b"from numba" in text
+    }
+    waiting = list(used)
+    while waiting:
+        for name in re.findall(rb"\nfrom nearfit\.([\w.]+) import", sources[waiting.pop()]):
+            if name in sources and name not in used:
+                used.add(name)
+                waiting.append(name)
+    return hashlib.sha256(b"".join(sources[name] for name in sorted(used))).hexdigest()
 
 
 class _Cache(caching.FunctionCache):

@@ -27,7 +27,8 @@ from nearfit.table.values import Values
 from nearfit.workbench.codes import without_codes
 from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.holdout import assess
-from nearfit.workbench.parts import GroupModel, fit_parts, split, typo_notes
+from nearfit.workbench.notes import target_notes
+from nearfit.workbench.parts import GroupModel, fit_parts, split
 from nearfit.workbench.predictors import with_spellings_merged
 from nearfit.workbench.roles import (
     as_dataframe,
@@ -317,7 +318,7 @@ def smooth_rows(rows: Dataset, estimator: Regressor[Any], level: float) -> Smoot
         notes.append(f"Left {count} out of the fit, for want of some predictors.")
     rows = replace(rows, weights=check_weights(np.where(usable, rows.weights, 0), usable.size))
     groups = fit_parts(rows, estimator)
-    rows = replace(rows, notes=notes + typo_notes(rows, groups))
+    rows = replace(rows, notes=notes + target_notes(rows, groups))
     fitted, lower, upper = _band(groups, rows.inputs, rows.parts, level)
     index = pd.RangeIndex(usable.size)
     return Smooth(fitted, lower, upper, level, rows.inputs, rows.y, rows, groups, index)

@@ -252,7 +252,7 @@ def test_new_dates_are_read_alike(cli):
     spelled = LSSVR().fit(pd.DataFrame({"day": days.day.dt.strftime("%d.%m.%Y")}), days.y)
     assert_near([model.predict(new), table(cli("predict m t.csv")).predicted], [[33, 43]] * 2, 1e-6)
     assert spelled.predict(new[:1]) == pytest.approx(33, abs=0.1)
-    with pytest.raises(ValueError, match="both day-first and month-first.*dayfirst="):
+    with pytest.raises(ValueError, match=r"both day-first and month-first.*dayfirst="):
         model.predict(new[:1])
 
 

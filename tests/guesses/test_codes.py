@@ -116,7 +116,7 @@ def test_a_lost_stake_is_a_value():
 def test_an_odd_value_that_nothing_explains_needs_the_users_word():
     table = pd.DataFrame(rents())
     table.loc[::11, "rent"] = -2000
-    with pytest.raises(ValueError, match='`missing=-2000`.*`missing="none"`'):
+    with pytest.raises(ValueError, match=r'`missing=-2000`.*`missing="none"`'):
         linear(table)
     assert [rows_fitted(linear(table, missing=m)) for m in (-2000, "none")] == [272, 300]
 

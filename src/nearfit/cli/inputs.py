@@ -16,7 +16,8 @@ from nearfit.io.reader import ReadOptions, joined, read_blocks
 from nearfit.io.table import Table
 from nearfit.table.parser import Parser
 from nearfit.workbench.dataset import Dataset
-from nearfit.workbench.model import Input, TableModel
+from nearfit.workbench.inputs import Input
+from nearfit.workbench.model import TableModel
 from nearfit.workbench.parts import GroupModel
 from nearfit.workbench.reading import require_columns
 from nearfit.workbench.roles import Roles, split_missing

@@ -33,10 +33,11 @@ from nearfit.table.imputation import pick_donors
 from nearfit.uncertainty.calibration import MOST_ROWS as CALIBRATION_ROWS
 from nearfit.uncertainty.calibration import calibrate_kernel
 from nearfit.workbench.dataset import Dataset
-from nearfit.workbench.fitting import coding_notes
 from nearfit.workbench.holdout import cross_validate, deal
+from nearfit.workbench.inputs import predictors_of
 from nearfit.workbench.linear import LinearRegressor
-from nearfit.workbench.model import TableModel, described
+from nearfit.workbench.model import TableModel
+from nearfit.workbench.notes import coding_notes
 from nearfit.workbench.parts import GroupModel
 from nearfit.workbench.reading import read_dataset, read_weights
 from nearfit.workbench.roles import (
@@ -195,7 +196,7 @@ def _survey(
     reader = TableModel(
         data.target,
         None,
-        described(data, data.inputs.display_names, data.inputs.kinds),
+        predictors_of(data),
         groups,
         notes,
     )

@@ -39,8 +39,9 @@ from nearfit.uncertainty.scale import Scale
 from nearfit.workbench.forward import ForwardMember, ForwardModel, RecordRegressor, Ridge
 from nearfit.workbench.history import History, Position
 from nearfit.workbench.holdout import Assessment, Score
+from nearfit.workbench.inputs import Input
 from nearfit.workbench.linear import LinearModel, LinearRegressor
-from nearfit.workbench.model import Evidence, Input, TableModel, Validation
+from nearfit.workbench.model import Evidence, TableModel, Validation
 from nearfit.workbench.monitor import Agreement, Drift, Monitor
 from nearfit.workbench.parts import GroupModel
 
@@ -72,7 +73,8 @@ RECORDS = {
     # Tables
     "table-model": _layout(
         TableModel,
-        "target by inputs groups notes validation clock target_codes missing finds_codes pivot",
+        "target by inputs groups notes validation clock target_codes missing "
+        "finds_codes pivot target_unit",
     ),
     "input": _layout(Input, "name kind day_first decimal codes unit"),
     "group": _layout(GroupModel, "label estimator history monitor drift"),

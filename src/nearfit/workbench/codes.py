@@ -3,6 +3,7 @@
 A value that looks like one is a gap only where the data contradict its plain reading.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from scipy.special import fdtr
 
 from nearfit._typing import Bools, Floats, Ints
 from nearfit._words import counted
+from nearfit.table.encoding import Column
 from nearfit.table.evidence import SIGNIFICANCE, Baseline, linear_terms, rows_to_test
 from nearfit.table.parser import without
 from nearfit.table.values import Values
@@ -81,12 +83,30 @@ def find_suspects(values: Floats) -> Suspects:
     return Suspects(codes, [float(lowest)] * bool(among_amounts))
 
 
-def new_codes(values: Floats, low: float, high: float) -> tuple[list[float], list[float]]:
-    """Return the classic codes among new rows that cannot be readings, and those that might be."""
-    far = _far_codes(values, low, high, _FAR)
-    absurd = _far_codes(np.array(far), low, high, _ABSURD) if low < high else []
-    codes = [value for value in far if value in absurd or value < 0 <= low]
-    return codes, [value for value in far if value not in codes]
+def without_new_codes(
+    name: str, column: Values, trained: Iterable[Column]
+) -> tuple[Values, list[str]]:
+    """Return new rows without the classic codes that cannot be readings, and a note on each code.
+
+    There is no y to ask, so only a wrong sign or an absurd size contradicts one.
+    """
+    classic = np.unique(column.numbers[_is_classic(column.numbers)])
+    if not classic.size:
+        return column, []
+    ends = np.array([(own.lowest, own.highest) for own in trained])
+    low, high = ends.min(), ends.max()
+    absurd = _far_codes(classic, low, high, _ABSURD) if low < high else []
+    codes, notes = [], []
+    for value in _far_codes(classic, low, high, _FAR)[:_MAX_CODES]:
+        fact = f"{name!r} has {value:.10g}, far from its training values"
+        if value in absurd or value < 0 <= low:
+            codes.append(value)
+            notes.append(
+                f'{fact}: read as a missing-value code. With `missing="none"` it is a value.'
+            )
+        else:
+            notes.append(f"{fact}: read as a value. With `missing={value:.10g}` it is a gap.")
+    return _masked(column, codes), notes
 
 
 def without_codes(data: Dataset, in_time: bool) -> Dataset:

@@ -11,18 +11,19 @@ import numpy as np
 
 from nearfit._rows import sample_rows
 from nearfit._threads import threads
-from nearfit._words import counted, listing, refuse_unknown
+from nearfit._words import refuse_unknown
 from nearfit.base import Regressor
 from nearfit.table.arguments import check_level
-from nearfit.table.encoding import Column
 from nearfit.table.parser import Parser
 from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.holdout import Score, cross_validate
+from nearfit.workbench.inputs import described, predictors_of
 from nearfit.workbench.linear import LinearRegressor
 from nearfit.workbench.methods import as_estimator, method_name
-from nearfit.workbench.model import Evidence, TableModel, Validation, described
+from nearfit.workbench.model import Evidence, TableModel, Validation
 from nearfit.workbench.monitor import fit_drift, fit_monitor, normal_scores
-from nearfit.workbench.parts import split, typo_notes
+from nearfit.workbench.notes import coding_notes, target_notes
+from nearfit.workbench.parts import split
 from nearfit.workbench.reading import read_dataset
 from nearfit.workbench.roles import Roles, listed_missing, one_name, several_names, split_missing
 from nearfit.workbench.validation import Trial, final_fit, try_estimator
@@ -161,23 +162,11 @@ def finished(data: Dataset, estimator: Regressor[Any], trial: Trial, level: floa
     return TableModel(
         data.target,
         data.by,
-        described(data, data.inputs.display_names, data.inputs.kinds),
+        predictors_of(data),
         groups,
-        data.notes + coding_notes(data, groups[0].columns) + typo_notes(data, groups),
+        data.notes + coding_notes(data, groups[0].columns) + target_notes(data, groups),
         Validation(int(data.usable.sum()), held.size, level, trial.method, [score], evidence),
-        None if data.time is None else described(data, [data.time], [data.time_kind])[0],
+        None if data.time is None else described(data, data.time, data.time_kind),
         data.codes.get(data.target, []),
+        target_unit=described(data, data.target, "number").unit,
     )
-
-
-def coding_notes(data: Dataset, columns: list[Column]) -> list[str]:
-    """Say what was done to the columns beyond reading them."""
-    gaps, notes = np.isnan(data.inputs.data[data.usable]).sum(axis=0), []
-    if gappy := [column.name for column, count in zip(columns, gaps, strict=True) if count]:
-        rows = int(np.isnan(data.inputs.data[data.usable]).any(axis=1).sum())
-        notes.append(f"Gaps in {listing(gappy)} ({counted(rows, 'row')}) are marked for the model.")
-    return notes + [
-        f"{column.name!r} is read as categories: {listing(column.categories, 5)}."
-        for column in columns
-        if column.kind == "category"
-    ]

@@ -12,58 +12,24 @@ import pandas as pd
 
 from nearfit._records import Record
 from nearfit._typing import Floats, Ints
-from nearfit._words import counted, find, find_all, listing, matches
+from nearfit._words import counted, find, listing, matches
 from nearfit.table.arguments import as_floats, check_level
 from nearfit.table.effects import Effect, local_effects
 from nearfit.table.frame import Frame
-from nearfit.table.parser import Parser, stray_notes, without
-from nearfit.table.values import Spelling, Values, row_numbers
+from nearfit.table.parser import Parser, stray_notes
+from nearfit.table.values import row_numbers
 from nearfit.workbench.checking import Check
-from nearfit.workbench.codes import new_codes
+from nearfit.workbench.codes import without_new_codes
 from nearfit.workbench.conditions import selected
 from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.holdout import Assessment, Score, assess
+from nearfit.workbench.inputs import Input, muted_names, read_inputs
 from nearfit.workbench.methods import method_name
 from nearfit.workbench.parts import GroupModel, Stream, collect, split
-from nearfit.workbench.reading import require_columns
 from nearfit.workbench.roles import (
     as_dataframe,
-    holds_dates,
-    index_levels,
     several_names,
-    with_levels,
 )
-
-
-@dataclass
-class Input(Record):
-    """A column that a model needs, and how the training file spelled it."""
-
-    name: str
-    kind: str | None
-    day_first: bool | None = None
-    decimal: str | None = None
-    codes: list[float] = field(default_factory=list)  # Values that stood for a gap.
-    unit: str | None = None
-
-    def read(self, table: pd.DataFrame, j: int, parser: Parser) -> Values:
-        """Read a new table's column as the training table's was read."""
-        found = parser.read(table, j, self.kind, Spelling(self.decimal, self.day_first, self.unit))
-        found = parser.finite(table.iloc[:, j], found)
-        return found._replace(numbers=without(found.numbers, self.codes))
-
-
-def described(data: Dataset, names: Sequence[str], kinds: Sequence[str | None]) -> list[Input]:
-    """Describe some columns of a training table."""
-    return [
-        Input(
-            name,
-            kind,
-            codes=data.codes.get(name, []),
-            **data.spellings.get(name, Spelling())._asdict(),
-        )
-        for name, kind in zip(names, kinds, strict=True)
-    ]
 
 
 @dataclass
@@ -136,6 +102,7 @@ class TableModel(Record):
     missing: list[str] = field(default_factory=list)  # Named by the user as gaps, in any column.
     finds_codes: bool = True  # In new rows too.
     pivot: str | None = None  # The column of tags, if the training file was long.
+    target_unit: str | None = None
 
     def is_consistent(self) -> bool:
         widths = {len(group.columns) for group in self.groups}
@@ -190,21 +157,18 @@ class TableModel(Record):
         A `parser` that counts strays is a check's: to it, a code that training did not have is a
         reading. The columns in `ignore` are all gaps.
         """
-        table, parser = self._with_index(as_dataframe(table)), parser or self.parser()
-        names, muted = list(table.columns), self._muted(list(table.columns), ignore)
-        wanted = [column.name for column in self.needed if column.name not in muted]
-        require_columns(table, wanted, source)
-        places = dict(zip(wanted, find_all(names, wanted, source), strict=True))
-        columns = [
-            column.read(table, places[column.name], parser)
-            if column.name in places
-            else _blank(column.kind, len(table))
-            for column in self.needed
-        ]
-        notes = self._settle_codes(columns) if self.finds_codes and parser.strays is None else []
+        table, parser = as_dataframe(table), parser or self.parser()
+        names, notes = list(table.columns), []
+        muted = muted_names([*self.predictors, self.target], table, ignore)
+        columns = read_inputs(self.needed, table, parser, muted, source)
+        for j, column in enumerate(self.inputs):
+            if column.kind == "number" and self.finds_codes and parser.strays is None:
+                trained = (group.columns[j] for group in self.groups)
+                columns[j], found = without_new_codes(column.name, columns[j], trained)
+                notes += found
         y = np.full(len(table), np.nan)
         if with_target and self.target not in muted and matches(names, self.target):
-            target = Input(self.target, "number", codes=self.target_codes)
+            target = Input(self.target, "number", codes=self.target_codes, unit=self.target_unit)
             y = target.read(table, find(names, self.target), parser).numbers
         inputs = Frame.of(self.predictors, columns[: len(self.inputs)])
         rows = row_numbers(table.index)
@@ -214,51 +178,6 @@ class TableModel(Record):
                 data, times=columns[len(self.inputs)].numbers if self.clock else y * np.nan
             )
         return data if self.by is None else replace(data, parts=columns[-1])
-
-    def _with_index(self, table: pd.DataFrame) -> pd.DataFrame:
-        # The index stands in for the column of its name, or if it holds dates, for the only date.
-        names = list(table.columns)
-        lacking = [column for column in self.needed if column.name not in names]
-        lacking = [column for column in lacking if not matches(names, column.name)]
-        if not lacking:
-            return table
-        levels, found = index_levels(table), {}
-        dates = [level for level in levels.values() if holds_dates(level)]
-        for column in lacking:
-            if own := matches(list(levels), column.name):
-                found[column.name] = list(levels.values())[own[0]]
-            elif column.kind == "date" and len(dates) == len(lacking) == 1:
-                found[column.name] = dates[0]
-            elif column is self.clock and column.name == "index" and table.index.nlevels == 1:
-                found[column.name] = table.index
-        return with_levels(table, found)
-
-    def _muted(self, names: list[str], ignore: Sequence[str]) -> set[str]:
-        own = [*self.predictors, self.target]
-        known = list(dict.fromkeys([*own, *names]))
-        for name in ignore:
-            if not matches(own, name):
-                find(known, name)  # Refuses a name that is no column at all.
-        return {own[j] for name in ignore for j in matches(own, name)}
-
-    def _settle_codes(self, columns: list[Values]) -> list[str]:
-        # In place. A code that training did not have always gets a note.
-        notes = []
-        for j, column in enumerate(self.inputs):
-            if column.kind != "number" or not (np.abs(columns[j].numbers) >= 99).any():
-                continue
-            low = min(group.columns[j].lowest for group in self.groups)
-            high = max(group.columns[j].highest for group in self.groups)
-            codes, doubtful = new_codes(columns[j].numbers, low, high)
-            columns[j] = columns[j]._replace(numbers=without(columns[j].numbers, codes))
-            for value in codes + doubtful:
-                fact = f"{column.name!r} has {value:.10g}, far from its training values"
-                notes.append(
-                    f'{fact}: read as a missing-value code. With `missing="none"` it is a value.'
-                    if value in codes
-                    else f"{fact}: read as a value. With `missing={value:.10g}` it is a gap."
-                )
-        return notes
 
     def _collect(self, table: Any, compute: Any, width: int) -> Floats:
         data, stream = self.read(table, with_target=False), Stream()
@@ -417,12 +336,6 @@ class TableModel(Record):
         from nearfit.report.pages import write_report
 
         write_report(self, path, table)
-
-
-def _blank(kind: str | None, size: int) -> Values:
-    if kind == "category":
-        return Values(kind, np.zeros(size), [""])
-    return Values(kind or "number", np.full(size, np.nan), [])
 
 
 def frame_effects(group: GroupModel, frame: Frame) -> list[Effect]:

@@ -11,7 +11,6 @@ from sklearn.base import clone
 from nearfit._records import Record
 from nearfit._threads import map_threads
 from nearfit._typing import Floats, Ints
-from nearfit._words import counted, listing
 from nearfit.base import Regressor
 from nearfit.table.encoding import Column
 from nearfit.table.frame import Frame
@@ -144,21 +143,6 @@ def split(groups: list[GroupModel], data: Dataset) -> Iterator[tuple[GroupModel,
     for place, rows in rows_by_label(replace(data, parts=parts)).items():
         if int(place) < len(groups):
             yield groups[int(place)], rows
-
-
-def typo_notes(data: Dataset, groups: list[GroupModel]) -> list[str]:
-    """Say which readings the fits took for typos, and winsorized."""
-    typos = np.zeros(data.y.size, bool)
-    for group, rows in split(groups, data):
-        found = getattr(group.estimator.fits_[0].model, "typos", [])
-        typos[rows] = np.isin(data.y[rows], found) & data.usable[rows]
-    if not typos.any():
-        return []
-    return [
-        f"Winsorized {data.target!r} in {counted(int(typos.sum()), 'row')} "
-        f"({listing(data.rows[typos].tolist(), 5)}), far from all similar rows. To fit such values "
-        'as they are, set family="gaussian" in a local model, or loss="squared" in a piecewise one.'
-    ]
 
 
 def collect(

@@ -1,0 +1,93 @@
+"""The columns that a model needs, and how they are read from a new table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from nearfit._records import Record
+from nearfit._words import find, find_all, matches
+from nearfit.table.parser import Parser, without
+from nearfit.table.values import Spelling, Values
+from nearfit.workbench.dataset import Dataset
+from nearfit.workbench.reading import require_columns
+from nearfit.workbench.roles import holds_dates, index_levels, with_levels
+
+
+@dataclass
+class Input(Record):
+    """A column that a model needs, and how the training table spelled it."""
+
+    name: str
+    kind: str | None
+    day_first: bool | None = None
+    decimal: str | None = None
+    codes: list[float] = field(default_factory=list)  # Values that stood for a gap.
+    unit: str | None = None
+
+    def read(self, table: pd.DataFrame, j: int, parser: Parser) -> Values:
+        """Read a new table's column as the training table's was read."""
+        found = parser.read(table, j, self.kind, Spelling(self.decimal, self.day_first, self.unit))
+        found = parser.finite(table.iloc[:, j], found)
+        return found._replace(numbers=without(found.numbers, self.codes))
+
+    def blank(self, size: int) -> Values:
+        """Return a column of gaps."""
+        if self.kind == "category":
+            return Values(self.kind, np.zeros(size), [""])
+        return Values(self.kind or "number", np.full(size, np.nan), [])
+
+
+def described(data: Dataset, name: str, kind: str | None) -> Input:
+    """Describe a column of a training table."""
+    spelling = data.spellings.get(name, Spelling())
+    return Input(name, kind, codes=data.codes.get(name, []), **spelling._asdict())
+
+
+def predictors_of(data: Dataset) -> list[Input]:
+    """Describe a training table's predictors."""
+    pairs = zip(data.inputs.display_names, data.inputs.kinds, strict=True)
+    return [described(data, name, kind) for name, kind in pairs]
+
+
+def muted_names(own: list[str], table: pd.DataFrame, ignore: Sequence[str]) -> set[str]:
+    """Return those of a model's names that `ignore` gives; any other must be the table's."""
+    for name in ignore:
+        if not matches(own, name):
+            find(list(dict.fromkeys([*own, *table.columns])), name)
+    return {own[j] for name in ignore for j in matches(own, name)}
+
+
+def read_inputs(
+    inputs: list[Input], table: pd.DataFrame, parser: Parser, muted: set[str], source: str
+) -> list[Values]:
+    """Find and read these columns; the `muted` ones are all gaps."""
+    wanted = [column for column in inputs if column.name not in muted]
+    table, names = _with_index(table, wanted), [column.name for column in wanted]
+    require_columns(table, names, source)
+    places = dict(zip(names, find_all(list(table.columns), names, source), strict=True))
+    return [
+        column.read(table, places[column.name], parser)
+        if column.name in places
+        else column.blank(len(table))
+        for column in inputs
+    ]
+
+
+def _with_index(table: pd.DataFrame, inputs: list[Input]) -> pd.DataFrame:
+    # The index stands in for the column of its name, or if it holds dates, for the only date.
+    names = list(table.columns)
+    lacking = [own for own in inputs if own.name not in names and not matches(names, own.name)]
+    if not lacking:
+        return table
+    levels, found = index_levels(table), {}
+    dates = [level for level in levels.values() if holds_dates(level)]
+    for column in lacking:
+        if places := matches(list(levels), column.name):
+            found[column.name] = list(levels.values())[places[0]]
+        elif column.kind == "date" and len(dates) == len(lacking) == 1:
+            found[column.name] = dates[0]
+        elif column.name == "index" and not table.index.equals(pd.RangeIndex(len(table))):
+            found[column.name] = table.index.get_level_values(0)
+    return with_levels(table, found)

@@ -1,0 +1,51 @@
+"""What the estimators made of the rows, in words."""
+
+import math
+
+import numpy as np
+
+from nearfit._words import counted, listing
+from nearfit.table.encoding import Column
+from nearfit.uncertainty.serial import held_readings
+from nearfit.workbench.dataset import Dataset
+from nearfit.workbench.parts import GroupModel, split
+
+
+def coding_notes(data: Dataset, columns: list[Column]) -> list[str]:
+    """Say what was done to the columns beyond reading them."""
+    gaps, notes = np.isnan(data.inputs.data[data.usable]).sum(axis=0), []
+    if gappy := [column.name for column, count in zip(columns, gaps, strict=True) if count]:
+        rows = int(np.isnan(data.inputs.data[data.usable]).any(axis=1).sum())
+        notes.append(f"Gaps in {listing(gappy)} ({counted(rows, 'row')}) are marked for the model.")
+    return notes + [
+        f"{column.name!r} is read as categories: {listing(column.categories, 5)}."
+        for column in columns
+        if column.kind == "category"
+    ]
+
+
+def target_notes(data: Dataset, groups: list[GroupModel]) -> list[str]:
+    """Say which readings were taken for typos or for repeats, and which bounds are kept to."""
+    typos, repeats, usable = np.zeros(data.y.size, bool), 0, data.usable
+    for group, rows in split(groups, data):
+        rows, model = rows[usable[rows]], group.estimator.fits_[0].model
+        typos[rows] = np.isin(data.y[rows], getattr(model, "typos", []))
+        if group.history is not None and (starts := held_readings(data.y[rows])) is not None:
+            repeats += int((~starts).sum())
+    notes = []
+    if typos.any():
+        notes.append(
+            f"Winsorized {data.target!r} in {counted(int(typos.sum()), 'row')} "
+            f"({listing(data.rows[typos].tolist(), 5)}), far from all similar rows. To fit it "
+            'as it is, set family="gaussian" in a local model, or loss="squared" in a piecewise one.'
+        )
+    if repeats:
+        notes.append(
+            f"{data.target!r} is held from the row before in {counted(repeats, 'row')}, which "
+            "count as no new reading."
+        )
+    fits = [group.estimator.fits_[0] for group in groups]
+    bounds = {"below": min(fit.floor for fit in fits), "above": max(fit.ceiling for fit in fits)}
+    if sides := [f"{side} {end:.6g}" for side, end in bounds.items() if math.isfinite(end)]:
+        notes.append(f"{data.target!r} is taken never to go {' or '.join(sides)}.")
+    return notes
