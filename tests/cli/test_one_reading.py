@@ -180,6 +180,7 @@ def test_what_is_no_data_is_skipped(text, options, note, cli):
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
 def test_a_long_file_is_pivoted(order, name, cli):
     long = P.melt("time", var_name="tag").sort_values(order, kind="stable")
+    long.loc[3, "tag"] = "FEED"
     long["quality"] = np.where(np.arange(len(long)) % 7, "good", "fair")
     long.to_csv(name, index=False) if name == "t.csv" else long.to_parquet(name, index=False)
     assert "--pivot tag" in cli(f"fit {name} --y purity").err

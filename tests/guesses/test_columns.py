@@ -53,6 +53,12 @@ def test_spellings_that_y_does_not_tell_apart_are_one_label(by):
     assert "'NORTH' as 'North'" in model.notes[0]
 
 
+def test_the_forms_of_a_letter_in_unicode_are_one_label():
+    table = pd.DataFrame({"town": ["Orl\xe9ans", "Nice"] * 20, "y": [1.0, 5] * 20})
+    table.loc[:1, "town"] = "Orle\u0301ans", "\uff2eice"
+    assert linear(table).groups[0].columns[0].categories == ["Nice", "Orl\xe9ans"]
+
+
 def test_a_blank_is_not_the_country_na():
     table = pd.DataFrame({"country": ["NA", "ZA", "BW"] * 30, "y": [1.0, 5, 9] * 30})
     predicted = linear(table).predict(pd.DataFrame({"country": ["NA", "za", None]}))

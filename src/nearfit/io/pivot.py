@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from nearfit._typing import Ints
 from nearfit._words import listing
 from nearfit.io.table import Table
 from nearfit.table.kinds import has_values, kind_of_text, typed_kind
-from nearfit.table.labels import read_labels
+from nearfit.table.labels import read_labels, relabelled, spelling_sets
 from nearfit.table.parser import Parser
 from nearfit.table.text import tidy
+from nearfit.table.values import Values
 
 _MANY_REPEATS = 0.1  # Of the rows. Fewer are slips, which a quality flag must not turn into rows.
 
@@ -21,55 +23,82 @@ def pivoted(table: Table, name: str, parser: Parser) -> Table:
     Further columns of labels tell rows apart where the time alone does not, as a site does.
     """
     tag = table.find(name)
+    time, value, others = _layout(table, tag)
+    with table.placing_errors():
+        times = replace(parser, numbers={}).read(table.frame, time)
+    # Times come in their order, and labels in that of the file.
+    order = pd.factorize(times.numbers, sort=times.kind != "category", use_na_sentinel=False)[0]
+    tags = read_labels(table.cells[tag])
+    labels = [table.cells[j] for j, kind in others.items() if kind == "category"]
+    rows = _wide_rows(order, tags.numbers, labels)
+    firsts = np.unique(rows, return_index=True)[1]
+    steady = [j for j in others if _is_steady(table.cells[j], firsts[rows])]
+    if lost := [table.names[j] for j in others if j not in steady]:
+        table.notes.append(f"Left out {listing(lost)}: --pivot keeps one value for each {name!r}.")
+
+    # Each wide column is a name, a long column, and the positions to take from it; -1 is a gap.
+    columns = [(table.names[j], j, firsts) for j in sorted([time, *steady])]
+    tags, filled = _with_spellings_joined(tags, rows), has_values(table.cells[value])
+    for place, own in pd.Series(tags.numbers).groupby(tags.numbers, sort=False).indices.items():
+        label, own = tags.labels[int(place)], own[filled[own]]
+        if label:
+            columns.append((label, value, _sources(table, value, own, rows, name)))
+        elif own.size:
+            raise table.complaint(
+                value, table.cells.index[own[0]], f"has no {name!r}. Give it one."
+            )
+    numbers = table.cells.index.to_numpy()
+    cells, origins = {}, {}
+    for place, (_, j, sources) in enumerate(columns):
+        taken = table.cells[j].array.take(sources, allow_fill=True)
+        cells[place] = pd.Series(taken, numbers[firsts], table.cells[j].dtype)
+        origins[place] = numbers[np.where(sources < 0, firsts, sources)]
+    header = [label for label, _, _ in columns]
+    return replace(
+        table,
+        header=header,
+        cells=pd.DataFrame(cells),
+        origins=pd.DataFrame(origins, numbers[firsts]),
+    )
+
+
+def _layout(table: Table, tag: int) -> tuple[int, int, dict[int, str]]:
+    # The columns of times and of values, and the kinds of the rest.
     kinds = {
         j: typed_kind(cells) or kind_of_text(cells, tidy(cells))
         for j, cells in table.cells.items()
         if j != tag and has_values(cells).any()
     }
     if len(kinds) < 2:
-        raise ValueError(f"--pivot needs a column of times and one of values beside {name!r}.")
-    time = next((j for j, kind in kinds.items() if kind == "date"), min(kinds))
-    others = [j for j in kinds if j != time]
-    named = [j for j in table.matches("value") if j in others]
-    value = (named or [j for j in others if kinds[j] == "number"] or others)[-1]
-    others.remove(value)
-    _, places, tags = read_labels(table.cells[tag])
-    with table.placing_errors():
-        times = replace(parser, numbers={}).read(table.frame, time)
-    # Times come in their order, and labels in that of the file.
-    order = pd.factorize(times.numbers, sort=times.kind != "category", use_na_sentinel=False)[0]
-    rows = _wide_rows(order, places, [table.cells[j] for j in others if kinds[j] == "category"])
+        raise ValueError("--pivot needs a column of times and one of values beside its own.")
+    named = [j for j in table.matches("value") if j in kinds]
+    value = (named or [j for j in kinds if kinds[j] == "number"] or list(kinds))[-1]
+    del kinds[value]
+    time = min(kinds, key=lambda j: (kinds[j] != "date", kinds[j] == "category"))
+    del kinds[time]
+    return time, value, kinds
 
-    values, numbers = table.cells[value], table.cells.index.to_numpy()
-    firsts = np.unique(rows, return_index=True)[1]
-    steady = [j for j in others if _is_steady(table.cells[j], firsts[rows])]
-    kept = sorted([time, *steady])
-    wide = [table.cells[j].iloc[firsts].array for j in kept]
-    origins, header, filled = (
-        [numbers[firsts]] * len(kept),
-        [table.names[j] for j in kept],
-        has_values(values),
-    )
-    for place, own in pd.Series(places).groupby(places, sort=False).indices.items():
-        own = own[filled[own]]
-        sources = np.full(firsts.size, -1)
-        sources[rows[own[::-1]]] = own[::-1]
-        if (clash := values.array[own] != values.array[sources[rows[own]]]).any():
-            at = own[np.argmax(clash)]
-            problem = (
-                f"differs from row {numbers[sources[rows[at]]]}, of the same time and {name!r}."
-            )
-            raise table.complaint(value, numbers[at], f"{problem} Keep one of them.")
-        wide.append(values.array.take(sources, allow_fill=True))
-        origins.append(np.where(sources < 0, numbers[firsts], numbers[sources]))
-        header.append(tags[int(place)])
-    if lost := [table.names[j] for j in others if j not in steady]:
-        table.notes.append(f"Left out {listing(lost)}: --pivot keeps one value for each {name!r}.")
-    cells = pd.DataFrame({j: pd.Series(own, dtype=own.dtype) for j, own in enumerate(wide)})
-    cells.index = pd.Index(numbers[firsts])
-    return replace(
-        table, header=header, cells=cells, origins=pd.DataFrame(np.transpose(origins), cells.index)
-    )
+
+def _with_spellings_joined(tags: Values, rows: Ints) -> Values:
+    # Tags that differ only in case are two quantities if they ever meet at one time.
+    names, counts = {}, np.bincount(tags.numbers.astype(np.int64))
+    for places in spelling_sets(tags):
+        own = np.isin(tags.numbers, places)
+        if np.unique(rows[own]).size == own.sum():
+            commonest = tags.labels[max(places, key=counts.__getitem__)]
+            names |= {tags.labels[place]: commonest for place in places}
+    return relabelled(tags, names)
+
+
+def _sources(table: Table, value: int, own: Ints, rows: Ints, name: str) -> Ints:
+    # For each wide row, which of one tag's long rows fills it.
+    sources, cells = np.full(rows.max() + 1, -1), table.cells[value].array
+    sources[rows[own[::-1]]] = own[::-1]
+    if (clash := cells[own] != cells[sources[rows[own]]]).any():
+        at, numbers = own[np.argmax(clash)], table.cells.index
+        problem = f"differs from row {numbers[sources[rows[at]]]}, of the same time and {name!r}."
+        raise table.complaint(value, numbers[at], f"{problem} Keep one of them.")
+    return sources
 
 
 def _wide_rows(times: np.ndarray, tags: np.ndarray, labels: list[pd.Series]) -> np.ndarray:

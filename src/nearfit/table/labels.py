@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -16,14 +17,16 @@ _WHOLE = re.compile(r"^(-?[0-9]+)\.0+$")
 
 def label_key(label: str) -> str:
     """Return what the spellings of a level share: its letters in lower case, or "" for a gap."""
-    key = " ".join(label.split()).casefold()
+    key = " ".join(normalize("NFKC", label).split()).casefold()
     return "" if key in _BLANKS else key
 
 
 def read_labels(column: pd.Series) -> Values:
     """Read any column as labels. A run of white space is one space, 7.0 is 7, and a gap is ""."""
     codes, distinct = pd.factorize(column)
-    texts = [_WHOLE.sub(r"\1", " ".join(str(value).split())) for value in distinct]
+    texts = [
+        _WHOLE.sub(r"\1", " ".join(normalize("NFC", str(value)).split())) for value in distinct
+    ]
     texts += [""] * bool((codes < 0).any())
     labels = sorted(set(texts), key=lambda label: (label_key(label), label))
     places = {label: place for place, label in enumerate(labels)}

@@ -37,7 +37,7 @@ def target_notes(data: Dataset, groups: list[GroupModel]) -> list[str]:
         notes.append(
             f"Winsorized {data.target!r} in {counted(int(typos.sum()), 'row')} "
             f"({listing(data.rows[typos].tolist(), 5)}), far from all similar rows. To fit it "
-            'as it is, set family="gaussian" in a local model, or loss="squared" in a piecewise one.'
+            'as it is, set family="gaussian" (local models) or loss="squared" (piecewise).'
         )
     if repeats:
         notes.append(
