@@ -13,6 +13,11 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s_]+", " ", name).strip().removeprefix("# ").casefold()
 
 
+def name_words(name: str) -> str:
+    """Return a column name as plain words: SampleID as "sample id"."""
+    return plain_name(re.sub(r"(?<=[a-z])(?=[A-Z])|[^\w#.:]", " ", name))
+
+
 def matches(names: Sequence[str], name: str) -> list[int]:
     """Return the columns of this name, or else those that differ in case or spacing."""
     exact = [j for j, own in enumerate(names) if own.strip() == name.strip()]

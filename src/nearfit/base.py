@@ -28,6 +28,7 @@ from nearfit.table.arguments import (
     require_finite,
 )
 from nearfit.table.encoding import Coding, Encoded, Encoder, learn_encoder
+from nearfit.table.evidence import merge_all_spellings
 from nearfit.table.frame import Frame, as_frame
 from nearfit.table.imputation import Imputed, impute, pick_donors
 from nearfit.uncertainty.bounds import natural_bounds
@@ -179,13 +180,21 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         targets = check_targets(y, len(frame))
         weights = check_weights(sample_weight, len(frame))
         blocks = check_groups(aligned_with_rows(groups, X, y, "groups"), weights)
-        if not isinstance(X, Frame):  # A caller that has read the table has looked at its columns.
+        has_new_labels = "category" in frame.kinds and not isinstance(
+            X, Frame
+        )  # A Frame's are settled.
+        if has_new_labels:
             frame.require_predictor()
         columns = np.ascontiguousarray(targets.reshape(len(targets), -1).T)
         fits = []
         with threads(self.n_jobs), progress(type(self).__name__, self.verbose) as report:
             for target, column in enumerate(columns):
-                encoder, data = learn_encoder(frame, column, weights, blocks, self._coding())
+                own = frame
+                if has_new_labels:
+                    own = frame.with_columns(
+                        merge_all_spellings(frame.columns, column, weights > 0)[0]
+                    )
+                encoder, data = learn_encoder(own, column, weights, blocks, self._coding())
                 self._check_width(encoder.owners.size)
                 part = part_of(report, target / len(columns), 1 / len(columns))
                 fits.append(

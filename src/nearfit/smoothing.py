@@ -299,7 +299,7 @@ def smooth(
     ]
     parts = None if by is None else _labels(aligned_with_rows(by, x, y, "by"), n)
     rows = Dataset(names[0], target, frame, weights, np.arange(n), parts and names[1], parts)
-    rows = with_spellings_merged(without_codes(rows, "date" in frame.kinds) if may_guess else rows)
+    rows = with_spellings_merged(without_codes(rows) if may_guess else rows)
     indexed = [value.index for value in (y, x) if isinstance(value, pd.Series | pd.DataFrame)]
     result = smooth_rows(rows, estimator, level)
     return replace(result, x=table, y=y, index=indexed[0] if indexed else result.index)

@@ -50,6 +50,7 @@ EXPORTS = {
     "day first": P.assign(time=P.time.dt.strftime("%d.%m.%Y %H:%M")),
     "decimal comma": P.assign(feed=P.feed.astype(str).str.replace(".", ",")),
     "unit": P.assign(feed=P.feed.map("{} bar".format), purity=P.purity.map("{}°C".format)),
+    "other units": P.assign(feed=P.feed.map("{} %RH".format), top=P.top.map("{} deg C".format)),
     "alarms": P.assign(alarm=pd.Series([3, 1, 2, 1], [40, 170, 300, 420])),
     "remarks": P.assign(remark=pd.Series("restart", [40, 170])),
 }
@@ -72,13 +73,49 @@ def test_an_export_gives_the_clean_tables_model(name, cli):
 
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("odometer", 40_000 + 7 * np.arange(500)), ("hertz", 1e9 + 1e6 * np.arange(500))],
+    [
+        ("odometer", 40_000 + 7 * np.arange(500)),
+        ("revenue_to_date", 40_000 + 7 * np.arange(500)),
+        ("lifetime_cycles", 5e8 + 777 * np.arange(500) ** 2),
+        ("hertz", 1e9 + 1e6 * np.arange(500)),
+    ],
 )
 def test_numbers_that_are_only_in_a_clocks_range_stay_numbers(name, values):
     frame = P.assign(time=values).rename(columns={"time": name})
     model = linear(frame)
     assert (model.time, model.predictors[0]) == (None, name)
     assert "`time=`" in model.notes[0]
+
+
+def test_a_date_and_a_time_of_day_are_one_time(cli):
+    frame = with_second("hour", P.time.dt.strftime("%H:%M")).assign(time=P.time.dt.date)
+    frame.to_csv("t.csv", index=False)
+    assert fitted(cli, "t.csv")["held_out"]["rmse"] == ERROR
+    assert fitted(cli, "t.csv", "--time", "time")["held_out"]["rmse"] == ERROR
+    with pytest.warns(UserWarning, match="cold"):
+        assert_near(table(cli("predict m t.csv")).predicted, CLEAN.predict(P), 1e-9)
+
+
+def test_one_unset_time_is_a_gap():
+    frame = P.assign(time=epoch("s").mask(P.index == 40, 0))
+    model, expected = linear(frame), linear(P.assign(time=P.time.mask(P.index == 40)))
+    with pytest.warns(UserWarning, match="cold"):
+        assert_near(
+            model.predict(frame), expected.predict(P.assign(time=P.time.mask(P.index == 40))), 1e-9
+        )
+
+
+def test_a_model_of_an_unnamed_index_reads_it_from_a_file(cli):
+    frame = P.set_index("time").rename_axis(None)
+    nearfit.save(linear(frame), "m")
+    frame.to_csv("t.csv")
+    with pytest.warns(UserWarning, match="cold"):
+        assert_near(table(cli("predict m t.csv")).predicted, CLEAN.predict(P), 1e-9)
+
+
+def test_two_currencies_are_refused():
+    with pytest.raises(ValueError, match="row 2 has '¥3', which is in another currency"):
+        linear(pd.DataFrame({"price": ["$1", "$2", "¥3"], "y": [1, 2, 3]}))
 
 
 def test_cells_in_another_unit_are_refused():
@@ -90,7 +127,14 @@ def test_cells_in_another_unit_are_refused():
 
 
 @pytest.mark.parametrize(
-    "labels", [["1A", "2A", "3A"], ["6 months", "1 year", "2 years"], ["1", "2", "more"]]
+    "labels",
+    [
+        ["1A", "2A", "3A"],
+        ["6 months", "1 year", "2 years"],
+        ["1", "2", "more"],
+        ["2009-10", "2012-13", "2013-14"],
+        ["06:00", "14:00", "day off"],
+    ],
 )
 def test_labels_with_digits_stay_labels(labels):
     frame = pd.DataFrame({"label": labels * 20, "y": [3.0, 9, 1] * 20})
@@ -160,6 +204,8 @@ LATER = P[250:].to_csv(index=False)
         (PREAMBLE + CSV + "\n-----\nRows,500\nEnd of report\n", [], "footer"),
         (P[:250].to_csv(index=False) + LATER, [], "repeated, first in row 252"),
         (PREAMBLE + P[:250].to_csv(index=False) + "\ufeff" + PREAMBLE + LATER, [], "repeated"),
+        (CSV + "(500 rows affected)\n", [], "footer"),
+        (P[:250].to_csv(index=False) + "End of report\n\nExported,today\n" + LATER, [], "repeated"),
         (CSV + "\0" * 512, [], ""),
         (
             P[:100].to_csv(index=False) + "\0" * 99 + P[100:].to_csv(index=False, header=False),
@@ -167,7 +213,7 @@ LATER = P[250:].to_csv(index=False)
             "",
         ),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_what_is_no_data_is_skipped(text, options, note, cli):
     Path("t.csv").write_text(text, encoding="utf-8")
@@ -190,8 +236,30 @@ def test_a_long_file_is_pivoted(order, name, cli):
     assert cli(f"check m {name} --pivot tag").status == 0
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda t: t.rename(columns={"value": "reading"}).assign(quality=192 * (t.index % 9 > 0)),
+        lambda t: t.assign(time=t.time.astype("M8[s]").astype("int64")).reset_index(names="id"),
+        lambda t: t.assign(exported="2032-01-01", plant=7)[["exported", "plant", *t]],
+        lambda t: t.assign(hour=t.time.dt.strftime("%H:%M"), time=t.time.dt.date),
+    ],
+)
+def test_a_pivot_finds_its_times_and_values(change, cli):
+    change(P.melt("time", var_name="tag")).to_csv("t.csv", index=False)
+    assert fitted(cli, "t.csv", "--pivot", "tag", "--y", "purity")["held_out"]["rmse"] == ERROR
+
+
+def test_tags_with_times_of_their_own_are_refused(cli):
+    long = P.melt("time", var_name="tag")
+    long.assign(time=long.time + pd.to_timedelta(long.index // 500, "s")).to_csv(
+        "t.csv", index=False
+    )
+    assert "round them to a common step" in cli("fit t.csv --pivot tag --model linear").err
+
+
 def test_a_pivot_keeps_sites_apart_and_names_a_clash_or_a_typo(cli):
-    long = pd.concat([P.assign(site=s) for s in "AB"]).melt(["site", "time"], var_name="tag")
+    long = pd.concat([P.assign(site=s) for s in (1, 2)]).melt(["site", "time"], var_name="tag")
     long.to_csv("t.csv", index=False)
     assert fitted(cli, "t.csv", "--pivot", "tag", "--by", "site")["rows"] == 1000
     pd.concat([long, long[:1].assign(value=3.5)]).to_csv("t.csv", index=False)
@@ -220,6 +288,13 @@ BERLIN = P.assign(time=P.time.dt.tz_localize("Europe/Berlin"))
     [
         *((VALID, where, 400) for where in ("valid != False", "valid == True", "valid")),
         (VALID, "~valid & feed > 0", 100),
+        (VALID, "valid * feed + valid > 1", 400),
+        (with_second("s", ["A", "B", None, None] * 125), "s < 'B'", 125),
+        (with_second("s", ["A", "B", None, None] * 125), "s != 'B'", 375),
+        (with_second("s", ["A", "B", None, None] * 125), "s.isna()", 250),
+        (with_second("big", 2**60 + P.index % 4), f"big == {2**60 + 1}", 125),
+        (with_second("wait", pd.to_timedelta(P.index % 4 * 20, "min")), "wait > '30min'", 250),
+        (P, "time >= '2031'", 500),
         (UNIT, "unit != '007'", 200),
         (UNIT, "unit == '007'", 300),
         (UNIT, "unit in ['007', '9'] & `feed` > 0", 300),

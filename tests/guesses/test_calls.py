@@ -72,6 +72,7 @@ def test_groups_are_aligned_by_their_index_unless_they_follow_y():
         (lambda t: nearfit.fit(t, x=t[["top"]]), "`x=` takes a column's name"),
         (lambda t: nearfit.fit(t, x=t.top), "`x=` takes a column's name"),
         (lambda t: nearfit.fit(t, time=True), "`time=` takes a column's name"),
+        (lambda t: nearfit.fit(t, missing={"top": 0}), "for all columns"),
         (lambda t: nearfit.fit(t, groups="top"), "Use group="),
         (lambda t: nearfit.fit(t, target="top"), "Use y="),
         (lambda t: nearfit.fit(t, "purity ~ feed"), "no formula"),

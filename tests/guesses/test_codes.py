@@ -165,6 +165,31 @@ def test_an_outage_is_a_gap(names, lost, time):
         assert_near(linear(coded, time=time).predict(coded), expected, 1e-9)
 
 
+def test_a_status_that_says_when_does_not_make_a_records_code_a_reading():
+    table = column_record()
+    table.insert(1, "quality", np.where(table.index % 15, "Good", "Bad"))
+    table.loc[table.quality == "Bad", "purity"] = -9999
+    assert linear(table).target_codes == [-9999]
+
+
+def test_a_sensor_that_is_over_its_range_leaves_a_gap():
+    table = pd.DataFrame(rents())
+    table.loc[table.area > 230, "area"] = -9999
+    assert linear(table).inputs[0].codes == [-9999]
+
+
+def test_several_codes_in_one_column_are_all_seen():
+    table = column_record()
+    table.loc[::20, "top"], table.loc[5::20, "top"], table.loc[9::20, "top"] = -9999, -5555, -4444
+    assert sorted(linear(table).inputs[1].codes) == [-9999, -5555, -4444]
+
+
+def test_an_odd_value_that_where_excludes_is_no_code():
+    table = pd.DataFrame(rents())
+    table.loc[::15, "rent"] = -2000
+    assert linear(table, where="rent > 0").check(table).flagged[::15].all()
+
+
 def test_twin_sensors_do_not_vouch_for_each_others_codes():
     table = column_record()[["top", "middle"]].assign(middle=lambda t: t.middle - 20)
     table[::25] = -9999

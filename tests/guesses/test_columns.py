@@ -94,8 +94,25 @@ def test_a_counter_that_predicts_nothing_is_left_out(name):
 @pytest.mark.parametrize("name", ["id", "Unnamed: 0"])
 def test_the_numbers_of_a_table_sorted_by_y_are_left_out(name):
     table = plants().sort_values("height")
-    table.insert(0, name, np.arange(300))
-    assert linear(table).predictors == ["genotype", "water"]
+    table.insert(0, name, 1001 + np.arange(300))
+    assert linear(table.sample(250, random_state=0)).predictors == ["genotype", "water"]
+
+
+def test_a_setting_that_is_named_like_an_identifier_is_kept():
+    table, size = column_record(), rng().permutation(500)
+    assert (
+        "N" in linear(table.assign(N=size, purity=table.purity + size / 50), y="purity").predictors
+    )
+    assert (
+        "n" in linear({"n": np.arange(60), "z": size[:60] / 7, "y": np.arange(60) ** 3}).predictors
+    )
+
+
+def test_a_group_keeps_its_model_without_its_leading_zeros():
+    model = linear(plants().assign(genotype=["007", "012", "100"] * 100), by="genotype")
+    with pytest.warns(UserWarning, match="no model, '5'"):
+        predicted = model.predict({"genotype": [7, 12, 5], "water": [0.5] * 3})
+    assert_near(predicted, [30, 20, np.nan], 0.5)
 
 
 def test_in_a_record_a_counter_must_predict_later_rows():

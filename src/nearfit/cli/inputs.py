@@ -51,13 +51,13 @@ class Source:
         self.parser.semicolons = first.separator == ";"
         return first, chain([first], blocks)
 
-    def _whole(self, blocks: Iterator[Table]) -> Table:
+    def _whole(self, blocks: Iterator[Table], time: str | None) -> Table:
         table = joined(blocks)
-        return table if self.pivot is None else pivoted(table, self.pivot, self.parser)
+        return table if self.pivot is None else pivoted(table, self.pivot, self.parser, time)
 
     def training_table(self, roles: Roles, note: Note) -> Table:
         """Read the whole file, which must have the columns that the roles name."""
-        table = self._whole(self._open()[1])
+        table = self._whole(self._open()[1], roles.time_column)
         if not any(table.header):
             note(f"{table.source} seems to have no header (see --header): using column1, ...")
         if table.header_row:
@@ -75,7 +75,7 @@ class Source:
         if self.pivot is None and getattr(stored, "pivot", None) and first.matches(stored.pivot):
             self.pivot = stored.pivot
         if self.pivot is not None:
-            first = self._whole(blocks)
+            first = self._whole(blocks, getattr(stored, "time", None))
             blocks = iter([first])
         model = self.add_missing(for_table(stored, first.names, first.source))
         if model.clock is not None and model.by is None and first.matches(model.clock.name):

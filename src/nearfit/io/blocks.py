@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearfit.io.layout import SAMPLE_ROWS, Row, filled, find_header, preamble_rows
+from nearfit.io.layout import SAMPLE_ROWS, Row, filled, find_header, is_title, preamble_rows
 from nearfit.io.table import Table
 from nearfit.table.text import is_missing, is_value
 
@@ -47,7 +47,7 @@ def blocks_of(
     units = _unit_rows(body) if header_row else []
     kept = (pair for pair in start if pair[0] > above and pair[0] not in units)
     top = [row for n, row in head if n <= above or n in units]
-    rows = _without_repeats(_without_empty(chain(kept, rows), width), top, notes)
+    rows = _without_repeats(_without_empty(chain(kept, rows), width), top, width, notes)
     while True:
         # One flat list: a list for each row would keep the garbage collector busy.
         numbers, cells = [], list[Any]()
@@ -78,9 +78,9 @@ def _unit_rows(body: list[tuple[int, Row]]) -> list[int]:
 
 
 def _without_repeats(
-    rows: Iterable[tuple[int, Row]], top: list[Row], notes: list[str]
+    rows: Iterable[tuple[int, Row]], top: list[Row], width: int, notes: list[str]
 ) -> Iterator[tuple[int, Row]]:
-    # Files that were joined bring their headers along, and perhaps their byte-order marks.
+    # Joined files bring their headers along, with titles and byte-order marks before them.
     def plain(row: Row) -> tuple[str, ...]:
         return tuple(str(cell).strip().lstrip("\ufeff").strip('"') for cell in row)
 
@@ -88,13 +88,26 @@ def _without_repeats(
     starts = {
         mark + own for row in top for own in (str(row[0]), f'"{row[0]}"') for mark in ("", "\ufeff")
     }
-    is_noted = False
+    titles: list[tuple[int, Row]] = []
     for pair in rows:
-        if not (pair[1] and pair[1][0] in starts and plain(pair[1]) in repeats):
+        number, row = pair
+        if row and row[0] in starts and plain(row) in repeats:
+            titles.clear()
+            if not any("repeated" in note for note in notes):
+                notes.append(f"Skipped the header where it is repeated, first in row {number}.")
+        elif (
+            row
+            and (len(row) < width or row[-1] == "")
+            and len(titles) < SAMPLE_ROWS
+            and is_title(row, width)
+        ):
+            titles.append(pair)
+        else:
+            if titles:
+                yield from titles
+                titles.clear()
             yield pair
-        elif not is_noted:
-            notes.append(f"Skipped the header where it is repeated, first in row {pair[0]}.")
-            is_noted = True
+    yield from titles
 
 
 def _without_empty(rows: Iterable[tuple[int, Row]], width: int) -> Iterator[tuple[int, Row]]:

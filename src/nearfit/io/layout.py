@@ -15,6 +15,7 @@ SAMPLE_ROWS = 200
 _SEPARATORS = "\t;|, "
 _MOST_TITLE_ROWS, _MOST_LABELLED_VALUES = 150, 3
 _YEAR = re.compile("(19|20)[0-9]{2}")
+_WORDS = re.compile(r"[^\W\d]{2}|^\W{4,}$")
 _TYPO = re.compile(r"[-+]?[0-9]+[.,][0-9A-Za-z.,]*")
 
 
@@ -61,18 +62,19 @@ def _tolerantly(rows: Iterable[Row]) -> Iterator[Row]:
         return
 
 
+def is_title(row: Row, width: int) -> bool:
+    """Say whether a row starts with words or a rule, and fills at most half of the columns."""
+    first = row[0]
+    is_words = isinstance(first, str) and _WORDS.search(first) and not is_value(first)
+    return bool(is_words and not is_missing(first) and 2 * filled(row) <= width)
+
+
 def preamble_rows(numbered: Sequence[tuple[int, Row]]) -> int:
-    """Count the first rows that start with a word, and fill at most half of the data's columns."""
+    """Count the titles above the first row of data."""
     if not numbered:
         return 0
     width = Counter(filled(row) for _, row in numbered).most_common(1)[0][0]
-    is_title = [
-        isinstance(row[0], str)
-        and not (is_value(row[0]) or is_missing(row[0]))
-        and 2 * filled(row) <= width
-        for _, row in numbered
-    ]
-    return is_title.index(False)
+    return [is_title(row, width) for _, row in numbered].index(False)
 
 
 def find_header(numbered: Sequence[tuple[int, Row]]) -> int | None:

@@ -15,29 +15,29 @@ from nearfit.table.text import tidy
 from nearfit.table.values import Values
 
 _MANY_REPEATS = 0.1  # Of the rows. Fewer are slips, which a quality flag must not turn into rows.
+_MIN_TIMES = 20  # A column with fewer values, such as a site's number, is no time.
 
 
-def pivoted(table: Table, name: str, parser: Parser) -> Table:
+def pivoted(table: Table, name: str, parser: Parser, time: str | None = None) -> Table:
     """Return a row for each time, with the cells as they were.
 
-    Further columns of labels tell rows apart where the time alone does not, as a site does.
+    Further columns tell rows apart where the time alone does not, as a site does.
     """
     tag = table.find(name)
-    time, value, others = _layout(table, tag)
+    clock, value, others = _layout(table, tag, time)
     with table.placing_errors():
-        times = replace(parser, numbers={}).read(table.frame, time)
+        times = replace(parser, numbers={}).read(table.frame, clock)
     # Times come in their order, and labels in that of the file.
     order = pd.factorize(times.numbers, sort=times.kind != "category", use_na_sentinel=False)[0]
     tags = read_labels(table.cells[tag])
-    labels = [table.cells[j] for j, kind in others.items() if kind == "category"]
-    rows = _wide_rows(order, tags.numbers, labels)
+    rows = _wide_rows(order, tags.numbers, [table.cells[j] for j in others])
     firsts = np.unique(rows, return_index=True)[1]
     steady = [j for j in others if _is_steady(table.cells[j], firsts[rows])]
     if lost := [table.names[j] for j in others if j not in steady]:
         table.notes.append(f"Left out {listing(lost)}: --pivot keeps one value for each {name!r}.")
 
     # Each wide column is a name, a long column, and the positions to take from it; -1 is a gap.
-    columns = [(table.names[j], j, firsts) for j in sorted([time, *steady])]
+    columns = [(table.names[j], j, firsts) for j in sorted([clock, *steady])]
     tags, filled = _with_spellings_joined(tags, rows), has_values(table.cells[value])
     for place, own in pd.Series(tags.numbers).groupby(tags.numbers, sort=False).indices.items():
         label, own = tags.labels[int(place)], own[filled[own]]
@@ -62,8 +62,8 @@ def pivoted(table: Table, name: str, parser: Parser) -> Table:
     )
 
 
-def _layout(table: Table, tag: int) -> tuple[int, int, dict[int, str]]:
-    # The columns of times and of values, and the kinds of the rest.
+def _layout(table: Table, tag: int, time: str | None) -> tuple[int, int, list[int]]:
+    # The columns of times and of values, and the rest.
     kinds = {
         j: typed_kind(cells) or kind_of_text(cells, tidy(cells))
         for j, cells in table.cells.items()
@@ -71,17 +71,28 @@ def _layout(table: Table, tag: int) -> tuple[int, int, dict[int, str]]:
     }
     if len(kinds) < 2:
         raise ValueError("--pivot needs a column of times and one of values beside its own.")
+    sizes = {j: table.cells[j].nunique() for j in kinds}
     named = [j for j in table.matches("value") if j in kinds]
-    value = (named or [j for j in kinds if kinds[j] == "number"] or list(kinds))[-1]
-    del kinds[value]
-    time = min(kinds, key=lambda j: (kinds[j] != "date", kinds[j] == "category"))
-    del kinds[time]
-    return time, value, kinds
+
+    def as_time(j: int) -> tuple[bool, ...]:
+        # Dates; or else the first numbers that recur, as a time does for each tag.
+        is_dated = kinds[j] == "date" and sizes[j] > 1
+        recurs = _MIN_TIMES <= sizes[j] < len(table)
+        return j not in named, is_dated, recurs, kinds[j] != "category"
+
+    clock = table.find(time) if time and table.matches(time) else max(kinds, key=as_time)
+    others = [j for j in kinds if j != clock]
+    # A row's own number comes before the time, and a quality code has few values.
+    value = max(
+        others, key=lambda j: (j in named, kinds[j] == "number", j > min(clock, tag), sizes[j], j)
+    )
+    others.remove(value)
+    return clock, value, [j for j in others if sizes[j] < len(table) or kinds[j] != "number"]
 
 
 def _with_spellings_joined(tags: Values, rows: Ints) -> Values:
     # Tags that differ only in case are two quantities if they ever meet at one time.
-    names, counts = {}, np.bincount(tags.numbers.astype(np.int64))
+    names, counts = dict[str, str](), np.bincount(tags.numbers.astype(np.int64))
     for places in spelling_sets(tags):
         own = np.isin(tags.numbers, places)
         if np.unique(rows[own]).size == own.sum():
@@ -109,7 +120,10 @@ def _wide_rows(times: np.ndarray, tags: np.ndarray, labels: list[pd.Series]) -> 
     for column in labels:
         codes = pd.factorize(column, use_na_sentinel=False)[0]
         finer = np.unique(rows * (codes.max() + 1) + codes, return_inverse=True)[1]
-        if repeats(finer) < repeats(rows) > _MANY_REPEATS * rows.size:
+        if (
+            repeats(finer) < repeats(rows) > _MANY_REPEATS * rows.size
+            and finer.max() + 1 < rows.size
+        ):
             rows = finer
     return rows
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from nearfit._words import shortened
-from nearfit.io.layout import filled
+from nearfit.io.layout import is_title
 from nearfit.io.parquet import is_parquet, parquet_blocks
 from nearfit.io.sheets import SUFFIXES, sheet_blocks
 from nearfit.io.table import Table
@@ -16,7 +16,6 @@ from nearfit.io.text import text_blocks
 from nearfit.table.text import is_missing, is_value
 
 _FOOTER_ROWS = 6
-_WORDS = re.compile(r"\W*[^\W\d]{2}|\W+$")
 _TOTALS = re.compile(r"(?i)(grand |sub-?)?(totals?|sum(me)?|(?P<mean>average|mean)) *(:|\(|$)")
 
 
@@ -69,10 +68,7 @@ def _without_footer(table: Table) -> Table:
         return table
     end = len(table)
     while end > max(len(table) - _FOOTER_ROWS, 1):
-        row = table.cells.iloc[end - 1].tolist()
-        if not (isinstance(row[0], str) and _WORDS.match(row[0]) and 2 * filled(row) <= width):
-            break
-        if is_value(row[0]) or is_missing(row[0]):
+        if not is_title(table.cells.iloc[end - 1].tolist(), width):
             break
         end -= 1
     if end == len(table) or not all(

@@ -11,7 +11,7 @@ from nearfit._words import find, matches, shortened
 from nearfit.table.parser import CellError
 
 _FIXES = {  # Where a file's reader has another remedy than a DataFrame's.
-    "number": "Mend it, name it with --missing, or for labels give --category.",
+    "number": "Mend it, or name it with --missing.",
     "decimal": "Give --decimal point or --decimal comma.",
     "order": "Give --day-first or --month-first.",
     "year": "Write four-digit years; if not, give --day-first or --month-first.",
@@ -56,6 +56,7 @@ class Table:
             yield
         except CellError as error:
             problem = f"{error.problem}. {_FIXES.get(error.cause, error.fix)}"
+            problem += " For labels, give --category." * error.may_be_label
             raise self.complaint(self.names.index(error.column), error.row, problem) from None
 
     def take(self, rows: Any) -> "Table":

@@ -76,7 +76,7 @@ RECORDS = {
         "target by inputs groups notes validation clock target_codes missing "
         "finds_codes pivot target_unit",
     ),
-    "input": _layout(Input, "name kind day_first decimal codes unit"),
+    "input": _layout(Input, "name kind day_first decimal codes unit time_of_day"),
     "group": _layout(GroupModel, "label estimator history monitor drift"),
     "validation": _layout(Validation, "trained_rows held_out_rows level method scores evidence"),
     "score": _layout(Score, "method rmse mae r2 coverage"),

@@ -11,7 +11,6 @@ from nearfit._rows import Training, assign_folds, feature_order, row_keys
 from nearfit._typing import Bools, Floats, Ints
 from nearfit.table.arguments import require_finite
 from nearfit.table.categories import category_effects
-from nearfit.table.evidence import merge_spellings
 from nearfit.table.frame import Frame, as_frame, as_pandas, as_table
 from nearfit.table.labels import Levels
 from nearfit.table.values import Spelling, Values
@@ -222,18 +221,6 @@ def _describe(frame: Frame, coding: Coding) -> list[Column]:
     ]
 
 
-def _with_spellings_merged(frame: Frame, y: Floats, usable: Bools) -> Frame:
-    if "category" not in frame.kinds:
-        return frame
-    columns, changed = frame.columns, False
-    for j, column in enumerate(frame.columns):
-        if column.kind == "category":
-            others = columns[:j] + columns[j + 1 :]
-            columns[j], merged = merge_spellings(column, others, y, usable)
-            changed |= bool(merged)
-    return frame.with_columns(columns) if changed else frame
-
-
 def learn_encoder(
     frame: Frame, y: Floats, weights: Floats, groups: Ints | None, coding: Coding
 ) -> tuple[Encoder, Training]:
@@ -244,7 +231,6 @@ def learn_encoder(
         if not weights.any():
             raise ValueError("No usable row is left: none has a value in X.")
     rows = slice(None) if weights.all() else np.flatnonzero(weights)
-    frame = _with_spellings_merged(frame, y, weights > 0)
     columns = _describe(frame.take(rows), coding)
     for j, spelling in frame.spellings.items():
         columns[j].decimal, columns[j].day_first, columns[j].unit = spelling

@@ -23,6 +23,7 @@ MAX_ROWS = 4000
 _DEGREE = 12  # A number with no more levels than this is fitted level by level.
 _MAX_TERMS, _ROWS_PER_TERM = 300, 4
 _MAX_LEVELS = 50
+_MAX_RELATED = 12  # The columns that a guess is judged beside, where there are many to judge.
 _MAX_SETS_TESTED = 30  # Of spellings in one column. More are a habit of typing, and are merged.
 _ROUNDING = 1e-9  # Of the sd of y.
 
@@ -31,6 +32,26 @@ def rows_to_test(marked: Bools, usable: Bools) -> Ints:
     """Return a sample of the usable rows, in order, that has its fill of the marked ones."""
     kinds = np.flatnonzero(usable & marked), np.flatnonzero(usable & ~marked)
     return np.sort(np.concatenate([rows[sample_rows(rows.size, MAX_ROWS // 2)] for rows in kinds]))
+
+
+def taken(columns: Sequence[Values], rows: Ints) -> list[Values]:
+    """Return some rows of the columns."""
+    return [column._replace(numbers=column.numbers[rows]) for column in columns]
+
+
+def most_related(columns: Sequence[Values], y: Floats, usable: Bools) -> list[int]:
+    """Return the few columns that correlate best with the ranks of y."""
+    rows = rows_to_test(usable, usable)
+    if len(columns) <= _MAX_RELATED or not rows.size:
+        return list(range(len(columns)))[:_MAX_RELATED]
+    ranks = np.argsort(np.argsort(y[rows])) - (rows.size - 1) / 2
+    strengths = [_strengths(linear_terms(c), ranks).max(initial=0) for c in taken(columns, rows)]
+    return np.argsort(np.negative(strengths), kind="stable")[:_MAX_RELATED].tolist()
+
+
+def _strengths(terms: Floats, y: Floats) -> Floats:
+    centered = terms - terms.mean(axis=0)
+    return np.abs(y @ centered) / np.maximum(np.linalg.norm(centered, axis=0), 1e-300)
 
 
 def _scaled(numbers: Floats) -> Floats:
@@ -65,11 +86,11 @@ class Baseline:
     """The least-squares fit of y to some columns, which further terms may or may not improve."""
 
     def __init__(self, columns: Sequence[Values], y: Floats, rows: Ints) -> None:
-        columns = [column._replace(numbers=column.numbers[rows]) for column in columns]
+        columns = taken(columns, rows)
         y = _scaled(y[rows])
         budget = min(_MAX_TERMS, rows.size // _ROWS_PER_TERM)
         terms = np.hstack([np.empty((rows.size, 0)), *map(linear_terms, columns)])
-        self.linear = _most_related(terms, y, budget)
+        self.linear = terms[:, np.argsort(-_strengths(terms, y), kind="stable")[:budget]]
         spare = budget - self.linear.shape[1]
         degree = min(_DEGREE, 1 + spare // max(len(columns), 1))
         curves = [curved_terms(column, degree) for column in columns] if degree > 1 else []
@@ -112,12 +133,6 @@ def _orthonormal(terms: Floats, original: Floats) -> Floats:
     return axes[:, sizes > 1e-10 * np.linalg.norm(original)]
 
 
-def _most_related(terms: Floats, y: Floats, most: int) -> Floats:
-    centered = terms - terms.mean(axis=0)
-    strengths = np.abs(y @ centered) / np.maximum(np.linalg.norm(centered, axis=0), 1e-300)
-    return terms[:, np.argsort(-strengths, kind="stable")[:most]]
-
-
 def merge_spellings(
     column: Values, others: Sequence[Values], y: Floats, usable: Bools
 ) -> tuple[Values, dict[str, str]]:
@@ -131,6 +146,7 @@ def merge_spellings(
     counts = np.bincount(column.numbers.astype(np.int64))
     sets.sort(key=lambda places: -np.sort(counts[places])[-2])
     merged: dict[str, str] = {}
+    others = [others[j] for j in most_related(others, y, usable)]
     for rank, places in enumerate(sets):
         if rank < _MAX_SETS_TESTED and _told_apart(column, places, others, y, usable):
             continue
@@ -138,6 +154,19 @@ def merge_spellings(
         label = label if label_key(label) else ""
         merged |= {column.labels[p]: label for p in places if column.labels[p] != label}
     return relabelled(column, merged), merged
+
+
+def merge_all_spellings(
+    columns: Sequence[Values], y: Floats, usable: Bools
+) -> tuple[list[Values], list[dict[str, str]]]:
+    """Call `merge_spellings` for each column of labels."""
+    columns, merged = list(columns), [dict[str, str]() for _ in columns]
+    for j, column in enumerate(columns):
+        if column.kind == "category":
+            columns[j], merged[j] = merge_spellings(
+                column, columns[:j] + columns[j + 1 :], y, usable
+            )
+    return columns, merged
 
 
 def _told_apart(

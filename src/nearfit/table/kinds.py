@@ -23,7 +23,6 @@ _KINDS_OF_OBJECTS = {
 }
 _FEW_LEVELS = 12  # Up to so many numbers beside a word, such as 1, 2 and "more", may be labels.
 _FEW_WORDS = 3  # More different words or units than this are labels, not slips.
-_SOME_DATES = 0.25  # Of the cells. A third of the German months are spelled as in English.
 
 
 def typed_kind(column: pd.Series) -> str | None:
@@ -68,10 +67,10 @@ def kind_of_text(cells: pd.Series, text: pd.Series) -> str:
         return "category"
     if _are_numbers(text):
         return "number"
-    if np.isfinite(read_durations(text)).mean() >= 0.5:
+    if _are_values(text, np.isfinite(read_durations(text))):
         return "duration"
     wall = without_zones(text)  # An unknown zone is then named as the fault.
-    if np.isfinite(np.fmax(read_dates(wall, True), read_dates(wall, False))).mean() >= _SOME_DATES:
+    if _are_values(text, np.isfinite(np.fmax(read_dates(wall, True), read_dates(wall, False)))):
         return "date"
     return "number" if has_units(text) else "category"
 
@@ -85,15 +84,23 @@ def has_units(text: pd.Series) -> bool:
     is_spaced = counts.index[0].startswith(" ")
     if counts.iloc[0] > 0.9 * counts.sum():
         return (is_spaced or is_varied) and _are_numbers(numbers)
-    return is_spaced and is_varied and len(counts) <= _FEW_WORDS
+    return (
+        is_spaced
+        and len(counts) <= _FEW_WORDS
+        and numbers.nunique() > max(_FEW_LEVELS, len(numbers) / 5)
+    )
 
 
 def _are_numbers(text: pd.Series) -> bool:
-    numeric = np.isfinite(np.fmax(*(read_numbers(text, mark) for mark in ".,")))
-    levels, words = text[numeric].nunique(), text[~numeric].value_counts()
+    return _are_values(text, np.isfinite(np.fmax(*(read_numbers(text, mark) for mark in ".,"))))
+
+
+def _are_values(text: pd.Series, readable: np.ndarray) -> bool:
+    # The cells that cannot be read are slips, and not labels like the rest.
+    levels, words = text[readable].nunique(), text[~readable].value_counts()
     if words.empty:
         return True
-    if levels <= min(_FEW_LEVELS, numeric.sum() / 2) and words.iloc[0] > 1:
+    if levels <= min(_FEW_LEVELS, readable.sum() / 2) and words.iloc[0] > 1:
         return False  # Every one recurs, as labels do.
-    # Many different numbers among a few words are readings among status messages.
-    return levels > 4 * len(words) or (numeric.mean() >= 0.5 and len(words) <= _FEW_WORDS)
+    # Many different values among a few words are readings among status messages.
+    return levels > 4 * len(words) or (readable.mean() >= 0.5 and len(words) <= _FEW_WORDS)

@@ -12,13 +12,14 @@ from nearfit.table.text import MISSING
 from nearfit.table.values import Values
 
 _BLANKS = MISSING - {"none", "nil"}  # Those two are usual answers.
+_PADDING = re.compile("^0+(?=[0-9]+$)")
 _WHOLE = re.compile(r"^(-?[0-9]+)\.0+$")
 
 
 def label_key(label: str) -> str:
-    """Return what the spellings of a level share: its letters in lower case, or "" for a gap."""
+    """Return what the spellings of a level share: lower case, 7 for 007, and "" for a gap."""
     key = " ".join(normalize("NFKC", label).split()).casefold()
-    return "" if key in _BLANKS else key
+    return "" if key in _BLANKS else _PADDING.sub("", key)
 
 
 def read_labels(column: pd.Series) -> Values:
@@ -28,7 +29,7 @@ def read_labels(column: pd.Series) -> Values:
         _WHOLE.sub(r"\1", " ".join(normalize("NFC", str(value)).split())) for value in distinct
     ]
     texts += [""] * bool((codes < 0).any())
-    labels = sorted(set(texts), key=lambda label: (label_key(label), label))
+    labels = sorted(set(texts), key=lambda label: (label_key(label) and label.casefold(), label))
     places = {label: place for place, label in enumerate(labels)}
     return Values("category", np.array([places[text] for text in texts], float)[codes], labels)
 

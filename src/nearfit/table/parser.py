@@ -22,6 +22,7 @@ from nearfit.table.kinds import (
 from nearfit.table.labels import read_labels
 from nearfit.table.text import (
     ANSWERS,
+    currencies,
     read_dates,
     read_durations,
     read_numbers,
@@ -34,10 +35,7 @@ from nearfit.table.values import Spelling, Values, as_days, row_numbers
 _UNKNOWN = Spelling()
 _MAX_STRAYS_LISTED = 50
 _FIXES = {
-    "number": (
-        "Mend or blank it, or in `fit` name it with `missing=`. To fit such values as labels, "
-        "make them a Categorical."
-    ),
+    "number": "Mend or blank it, or in `fit` name it with `missing=`.",
     "date": "Write it like 2031-03-25 or 2031-03-25 13:05+01:00, or blank it.",
     "duration": "Write it like 13:05:00, or blank it.",
     "finite": "Mend or blank it.",
@@ -60,10 +58,12 @@ class CellError(ValueError):
         self.problem = problem
         self.cause = cause
         self.fix = _FIXES[cause]
+        self.may_be_label = cause not in ("finite", "container", "decimal")
 
     def __str__(self) -> str:
+        labels = " For labels, make the column a Categorical." * self.may_be_label
         place = f"In column {self.column!r}, row {self.row}"
-        return f"{place} has {shortened(self.value)!r}, which {self.problem}. {self.fix}"
+        return f"{place} has {shortened(self.value)!r}, which {self.problem}. {self.fix}{labels}"
 
 
 class ContainerError(CellError, TypeError):
@@ -167,6 +167,10 @@ class Parser:
             numbers = self._dates(cells, text, habit)
         else:
             numbers = read_durations(text)
+            worded = np.isnan(numbers) & text.str.contains("[0-9] ?[A-Za-z]", na=False).to_numpy(
+                bool
+            )
+            numbers[worded] = as_days(pd.to_timedelta(text[worded].astype(object), errors="coerce"))
         bad = text.notna().to_numpy() & np.isnan(numbers)
         self._stray(cells, bad, f"is not a {kind.replace('duration', 'time')}", kind)
         return Values(kind, numbers, [])
@@ -181,9 +185,12 @@ class Parser:
             if text.dropna().str.lower().isin(ANSWERS).all() and not native.any():
                 return text.str.lower().map(ANSWERS).to_numpy(float, na_value=np.nan)
             bare, unit = self._without_unit(cells, text, habit)
+            if (signs := currencies(bare)).nunique() > 1:
+                other = (signs != signs.mode()[0]).to_numpy(bool, na_value=False)
+                _refuse(cells, other, "is in another currency than most cells", "unit")
         numbers = read_numbers(bare, self._decimal(table, cells, bare, habit))
         numbers[native] = cells[native].to_numpy(float)
-        percent = text.str.endswith("%", na=False).to_numpy(bool)
+        percent = bare.str.endswith("%", na=False).to_numpy(bool) & ~np.isnan(numbers)
         if percent.any():
             lacking = ~percent & (np.abs(numbers) > 0)
             _refuse(cells, lacking, "lacks the % that other cells have", "unit")

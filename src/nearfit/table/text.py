@@ -32,7 +32,7 @@ _PLAIN_NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 
 _WITH_UNIT = (  # For Arrow's regular expressions, which know Unicode's classes.
     r"^([-+\x{2212}]?[.,]?[0-9](?:[0-9.,' ]*[0-9])?(?:[eE][-+]?[0-9]+)?)"
-    r"( ?[\pL°‰][\pL\pN°/^·*]{0,11})$"
+    r"( ?(?:[\pL°‰]|[%$€£][\pL/])[\pL\pN°/^·*%]{0,11}(?: \pL{1,3})?| 1/\pL+)$"
 )
 
 _CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?: ?[AaPp][Mm])?"
@@ -116,6 +116,11 @@ def split_units(text: pd.Series) -> tuple[pd.Series, pd.Series]:
     numbers, units = (pd.Series(part, text.index, "string[pyarrow]") for part in parts)
     is_plain = text.str.fullmatch(_PLAIN_NUMBER, na=False)  # The e of 1e5 is no unit.
     return numbers.mask(is_plain, text), units.mask(is_plain)
+
+
+def currencies(text: pd.Series) -> pd.Series:
+    """Return each cell's currency sign, or NA."""
+    return text.str.extract("([$€£¥₹])", expand=False)
 
 
 def read_plain_numbers(cells: pd.Series) -> Floats | None:

@@ -22,13 +22,13 @@ _TOKENS = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|`([^`]*)`|([&|])"
 
 
 def selected(table: pd.DataFrame, where: Any, parser: Parser) -> Bools:
-    """Return the rows that a mask, a function of the table or an expression selects."""
+    """Return the rows that a mask or an expression selects."""
     if where is None:
         return np.ones(len(table), bool)
     if isinstance(where, str):
         rows = _evaluated(with_levels(table, index_levels(table)), where, parser)
     else:
-        rows = aligned(as_pandas(where(table) if callable(where) else where), table.index, "where")
+        rows = aligned(as_pandas(where), table.index, "where")
     if np.shape(rows) != (len(table),) or pd.Series(rows).convert_dtypes().dtype.kind != "b":
         raise ValueError('`where=` must be true or false for each row, as "load > 5" is.')
     return pd.Series(rows).to_numpy(bool, na_value=False)
@@ -107,20 +107,27 @@ class _Condition(ast.NodeTransformer):
         self.columns[name := f"_column{len(self.columns)}"] = pd.Series(values).array
         return ast.Name(name)
 
-    def _text(self, j: int) -> pd.Series:
-        return self.table.iloc[:, j].astype("string").str.strip().fillna("").astype(object)
+    def _text(self, j: int, blank: str | None = None) -> pd.Series:
+        text = self.table.iloc[:, j].astype("string").str.strip().fillna("").astype(object)
+        return text.where(text != "", blank)
 
     def _typed(self, j: int) -> Any:
         cells, values = self.table.iloc[:, j], self.parser.read(self.table, j)
         if values.kind == "category":
-            labels = np.array(values.labels, object)[values.numbers.astype(int)]
-            return cells if typed_kind(cells) else np.where(labels == "", None, labels)
+            return cells if typed_kind(cells) else self._text(j)
         if values.kind == "date":
             return self._dates(j, in_utc=False)
         if values.kind == "duration":
             return as_times(values.numbers, values.kind)
-        is_truth = tidy(cells[~np.isnan(values.numbers)].head(1)).str.lower().isin(TRUTHS).any()
-        return pd.array(values.numbers, "Float64") > 0 if is_truth else values.numbers
+        if np.isnan(values.numbers).any():
+            is_truth = tidy(cells[~np.isnan(values.numbers)][:1]).str.lower().isin(TRUTHS).any()
+            return pd.array(values.numbers, "Float64") > 0 if is_truth else values.numbers
+        if cells.dtype.kind in "biuf":
+            return cells.to_numpy()
+        if tidy(cells[:1]).str.lower().isin(TRUTHS).any():
+            return values.numbers > 0
+        is_whole = tidy(cells).str.fullmatch("-?[0-9]{1,19}").all()  # Long ones are beyond a float.
+        return pd.to_numeric(tidy(cells).astype(object)) if is_whole else values.numbers
 
     def _dates(self, j: int, in_utc: bool) -> Any:
         cells = self.table.iloc[:, j]
@@ -138,7 +145,7 @@ class _Condition(ast.NodeTransformer):
         if kind == "date":
             column = self._dates(j, in_utc=not without_zones(own).equals(own))
         elif kind == "category" and typed_kind(self.table.iloc[:, j]) is None:
-            column = self._text(j)
+            column = self._text(j, "" if "" in texts else None)
         else:
             column = self._typed(j)
         meanings = (
@@ -170,6 +177,8 @@ class _Condition(ast.NodeTransformer):
 
     def _read_like(self, j: int, texts: pd.Series, kind: str) -> list[Any]:
         habit = self.parser.spellings.get(self.names[j], Spelling())
+        if kind == "date":
+            texts = texts.str.replace("^([0-9]{4})$", r"\1-01-01", regex=True)
         try:
             found = Parser(day_first=self.parser.day_first).read(texts.to_frame(), 0, kind, habit)
         except CellError as error:

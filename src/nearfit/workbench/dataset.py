@@ -30,6 +30,7 @@ class Dataset:
     may_be_record: bool = False  # Nobody has said that the rows are independent.
     codes: dict[str, list[float]] = field(default_factory=dict)  # By column: what stands for a gap.
     spellings: dict[str, Spelling] = field(default_factory=dict)  # By column.
+    times_of_day: dict[str, str] = field(default_factory=dict)  # By column of dates.
 
     @property
     def usable(self) -> Bools:

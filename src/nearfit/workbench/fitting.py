@@ -114,7 +114,7 @@ def fit(
         ignore=several_names(ignore, "ignore", table),
         time=None if time is False else one_name(time, "time"),  # type: ignore[comparison-overlap]
         missing=listed_missing(missing),
-        where=where,
+        where=where(table) if callable(where) else where,
     )
     return fit_table(table, roles, as_estimator(model), level)[0]
 

@@ -1,7 +1,7 @@
 """The columns that a model needs, and how they are read from a new table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -25,12 +25,20 @@ class Input(Record):
     decimal: str | None = None
     codes: list[float] = field(default_factory=list)  # Values that stood for a gap.
     unit: str | None = None
+    time_of_day: str | None = None  # The column that completes these dates.
 
     def read(self, table: pd.DataFrame, j: int, parser: Parser) -> Values:
         """Read a new table's column as the training table's was read."""
-        found = parser.read(table, j, self.kind, Spelling(self.decimal, self.day_first, self.unit))
-        found = parser.finite(table.iloc[:, j], found)
-        return found._replace(numbers=without(found.numbers, self.codes))
+        habit = Spelling(self.decimal, self.day_first, self.unit)
+        if self.kind == "date" and self.codes:  # They are numbers only until they are read.
+            parser = replace(parser, missing=[*parser.missing, *self.codes])
+        found = parser.finite(table.iloc[:, j], parser.read(table, j, self.kind, habit))
+        if self.kind != "date":
+            return found._replace(numbers=without(found.numbers, self.codes))
+        if self.time_of_day is None or (found.numbers % 1 > 0).any():
+            return found
+        hours = parser.read(table, find(list(table.columns), self.time_of_day), "duration")
+        return found._replace(numbers=found.numbers + hours.numbers)
 
     def blank(self, size: int) -> Values:
         """Return a column of gaps."""
@@ -42,7 +50,13 @@ class Input(Record):
 def described(data: Dataset, name: str, kind: str | None) -> Input:
     """Describe a column of a training table."""
     spelling = data.spellings.get(name, Spelling())
-    return Input(name, kind, codes=data.codes.get(name, []), **spelling._asdict())
+    return Input(
+        name,
+        kind,
+        codes=data.codes.get(name, []),
+        time_of_day=data.times_of_day.get(name),
+        **spelling._asdict(),
+    )
 
 
 def predictors_of(data: Dataset) -> list[Input]:
@@ -88,6 +102,8 @@ def _with_index(table: pd.DataFrame, inputs: list[Input]) -> pd.DataFrame:
             found[column.name] = list(levels.values())[places[0]]
         elif column.kind == "date" and len(dates) == len(lacking) == 1:
             found[column.name] = dates[0]
-        elif column.name == "index" and not table.index.equals(pd.RangeIndex(len(table))):
+        elif column.name == "index" and names[:1] in (["column1"], ["Unnamed: 0"]):
+            found[column.name] = pd.Index(table.iloc[:, 0])  # As `to_csv` writes it.
+        elif column.name == "index" and column.kind == "number":
             found[column.name] = table.index.get_level_values(0)
     return with_levels(table, found)

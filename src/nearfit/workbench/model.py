@@ -16,10 +16,10 @@ from nearfit._words import counted, find, listing, matches
 from nearfit.table.arguments import as_floats, check_level
 from nearfit.table.effects import Effect, local_effects
 from nearfit.table.frame import Frame
+from nearfit.table.labels import Levels
 from nearfit.table.parser import Parser, stray_notes
 from nearfit.table.values import row_numbers
 from nearfit.workbench.checking import Check
-from nearfit.workbench.codes import without_new_codes
 from nearfit.workbench.conditions import selected
 from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.holdout import Assessment, Score, assess
@@ -30,6 +30,7 @@ from nearfit.workbench.roles import (
     as_dataframe,
     several_names,
 )
+from nearfit.workbench.suspects import without_new_codes
 
 
 @dataclass
@@ -179,10 +180,20 @@ class TableModel(Record):
             )
         return data if self.by is None else replace(data, parts=columns[-1])
 
+    def _strangers(self, data: Dataset) -> list[str]:
+        known, labels = (
+            Levels([group.label for group in self.groups]),
+            data.parts and data.parts.labels,
+        )
+        new = [label for label in labels or [] if known.find(label) < 0]
+        return [f"{self.by!r} has groups with no model, {listing(new, 5)}: no prediction."] * bool(
+            new
+        )
+
     def _collect(self, table: Any, compute: Any, width: int) -> Floats:
         data, stream = self.read(table, with_target=False), Stream()
         found = collect(self.groups, data, compute, width, stream)
-        for note in data.notes + stream.notes():
+        for note in data.notes + stream.notes() + self._strangers(data):
             warnings.warn(note, stacklevel=3)
         return found
 
@@ -237,6 +248,7 @@ class TableModel(Record):
         ignore: Any = None,
     ) -> tuple[pd.DataFrame, Check]:
         """Internal: return what `check` does, and the check, with its verdict and events."""
+        where = where(table) if callable(where) else where
         ignore, table = several_names(ignore, "ignore", table), as_dataframe(table)
         check, parser = self.start_check(level, threshold, ignore), self.parser()
         parser.strays = Counter()

@@ -1,6 +1,5 @@
 """Whether a table's rows are a record in time, or only might be."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,15 +8,12 @@ from nearfit._curves import Curve
 from nearfit._robust import winsorized
 from nearfit._typing import Floats
 from nearfit._words import listing
-from nearfit.table.clocks import CLOCKS, likely_clock
-from nearfit.table.values import Spelling, Values
+from nearfit.table.values import Values
 from nearfit.workbench.dataset import Dataset
 
 FEWEST_ROWS = 40  # Of a record that is recognised unasked.
 _SHARED_ERRORS = 0.3  # The serial correlation from which neighbouring rows share their errors.
 _BINS, _ROWS_PER_BIN = 8, 80
-_DATE_NAME = re.compile(r"(?i)(^|[^a-z])(date|datum|datetime|timestamp|epoch|unix)|(?-i:[a-z]Date)")
-_TIME_NAME = re.compile(r"(?i)time|zeit|(^|[^a-z])(t|ts|dt|when|at)($|[^a-z])")
 
 
 def _is_sorted(values: Floats, parts: Values | None) -> bool:
@@ -30,7 +26,8 @@ def _is_sorted(values: Floats, parts: Values | None) -> bool:
     return bool(moves > 0 and min((steps < 0).sum(), (steps > 0).sum()) <= 0.01 * moves)
 
 
-def _orders_rows(values: Floats, data: Dataset) -> bool:
+def orders_rows(values: Floats, data: Dataset) -> bool:
+    """Say whether the rows are sorted by these values, within each part."""
     return _is_sorted(values, data.parts) and np.unique(values).size >= FEWEST_ROWS / 2
 
 
@@ -38,55 +35,8 @@ def sorted_dates(data: Dataset) -> int | None:
     """Return the date column that the rows are sorted by: the finest, if there are several."""
     frame = data.inputs
     dates = [j for j, kind in enumerate(frame.kinds) if kind == "date"]
-    found = [j for j in dates if _orders_rows(frame.data[:, j], data)]
+    found = [j for j in dates if orders_rows(frame.data[:, j], data)]
     return max(found, key=lambda j: np.unique(frame.data[:, j]).size, default=None)
-
-
-def _keeps_time(name: str, clock: str, numbers: Floats) -> bool:
-    # Numbers in a clock's range may be anything. Their name or their steps must say the same.
-    if _DATE_NAME.search(name) or (clock != "sheet" and _TIME_NAME.search(name)):
-        return True
-    steps = np.diff(np.unique(CLOCKS[clock].days(numbers[~np.isnan(numbers)])))
-    minutes = 1440 * float(np.median(steps)) if steps.size else 0.0
-    whole = round(minutes)
-    if clock == "sheet":  # Steps of 1, 0.5 or 0.1 suit any quantity; those of 1/24 do not.
-        is_round = minutes < 1440 and abs(minutes / 1.44 - round(minutes / 1.44)) < 1e-4
-        if _TIME_NAME.search(name) and 0 < minutes < 720 and not is_round:
-            return True
-        return (
-            0 < whole < 720 and 1440 % whole == 0 and abs(minutes - whole) < 0.02 and not is_round
-        )
-    return whole > 0 and abs(minutes - whole) < 0.02 and 0 in (1440 % whole, whole % 1440)
-
-
-def with_clock_read(data: Dataset, time: str | None) -> Dataset:
-    """Read a record's time as dates, if it is written as Unix times or spreadsheet serials."""
-
-    def as_dates(name: str, clock: str) -> Dataset:
-        note = f"Read {name!r} as dates: {CLOCKS[clock].description}."
-        spellings = data.spellings | {name: Spelling(unit=clock)}
-        return replace(data, notes=[*data.notes, note], spellings=spellings)
-
-    if data.time is not None and data.times is not None and data.time_kind == "number":
-        clock = likely_clock(data.times)
-        if clock and (clock != "sheet" or _keeps_time(data.time, clock, data.times)):
-            days = CLOCKS[clock].days(data.times)
-            return replace(as_dates(data.time, clock), times=days, time_kind="date")
-    if time != "auto" or data.group or len(data.inputs.kinds) < 2 or sorted_dates(data) is not None:
-        return data
-    columns, notes = data.inputs.columns, []
-    for j, (name, column) in enumerate(zip(data.inputs.display_names, columns, strict=True)):
-        clock = likely_clock(column.numbers) if column.kind == "number" else None
-        if clock is None or not _orders_rows(column.numbers, data):
-            continue
-        if _keeps_time(name, clock, column.numbers):
-            columns[j] = Values("date", CLOCKS[clock].days(column.numbers), [])
-            return replace(as_dates(name, clock), inputs=data.inputs.with_columns(columns))
-        notes.append(
-            f"The rows are sorted by {name!r}, which is read as a number. If it is a time in "
-            f"{CLOCKS[clock].description}, name it with `time=`."
-        )
-    return replace(data, notes=data.notes + notes)
 
 
 def with_time_settled(data: Dataset, time: str | None) -> Dataset:
@@ -102,7 +52,15 @@ def with_time_settled(data: Dataset, time: str | None) -> Dataset:
         data = replace(data, time=name, time_kind="date", times=frame.data[:, j], notes=notes)
     if data.times is not None and data.group is not None:
         raise ValueError("Give `time=` or `group=`, not both. For several records, give `by=`.")
-    return data if data.times is None else _without_clocks(data)
+    if data.times is None:
+        return data
+    data = _without_clocks(data)
+    if not data.usable.any():
+        raise ValueError(
+            f"No row has both {data.target!r} and an input. If each has times of its own, round "
+            "them to a common step first."
+        )
+    return data
 
 
 def _if_long(data: Dataset, times: Floats) -> list[str]:

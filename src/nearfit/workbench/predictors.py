@@ -6,29 +6,28 @@ from dataclasses import replace
 import numpy as np
 
 from nearfit._typing import Floats, Ints
-from nearfit._words import listing, plain_name, shortened
-from nearfit.table.evidence import Baseline, linear_terms, merge_spellings, rows_to_test
+from nearfit._words import listing, name_words, shortened
+from nearfit.table.evidence import Baseline, linear_terms, merge_all_spellings, rows_to_test
 from nearfit.table.labels import differs_in_each_row
 from nearfit.table.values import Values
 from nearfit.workbench.dataset import Dataset
+from nearfit.workbench.order import orders_rows
 
 _UNNAMED = re.compile(r"column1|unnamed: .*|rownames?|index level \d+")  # An index, written out.
 _ID_NAME = re.compile(r"(^|[^a-z])(id|uuid|key|serial|no\.|nr|#)$|^(index|row|obs|n|no)( |$)")
-_UNEVEN = 0.7  # The sd of steps over their mean. Sorted random values have 1 or more.
 _NUMBERING = "it only numbers the rows"
 
 
 def with_spellings_merged(data: Dataset) -> Dataset:
     """Make labels one where they differ only in case and y agrees, in `by` as in the predictors."""
+    if "category" not in data.inputs.kinds and data.parts is None:
+        return data
     columns = data.inputs.columns + ([data.parts] if data.parts else [])
-    names, notes = [*data.inputs.display_names, data.by], []
-    for j, column in enumerate(columns):
-        if column.kind == "category":
-            others = columns[:j] + columns[j + 1 :]
-            columns[j], merged = merge_spellings(column, others, data.y, data.usable)
-            pairs = ", ".join(f"{old!r} as {new!r}" for old, new in list(merged.items())[:4])
-            note = f"In {names[j]!r}, read {pairs}: {data.target!r} does not tell them apart."
-            notes += [note] * bool(merged)
+    columns, merged = merge_all_spellings(columns, data.y, data.usable)
+    notes = []
+    for name, own in zip([*data.inputs.display_names, data.by], merged, strict=False):
+        if pairs := ", ".join(f"{old!r} as {new!r}" for old, new in list(own.items())[:4]):
+            notes.append(f"In {name!r}, read {pairs}: {data.target!r} does not tell them apart.")
     if not notes:
         return data
     parts = columns.pop() if data.parts else None
@@ -73,12 +72,8 @@ def without_idle_columns(data: Dataset, in_time: bool) -> Dataset:
     return replace(data, inputs=data.inputs.select(kept), notes=data.notes + notes)
 
 
-def _words(name: str) -> str:
-    return plain_name(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
-
-
 def _is_id_name(name: str) -> bool:
-    return bool(_ID_NAME.search(_words(name)) or _UNNAMED.fullmatch(_words(name)))
+    return bool(_ID_NAME.search(name_words(name)) or _UNNAMED.fullmatch(name_words(name)))
 
 
 def _counts(numbers: Floats) -> bool:
@@ -107,12 +102,13 @@ def _predicts(
     name: str, column: Values, others: list[Values], data: Dataset, in_time: bool
 ) -> bool:
     rows = rows_to_test(data.usable, data.usable)
-    if _UNNAMED.fullmatch(_words(name)) and not re.fullmatch(r"column\d+", data.target):
+    if _UNNAMED.fullmatch(name_words(name)) and not re.fullmatch(r"column\d+", data.target):
         return False
-    if _is_id_name(name) and (
-        in_time or (_counts(column.numbers) and _is_ranked(data.y[data.usable]))
-    ):
-        return False
+    if _is_id_name(name):
+        numbers, y = column.numbers[data.usable], data.y[data.usable]
+        is_serial = in_time and orders_rows(column.numbers, data)
+        if is_serial or _is_ranked(y[np.argsort(numbers)]):
+            return False
     if in_time:
         return _predicts_later_rows(column, others, data.y, rows)
     return Baseline(others, data.y, rows).depends_on(column._replace(numbers=column.numbers[rows]))
@@ -120,9 +116,10 @@ def _predicts(
 
 def _is_ranked(y: Floats) -> bool:
     # The table was sorted by y and then numbered, so that a new row's number says nothing.
+    # The steps of sorted noise are erratic, and those of a function change little.
     steps = np.diff(y)
     is_sorted = (steps >= 0).all() or (steps <= 0).all()
-    return bool(steps.size and is_sorted and steps.std() > _UNEVEN * abs(steps.mean()))
+    return bool(steps.size > 1 and is_sorted and np.diff(steps).std() > abs(steps.mean()) / 2)
 
 
 def _predicts_later_rows(column: Values, others: list[Values], y: Floats, rows: Ints) -> bool:

@@ -11,7 +11,7 @@ from nearfit._words import counted, find, listing, matches
 from nearfit.table.clocks import packed_days
 from nearfit.table.evidence import merge_spellings
 from nearfit.table.frame import Frame
-from nearfit.table.kinds import containers, has_values
+from nearfit.table.kinds import containers, has_values, typed_kind
 from nearfit.table.labels import label_key
 from nearfit.table.parser import CellError, Parser
 from nearfit.table.text import ANSWERS
@@ -19,7 +19,7 @@ from nearfit.table.values import Values, row_numbers
 from nearfit.workbench.codes import without_codes
 from nearfit.workbench.conditions import selected
 from nearfit.workbench.dataset import Dataset
-from nearfit.workbench.order import sorted_dates, with_clock_read, with_time_settled
+from nearfit.workbench.order import sorted_dates, with_time_settled
 from nearfit.workbench.predictors import with_spellings_merged, without_idle_columns
 from nearfit.workbench.roles import (
     Roles,
@@ -29,6 +29,7 @@ from nearfit.workbench.roles import (
     split_missing,
     with_levels,
 )
+from nearfit.workbench.timestamps import with_timestamps_read
 
 _SPARSE = 0.1  # Of the rows. A last column that is filled so seldom may hold alarms or remarks,
 _MIN_TARGETS = 10  # and does if it has fewer different numbers than this.
@@ -41,11 +42,11 @@ def read_dataset(table: Any, roles: Roles, parser: Parser | None = None) -> Data
     parser, notes = parser or Parser(), list[str]()
     parser.missing = missing
     table = _with_index(as_dataframe(table), roles, notes)
-    data = with_clock_read(_as_given(table, roles, parser, notes), roles.time)
-    in_time = data.times is not None or (roles.time == "auto" and sorted_dates(data) is not None)
-    data = with_spellings_merged(without_codes(data, in_time) if may_guess else data)
+    data = with_timestamps_read(_as_given(table, roles, parser, notes), roles.time)
+    data = with_spellings_merged(without_codes(data) if may_guess else data)
     if not roles.x:
-        data = without_idle_columns(data, in_time)
+        is_dated = roles.time == "auto" and sorted_dates(data) is not None
+        data = without_idle_columns(data, data.times is not None or is_dated)
     data.inputs.require_predictor()
     if not data.usable.any():
         chosen = ", among those that `where=` selects," * (roles.where is not None)
@@ -103,6 +104,9 @@ def _as_given(table: pd.DataFrame, roles: Roles, parser: Parser, notes: list[str
     inputs = Frame.of(list(columns), list(columns.values()))
     data = Dataset(name, y, inputs, weights, row_numbers(table.index))
     data = _organised(data, table, roles, parser)
+    for other, column in columns.items():
+        if column.kind == "duration" and typed_kind(table.iloc[:, find(names, other)]) is None:
+            notes.append(f"Read {other!r} as lengths of time, such as 1:30 for 90 minutes.")
     for other, spelling in parser.spellings.items():
         notes += [f"Read {other!r} as numbers in {spelling.unit!r}."] * bool(spelling.unit)
     return replace(data, notes=notes, spellings=dict(parser.spellings))

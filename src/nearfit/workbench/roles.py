@@ -36,6 +36,10 @@ class Roles:
     missing: Sequence[Any] = ()  # Values that stand for a gap, and perhaps "none".
     where: Any = None  # An expression, or a mask: the rows to use.
 
+    def __post_init__(self) -> None:
+        if str(self.time).lower() in ("row", "auto"):
+            object.__setattr__(self, "time", str(self.time).lower())
+
     @property
     def time_column(self) -> str | None:
         return None if str(self.time).lower() in ("none", "row", "auto") else self.time
@@ -94,6 +98,11 @@ def listed_missing(missing: Any) -> list[Any]:
     """Return `missing` as a list."""
     if missing is None:
         return ["none"]
+    if isinstance(missing, dict):
+        raise TypeError(
+            "`missing=` takes values for all columns. For one column, write "
+            "table.replace({name: {code: None}})."
+        )
     return [missing] if pd.api.types.is_scalar(missing) else list(missing)
 
 

@@ -1,0 +1,106 @@
+"""Values that look like missing-value codes, such as -9999, judged by their own column alone."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfit._robust import bulk_range
+from nearfit._typing import Bools, Floats
+from nearfit.table.encoding import Column
+from nearfit.table.parser import without
+from nearfit.table.values import Values
+
+_NINES = [float("9" * n + tail) for n in range(2, 11) for tail in ("", ".9", ".99", ".999")]
+_WRITTEN = [*(-n for n in _NINES), *(n for n in _NINES if n >= 999), -999.25]
+_WRITTEN += [-32768, -32767, 32767, 32768, 65535, -6999, -7777, -7999, -8888]
+# With those that single precision rounds, as -999.9 to -999.900024.
+_CLASSIC = np.unique([*_WRITTEN, *(float(np.float32(n)) for n in _WRITTEN if abs(n) < 1e4)])
+FILL = 1e30  # From here up: netCDF's fill values, and the largest floats.
+_FAR, _ABSURD = 2, 10  # In ranges of the readings, beyond them.
+_MAX_CODES = 6  # In one column. More are its ordinary values.
+MIN_READINGS, _MIN_REPEATS = 9, 3  # For a value to stand out without being a classic code.
+
+
+class Suspects(NamedTuple):
+    """A column's values that look like codes."""
+
+    apart: list[float]  # From all the readings.
+    possible: list[float]  # Worth only a note.
+
+
+def is_classic(values: Floats | float) -> Bools:
+    """Mark the values that are customary as codes."""
+    values = np.atleast_1d(values)
+    classic = np.abs(values) >= 99
+    large = values[classic]
+    places = np.searchsorted(_CLASSIC, large).clip(max=_CLASSIC.size - 1)
+    classic[classic] = (_CLASSIC[places] == large) | (np.abs(large) >= FILL)
+    return classic
+
+
+def _far_codes(values: Floats, low: float, high: float, ranges: float) -> list[float]:
+    margin = ranges * (high - low)
+    far = values[(values < low - margin) | (values > high + margin)]
+    return np.unique(far[is_classic(far)]).tolist()
+
+
+def is_absurd(value: float, readings: Floats) -> bool:
+    """Say whether the value is a classic code, negative, and ten ranges under the readings."""
+    low, high = np.nanmin(readings), np.nanmax(readings)
+    return value < 0 and bool(_far_codes(np.array([value]), low, high, _ABSURD))
+
+
+def find_suspects(values: Floats) -> Suspects:
+    """Return the classic codes far from the readings, and negative values that stand alone."""
+    values, apart = values[~np.isnan(values)], list[float]()
+    while (readings := values[~is_classic(values)]).size and np.ptp(readings):
+        found = Suspects(_far_codes(values, readings.min(), readings.max(), _FAR), [])
+        found = found if found.apart else _lowest(values)
+        if not found.apart:
+            return Suspects(apart, found.possible)
+        apart, values = apart + found.apart, values[~np.isin(values, found.apart)]
+        if len(apart) > _MAX_CODES:
+            return Suspects([], [])
+    return Suspects(apart, [])
+
+
+def _lowest(values: Floats) -> Suspects:
+    lowest = float(values.min())
+    is_repeated = np.count_nonzero(values == lowest) >= _MIN_REPEATS
+    if lowest >= 0 or not (is_repeated or is_classic(lowest)[0]):
+        return Suspects([], [])
+    rest = np.unique(values)[1:]
+    if rest.size + 1 < MIN_READINGS:
+        return Suspects([], [])
+    gap, size, steps = rest[0] - lowest, np.ptp(rest), np.diff(rest)
+    among_amounts = rest[0] >= 0 and gap > 3 * steps[0]
+    is_apart = among_amounts and lowest <= -9 and gap > max(0.1 * size, 5 * np.median(steps))
+    is_level = np.count_nonzero(values == rest[0]) >= _MIN_REPEATS  # Then that may be one too.
+    if is_apart or gap > size or (is_level and lowest < bulk_range(values)[0]):
+        return Suspects([lowest], [])
+    return Suspects([], [lowest] * bool(among_amounts))
+
+
+def without_new_codes(
+    name: str, column: Values, trained: Iterable[Column]
+) -> tuple[Values, list[str]]:
+    """Return new rows without the classic codes that cannot be readings, and a note on each code.
+
+    There is no y to ask, so only a wrong sign or an absurd size contradicts one.
+    """
+    classic = np.unique(column.numbers[is_classic(column.numbers)])
+    if not classic.size:
+        return column, []
+    ends = np.array([(own.lowest, own.highest) for own in trained])
+    low, high = ends.min(), ends.max()
+    absurd = _far_codes(classic, low, high, _ABSURD) if low < high else []
+    codes, notes = [], []
+    for value in _far_codes(classic, low, high, _FAR)[:_MAX_CODES]:
+        fact = f"{name!r} has {value:.10g}, far from its training values"
+        if value in absurd or value < 0 <= low:
+            codes.append(value)
+            notes.append(f'{fact}: read as a gap. With `missing="none"` it is a value.')
+        else:
+            notes.append(f"{fact}: read as a value. With `missing={value:.10g}` it is a gap.")
+    return column._replace(numbers=without(column.numbers, codes)), notes
