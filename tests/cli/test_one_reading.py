@@ -113,6 +113,11 @@ def test_a_model_of_an_unnamed_index_reads_it_from_a_file(cli):
         assert_near(table(cli("predict m t.csv")).predicted, CLEAN.predict(P), 1e-9)
 
 
+def test_a_unit_may_be_singular():
+    frame = pd.DataFrame({"age": ["1 year", *(f"{n} years" for n in range(2, 40))], "y": range(39)})
+    assert linear(frame).predict({"age": "50 years"}) == pytest.approx(49)
+
+
 def test_two_currencies_are_refused():
     with pytest.raises(ValueError, match="row 2 has '¥3', which is in another currency"):
         linear(pd.DataFrame({"price": ["$1", "$2", "¥3"], "y": [1, 2, 3]}))
@@ -295,6 +300,7 @@ BERLIN = P.assign(time=P.time.dt.tz_localize("Europe/Berlin"))
         (with_second("big", 2**60 + P.index % 4), f"big == {2**60 + 1}", 125),
         (with_second("wait", pd.to_timedelta(P.index % 4 * 20, "min")), "wait > '30min'", 250),
         (P, "time >= '2031'", 500),
+        (P, "time.between('2031-01-10', '2031-01-15', 'left')", 120),
         (UNIT, "unit != '007'", 200),
         (UNIT, "unit == '007'", 300),
         (UNIT, "unit in ['007', '9'] & `feed` > 0", 300),

@@ -178,6 +178,18 @@ def test_a_sensor_that_is_over_its_range_leaves_a_gap():
     assert linear(table).inputs[0].codes == [-9999]
 
 
+def test_an_odd_value_of_a_column_that_y_ignores_is_kept():
+    table = pd.DataFrame(rents())
+    table.loc[::5, "age"] = -200
+    assert linear(table).inputs[1].codes == []
+
+
+def test_a_code_among_the_highest_readings_gets_a_note():
+    table = pd.DataFrame(rents()).assign(rent=lambda t: 3 * t.rent)
+    table.loc[::20, "rent"] = 9999
+    assert "`missing=9999`" in linear(table).notes[0]
+
+
 def test_several_codes_in_one_column_are_all_seen():
     table = column_record()
     table.loc[::20, "top"], table.loc[5::20, "top"], table.loc[9::20, "top"] = -9999, -5555, -4444
@@ -203,7 +215,7 @@ def test_a_predictors_value_that_y_follows_is_kept(count, shape):
     size = np.where(np.arange(300) < count, 9999, r.uniform(5, 50, 300))
     model = linear({"size": size, "z": r.random(300), "y": r.normal(shape(size), 0.05)})
     assert model.inputs[0].codes == []
-    assert "'y' follows it" in model.notes[0]
+    assert "is kept" in model.notes[0]
 
 
 VALUES = [-999, 0, 9999, -9999, 999, 32768, -10, -99, 1, 7, 65535]

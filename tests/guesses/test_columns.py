@@ -152,6 +152,7 @@ def test_an_interval_holds_a_prediction_beyond_the_floor(model, kind):
     (lower, upper), predicted = fitted.predict_interval(new, kind=kind).T, fitted.predict(new)
     assert ((lower <= predicted) & (predicted <= upper) & (lower < upper)).all()
     assert lower[predicted >= 0].min() >= 0
+    assert fitted.notes == ["'margin' is taken never to go below 0."]
 
 
 def samples(count, seed):

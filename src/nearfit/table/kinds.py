@@ -61,7 +61,7 @@ def kind_of_text(cells: pd.Series, text: pd.Series) -> str:
         spellings = set(cells.dropna().astype(str).str.strip()) - {""}
         return "category" if len(spellings) > 1 else "number"
     text = text.iloc[:: 1 + len(text) // SAMPLE_ROWS]
-    if not text.str.contains("[0-9]").any():
+    if not text.str.contains(r"^\W*[0-9]|[0-9]{2}").any():  # As every value has.
         return "number" if text.str.lower().isin(TRUTHS).all() else "category"
     if text.str.fullmatch("[0-9]{20,}").mean() > 0.5:  # Serial numbers, beyond any float.
         return "category"

@@ -1,5 +1,6 @@
 """The one parser: from a column of any type or spelling to numbers, dates or labels."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -34,6 +35,8 @@ from nearfit.table.values import Spelling, Values, as_days, row_numbers
 
 _UNKNOWN = Spelling()
 _MAX_STRAYS_LISTED = 50
+_FIRST_ROWS = 50
+_SURE_POINT = re.compile(r"-?[0-9]+\.([0-9]{1,2}|[0-9]{4,})")  # It cannot group thousands.
 _FIXES = {
     "number": "Mend or blank it, or in `fit` name it with `missing=`.",
     "date": "Write it like 2031-03-25 or 2031-03-25 13:05+01:00, or blank it.",
@@ -153,10 +156,9 @@ class Parser:
     def _text(
         self, table: pd.DataFrame, j: int, cells: pd.Series, kind: str | None, habit: Spelling
     ) -> Values:
-        mark = self.decimal or self.spellings.get(cells.name, _UNKNOWN).decimal
-        if kind == "number" and mark == "." and (plain := read_plain_numbers(cells)) is not None:
+        if kind in (None, "number") and (plain := self._plain(cells)) is not None:
             self.numbers[j] = plain
-            return Values(kind, plain, [])
+            return Values("number", plain, [])
         text = tidy(cells)
         kind = kind or kind_of_text(cells, text)
         if kind == "category":
@@ -174,6 +176,17 @@ class Parser:
         bad = text.notna().to_numpy() & np.isnan(numbers)
         self._stray(cells, bad, f"is not a {kind.replace('duration', 'time')}", kind)
         return Values(kind, numbers, [])
+
+    def _plain(self, cells: pd.Series) -> Floats | None:
+        # Most columns are bare numbers, whose decimal point is known or shows in the first rows.
+        mark = self.decimal or self.spellings.get(cells.name, _UNKNOWN).decimal
+        first = (cell for cell in cells.array[:_FIRST_ROWS] if isinstance(cell, str))
+        if mark == "," or not (mark or any(map(_SURE_POINT.fullmatch, first))):
+            return None
+        numbers = read_plain_numbers(cells)
+        if numbers is not None:
+            self.settle(cells.name, decimal=".")
+        return numbers
 
     def _numbers(
         self, table: pd.DataFrame, j: int, cells: pd.Series, text: pd.Series, habit: Spelling
@@ -209,7 +222,8 @@ class Parser:
         units = units.str.strip()
         unit = unit or str(units.mode()[0])
         self.settle(cells.name, unit=unit)
-        other = (units.notna() & (units != unit)).to_numpy(bool)
+        singular = unit.removesuffix("s") if len(unit) > 3 else unit  # Of "years", but not of "ms".
+        other = (units.notna() & ~units.isin([unit, singular])).to_numpy(bool)
         _refuse(cells, other, f"is not in {unit!r}, the column's unit", "unit")
         return numbers, unit
 

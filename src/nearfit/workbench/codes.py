@@ -87,7 +87,7 @@ def without_codes(data: Dataset) -> Dataset:
                 in_time or (is_absurd(value, masked[j].numbers) and not is_exact),
             )
         ]
-        numbers = settle(names[j], raw, own, gaps, f"{data.target!r} follows it")
+        numbers = settle(names[j], raw, own, gaps, f"{data.target!r} does not contradict it")
         columns[j] = columns[j]._replace(numbers=numbers)
     inputs = data.inputs.with_columns(columns)
     return replace(data, y=y, inputs=inputs, notes=notes, codes=codes)
@@ -221,6 +221,8 @@ def _is_input(
     if only_in_line:  # y differs in an outage too, and the mark of a gap will learn how.
         return False
     mixture = Baseline(others, y, rows)
+    if not (is_classic(value)[0] or mixture.depends_on(taken([masked], rows)[0])):
+        return True  # y has nothing to say of this column.
     inside, outside = mixture.residuals[marks], mixture.residuals[~marks]
     ratio = inside.var() * inside.size / max(inside.size - 1, 1) / (outside.var() + _EXACT**2)
     is_narrower = inside.size > 1 and fdtr(inside.size - 1, outside.size, ratio) < SIGNIFICANCE

@@ -89,7 +89,7 @@ class _Condition(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         if isinstance(node.func, ast.Attribute) and node.func.attr in ("isin", "between"):
-            node.func.value, *node.args = self._compared([node.func.value, *node.args])
+            node.func.value, *node.args[:2] = self._compared([node.func.value, *node.args[:2]])
         elif isinstance(node.func, ast.Name):  # A function, even if a column has its name.
             node.args = [self.visit(argument) for argument in node.args]
         else:

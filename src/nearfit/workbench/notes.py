@@ -1,7 +1,5 @@
 """What the estimators made of the rows, in words."""
 
-import math
-
 import numpy as np
 
 from nearfit._words import counted, listing
@@ -46,6 +44,8 @@ def target_notes(data: Dataset, groups: list[GroupModel]) -> list[str]:
         )
     fits = [group.estimator.fits_[0] for group in groups]
     bounds = {"below": min(fit.floor for fit in fits), "above": max(fit.ceiling for fit in fits)}
-    if sides := [f"{side} {end:.6g}" for side, end in bounds.items() if math.isfinite(end)]:
+    y = data.y[usable]  # A bound that lies further off than their range changes nothing near them.
+    near = {side: end for side, end in bounds.items() if np.abs(y - end).min() <= np.ptp(y)}
+    if sides := [f"{side} {end:.6g}" for side, end in near.items()]:
         notes.append(f"{data.target!r} is taken never to go {' or '.join(sides)}.")
     return notes

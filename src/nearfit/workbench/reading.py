@@ -106,7 +106,7 @@ def _as_given(table: pd.DataFrame, roles: Roles, parser: Parser, notes: list[str
     data = _organised(data, table, roles, parser)
     for other, column in columns.items():
         if column.kind == "duration" and typed_kind(table.iloc[:, find(names, other)]) is None:
-            notes.append(f"Read {other!r} as lengths of time, such as 1:30 for 90 minutes.")
+            notes.append(f"Read {other!r} as times: 1:30 is an hour and a half.")
     for other, spelling in parser.spellings.items():
         notes += [f"Read {other!r} as numbers in {spelling.unit!r}."] * bool(spelling.unit)
     return replace(data, notes=notes, spellings=dict(parser.spellings))

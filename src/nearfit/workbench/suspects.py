@@ -58,7 +58,9 @@ def find_suspects(values: Floats) -> Suspects:
         found = Suspects(_far_codes(values, readings.min(), readings.max(), _FAR), [])
         found = found if found.apart else _lowest(values)
         if not found.apart:
-            return Suspects(apart, found.possible)
+            highest = float(values.max())
+            is_piled = is_classic(highest)[0] and np.sum(values == highest) >= _MIN_REPEATS
+            return Suspects(apart, found.possible + [highest] * bool(is_piled))
         apart, values = apart + found.apart, values[~np.isin(values, found.apart)]
         if len(apart) > _MAX_CODES:
             return Suspects([], [])
