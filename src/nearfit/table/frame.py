@@ -95,7 +95,7 @@ def as_pandas(table: Any) -> Any:
     if isinstance(table, pd.DataFrame) and any(map(_is_view, set(table.dtypes))):
         table = table.copy(deep=False)
         for j in np.flatnonzero([_is_view(dtype) for dtype in table.dtypes]):
-            text = pa.array(table.iloc[:, j].array).cast(pa.large_string())
+            text = pa.array(pa.array(table.iloc[:, j].array).to_pylist(), pa.large_string())
             table.isetitem(j, pd.arrays.ArrowExtensionArray(text))
     if isinstance(table, np.ndarray | pd.DataFrame | pd.Series | Frame):
         return table
