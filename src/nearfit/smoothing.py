@@ -20,9 +20,10 @@ from nearfit.table.arguments import (
     check_weights,
     require_finite,
 )
+from nearfit.table.clocks import with_packed_dates
 from nearfit.table.frame import Frame, as_frame, as_pandas, as_table
 from nearfit.table.labels import read_labels
-from nearfit.table.parser import Parser
+from nearfit.table.parser import Parser, without
 from nearfit.table.values import Values
 from nearfit.workbench.codes import without_codes
 from nearfit.workbench.dataset import Dataset
@@ -114,6 +115,10 @@ class Smooth:
         if by is None and isinstance(x, pd.DataFrame) and own.by in x:
             by = x[own.by]
         frame = self.groups[0].estimator.fits_[0].encoder.read(x, "the smooth")
+        pairs = zip(frame.columns, own.inputs.display_names, strict=True)
+        frame = frame.with_columns(
+            [c._replace(numbers=without(c.numbers, own.codes.get(name, []))) for c, name in pairs]
+        )
         index = x.index if isinstance(x, pd.Series | pd.DataFrame) else pd.RangeIndex(len(frame))
         if own.parts is not None and by is None:
             each = {group.label: self.predict(x, group.label) for group in self.groups}
@@ -291,6 +296,7 @@ def smooth(
     for name, values in ("x", frame.data), ("y", target):
         require_finite(values, name, gaps=True)
     frame.require_predictor()
+    frame = frame.with_columns([with_packed_dates(column) for column in frame.columns])
     weights = np.ones(n) if sample_weight is None else as_floats(sample_weight, "sample_weight")
     if weights.shape != (n,):
         raise ValueError(f"sample_weight must be a vector of {n} values.")

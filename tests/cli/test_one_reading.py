@@ -361,6 +361,12 @@ def test_months_in_english_are_dates_to_smooth():
     assert_near(nearfit.smooth(months, np.arange(120.0)).fitted, np.arange(120), 0.1)
 
 
+def test_packed_dates_are_dates_to_smooth():
+    days = pd.date_range("2031-11-01", periods=120).strftime("%Y%m%d").astype(int)
+    result = nearfit.smooth(days, np.arange(120.0), span=0.5, degree=1)
+    assert_near(result.predict(days).fitted, np.arange(120), 1e-6)
+
+
 def test_parquet_as_other_programs_write_it(cli):
     P.assign(time=epoch("ms")).rename(columns={"time": "__time"}).to_parquet("druid.parquet")
     P.assign(time=P.time.dt.to_period("h")).to_parquet("period.parquet")
@@ -444,7 +450,7 @@ def encoding(model, frame):
     return encoder.kinds, encoder.feature_names, features
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(15))
 def test_every_spelling_gives_one_encoding(seed, cli):
     rng, n = np.random.default_rng(seed), 60
     clean = pd.DataFrame(

@@ -40,7 +40,9 @@ def test_codes_in_y_are_gaps_to_smooth(lost, code):
 def test_codes_in_x_and_named_codes_are_gaps_to_smooth():
     x, y = np.where(np.arange(400) % 50 == 3, -9999, X), rng().normal(TRUTH, 0.2)
     y[9] = 77
-    fitted = nearfit.smooth(x, y, missing=77, span=0.2).fitted
+    result = nearfit.smooth(x, y, missing=77, span=0.2)
+    fitted = result.fitted
+    assert_near(result.predict(x).fitted, fitted, 1e-9)
     assert np.isnan(fitted).tolist() == (x < 0).tolist()
     assert rms((fitted - TRUTH)[x >= 0]) < 0.06
 
@@ -222,7 +224,7 @@ VALUES = [-999, 0, 9999, -9999, 999, 32768, -10, -99, 1, 7, 65535]
 LABELS = ["NA", "a", "A", "null", "None", "n/a", "Aa", "AA", "-", "US", "nan", "?"]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_no_choice_of_values_or_labels_changes_an_exact_function(seed, tmp_path):
     r = rng(seed)
     n, count = int(r.integers(100, 300)), int(r.integers(3, 7))

@@ -7,6 +7,7 @@ import pandas as pd
 
 from nearfit._typing import Floats
 from nearfit.table.text import PACKED_DATE, read_dates
+from nearfit.table.values import Values
 
 # The years 1980 to 2100, in days since 1970. No two clocks share a number between them.
 _EARLIEST, _LATEST = 3652, 47_482
@@ -47,6 +48,12 @@ def likely_clock(numbers: Floats) -> str | None:
         if first >= _EARLIEST and last <= _LATEST:
             return name
     return None
+
+
+def with_packed_dates(column: Values) -> Values:
+    """Return a column of numbers as dates, if every one is a packed date."""
+    days = packed_days(column.numbers) if column.kind == "number" else None
+    return column if days is None else Values("date", days, [])
 
 
 def packed_days(numbers: Floats) -> Floats | None:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from nearfit._typing import Floats, Ints
 from nearfit._words import counted, find, listing, matches
-from nearfit.table.clocks import packed_days
+from nearfit.table.clocks import with_packed_dates
 from nearfit.table.evidence import merge_spellings
 from nearfit.table.frame import Frame
 from nearfit.table.kinds import containers, has_values, typed_kind
@@ -156,9 +156,8 @@ def read_column(table: pd.DataFrame, j: int, parser: Parser, kind: str | None = 
     if 2 * containers(cells).sum() > cells.count():
         return Values("number", np.full(len(table), np.nan), [])
     values = parser.finite(cells, parser.read(table, j, kind or None))
-    if not kind and values.kind == "number" and (days := packed_days(values.numbers)) is not None:
+    if not kind and (values := with_packed_dates(values)).kind == "date":
         parser.numbers.pop(j, None)
-        return Values("date", days, [])
     return values
 
 
