@@ -180,9 +180,8 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         targets = check_targets(y, len(frame))
         weights = check_weights(sample_weight, len(frame))
         blocks = check_groups(aligned_with_rows(groups, X, y, "groups"), weights)
-        has_new_labels = "category" in frame.kinds and not isinstance(
-            X, Frame
-        )  # A Frame's are settled.
+        # Whoever made a Frame has settled its labels.
+        has_new_labels = "category" in frame.kinds and not isinstance(X, Frame)
         if has_new_labels:
             frame.require_predictor()
         columns = np.ascontiguousarray(targets.reshape(len(targets), -1).T)

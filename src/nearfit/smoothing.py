@@ -23,7 +23,7 @@ from nearfit.table.arguments import (
 from nearfit.table.clocks import with_packed_dates
 from nearfit.table.frame import Frame, as_frame, as_pandas, as_table
 from nearfit.table.labels import read_labels
-from nearfit.table.parser import Parser, without
+from nearfit.table.parser import Parser
 from nearfit.table.values import Values
 from nearfit.workbench.codes import without_codes
 from nearfit.workbench.dataset import Dataset
@@ -117,7 +117,7 @@ class Smooth:
         frame = self.groups[0].estimator.fits_[0].encoder.read(x, "the smooth")
         pairs = zip(frame.columns, own.inputs.display_names, strict=True)
         frame = frame.with_columns(
-            [c._replace(numbers=without(c.numbers, own.codes.get(name, []))) for c, name in pairs]
+            [column.without(own.codes.get(name, [])) for column, name in pairs]
         )
         index = x.index if isinstance(x, pd.Series | pd.DataFrame) else pd.RangeIndex(len(frame))
         if own.parts is not None and by is None:
@@ -284,11 +284,8 @@ def smooth(
         x, y, by, sample_weight = (_from_table(data, value) for value in given)
     elif any(isinstance(value, str) for value in given):
         raise ValueError('Column names need their table, as in smooth("x", "y", data=table).')
-    x, table, (missing, may_guess) = (
-        as_pandas(x),
-        as_table(x),
-        split_missing(listed_missing(missing)),
-    )
+    x, table = as_pandas(x), as_table(x)
+    missing, may_guess = split_missing(listed_missing(missing))
     frame, target = as_frame(table, parser=Parser(missing)), as_floats(y, "y", Parser(missing))
     n = len(frame)
     if target.shape != (n,):

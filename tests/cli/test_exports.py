@@ -185,7 +185,7 @@ def test_status_one_is_kept_for_flags(cli, monkeypatch):
     if os.path.exists("/dev/full"):
         os.symlink("/dev/full", "full.xlsx")
         assert cli("smooth train.csv --x load --span 0.5 -o full.xlsx").status > 1
-    monkeypatch.setattr("nearfit.cli.inputs.read_blocks", lambda *_: 1 / 0)
+    monkeypatch.setattr(reader, "read_blocks", lambda *_: 1 / 0)
     plain, traced = cli("smooth train.csv"), cli("--traceback smooth train.csv")
     assert (plain.status, plain.err.count("\n"), traced.status) == (3, 1, 3)
     assert "Traceback" in traced.err

@@ -58,21 +58,16 @@ def check(
     from nearfit.table.parser import stray_notes
     from nearfit.workbench.conditions import selected
 
-    source, notes = (
-        Source(file, sheet, encoding, decimal, day_first, header, missing, pivot),
-        Notes(),
-    )
+    source = Source(file, sheet, encoding, decimal, day_first, header, missing, pivot)
+    notes = Notes()
     parser, ignore = source.parser, ignore or []
     with (
         outputs([model, file], table=output, plot=plot, report=report) as out,
         tempfile.TemporaryFile() as spool,  # Flags depend on every row, so blocks wait here.
     ):
         fitted, blocks = source.for_model(open_model(model))
-        result, count, writes = (
-            fitted.start_check(level, threshold, ignore),
-            0,
-            output or not as_json,
-        )
+        result = fitted.start_check(level, threshold, ignore)
+        count, writes = 0, output or not as_json
         parser.strays = Counter()
         with counter("rows", out.may_show_progress) as advance:
             for block in blocks:

@@ -12,7 +12,7 @@ import numpy as np
 from nearfit._words import Note, find_all, listing
 from nearfit.cli.options import DecimalMark, note
 from nearfit.io.pivot import pivoted
-from nearfit.io.reader import ReadOptions, joined, read_blocks
+from nearfit.io.reader import ReadOptions, joined, read_blocks, read_table
 from nearfit.io.table import Table
 from nearfit.table.parser import Parser
 from nearfit.workbench.dataset import Dataset
@@ -45,19 +45,14 @@ class Source:
         self.missing = missing or []
         self.pivot = pivot
 
-    def _open(self) -> tuple[Table, Iterator[Table]]:
-        blocks = read_blocks(self.file, self.options)
-        first = next(blocks)
-        self.parser.semicolons = first.separator == ";"
-        return first, chain([first], blocks)
-
-    def _whole(self, blocks: Iterator[Table], time: str | None) -> Table:
-        table = joined(blocks)
+    def _prepared(self, table: Table, time: str | None) -> Table:
+        # A table that is to be pivoted must be the whole file.
+        self.parser.semicolons = table.separator == ";"
         return table if self.pivot is None else pivoted(table, self.pivot, self.parser, time)
 
     def training_table(self, roles: Roles, note: Note) -> Table:
         """Read the whole file, which must have the columns that the roles name."""
-        table = self._whole(self._open()[1], roles.time_column)
+        table = self._prepared(read_table(self.file, self.options), roles.time_column)
         if not any(table.header):
             note(f"{table.source} seems to have no header (see --header): using column1, ...")
         if table.header_row:
@@ -71,12 +66,14 @@ class Source:
 
     def for_model(self, stored: Any) -> tuple[TableModel, Iterator[Table]]:
         """Open the file for a model. A record that is out of order comes whole, to be sorted."""
-        first, blocks = self._open()
+        blocks = read_blocks(self.file, self.options)
+        first = next(blocks)
         if self.pivot is None and getattr(stored, "pivot", None) and first.matches(stored.pivot):
             self.pivot = stored.pivot
         if self.pivot is not None:
-            first = self._whole(blocks, getattr(stored, "time", None))
-            blocks = iter([first])
+            first = joined(chain([first], blocks))
+        first = self._prepared(first, getattr(stored, "time", None))
+        blocks = chain([first], blocks)
         model = self.add_missing(for_table(stored, first.names, first.source))
         if model.clock is not None and model.by is None and first.matches(model.clock.name):
             with first.placing_errors():

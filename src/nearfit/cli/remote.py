@@ -86,9 +86,8 @@ def predict_remotely(
     fitted = for_table(stored, first.names, first.source)
     if fitted.time is not None:
         raise ValueError("A record is predicted in time order. Leave --scheduler out.")
-    read_block(
-        source.add_missing(fitted), first, source.parser
-    )  # Names any missing column at once.
+    fitted = source.add_missing(fitted)
+    read_block(fitted, first, source.parser)  # Names any missing column at once.
     with _connect(address), tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
         import dask
 

@@ -82,6 +82,12 @@ def curved_terms(column: Values, degree: int = _DEGREE) -> Floats:
     return chebvander(numbers, degree)[:, 2:]
 
 
+def extrapolated(columns: Sequence[Values], y: Floats, marked: Bools) -> Floats:
+    """Return the linear fit to the other rows, at the marked ones."""
+    design = np.hstack([np.ones((y.size, 1)), *map(linear_terms, columns)])
+    return design[marked] @ np.linalg.lstsq(design[~marked], y[~marked])[0]
+
+
 class Baseline:
     """The least-squares fit of y to some columns, which further terms may or may not improve."""
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ from nearfit.table.text import (
     split_units,
     tidy,
 )
-from nearfit.table.values import Spelling, Values, as_days, row_numbers
+from nearfit.table.values import Spelling, Values, as_days, row_numbers, without
 
 _UNKNOWN = Spelling()
 _MAX_STRAYS_LISTED = 50
@@ -106,9 +107,7 @@ class Parser:
             found = self._typed(cells, own, kind or own, habit)
         else:
             found = self._text(table, j, cells, kind, habit)
-        if found.kind == "number" and (codes := self._codes()):
-            return found._replace(numbers=without(found.numbers, codes))
-        return found
+        return found.without(self._codes()) if found.kind == "number" else found
 
     def finite(self, cells: pd.Series, values: Values) -> Values:
         """Refuse infinite numbers, which were read from these cells."""
@@ -117,15 +116,12 @@ class Parser:
         self._stray(cells, infinite, "is not finite", "finite")
         return values._replace(numbers=np.where(infinite, np.nan, values.numbers))
 
-    def settle(self, name: Any, **parts: Any) -> None:
+    def _settle(self, name: Any, **parts: Any) -> None:
         """Remember part of a column's spelling."""
         self.spellings[name] = self.spellings.get(name, _UNKNOWN)._replace(**parts)
 
-    def _codes(self) -> list[float]:
-        if not len(self.missing):
-            return []
-        numbers = read_numbers(tidy(pd.Series([str(value) for value in self.missing])), ".")
-        return numbers[np.isfinite(numbers)].tolist()
+    def _codes(self) -> tuple[float, ...]:
+        return _numbers_among(tuple(map(str, self.missing)))
 
     def _blanked(self, cells: pd.Series) -> pd.Series:
         if not len(self.missing) or cells.dtype.kind in "biuf" or containers(cells).any():
@@ -185,7 +181,7 @@ class Parser:
             return None
         numbers = read_plain_numbers(cells)
         if numbers is not None:
-            self.settle(cells.name, decimal=".")
+            self._settle(cells.name, decimal=".")
         return numbers
 
     def _numbers(
@@ -221,7 +217,7 @@ class Parser:
         numbers, units = split_units(text)
         units = units.str.strip()
         unit = unit or str(units.mode()[0])
-        self.settle(cells.name, unit=unit)
+        self._settle(cells.name, unit=unit)
         singular = unit.removesuffix("s") if len(unit) > 3 else unit  # Of "years", but not of "ms".
         other = (units.notna() & ~units.isin([unit, singular])).to_numpy(bool)
         _refuse(cells, other, f"is not in {unit!r}, the column's unit", "unit")
@@ -239,7 +235,7 @@ class Parser:
             mark = _decimal_of_table(table) or self._likely_decimal(text, unclear, habit.decimal)
             if mark is None:
                 _refuse(cells, unclear, "could have a decimal or a thousands mark", "decimal")
-        self.settle(cells.name, decimal=mark)
+        self._settle(cells.name, decimal=mark)
         return str(mark)
 
     def _likely_decimal(self, text: pd.Series, unclear: Bools, habit: str | None) -> str | None:
@@ -267,7 +263,7 @@ class Parser:
                 problem = "fits both day-first and month-first"
                 _refuse(cells, np.abs(days - other) > 0, problem, "order")
             days = other if day_first is False else days
-        self.settle(cells.name, day_first=day_first)
+        self._settle(cells.name, day_first=day_first)
         return days
 
     def _stray(self, cells: pd.Series, bad: Bools, problem: str, cause: str) -> None:
@@ -289,9 +285,11 @@ def stray_notes(parser: Parser) -> list[str]:
     return [f"Read {counted(sum(parser.strays.values()), 'cell')} of {columns} as gaps: {cells}."]
 
 
-def without(numbers: Floats, codes: Sequence[float]) -> Floats:
-    """Return the numbers with NaN in place of the codes."""
-    return np.where(np.isin(numbers, codes), np.nan, numbers) if len(codes) else numbers
+@lru_cache(maxsize=16)
+def _numbers_among(tokens: tuple[str, ...]) -> tuple[float, ...]:
+    # Asked for each column of each block.
+    numbers = read_numbers(tidy(pd.Series(tokens)), ".") if tokens else np.empty(0)
+    return tuple(numbers[np.isfinite(numbers)].tolist())
 
 
 def _refuse(cells: pd.Series, bad: Bools, problem: str, cause: str) -> None:

@@ -1,6 +1,7 @@
 """One column as numbers: dates are days since 1970 (UTC), durations days, and gaps NaN."""
 
 import datetime
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,15 @@ class Values(NamedTuple):
     kind: str  # "number", "date", "duration" or "category"
     numbers: Floats
     labels: list[str]
+
+    def without(self, codes: Sequence[float]) -> "Values":
+        """Return the column with gaps in place of the codes."""
+        return self._replace(numbers=without(self.numbers, codes))
+
+
+def without(numbers: Floats, codes: Sequence[float]) -> Floats:
+    """Return the numbers with NaN in place of the codes."""
+    return np.where(np.isin(numbers, codes), np.nan, numbers) if len(codes) else numbers
 
 
 def as_days(column: pd.Series) -> Floats:

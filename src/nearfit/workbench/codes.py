@@ -13,13 +13,12 @@ from nearfit._words import counted
 from nearfit.table.evidence import (
     SIGNIFICANCE,
     Baseline,
-    linear_terms,
+    extrapolated,
     most_related,
     rows_to_test,
     taken,
 )
-from nearfit.table.parser import without
-from nearfit.table.values import Values
+from nearfit.table.values import Values, without
 from nearfit.uncertainty.serial import chord_errors
 from nearfit.workbench.classification import held_out_correlation
 from nearfit.workbench.dataset import Dataset
@@ -50,7 +49,7 @@ def without_codes(data: Dataset) -> Dataset:
         return data
     in_time = data.times is not None or sorted_dates(data) is not None
     parts = [data.parts] if data.parts else []
-    masked = [_masked(column, own.apart) for column, own in zip(columns, suspects, strict=True)]
+    masked = [column.without(own.apart) for column, own in zip(columns, suspects, strict=True)]
     notes, codes = list(data.notes), dict(data.codes)
 
     def settle(name: str, values: Floats, own: Suspects, gaps: list[float], why: str) -> Floats:
@@ -93,16 +92,6 @@ def without_codes(data: Dataset) -> Dataset:
     return replace(data, y=y, inputs=inputs, notes=notes, codes=codes)
 
 
-def _masked(column: Values, codes: list[float]) -> Values:
-    return column._replace(numbers=without(column.numbers, codes))
-
-
-def _extrapolated(columns: list[Values], y: Floats, marked: Bools) -> Floats:
-    # The linear fit to the other rows, at the marked ones.
-    design = np.hstack([np.ones((y.size, 1)), *map(linear_terms, columns)])
-    return design[marked] @ np.linalg.lstsq(design[~marked], y[~marked])[0]
-
-
 def _target_codes(
     data: Dataset, suspects: list[float], plain: list[Values], masked: list[Values], in_time: bool
 ) -> list[float]:
@@ -120,7 +109,7 @@ def _target_codes(
             codes += [value] * bool(is_classic(value)[0])
             continue
         rows = rows_to_test(marked, readings | marked)
-        line = _extrapolated(taken([columns[j] for j in related], rows), data.y[rows], marked[rows])
+        line = extrapolated(taken([columns[j] for j in related], rows), data.y[rows], marked[rows])
         if np.median(np.abs(line - value)) < np.abs(data.y[readings] - value).min() / 2:
             continue
         # A historian's status, or a stop, says when codes occur. That does not make them readings.
@@ -213,7 +202,7 @@ def _is_input(
         return not is_classic(value)[0]
     plain = masked._replace(numbers=np.where(marked, value, masked.numbers))
     as_value, as_gap = (
-        np.square(outcomes[marks] - _extrapolated(taken([*others, x], rows), outcomes, marks)).sum()
+        np.square(outcomes[marks] - extrapolated(taken([*others, x], rows), outcomes, marks)).sum()
         for x in (plain, masked)
     )
     if as_value < as_gap / 4:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from nearfit._records import Record
 from nearfit._words import find, find_all, matches
-from nearfit.table.parser import Parser, without
+from nearfit.table.parser import Parser
 from nearfit.table.values import Spelling, Values
 from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.reading import require_columns
@@ -34,7 +34,7 @@ class Input(Record):
             parser = replace(parser, missing=[*parser.missing, *self.codes])
         found = parser.finite(table.iloc[:, j], parser.read(table, j, self.kind, habit))
         if self.kind != "date":
-            return found._replace(numbers=without(found.numbers, self.codes))
+            return found.without(self.codes)
         if self.time_of_day is None or (found.numbers % 1 > 0).any():
             return found
         hours = parser.read(table, find(list(table.columns), self.time_of_day), "duration")

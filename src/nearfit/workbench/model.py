@@ -180,20 +180,18 @@ class TableModel(Record):
             )
         return data if self.by is None else replace(data, parts=columns[-1])
 
-    def _strangers(self, data: Dataset) -> list[str]:
-        known, labels = (
-            Levels([group.label for group in self.groups]),
-            data.parts and data.parts.labels,
-        )
-        new = [label for label in labels or [] if known.find(label) < 0]
-        return [f"{self.by!r} has groups with no model, {listing(new, 5)}: no prediction."] * bool(
-            new
-        )
+    def _notes_on_new_groups(self, data: Dataset) -> list[str]:
+        if data.parts is None:
+            return []
+        known = Levels([group.label for group in self.groups])
+        new = [label for label in data.parts.labels if known.find(label) < 0]
+        note = f"{self.by!r} has groups with no model, {listing(new, 5)}: no prediction."
+        return [note] if new else []
 
     def _collect(self, table: Any, compute: Any, width: int) -> Floats:
         data, stream = self.read(table, with_target=False), Stream()
         found = collect(self.groups, data, compute, width, stream)
-        for note in data.notes + stream.notes() + self._strangers(data):
+        for note in data.notes + stream.notes() + self._notes_on_new_groups(data):
             warnings.warn(note, stacklevel=3)
         return found
 

@@ -46,9 +46,12 @@ class Agreement(Record):
     knee: Annotated[Floats, "watched"]  # Values pass through knee asinh(z / knee).
     precision: Annotated[Floats, "watched watched"]
 
+    def _scores(self, X: Floats) -> Floats:
+        return self.knee * np.arcsinh((X - self.center) / self.unit / self.knee)
+
     def channels(self, X: Floats) -> Floats:
         """Return each input's standardised value, then each one's residual; NaN at gaps."""
-        z = self.knee * np.arcsinh((X - self.center) / self.unit / self.knee)
+        z = self._scores(X)
         gaps, P = np.isnan(z), self.precision
         residuals = np.einsum("ij,jk->ik", np.nan_to_num(z), P) / np.sqrt(P.diagonal())
         rows = np.flatnonzero(gaps.any(axis=1))
@@ -63,7 +66,7 @@ class Agreement(Record):
 
     def expected(self, X: Floats, lost: Bools) -> tuple[Floats, Floats]:
         """Return the likeliest values of the `lost` inputs given the rest, and their sds in z."""
-        z = np.nan_to_num(self.knee * np.arcsinh((X - self.center) / self.unit / self.knee))
+        z = np.nan_to_num(self._scores(X))
         covariance = np.linalg.inv(self.precision[np.ix_(lost, lost)])
         means = -z[:, ~lost] @ self.precision[np.ix_(~lost, lost)] @ covariance
         knee = self.knee[lost]

@@ -1,7 +1,7 @@
 """One estimator for each part of a table that `by` divides; without it, one for all rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from nearfit.base import Regressor
 from nearfit.table.encoding import Column
 from nearfit.table.frame import Frame
 from nearfit.table.labels import Levels
-from nearfit.table.values import Values
 from nearfit.uncertainty.serial import held_readings
 from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.forward import fit_record
@@ -73,16 +72,22 @@ class Stream:
         return [note] * bool(self.cold)
 
 
-def rows_by_label(data: Dataset) -> dict[str, Ints]:
-    """Return each label's rows, in time order if there is one."""
+def _rows_by_place(data: Dataset, places: Ints | None) -> dict[int, Ints]:
     order = np.arange(data.y.size)
     if data.times is not None:  # A row without a time stays behind the one before it.
         order = np.argsort(pd.Series(data.times).ffill().fillna(-np.inf).to_numpy(), kind="stable")
+    if places is None:
+        return {0: order}
+    found = pd.Series(places[order]).groupby(places[order], sort=False).indices
+    return {int(place): order[rows] for place, rows in found.items()}
+
+
+def rows_by_label(data: Dataset) -> dict[str, Ints]:
+    """Return each label's rows, in time order if there is one."""
     if data.parts is None:
-        return {"": order}
-    labels = data.parts.numbers[order]
-    found = pd.Series(labels).groupby(labels, sort=False).indices
-    return {data.parts.labels[int(place)]: order[rows] for place, rows in found.items()}
+        return {"": _rows_by_place(data, None)[0]}
+    found = _rows_by_place(data, data.parts.numbers.astype(np.int64))
+    return {data.parts.labels[place]: rows for place, rows in found.items()}
 
 
 def _each_part(data: Dataset, fit: Callable[[str, Dataset], Any], verbose: bool | int) -> list[Any]:
@@ -130,19 +135,12 @@ def fit_records(data: Dataset, estimator: Regressor[Any]) -> tuple[list[GroupMod
 
 def split(groups: list[GroupModel], data: Dataset) -> Iterator[tuple[GroupModel, Ints]]:
     """Yield each model that has rows here, with those rows."""
-    if data.parts is None:
-        yield from ((groups[0], rows) for rows in rows_by_label(data).values() if rows.size)
-        return
-    levels = Levels([group.label for group in groups])
-    places = levels.positions(data.parts)
-    parts = Values(
-        "category",
-        np.where(places < 0, len(groups), places) * 1.0,
-        [*map(str, range(len(groups) + 1))],
-    )
-    for place, rows in rows_by_label(replace(data, parts=parts)).items():
-        if int(place) < len(groups):
-            yield groups[int(place)], rows
+    places = None
+    if data.parts is not None:
+        places = Levels([group.label for group in groups]).positions(data.parts)
+    for place, rows in _rows_by_place(data, places).items():
+        if place >= 0 and rows.size:
+            yield groups[place], rows
 
 
 def collect(

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearfit._typing import Floats, Ints
 from nearfit._words import listing, name_words, shortened
-from nearfit.table.evidence import Baseline, linear_terms, merge_all_spellings, rows_to_test
+from nearfit.table.evidence import Baseline, extrapolated, merge_all_spellings, rows_to_test, taken
 from nearfit.table.labels import differs_in_each_row
 from nearfit.table.values import Values
 from nearfit.workbench.dataset import Dataset
@@ -111,7 +111,7 @@ def _predicts(
             return False
     if in_time:
         return _predicts_later_rows(column, others, data.y, rows)
-    return Baseline(others, data.y, rows).depends_on(column._replace(numbers=column.numbers[rows]))
+    return Baseline(others, data.y, rows).depends_on(taken([column], rows)[0])
 
 
 def _is_ranked(y: Floats) -> bool:
@@ -124,10 +124,9 @@ def _is_ranked(y: Floats) -> bool:
 
 def _predicts_later_rows(column: Values, others: list[Values], y: Floats, rows: Ints) -> bool:
     # Any record drifts with its row number. A setting also halves the last third's squared error.
-    terms = [linear_terms(c._replace(numbers=c.numbers[rows])) for c in (*others, column)]
-    design, cut = np.hstack([np.ones((rows.size, 1)), *terms]), 2 * rows.size // 3
+    y, later = y[rows], np.arange(rows.size) >= 2 * rows.size // 3
     with_it, without_it = (
-        np.square(y[rows[cut:]] - X[cut:] @ np.linalg.lstsq(X[:cut], y[rows[:cut]])[0]).sum()
-        for X in (design, design[:, :-1])
+        np.square(y[later] - extrapolated(taken(columns, rows), y, later)).sum()
+        for columns in ([*others, column], others)
     )
     return bool(with_it < without_it / 2)

@@ -8,7 +8,6 @@ import numpy as np
 from nearfit._robust import bulk_range
 from nearfit._typing import Bools, Floats
 from nearfit.table.encoding import Column
-from nearfit.table.parser import without
 from nearfit.table.values import Values
 
 _NINES = [float("9" * n + tail) for n in range(2, 11) for tail in ("", ".9", ".99", ".999")]
@@ -105,4 +104,4 @@ def without_new_codes(
             notes.append(f'{fact}: read as a gap. With `missing="none"` it is a value.')
         else:
             notes.append(f"{fact}: read as a value. With `missing={value:.10g}` it is a gap.")
-    return column._replace(numbers=without(column.numbers, codes)), notes
+    return column.without(codes), notes

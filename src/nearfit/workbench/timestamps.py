@@ -7,8 +7,7 @@ import numpy as np
 from nearfit._typing import Floats
 from nearfit._words import name_words
 from nearfit.table.clocks import CLOCKS, likely_clock
-from nearfit.table.parser import without
-from nearfit.table.values import Spelling, Values
+from nearfit.table.values import Spelling, Values, without
 from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.order import orders_rows, sorted_dates
 
@@ -23,8 +22,8 @@ def with_timestamps_read(data: Dataset, time: str | None) -> Dataset:
         if data.time_kind == "number":
             data, days = _counted(data, name, times, is_named=True)
             return data if days is None else replace(data, times=days, time_kind="date")
-        data, times = _with_time_of_day(data, name, times)
-        return replace(data, times=times)
+        data, days = _with_time_of_day(data, name, times)
+        return data if days is None else replace(data, times=days)
     if time != "auto" or data.group or len(data.inputs.kinds) < 2:
         return data
     is_dated = sorted_dates(data) is not None
@@ -34,7 +33,7 @@ def with_timestamps_read(data: Dataset, time: str | None) -> Dataset:
             data, days = _with_time_of_day(data, name, column.numbers)
         elif column.kind == "number" and not is_dated:
             data, days = _counted(data, name, column.numbers, is_named=False)
-        if days is not None and days is not column.numbers:
+        if days is not None:
             columns = data.inputs.columns
             columns[data.inputs.display_names.index(name)] = Values("date", days, [])
             return replace(data, inputs=data.inputs.with_columns(columns))
@@ -85,11 +84,11 @@ def _keeps_time(name: str, clock: str, days: Floats) -> bool:
     return minutes < 1440 and not is_round and (is_regular or bool(words & _TIME_WORDS))
 
 
-def _with_time_of_day(data: Dataset, name: str, days: Floats) -> tuple[Dataset, Floats]:
+def _with_time_of_day(data: Dataset, name: str, days: Floats) -> tuple[Dataset, Floats | None]:
     # Whole dates that repeat, and a column of times that puts their rows in order.
     inputs = data.inputs
     if "duration" not in inputs.kinds or (days % 1 > 0).any() or len(inputs.kinds) < 2:
-        return data, days
+        return data, None
     for j, column in enumerate(inputs.columns):
         if column.kind != "duration" or (column.numbers > 1).any():
             continue
@@ -101,4 +100,4 @@ def _with_time_of_day(data: Dataset, name: str, days: Floats) -> tuple[Dataset, 
                 notes=[*data.notes, f"Read {other!r} as the time of day of {name!r}."],
                 times_of_day={name: other},
             ), moments
-    return data, days
+    return data, None
