@@ -8,7 +8,7 @@ from statsmodels.nonparametric.smoothers_lowess import lowess as statsmodels_low
 
 import nearfit
 from benchmarks.common import in_fresh_process, race, show
-from nearfit._scaling import trimmed_spread
+from nearfit._stats.scaling import trimmed_spread
 from tests import oracles
 
 # The peers' own defaults pad the ends and centre the residuals; these make the textbook method.

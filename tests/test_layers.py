@@ -10,13 +10,17 @@ LAYERS = [
     {"cli"},
     {"cluster", "report"},
     {"storage", "io"},
-    {"smoothing"},
     {"workbench"},
+    {"monitor"},
+    {"timeseries"},
+    {"validation"},
+    {"models"},
     {"piecewise"},
     {"svr", "local"},
-    {"base"},
-    {"uncertainty"},
+    {"calibration"},
     {"table"},
+    {"_stats"},
+    {"_runtime"},
 ]
 LAZY = {"plot", "report"}  # The methods that may reach up, to draw.
 SOURCE = ROOT / "src"
@@ -48,11 +52,10 @@ GRAPH = {
 
 def depth(module):
     part = module.split(".")[1]
-    return next((i for i, layer in enumerate(LAYERS) if part in layer), len(LAYERS))
+    return next(i for i, layer in enumerate(LAYERS) if part in layer)
 
 
 def test_no_module_imports_from_a_layer_above_it():
-    assert all(name.split(".")[1].startswith("_") for name in GRAPH if depth(name) == len(LAYERS))
     assert [(a, b) for a, targets in GRAPH.items() for b in targets if depth(b) < depth(a)] == []
 
 
@@ -62,4 +65,4 @@ def test_there_is_no_import_circle():
 
 def test_one_module_holds_the_private_api_of_scikit_learn():
     users = [name for name, path in MODULES.items() if "sklearn.utils._" in path.read_text("utf-8")]
-    assert users == ["nearfit._sklearn"]
+    assert users == ["nearfit.models.parameters"]

@@ -11,7 +11,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import nearfit
-from nearfit._threads import run_fits, thread_count, threads
+from nearfit._runtime.threads import run_fits, thread_count, threads
 
 
 def python(code, **environment):
@@ -56,7 +56,7 @@ def test_an_upgrade_of_a_helper_alone_is_compiled_again(installed):
     package, run = installed
     before = float(run().stdout)
     assert "compiling" not in run().stderr
-    simd = package / "_simd.py"
+    simd = package / "_runtime" / "simd.py"
     simd.write_text(simd.read_text().replace("1.5 * 2.0**mantissa)", "1.5 * 2.0**mantissa + 1)"))
     assert float(run().stdout) == pytest.approx(2 * before)
 
@@ -115,7 +115,7 @@ def test_limits_on_threads_are_obeyed():
     with joblib.parallel_config("loky", n_jobs=1):
         assert thread_count() == 1
         assert set(run_fits(os.getpid, [()] * 20, 20)) == {os.getpid()}
-    code = "from nearfit._threads import thread_count; print(thread_count())"
+    code = "from nearfit._runtime.threads import thread_count; print(thread_count())"
     assert python(code, OMP_NUM_THREADS="1").stdout == "1\n"  # As in a loky worker.
 
 

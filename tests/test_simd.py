@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from nearfit import _simd as simd
-from nearfit._jit import kernel
+from nearfit._runtime import simd
+from nearfit._runtime.jit import kernel
 
 
 @kernel

@@ -12,14 +12,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nearfit.local.estimator import LocalRegressor
     from nearfit.local.lowess import lowess
-    from nearfit.piecewise.estimator import PiecewiseSVR
-    from nearfit.smoothing import Smooth, smooth
+    from nearfit.models.local import LocalRegressor
+    from nearfit.models.piecewise import PiecewiseSVR
+    from nearfit.models.svr import LSSVR, SVR, NuSVR, ParNuSVR
     from nearfit.storage.models import load, save
-    from nearfit.svr.estimators import LSSVR, SVR, NuSVR, ParNuSVR
     from nearfit.workbench.fitting import fit
     from nearfit.workbench.model import TableModel
+    from nearfit.workbench.smoothing import Smooth, smooth
 
 __version__ = "0.2.0"
 __all__ = [
@@ -40,19 +40,19 @@ __all__ = [
 
 # Names load on first use, so that `nearfit --help` does not wait for NumPy and Numba.
 _HOMES = {
-    "LocalRegressor": "local.estimator",
-    "SVR": "svr.estimators",
-    "NuSVR": "svr.estimators",
-    "ParNuSVR": "svr.estimators",
-    "LSSVR": "svr.estimators",
-    "PiecewiseSVR": "piecewise.estimator",
-    "Smooth": "smoothing",
+    "LocalRegressor": "models.local",
+    "SVR": "models.svr",
+    "NuSVR": "models.svr",
+    "ParNuSVR": "models.svr",
+    "LSSVR": "models.svr",
+    "PiecewiseSVR": "models.piecewise",
+    "Smooth": "workbench.smoothing",
     "TableModel": "workbench.model",
     "fit": "workbench.fitting",
     "load": "storage.models",
     "save": "storage.models",
     "lowess": "local.lowess",
-    "smooth": "smoothing",
+    "smooth": "workbench.smoothing",
 }
 
 

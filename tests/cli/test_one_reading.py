@@ -469,7 +469,7 @@ def test_every_spelling_gives_one_encoding(seed, cli):
     fitted(cli, "t.csv")
     kinds, names, features = encoding(expected := linear(clean), clean)
     models = [nearfit.load("m"), linear(text), linear(pl.from_pandas(text))]
-    for model in *models, nearfit.workbench.linear.LinearRegressor().fit(text.iloc[:, :-1], text.y):
+    for model in *models, nearfit.models.linear.LinearRegressor().fit(text.iloc[:, :-1], text.y):
         own = encoding(model, text)
         assert own[:2] == (kinds, names)
         assert_near(own[2], features, 1e-9)

@@ -7,7 +7,7 @@ from support import assert_near, column_record, hills
 
 import nearfit
 from nearfit import LSSVR
-from nearfit.workbench import forward
+from nearfit.timeseries import forward
 
 RECORD = column_record()
 

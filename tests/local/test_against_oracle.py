@@ -16,7 +16,7 @@ from nearfit.local.engine.windows import WINDOWS
 
 @pytest.fixture(autouse=True)
 def _sweep_few_queries_too(monkeypatch):
-    monkeypatch.setattr("nearfit.local.engine.line._FEWEST_SWEPT", 0)
+    monkeypatch.setattr("nearfit.local.engine.line._MIN_SWEPT", 0)
 
 
 def random_settings(rng, window, X):
@@ -227,7 +227,7 @@ def test_the_sweep_equals_the_careful_solve_at_every_query(monkeypatch, window, 
     smoother = Smoother(line, np.sin(x) + rng.normal(size=3000), weights)
     shares = answered_by(monkeypatch, "nearfit.local.engine.line.sweep")
     swept = smoother.fit(queries, radii, WINDOWS.index(window), degree)
-    monkeypatch.setattr("nearfit.local.engine.line._FEWEST_SWEPT", np.inf)
+    monkeypatch.setattr("nearfit.local.engine.line._MIN_SWEPT", np.inf)
     careful = smoother.fit(queries, radii, WINDOWS.index(window), degree)
     assert min(shares) > 0.8
     sizes = radii[:, None] ** np.arange(degree + 1)
@@ -249,7 +249,7 @@ def test_cohorts_equal_fits_one_by_one(monkeypatch, window, p, degree):
     smoother, arguments = Smoother(space, y[rows], weights[rows]), (WINDOWS.index(window), degree)
     shares = answered_by(monkeypatch, "nearfit.local.engine.space.fit_cohorts")
     together = smoother.fit(queries, radii, *arguments)
-    monkeypatch.setattr("nearfit.local.engine.space._FEWEST_IN_COHORTS", np.inf)
+    monkeypatch.setattr("nearfit.local.engine.space._MIN_IN_COHORTS", np.inf)
     alone = smoother.fit(queries, radii, *arguments)
     assert np.mean(shares) > 0.4
     np.testing.assert_allclose(together.coefficients, alone.coefficients, rtol=1e-8, atol=1e-9)

@@ -7,8 +7,8 @@ from support import SHARED, assert_near, coverage, hills, needs_shared, rms
 
 import nearfit
 from nearfit import LSSVR, SVR, NuSVR, ParNuSVR, PiecewiseSVR
-from nearfit._blending import blend_shares
-from nearfit._rows import Training
+from nearfit._stats.averaging import blend_shares
+from nearfit._stats.rows import Training
 from nearfit.piecewise.trend import fit_trend
 
 PUBLISHED = "complexity", "center", "epsilon"

@@ -4,7 +4,7 @@ import pytest
 from support import assert_near, hills
 
 from nearfit import LSSVR
-from nearfit._rows import Training
+from nearfit._stats.rows import Training
 from nearfit.svr.kernels import KERNELS, MATERN32, Kernel
 from nearfit.svr.least_squares import solve_directly
 from nearfit.svr.posterior import Posterior

@@ -3,7 +3,7 @@
 import numpy as np
 from support import rms
 
-from nearfit._rows import Training
+from nearfit._stats.rows import Training
 from nearfit.svr.kernels import MATERN32, Kernel
 from nearfit.svr.least_squares import solve_directly
 from nearfit.svr.tuning.metric import learn_metric

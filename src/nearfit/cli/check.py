@@ -11,7 +11,7 @@ from typer import Exit, Option
 from nearfit.cli import options as o
 from nearfit.cli.scoring import Notes, print_json
 
-_MOST_EVENTS = 10
+_MAX_EVENTS = 10
 
 
 def check(
@@ -51,7 +51,7 @@ def check(
     import tempfile
     from collections import Counter
 
-    from nearfit._progress import counter
+    from nearfit._runtime.progress import counter
     from nearfit.cli.inputs import Source, open_model, read_block
     from nearfit.cli.outputs import outputs
     from nearfit.report.scores import aligned, event_rows
@@ -60,14 +60,16 @@ def check(
 
     source = Source(file, sheet, encoding, decimal, day_first, header, missing, pivot)
     notes = Notes()
-    parser, ignore = source.parser, ignore or []
+    parser = source.parser
+    ignore = ignore or []
     with (
         outputs([model, file], table=output, plot=plot, report=report) as out,
         tempfile.TemporaryFile() as spool,  # Flags depend on every row, so blocks wait here.
     ):
         fitted, blocks = source.for_model(open_model(model))
         result = fitted.start_check(level, threshold, ignore)
-        count, writes = 0, output or not as_json
+        count = 0
+        writes = output or not as_json
         parser.strays = Counter()
         with counter("rows", out.may_show_progress) as advance:
             for block in blocks:
@@ -77,7 +79,8 @@ def check(
                     chosen = selected(block.frame, where, replace(parser, strays=Counter()))
                 judged = result.judge(replace(data, weights=1.0 * chosen))
                 pickle.dump((block if writes else None, parser.numbers, judged), spool)
-                count, title = count + 1, f"A check of {block.source}"
+                count = count + 1
+                title = f"A check of {block.source}"
                 notes(*block.notes)
                 advance(len(block))
         if not result.checked:
@@ -114,7 +117,7 @@ def check(
             {**facts, "flagged_rows": rows, "events": listed, "scores": scores, "notes": notes}
         )
     o.note(result.verdict())
-    for line in aligned(event_rows(events, _MOST_EVENTS)) if len(events) else []:
+    for line in aligned(event_rows(events, _MAX_EVENTS)) if len(events) else []:
         print(f"  {o.printable(line)}", file=sys.stderr)
     raise Exit(int(result.flagged > 0))
 

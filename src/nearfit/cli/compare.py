@@ -43,7 +43,7 @@ def compare(
     import numpy as np
     import pandas as pd
 
-    from nearfit._rows import sample_rows
+    from nearfit._stats.sampling import sample_rows
     from nearfit.cli.inputs import Source
     from nearfit.cli.outputs import outputs
     from nearfit.io.table import Table
@@ -52,7 +52,8 @@ def compare(
     from nearfit.workbench.reading import read_dataset
     from nearfit.workbench.roles import Roles
 
-    estimators, notes = _estimators(parse_settings(settings)), Notes()
+    estimators = _estimators(parse_settings(settings))
+    notes = Notes()
     source = Source(file, sheet, encoding, decimal, day_first, header, missing, pivot)
     with outputs([file], table=output, plot=plot, report=report) as out:
         roles = Roles(
@@ -97,7 +98,8 @@ def compare(
             from nearfit.report.pages import fit_page
 
             model: Any = finished(data, estimators[best], trials[best][0], level)
-            model.validation.scores, model.validation.method = scores, method
+            model.validation.scores = scores
+            model.validation.method = method
             model.notes = list(dict.fromkeys([*notes, *map(o.as_flags, model.notes)]))
             return fit_page(model, f"Methods for {data.target}, from {table.source}")
 

@@ -12,7 +12,7 @@ def demo(
     ] = Path("nearfit-demo"),
 ) -> None:
     """Smooth the bundled CO2 record and draw how the methods work."""
-    from nearfit._atomic import replacing
+    from nearfit._runtime.atomic import replacing
     from nearfit.report import lessons
     from nearfit.report.style import save_figure, styled
 

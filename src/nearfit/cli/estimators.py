@@ -30,8 +30,8 @@ def parse_settings(settings: list[str] | None) -> dict[str, Any]:
 
 def make_estimator(model: str, parameters: dict[str, Any]) -> Any:
     """Build an estimator, which shows its progress on a terminal only."""
-    from nearfit._sklearn import check_parameters
-    from nearfit.workbench.methods import as_estimator
+    from nearfit.models.methods import as_estimator
+    from nearfit.models.parameters import check_parameters
 
     estimator = as_estimator(model).set_params(verbose=sys.stderr.isatty())
     for name in parameters:

@@ -52,7 +52,8 @@ def fit(
     from nearfit.workbench.fitting import fit_table
     from nearfit.workbench.roles import Roles
 
-    estimator, notes = make_estimator(model, parse_settings(settings)), Notes()
+    estimator = make_estimator(model, parse_settings(settings))
+    notes = Notes()
     source = Source(file, sheet, encoding, decimal, day_first, header, missing, pivot)
     roles = Roles(
         o.one_target(y),

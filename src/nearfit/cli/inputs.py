@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from nearfit._words import Note, find_all, listing
+from nearfit._runtime.messages import Note, find_all, listing
 from nearfit.cli.options import DecimalMark, note
 from nearfit.io.pivot import pivoted
 from nearfit.io.reader import ReadOptions, joined, read_blocks, read_table
 from nearfit.io.table import Table
+from nearfit.table.dataset import Dataset
 from nearfit.table.parser import Parser
-from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.inputs import Input
 from nearfit.workbench.model import TableModel
 from nearfit.workbench.parts import GroupModel
@@ -119,7 +119,8 @@ def for_table(model: Any, names: Sequence[str], source: str) -> TableModel:
         return model
     if len(model.fits_) > 1:
         raise ValueError("This model has several targets. Use it from Python, with nearfit.load.")
-    encoder, count = model.fits_[0].encoder, model.n_features_in_
+    encoder = model.fits_[0].encoder
+    count = model.n_features_in_
     if encoder.names is None:
         if len(names) not in (count, count + 1):
             raise ValueError(

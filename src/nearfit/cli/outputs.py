@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from nearfit._atomic import replacing
+from nearfit._runtime.atomic import replacing
 from nearfit.io.writer import Write, open_writer, table_format
 
 
@@ -15,7 +15,8 @@ class Outputs:
     """The temporary files that stand for the outputs while a command runs."""
 
     def __init__(self, names: dict[str, str], paths: dict[str, Path]) -> None:
-        self.names, self.paths = names, paths
+        self.names = names
+        self.paths = paths
 
     @property
     def may_show_progress(self) -> bool:

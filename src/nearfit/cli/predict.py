@@ -23,7 +23,7 @@ def predict(
 
     Columns are matched by name, and the file is read a block at a time.
     """
-    from nearfit._progress import counter
+    from nearfit._runtime.progress import counter
     from nearfit.cli.inputs import Source, open_model, read_block
     from nearfit.cli.outputs import outputs
     from nearfit.workbench.novelty import Novelties
@@ -38,7 +38,9 @@ def predict(
         return predict_remotely(scheduler, model, source, output, level)
     with outputs([model, file], table=output, plot=plot) as out:
         fitted, blocks = source.for_model(open_model(model))
-        novelties, stream, notes = Novelties(fitted), Stream(), Notes()
+        novelties = Novelties(fitted)
+        stream = Stream()
+        notes = Notes()
         with out.table() as write, counter("rows", out.may_show_progress) as count:
             for number, block in enumerate(blocks):
                 is_drawn = plot is not None and number == 0  # A picture has no room for more rows.

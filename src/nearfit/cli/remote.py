@@ -15,7 +15,7 @@ from typing import Any
 
 import joblib
 
-from nearfit._words import counted
+from nearfit._runtime.messages import counted
 from nearfit.cli.inputs import Source, for_table, open_model, read_block
 from nearfit.cli.options import note
 from nearfit.cli.outputs import outputs
@@ -58,7 +58,8 @@ def fit_remotely(
             model.save(out.paths["model"])
     for message in model.notes:
         note(message)
-    target, names = model.reader.target, model.reader.predictors
+    target = model.reader.target
+    names = model.reader.predictors
     if as_json:
         facts = {"model": "PiecewiseSVR", "target": target, "predictors": names, "rows": model.rows}
         scores = {"held_out": {"rmse": model.rmse}, "linear": {"rmse": model.linear_rmse}}
@@ -78,7 +79,8 @@ def predict_remotely(
         raise ValueError("With --scheduler, give a Parquet table, and with -o a folder to create.")
     if Path(output).resolve().is_relative_to(Path(file).resolve()):
         raise ValueError(f"{output!r} is part of an input folder. Write it somewhere else.")
-    stored, folder = open_model(model), Path(output).resolve()
+    stored = open_model(model)
+    folder = Path(output).resolve()
     parts = parquet_parts(file, Path(file).name)
     first = next((block for part in parts for block in part.blocks()), None)
     if first is None:
@@ -109,7 +111,9 @@ def predict_remotely(
 
 
 def _predict_part(part: Part, parser: Parser, level: float, model: bytes, path: Path) -> list[str]:
-    fitted, parser, notes = pickle.loads(model), copy.deepcopy(parser), []
+    fitted = pickle.loads(model)
+    parser = copy.deepcopy(parser)
+    notes = []
     with open_writer(path, ".parquet") as write:
         for block in part.blocks():
             data = read_block(fitted, block, parser)

@@ -48,9 +48,9 @@ def smooth(
     """
     from nearfit.cli.inputs import Source
     from nearfit.cli.outputs import outputs
-    from nearfit.smoothing import smooth_rows
     from nearfit.workbench.reading import read_dataset
     from nearfit.workbench.roles import Roles
+    from nearfit.workbench.smoothing import smooth_rows
 
     given = {"span": span, "bandwidth": bandwidth}
     parameters = {name: parse_value(text) for name, text in given.items() if text is not None}

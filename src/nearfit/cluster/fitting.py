@@ -13,29 +13,31 @@ from dask import delayed
 from distributed import default_client
 from sklearn.base import clone
 
-from nearfit._progress import silent
-from nearfit._robust import without_typos
-from nearfit._rows import Training, merge_rows, sample_rows
-from nearfit._threads import threads
-from nearfit._typing import Floats, Ints
-from nearfit.base import Fit
+from nearfit._runtime.progress import silent
+from nearfit._runtime.threads import threads
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.robust import without_typos
+from nearfit._stats.rows import Training
+from nearfit._stats.sampling import sample_rows
+from nearfit._stats.ties import merge_rows
+from nearfit.calibration.calibration import MAX_ROWS as CALIBRATION_ROWS
+from nearfit.calibration.calibration import calibrate_kernel
 from nearfit.cluster.frames import addressed, as_frame, deliver
 from nearfit.cluster.model import ClusterModel
-from nearfit.piecewise.estimator import PiecewiseSVR
-from nearfit.piecewise.growth import MOST_ROWS, Branch
+from nearfit.models.base import Fit
+from nearfit.models.linear import LinearRegressor
+from nearfit.models.piecewise import PiecewiseSVR
+from nearfit.piecewise.growth import MAX_ROWS, Branch
 from nearfit.piecewise.model import PiecewiseModel
 from nearfit.piecewise.regions import Region
 from nearfit.piecewise.training import Plan, fit_region, make_plan
 from nearfit.piecewise.tree import Node
 from nearfit.piecewise.view import posterior_rank
+from nearfit.table.dataset import Dataset
 from nearfit.table.encoding import Coding, learn_encoder
 from nearfit.table.imputation import pick_donors
-from nearfit.uncertainty.calibration import MOST_ROWS as CALIBRATION_ROWS
-from nearfit.uncertainty.calibration import calibrate_kernel
-from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.holdout import cross_validate, deal
 from nearfit.workbench.inputs import predictors_of
-from nearfit.workbench.linear import LinearRegressor
 from nearfit.workbench.model import TableModel
 from nearfit.workbench.notes import coding_notes
 from nearfit.workbench.parts import GroupModel
@@ -50,7 +52,8 @@ from nearfit.workbench.roles import (
 )
 from nearfit.workbench.validation import would_hold_out_stretches
 
-_SAMPLE_ROWS, _SAMPLE_ROWS_PER_REGION = 50_000, 100
+_SAMPLE_ROWS = 50_000
+_SAMPLE_ROWS_PER_REGION = 100
 _SMALLEST_REGION = 5000
 
 
@@ -115,9 +118,11 @@ def fit(
     if getattr(estimator, "partition", None) != "auto":
         raise ValueError("Only PiecewiseSVR with partition='auto' can be fitted on a cluster.")
     estimator.settings()  # Checks the parameters before any work.
-    client, parts = default_client(), as_frame(data).to_delayed()
+    client = default_client()
+    parts = as_frame(data).to_delayed()
     sizes = client.gather(client.compute([delayed(len)(part) for part in parts]))
-    n, slots = sum(sizes), sum(client.nthreads().values())
+    n = sum(sizes)
+    slots = sum(client.nthreads().values())
     if n == 0:
         raise ValueError("No usable row is left: the table is empty.")
     regions = max(math.ceil(n / region_rows), min(2 * slots, n // _SMALLEST_REGION), 1)
@@ -139,10 +144,11 @@ def fit(
         delayed(_survey)(samples, _opaque(roles), estimator, regions, share)
     ).result()
 
-    shared, regions = _opaque(survey), len(survey.margins)
+    shared = _opaque(survey)
+    regions = len(survey.margins)
     routed = [delayed(_route)(part, number, shared) for number, part in enumerate(parts)]
     arrivals = deliver(routed, 3 + survey.plan.metric.scale.size, regions)
-    rank = posterior_rank(n / MOST_ROWS)
+    rank = posterior_rank(n / MAX_ROWS)
     models = client.compute(
         [delayed(_fit)(rows, i, shared, rank) for i, rows in enumerate(arrivals)]
     )
@@ -202,7 +208,8 @@ def _survey(
     )
     reader.target_codes = data.codes.get(data.target, [])
     reader.missing, reader.finds_codes = split_missing(roles.missing)
-    rmse, tree = linear.score("linear", data.weights).rmse, root.frozen(count())
+    rmse = linear.score("linear", data.weights).rmse
+    tree = root.frozen(count())
     return Survey(reader, share, coded, codes, roles.weight, plan, tree, margins, notes, rmse)
 
 
@@ -234,7 +241,8 @@ def _divide(branch: Branch, points: Floats, regions: int) -> None:
 
 def _route(frame: pd.DataFrame, number: int, survey: Survey) -> pd.DataFrame:
     # Columns: the excess in the destination, y, the weight, and the features.
-    data, (fit,) = survey.reader.read(frame), survey.reader.groups[0].estimator.fits_
+    data = survey.reader.read(frame)
+    (fit,) = survey.reader.groups[0].estimator.fits_
     weights = read_weights(as_dataframe(frame), survey.weight, data.y, survey.reader.parser())
     X = fit.complete(fit.encoder.encode(data.inputs)).X[: len(frame)]
     X[np.ix_(_sampled(len(frame), survey.share, number), survey.coded)] = survey.codes[number]

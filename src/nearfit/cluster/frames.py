@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from dask import delayed
 
-from nearfit._typing import Floats
+from nearfit._runtime.types import Floats
 from nearfit.io.parquet import Part, parquet_parts
 
 _PART_BYTES = 256 << 20

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from dask import delayed
 
-from nearfit._threads import threads
-from nearfit._typing import Floats
+from nearfit._runtime.threads import threads
+from nearfit._runtime.types import Floats
+from nearfit.calibration.calibration import Calibration
 from nearfit.cluster.frames import addressed, as_frame, deliver
 from nearfit.io.table import Table
 from nearfit.io.writer import output_header
@@ -22,7 +23,6 @@ from nearfit.storage.models import save
 from nearfit.svr.tuning.metric import Metric
 from nearfit.table.arguments import check_level
 from nearfit.table.imputation import Imputed
-from nearfit.uncertainty.calibration import Calibration
 from nearfit.workbench.model import TableModel
 
 ADDED = "predicted", "lower", "upper"
@@ -72,7 +72,8 @@ class ClusterModel:
         check_level(level)
         frame = as_frame(data)
         self.reader.read(frame._meta, with_target=False)  # Names any missing column at once.
-        parts, local = frame.to_delayed(), delayed(replace(self, regions=[]), traverse=False)
+        parts = frame.to_delayed()
+        local = delayed(replace(self, regions=[]), traverse=False)
         questions = [delayed(_ask)(part, number, local) for number, part in enumerate(parts)]
         arrivals = deliver(questions, 3 + self.metric.scale.size, len(self.regions))
         answers = [delayed(_answer)(*pair) for pair in zip(arrivals, self.regions, strict=True)]
@@ -131,9 +132,12 @@ def _answer(questions: pd.DataFrame, region: PiecewiseModel) -> pd.DataFrame:
 def _finish(
     frame: pd.DataFrame, answers: pd.DataFrame, model: ClusterModel, level: float
 ) -> pd.DataFrame:
-    rows, (places, *parts) = _features(frame, model), answers.to_numpy(float).T
+    rows = _features(frame, model)
+    places, *parts = answers.to_numpy(float).T
     weights, values, variances = (np.bincount(places.astype(int), p, len(rows.X)) for p in parts)
-    own, fitted, spread = slice(rows.size), values / weights, variances / weights
+    own = slice(rows.size)
+    fitted = values / weights
+    spread = variances / weights
     found = model.calibration.kernel_distribution(rows.X[own], fitted[own], spread[own])
     found = model.reader.groups[0].estimator.fits_[0].finish(rows, found, fitted[rows.size :])
     return with_band(frame, np.vstack([found.value, found.interval(level).T]))

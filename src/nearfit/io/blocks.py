@@ -12,7 +12,7 @@ from nearfit.io.table import Table
 from nearfit.table.text import is_missing, is_value
 
 BLOCK_CELLS = 500_000
-_MOST_UNIT_ROWS = 3
+_MAX_UNIT_ROWS = 3
 
 
 def block_rows(width: int) -> int:
@@ -42,7 +42,8 @@ def blocks_of(
         header.pop()
     if at is not None and _has_row_names(body, len(head[at][1])):
         header = ["", *map(str, head[at][1])]
-    width, above = len(header), body[0][0] - 1 if at is None else head[at][0]
+    width = len(header)
+    above = body[0][0] - 1 if at is None else head[at][0]
     notes = [f"Skipped the rows above row {body[0][0]}, which have fewer cells."] * bool(preamble)
     units = _unit_rows(body) if header_row else []
     kept = (pair for pair in start if pair[0] > above and pair[0] not in units)
@@ -50,7 +51,8 @@ def blocks_of(
     rows = _without_repeats(_without_empty(chain(kept, rows), width), top, width, notes)
     while True:
         # One flat list: a list for each row would keep the garbage collector busy.
-        numbers, cells = [], list[Any]()
+        numbers = []
+        cells = list[Any]()
         for n, row in islice(rows, block_rows(width)):
             numbers.append(n)
             cells += row if len(row) == width else _fit(row, width, n, source)
@@ -74,7 +76,7 @@ def _unit_rows(body: list[tuple[int, Row]]) -> list[int]:
     # Rows of words between the names and the first values.
     words = list(takewhile(lambda pair: not any(map(is_value, pair[1])), body))
     spoken = [n for n, row in words if not all(map(is_missing, row))]
-    return spoken if len(words) <= _MOST_UNIT_ROWS < len(body) else []
+    return spoken if len(words) <= _MAX_UNIT_ROWS < len(body) else []
 
 
 def _without_repeats(

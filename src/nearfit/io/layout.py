@@ -13,7 +13,8 @@ Row = Sequence[Any]
 SAMPLE_ROWS = 200
 # A comma may be a decimal mark and a space part of a date, so those two come last.
 _SEPARATORS = "\t;|, "
-_MOST_TITLE_ROWS, _MOST_LABELLED_VALUES = 150, 3
+_MAX_TITLE_ROWS = 150
+_MAX_LABELLED_VALUES = 3
 _YEAR = re.compile("(19|20)[0-9]{2}")
 _WORDS = re.compile(r"[^\W\d]{2}|^\W{4,}$")
 _TYPO = re.compile(r"[-+]?[0-9]+[.,][0-9A-Za-z.,]*")
@@ -22,7 +23,8 @@ _TYPO = re.compile(r"[-+]?[0-9]+[.,][0-9A-Za-z.,]*")
 def split_lines(lines: Iterable[str], separator: str, padded: bool = False) -> Any:
     """Return a csv reader; with no separator, each line is one cell."""
     if separator == " ":
-        lines, padded = (line.strip(" \r\n") for line in lines), True
+        lines = (line.strip(" \r\n") for line in lines)
+        padded = True
     return csv.reader(lines, delimiter=separator or "\x1f", skipinitialspace=padded, strict=True)
 
 
@@ -33,7 +35,8 @@ def filled(row: Row) -> int:
 
 def find_separator(lines: list[str]) -> str:
     """Return the separator that splits the longest run of lines, and so the header too."""
-    runs, lines = {}, [line for line in lines if not line.startswith("# ")] or lines
+    runs = {}
+    lines = [line for line in lines if not line.startswith("# ")] or lines
     quoted = re.findall('^"(.*?)" ', "".join(lines[:1]))  # R names no column of row names.
     for separator in _SEPARATORS:
         text = (line.strip() if separator == " " else line for line in lines)
@@ -114,8 +117,8 @@ def find_header(numbered: Sequence[tuple[int, Row]]) -> int | None:
     # A line such as "Lot,4711" above the names looks like data, but the next line does not.
     data = [is_data(row) for row in rows] + [True]
     clean = [is_names(row) and not any(map(is_value, row)) and filled(row) >= width for row in rows]
-    first_clean = clean.index(True) if any(clean[:_MOST_TITLE_ROWS]) else 0
-    if sum(data[:first_clean]) > _MOST_LABELLED_VALUES or (
+    first_clean = clean.index(True) if any(clean[:_MAX_TITLE_ROWS]) else 0
+    if sum(data[:first_clean]) > _MAX_LABELLED_VALUES or (
         all(data[:first_clean]) and len(valued) == width
     ):
         first_clean = 0

@@ -33,7 +33,9 @@ class Part:
 
     def split(self, most_bytes: int) -> list["Part"]:
         """Divide the file into parts of whole row groups."""
-        runs, size, start = [(0, list[int]())], 0, 0
+        runs = [(0, list[int]())]
+        size = 0
+        start = 0
         for group in self.fragment.row_groups:
             if size and size + group.total_byte_size > most_bytes:
                 runs.append((start, []))
@@ -57,7 +59,8 @@ class Part:
             for field in sorted(self.schema, key=lambda field: field.name not in index)
             if not (_ROW_NUMBERS.fullmatch(field.name) and pa.types.is_integer(field.type))
         ]
-        names, done = [field.name for field in fields], 0
+        names = [field.name for field in fields]
+        done = 0
         with _readable(self.source):
             ranges = self._ranges()
             options = {"batch_size": block_rows(len(names)), "use_threads": False}

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from nearfit._typing import Ints
-from nearfit._words import listing
+from nearfit._runtime.messages import listing
+from nearfit._runtime.types import Ints
 from nearfit.io.table import Table
 from nearfit.table.kinds import has_values, kind_of_text, typed_kind
 from nearfit.table.labels import read_labels, relabelled, spelling_sets
@@ -38,9 +38,11 @@ def pivoted(table: Table, name: str, parser: Parser, time: str | None = None) ->
 
     # Each wide column is a name, a long column, and the positions to take from it; -1 is a gap.
     columns = [(table.names[j], j, firsts) for j in sorted([clock, *steady])]
-    tags, filled = _with_spellings_joined(tags, rows), has_values(table.cells[value])
+    tags = _with_spellings_joined(tags, rows)
+    filled = has_values(table.cells[value])
     for place, own in pd.Series(tags.numbers).groupby(tags.numbers, sort=False).indices.items():
-        label, own = tags.labels[int(place)], own[filled[own]]
+        label = tags.labels[int(place)]
+        own = own[filled[own]]
         if label:
             columns.append((label, value, _sources(table, value, own, rows, name)))
         elif own.size:
@@ -48,7 +50,8 @@ def pivoted(table: Table, name: str, parser: Parser, time: str | None = None) ->
                 value, table.cells.index[own[0]], f"has no {name!r}. Give it one."
             )
     numbers = table.cells.index.to_numpy()
-    cells, origins = {}, {}
+    cells = {}
+    origins = {}
     for place, (_, j, sources) in enumerate(columns):
         taken = table.cells[j].array.take(sources, allow_fill=True)
         cells[place] = pd.Series(taken, numbers[firsts], table.cells[j].dtype)
@@ -92,7 +95,8 @@ def _layout(table: Table, tag: int, time: str | None) -> tuple[int, int, list[in
 
 def _with_spellings_joined(tags: Values, rows: Ints) -> Values:
     # Tags that differ only in case are two quantities if they ever meet at one time.
-    names, counts = dict[str, str](), np.bincount(tags.numbers.astype(np.int64))
+    names = dict[str, str]()
+    counts = np.bincount(tags.numbers.astype(np.int64))
     for places in spelling_sets(tags):
         own = np.isin(tags.numbers, places)
         if np.unique(rows[own]).size == own.sum():
@@ -103,10 +107,12 @@ def _with_spellings_joined(tags: Values, rows: Ints) -> Values:
 
 def _sources(table: Table, value: int, own: Ints, rows: Ints, name: str) -> Ints:
     # For each wide row, which of one tag's long rows fills it.
-    sources, cells = np.full(rows.max() + 1, -1), table.cells[value].array
+    sources = np.full(rows.max() + 1, -1)
+    cells = table.cells[value].array
     sources[rows[own[::-1]]] = own[::-1]
     if (clash := cells[own] != cells[sources[rows[own]]]).any():
-        at, numbers = own[np.argmax(clash)], table.cells.index
+        at = own[np.argmax(clash)]
+        numbers = table.cells.index
         problem = f"differs from row {numbers[sources[rows[at]]]}, of the same time and {name!r}."
         raise table.complaint(value, numbers[at], f"{problem} Keep one of them.")
     return sources

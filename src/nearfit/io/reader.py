@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from nearfit._words import shortened
+from nearfit._runtime.messages import shortened
 from nearfit.io.layout import is_title
 from nearfit.io.parquet import is_parquet, parquet_blocks
 from nearfit.io.sheets import SUFFIXES, sheet_blocks
@@ -63,7 +63,8 @@ def read_blocks(path: str, options: ReadOptions) -> Iterator[Table]:
 
 def _without_footer(table: Table) -> Table:
     # Last rows that start with words under a column of values, and leave most columns blank.
-    width, first = len(table.header), table.cells[0]
+    width = len(table.header)
+    first = table.cells[0]
     if first.dtype != object or width < 2:
         return table
     end = len(table)

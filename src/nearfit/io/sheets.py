@@ -6,7 +6,7 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
-from nearfit._words import listing
+from nearfit._runtime.messages import listing
 from nearfit.io.blocks import blocks_of
 from nearfit.io.table import Table
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from nearfit._words import find, matches, shortened
+from nearfit._runtime.messages import find, matches, shortened
 from nearfit.table.parser import CellError
 
 _FIXES = {  # Where a file's reader has another remedy than a DataFrame's.

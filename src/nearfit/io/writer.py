@@ -18,14 +18,16 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from nearfit._words import plain_name
+from nearfit._runtime.messages import plain_name
 from nearfit.io.table import Table
 
 Columns = dict[str, Any]
 # Takes a block, its new columns, and those of its own columns that were read as numbers.
 Write = Callable[[Table, Columns, dict[int, Any]], None]
 
-_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_TEXT = 1_048_576, 16_384, 32_767
+_SHEET_ROWS = 1_048_576
+_SHEET_COLUMNS = 16_384
+_SHEET_TEXT = 32_767
 _EXACT_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 _ISO_DATE = re.compile(r"(19|2[0-9])[0-9]{2}-[0-9]{2}-[0-9]{2}( [0-9]{2}:[0-9]{2}:[0-9]{2})?")
 
@@ -88,7 +90,8 @@ def _sheet(path: Path) -> Iterator[Write]:
     import xlsxwriter
 
     with xlsxwriter.Workbook(str(path), {"constant_memory": True}) as book:
-        sheet, at = book.add_worksheet(), 0
+        sheet = book.add_worksheet()
+        at = 0
         date, moment = (
             book.add_format({"num_format": f"yyyy-mm-dd{t}"}) for t in ("", " hh:mm:ss")
         )

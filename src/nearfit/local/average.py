@@ -6,24 +6,24 @@ from typing import Annotated
 
 import numpy as np
 
-from nearfit._records import Record, derived
-from nearfit._typing import Floats
+from nearfit._runtime.state import State, derived
+from nearfit._runtime.types import Floats
+from nearfit._stats.warping import Warp
+from nearfit.calibration.calibration import Calibration, calibrate
+from nearfit.calibration.distribution import Distribution
 from nearfit.local.errors import smoothing_bias, standard_errors
 from nearfit.local.families import Bernoulli, Link, ScoreDistribution
 from nearfit.local.limits import Limits
 from nearfit.local.model import LocalModel
-from nearfit.local.warping import Warp
-from nearfit.uncertainty.calibration import Calibration, calibrate
-from nearfit.uncertainty.distribution import Distribution
 
 _EVEN_SHARE = 1.5  # No value rests on more than this many even shares of the rows.
-_MOST_BIAS = (
+_MAX_BIAS = (
     3.0  # On the scale of a link, where all-zero stretches differ by much and mean the same.
 )
 
 
 @dataclass
-class Member(Record):
+class Member(State):
     """One fit, its share in the curve, and the weight of its disagreement in the band."""
 
     model: LocalModel
@@ -53,7 +53,7 @@ class Member(Record):
 
 
 @dataclass
-class Average(Record):
+class Average(State):
     """The members' mean, kept within limits, and then taken through the link."""
 
     X: Annotated[Floats, "sample features"]  # A sample of the rows, as they were given.
@@ -99,11 +99,13 @@ class Average(Record):
 
     def slopes(self, X: Floats, with_std: bool) -> Floats:
         """Return the slopes of the mean, (n, features), and perhaps beside them their sds."""
-        p, lead = X.shape[1], self.members[0]
+        p = X.shape[1]
+        lead = self.members[0]
         polynomials = np.pad(self.polynomials(X), ((0, 0), (0, p)))
         parts = [polynomials[:, 1 : 1 + p]]
         if with_std:
-            regression, seen = lead.model.regression, lead.seen(X)
+            regression = lead.model.regression
+            seen = lead.seen(X)
             bias = regression.in_units(smoothing_bias(regression, regression.locate(seen), 1), 1)
             std = np.hypot(lead.model.slope_errors(seen), bias[:, 1:])
             std *= 1 if lead.warp is None else lead.warp.slope(X[:, lead.axis])[:, None]
@@ -127,7 +129,8 @@ class Average(Record):
             lead.calibrate()
         needs_own = (self.is_pooled or self.link is not None) and not self._is_binary
         if needs_own and self.calibration is None:
-            values, spent = self.predict(self.X), min(self.freedom / self.y.size, 0.5)
+            values = self.predict(self.X)
+            spent = min(self.freedom / self.y.size, 0.5)
             self.calibration = calibrate(self.X, values, (self.y - values) / np.sqrt(1 - spent))
         return self.calibration
 
@@ -138,14 +141,16 @@ class Average(Record):
 
     @derived
     def _rows_per_freedom(self) -> float:
-        own, link = self.members[0].model.regression, self.link
+        own = self.members[0].model.regression
+        link = self.link
         assert link is not None
         assert own.dispersions is not None
         given = own.weights / link.variance(link.mean(own.fitted))
         return float(np.sum(given / own.dispersions)) / max(self.freedom, 1) * _EVEN_SHARE
 
     def distribution(self, X: Floats) -> Distribution:
-        lead, calibration = self.members[0], self.calibrate()
+        lead = self.members[0]
+        calibration = self.calibrate()
         found = lead.model.distribution(lead.seen(X)) if self.link is None else None
         values = [
             found.value if found and member is lead else member.model.predict(member.seen(X))
@@ -171,11 +176,13 @@ class Average(Record):
     def _with_link(
         self, X: Floats, link: Link, linear: Floats, disagreement: Floats
     ) -> Distribution:
-        lead, mean = self.members[0], link.mean(linear)
-        regression, value = lead.model.regression, link.outward(mean)
+        lead = self.members[0]
+        mean = link.mean(linear)
+        regression = lead.model.regression
+        value = link.outward(mean)
         queries = regression.locate(lead.seen(X))
         std, df = standard_errors(regression, queries)
-        std = link.variance(mean) * np.hypot(std, np.minimum(disagreement, _MOST_BIAS))
+        std = link.variance(mean) * np.hypot(std, np.minimum(disagreement, _MAX_BIAS))
         if self.limits is not None:  # Near a bound, a link promises more than the rows can tell.
             std = np.maximum(std, np.sqrt(link.variance(mean) / self._rows_per_freedom))
         if self.calibration is None:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from nearfit._records import derived
-from nearfit._typing import Floats
+from nearfit._runtime.state import derived
+from nearfit._runtime.types import Floats
+from nearfit.calibration.distribution import Distribution, Student
 from nearfit.local.dense import dense_window
 from nearfit.local.engine.smoother import Smoother
 from nearfit.local.regression import Regression
 from nearfit.local.robust import median
-from nearfit.uncertainty.distribution import Distribution, Student
 
 # tr(M^2) needs the hat matrix. Beyond this many rows df = tr(M), which is a little smaller.
 _EXACT_DF_ROWS = 1000
@@ -19,7 +19,8 @@ class ClassicalErrors:
 
     def __init__(self, model: Regression) -> None:
         self.model = model
-        y, weights = model.y, model.weights
+        y = model.y
+        weights = model.weights
         if (model.robustness < 1).any():
             y = self._pseudovalues()
         first = model.at_rows(Smoother(model.engine, y, weights, np.ones(y.size)))
@@ -55,5 +56,6 @@ class ClassicalErrors:
 
     def distribution(self, queries: Floats, values: Floats, added: Floats) -> Distribution:
         variance = self.model.at(queries, self.smoother).variance
-        std, scale = self.noise * np.sqrt(variance), self.noise * np.sqrt(1 + variance)
+        std = self.noise * np.sqrt(variance)
+        scale = self.noise * np.sqrt(1 + variance)
         return Distribution(values, std, 0.0, self.df, scale, Student(self.df))

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import comb
 from sklearn.exceptions import ConvergenceWarning
 
-from nearfit._jit import ZERO, kernel
-from nearfit._simd import LANES, load, store
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.jit import ZERO, kernel
+from nearfit._runtime.simd import LANES, load, store
+from nearfit._runtime.types import Floats, Ints
 from nearfit.local.engine.least_squares import BASIS, WEIGHT, solve_window, workspace
 from nearfit.local.engine.terms import monomials, term_table
 from nearfit.local.engine.windows import TIE, reach_squared, window_weights
@@ -43,7 +43,8 @@ def dense_window(
     table = term_table(p, model.degree)
     gathered, scratch = workspace(max(n, table.shape[1]), table)
     gathered[:] = scratch[:] = 0
-    offsets, radius = model.offsets(query), min(radius, (model.period or np.inf) / 2)
+    offsets = model.offsets(query)
+    radius = min(radius, (model.period or np.inf) / 2)
     if model.jumps.size:
         sides = np.searchsorted(model.jumps, np.append(model.points, query), "right")
         weights = weights * (sides[:-1] == sides[-1])
@@ -53,7 +54,8 @@ def dense_window(
         squared = np.square(gathered[BASIS + 1 : BASIS + 1 + p]).sum(axis=0)
         nearest = squared[:n][weights > 0].min()
         if _weigh_and_solve(model.window, nearest, table, squared, gathered, n, scratch):
-            found, terms = gathered[WEIGHT, :n], table.shape[1]
+            found = gathered[WEIGHT, :n]
+            terms = table.shape[1]
             return found, found * gathered[BASIS, :n], np.flatnonzero(scratch[terms, :terms])
     distances = np.linalg.norm(offsets, axis=1)
     found = weights * (distances <= distances[weights > 0].min() * (1 + TIE))
@@ -67,7 +69,8 @@ def descend(model: Regression, queries: Floats) -> Floats:
     for row, query, radius in zip(coefficients, queries, model.radii(queries), strict=True):
         weights, _, terms = dense_window(model, model.weights * model.robustness, query, radius)
         inside = weights > 0
-        weights, y = weights[inside] / weights.sum(), model.y[inside]
+        weights = weights[inside] / weights.sum()
+        y = model.y[inside]
         offsets = model.offsets(query)[inside]
         mean = weights @ offsets
         design = monomials(offsets - mean, model.degree)[:, terms[1:]]
@@ -84,11 +87,13 @@ def _descend(design: Floats, weights: Floats, y: Floats) -> Floats:
     # of the largest eigenvalue. So theta_2k = A^k theta_k + theta_k, which doubles the steps taken.
     gram = design.T @ (design * weights[:, None])
     alpha = 1 / np.linalg.eigvalsh(gram).max(initial=1)
-    theta, contraction = alpha * design.T @ (weights * y), np.eye(len(gram)) - alpha * gram
+    theta = alpha * design.T @ (weights * y)
+    contraction = np.eye(len(gram)) - alpha * gram
     for _ in range(_MAX_DOUBLINGS):
         if np.abs(contraction).max(initial=0) < 1e-14:
             return theta
-        theta, contraction = theta + contraction @ theta, contraction @ contraction
+        theta = theta + contraction @ theta
+        contraction = contraction @ contraction
     warnings.warn(
         "Gradient descent did not converge in an ill-conditioned window; use solver='direct'.",
         ConvergenceWarning,
@@ -99,5 +104,6 @@ def _descend(design: Floats, weights: Floats, y: Floats) -> Floats:
 
 def _shift_matrix(exponents: Ints, shift: Floats) -> Floats:
     # The coefficient of (x - shift)^a in x^b is C(b, a) shift^(b - a).
-    lower, higher = exponents[:, None], exponents[None]
+    lower = exponents[:, None]
+    higher = exponents[None]
     return np.prod(comb(higher, lower) * shift ** np.maximum(higher - lower, 0), axis=2)

@@ -4,21 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearfit._rows import sample_rows
-from nearfit._typing import Floats
+from nearfit._runtime.types import Floats
+from nearfit._stats.sampling import sample_rows
+from nearfit._stats.serial import inflation
+from nearfit.calibration.calibration import MAX_ROWS, Calibration, calibrate
+from nearfit.calibration.distribution import Distribution
 from nearfit.local.engine.smoother import Smoother
 from nearfit.local.regression import Regression
-from nearfit.uncertainty.calibration import MOST_ROWS, Calibration, calibrate
-from nearfit.uncertainty.distribution import Distribution
-from nearfit.uncertainty.serial import inflation
 
 _BIAS_RADIUS = 0.7  # Residuals are smoothed with this share of the radius to show the bias.
 
 
 def calibrations(model: Regression) -> list[Calibration]:
     """Calibrate on the studentised residuals; with uneven weights, also at unit weight."""
-    n, weights = model.y.size, model.weights * model.robustness
-    rows = sample_rows(n, MOST_ROWS)
+    n = model.y.size
+    weights = model.weights * model.robustness
+    rows = sample_rows(n, MAX_ROWS)
     points = model.points[rows]
     if model.groups is not None:
         errors, _ = model.validation(rows).errors(model.radii(points), model.degree, capped=False)
@@ -35,13 +36,16 @@ def calibrations(model: Regression) -> list[Calibration]:
             model.correlation, 1 / np.maximum(spread, 1e-12)
         )
         left = np.clip(1 - taken, 0.3 * left, left)
-    errors, usable = model.y[rows] - fits.values, (left > 1e-6) & (leverage < 1 - 1e-6)
+    errors = model.y[rows] - fits.values
+    usable = (left > 1e-6) & (leverage < 1 - 1e-6)
     held_out = model.y[rows] - errors / np.maximum(1 - leverage, 1e-6)
     if usable.sum() < max(2, 0.1 * rows.size):  # The fit interpolates: all of y may be noise.
         errors = model.y[rows] - model.y.mean()
         left = np.ones(rows.size)
         usable = np.full(rows.size, True)
-    rows, values, errors = rows[usable], held_out[usable], errors[usable] / np.sqrt(left[usable])
+    rows = rows[usable]
+    values = held_out[usable]
+    errors = errors[usable] / np.sqrt(left[usable])
     # Scales that were tuned on these errors flatter them, by Akaike's (n + k) / (n - k).
     spent = min(model.learned / n, 0.6)
     errors *= np.sqrt((1 + spent) / (1 - spent))
@@ -50,7 +54,8 @@ def calibrations(model: Regression) -> list[Calibration]:
     )
     # The sizes of AR(1) errors are correlated by about rho^2.
     stride = max(int(inflation(model.correlation**2) * rows.size / n), 1)
-    points, trust = model.points[rows], model.robustness[rows]
+    points = model.points[rows]
+    trust = model.robustness[rows]
     runs = np.arange(rows.size) // stride
     return [calibrate(points, values, errors * factor, trust, runs) for factor in factors]
 
@@ -59,8 +64,10 @@ class LocalErrors:
     """Standard errors as sum_i l_i^2 var(y_i), and the bias that smoothed residuals reveal."""
 
     def __init__(self, model: Regression, calibrated: list[Calibration]) -> None:
-        self.model, self.calibration = model, calibrated[0]
-        weights, fitted = model.weights * model.robustness, model.fitted
+        self.model = model
+        self.calibration = calibrated[0]
+        weights = model.weights * model.robustness
+        fitted = model.fitted
         noise = calibrated[-1].noise(model.points, fitted)
         self.unit = float(noise.max())  # Keeps the squares in range.
         variances = (
@@ -87,7 +94,8 @@ class LocalErrors:
 
     def distribution(self, queries: Floats, values: Floats, added: Floats) -> Distribution:
         """Return the distribution about these values; distance from the rows has `added` an sd."""
-        model, noise = self.model, self.calibration.noise(queries, values)
+        model = self.model
+        noise = self.calibration.noise(queries, values)
         std = self._independent(queries, 0)
         if model.correlation:
             std *= self._inflated(std, noise)

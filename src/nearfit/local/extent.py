@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from nearfit._records import Record, derived
-from nearfit._typing import Floats
+from nearfit._runtime.state import State, derived
+from nearfit._runtime.types import Floats
 from nearfit.local.engine.smoother import Engine, Smoother
 from nearfit.local.engine.space import Space
 from nearfit.local.engine.windows import TRICUBE
@@ -27,7 +27,7 @@ def span_radii(engine: Engine, queries: Floats, ranks: Floats | float, n: int) -
 
 
 @dataclass
-class FixedSpan(Record):
+class FixedSpan(State):
     """The same share of the rows everywhere."""
 
     span: float
@@ -41,7 +41,7 @@ class FixedSpan(Record):
 
 
 @dataclass
-class FixedRadius(Record):
+class FixedRadius(State):
     """The same radius everywhere."""
 
     bandwidth: float
@@ -56,7 +56,7 @@ class FixedRadius(Record):
 
 
 @dataclass
-class VaryingRadius(Record):
+class VaryingRadius(State):
     """Along one predictor, a radius that is interpolated between knots."""
 
     knots: Annotated[Floats, "knots"]
@@ -87,7 +87,7 @@ class VaryingRadius(Record):
 
 
 @dataclass
-class VaryingSpan(Record):
+class VaryingSpan(State):
     """With several predictors, a span whose logarithm is a local mean over anchor points."""
 
     anchors: Annotated[Floats, "anchors used"]

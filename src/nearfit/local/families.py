@@ -8,19 +8,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit, xlogy
 
-from nearfit._records import Record
-from nearfit._typing import Floats
-from nearfit.uncertainty.distribution import Distribution, Student
+from nearfit._runtime.state import State
+from nearfit._runtime.types import Floats
+from nearfit.calibration.distribution import Distribution, Student
 
 FAMILIES = "gaussian", "binomial", "poisson"
-_FEWEST_ROWS = 20
+_MIN_ROWS = 20
 _INTERSPERSED = 0.05  # The share of neighbouring pairs with one zero, in amounts such as rain.
 _MANY = 30  # Counts beyond this are as good as normal.
 _COUNTING = 0.6, 2.5  # The variance over the mean of plain counts.
 
 
 @dataclass
-class Link(Record):
+class Link(State):
     """A family's link. Its means are y's, moved `margin` off their bounds to keep it finite."""
 
     family: str
@@ -69,7 +69,7 @@ def link_for(family: str, y: Floats) -> Link:
 
 def choose_family(y: Floats, is_ordered: bool) -> str:
     """Name the family that y plainly has. If it `is_ordered`, neighbours in y are so in x."""
-    if y.min() < 0 or y.size < _FEWEST_ROWS or np.ptp(y) == 0:
+    if y.min() < 0 or y.size < _MIN_ROWS or np.ptp(y) == 0:
         return "gaussian"
     zero = y == 0
     flips = np.count_nonzero(zero[1:] != zero[:-1])
@@ -106,7 +106,8 @@ class ScoreDistribution(Distribution):
 
     def band(self, level: float) -> Floats:
         assert self.link is not None
-        link, t = self.link, Student(self.df).quantile((1 + level) / 2)
+        link = self.link
+        t = Student(self.df).quantile((1 + level) / 2)
         mean = link.inward(self.value)
         k = (t * np.hypot(self.std, self.bias)) ** 2 / link.variance(mean)
         half = np.sqrt(k * link.variance(mean) + k * k / 4)

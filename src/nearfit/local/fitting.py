@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearfit._progress import Report, part_of, silent
-from nearfit._robust import without_typos
-from nearfit._rows import Training, moments, row_order
-from nearfit._scaling import trimmed_spread
-from nearfit._typing import Floats
+from nearfit._runtime.progress import Report, part_of, silent
+from nearfit._runtime.types import Floats
+from nearfit._stats.robust import without_typos
+from nearfit._stats.rows import Training, row_order
+from nearfit._stats.scaling import moments, trimmed_spread
+from nearfit.calibration.calibration import MAX_ROWS
 from nearfit.local.average import Average, Member
 from nearfit.local.engine.smoother import Smoother, engine_type
 from nearfit.local.engine.terms import MAX_TERMS, affordable_degrees, term_count
@@ -27,7 +28,6 @@ from nearfit.local.tuning.relevance import learn_factors, vary_span
 from nearfit.local.tuning.rivals import Rival, weigh
 from nearfit.local.tuning.scoring import likelihood_rivals
 from nearfit.local.tuning.selection import best_extent, scored_rows
-from nearfit.uncertainty.calibration import MOST_ROWS
 
 _STARVED = 0.35  # Of the weight in a window.
 
@@ -117,7 +117,8 @@ def _at_one_extent(model: Regression, link: Link) -> list[Rival]:
 
 
 def _fit_default(data: Training, link: Link | None, settings: Settings, report: Report) -> Average:
-    rows, model = data, None
+    rows = data
+    model = None
     if data.X.shape[1] > 1:
         model = _without_outliers(_arrange(data, settings), settings)
         if model.points.shape[1] > 1 and settings.normalize:
@@ -155,7 +156,7 @@ def _average(
         damping = noise_share(own) if link is None else None
         model = LocalModel(own, settings.solver, settings.noise, damping)
         members.append(Member(model, rival.warp, share, weight))
-    few = data.sample(MOST_ROWS)
+    few = data.sample(MAX_ROWS)
     average = Average(few.X, few.y, members, link, None, is_pooled)
     if settings.adapts and members[0].model.noise_share != 0:  # An exact fit is never limited.
         average.limits = _limits(average, data)
@@ -164,7 +165,8 @@ def _average(
 
 def _limits(average: Average, data: Training) -> Limits | None:
     values = data.y if average.link is None else average.linear(average.X)
-    lead, gaps = average.members[0], np.empty((0, 4))
+    lead = average.members[0]
+    gaps = np.empty((0, 4))
     if data.X.shape[1] == 1 and not lead.model.regression.period:
         x = np.unique(data.X)
         at = long_gaps(lead.seen(x[:, None]).ravel())
@@ -182,8 +184,10 @@ def _limits(average: Average, data: Training) -> Limits | None:
 
 
 def _arrange(data: Training, settings: Settings) -> Regression:
-    X, p = data.X, data.X.shape[1]
-    center, scale = np.zeros(p), np.ones(p)
+    X = data.X
+    p = data.X.shape[1]
+    center = np.zeros(p)
+    scale = np.ones(p)
     if p > 1:
         center = X[len(X) // 2].copy()
         if settings.normalize:

@@ -5,16 +5,18 @@ from typing import Annotated
 
 import numpy as np
 
-from nearfit._records import Record
-from nearfit._typing import Floats
+from nearfit._runtime.state import State
+from nearfit._runtime.types import Floats
 
 SLACK = 0.05  # In gaps, and at most among the rows.
 _GROWTH = 2.0  # Of the slack, for each range of x beyond the rows.
-_LONG_GAP, _SPACINGS = 0.2, 5  # Such a gap has this share of the range, and so many spacings.
+# Such a gap has this share of the range, and so many spacings.
+_LONG_GAP = 0.2
+_SPACINGS = 5
 
 
 @dataclass
-class Limits(Record):
+class Limits(State):
     """A value beyond its limits is compressed by tanh, so the curve and its slope stay smooth."""
 
     low: float
@@ -25,17 +27,22 @@ class Limits(Record):
 
     def apply(self, X: Floats, values: Floats) -> tuple[Floats, Floats]:
         """Return the limited values, and their slopes along the given ones."""
-        low, high = np.full(values.size, self.low), np.full(values.size, self.high)
+        low = np.full(values.size, self.low)
+        high = np.full(values.size, self.high)
         least = np.full(values.size, self.slack)
         for start, stop, least_y, most_y in self.gaps:
             inside = (X[:, 0] > start) & (X[:, 0] < stop)
-            low[inside], high[inside], least[inside] = least_y, most_y, SLACK
+            low[inside] = least_y
+            high[inside] = most_y
+            least[inside] = SLACK
         excess = values - np.clip(values, low, high)
-        rows, passed = np.flatnonzero(excess), np.ones(values.size)
+        rows = np.flatnonzero(excess)
+        passed = np.ones(values.size)
         sizes = np.where(np.ptp(self.box, axis=0) > 0, np.ptp(self.box, axis=0), np.inf)
         beyond = (np.abs(X[rows] - np.clip(X[rows], *self.box)) / sizes).max(axis=1, initial=0)
         slack = (self.high - self.low) * (least[rows] + _GROWTH * beyond)
-        squeezed, values = np.tanh(excess[rows] / slack), values.copy()
+        squeezed = np.tanh(excess[rows] / slack)
+        values = values.copy()
         values[rows] = np.clip(values[rows], low[rows], high[rows]) + slack * squeezed
         passed[rows] = 1 - squeezed**2
         return values, passed

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearfit._jit import kernel
-from nearfit._threads import threads
-from nearfit._typing import Bools, Floats, Ints
+from nearfit._runtime.jit import kernel
+from nearfit._runtime.threads import threads
+from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit.local.engine.least_squares import LocalFits
 from nearfit.local.engine.line import Line
 from nearfit.local.engine.smoother import Smoother
@@ -57,7 +57,8 @@ def lowess(
     -------
     ndarray of shape (rows kept, 2), (n,), or (m,) with `xvals`
     """
-    y, x = _vector(endog, "endog"), _vector(exog, "exog")
+    y = _vector(endog, "endog")
+    x = _vector(exog, "exog")
     at = None if xvals is None else _vector(xvals, "xvals")
     if x.size != y.size:
         raise ValueError(f"exog has {x.size} values but endog has {y.size}.")
@@ -80,7 +81,8 @@ def lowess(
     if missing == "none" and not usable.all():
         return np.column_stack([np.sort(x), result]) if at is None and return_sorted else result
     rows = _sorted_rows(x, usable)
-    x, y = x[rows], y[rows]
+    x = x[rows]
+    y = y[rows]
     with threads(None, brief=True):
         curve = _Curve(x, y, int(np.clip(int(frac * x.size + 1e-10), 2, x.size)), delta)
         robustness = robustness_weights(y, curve.fitted, it, np.ones(x.size), cutoff=0.0)
@@ -111,7 +113,10 @@ def _sorted_rows(x: Floats, usable: Bools) -> Ints | slice:
 class _Curve:
     def __init__(self, x: Floats, y: Floats, neighbors: int, delta: float) -> None:
         x = snap_rounding(x)
-        self.x, self.y, self.neighbors, self.delta = x, y, neighbors, delta
+        self.x = x
+        self.y = y
+        self.neighbors = neighbors
+        self.delta = delta
         self.line = Line(x)
         self.anchors = x[_anchors(x, delta)] if delta > 0 else x
         self.anchor_radii = self.radii(self.anchors)
@@ -150,10 +155,12 @@ def _keep_lone_rows(
     own = right = 0
     second_left = left = -1  # The last two rows with weight before `own`.
     for i in range(queries.size):
-        query, radius = queries[i], radii[i]
+        query = queries[i]
+        radius = radii[i]
         while x[own] < query:
             if robustness[own] > _COUNTS:
-                second_left, left = left, own
+                second_left = left
+                left = own
             own += 1
         right = max(right, own)
         while right < x.size and robustness[right] <= _COUNTS:

@@ -4,19 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearfit._records import Record, derived
-from nearfit._typing import Floats
+from nearfit._runtime.state import State, derived
+from nearfit._runtime.types import Floats
+from nearfit.calibration.calibration import Calibration
+from nearfit.calibration.distribution import Distribution
 from nearfit.local.classical import ClassicalErrors
 from nearfit.local.dense import descend
 from nearfit.local.errors import LocalErrors, calibrations, standard_errors
 from nearfit.local.regression import Regression
 from nearfit.local.restraint import restrain
-from nearfit.uncertainty.calibration import Calibration
-from nearfit.uncertainty.distribution import Distribution
 
 
 @dataclass
-class LocalModel(Record):
+class LocalModel(State):
     """A regression, with how it is solved, damped away from its rows and given intervals."""
 
     regression: Regression
@@ -51,7 +51,8 @@ class LocalModel(Record):
 
     def answer(self, X: Floats) -> tuple[Floats, Floats]:
         """Return the coefficients at X, and the sd that distance from the rows adds to a value."""
-        regression, queries = self.regression, self.regression.locate(X)
+        regression = self.regression
+        queries = self.regression.locate(X)
         fits = regression.at(queries, regression.smoother)
         if self.solver == "gradient":
             order = regression.engine.order(queries)
@@ -68,7 +69,8 @@ class LocalModel(Record):
 
     def slope_errors(self, X: Floats) -> Floats:
         """Return the standard errors of the slopes, in X's units."""
-        regression, std = self.regression, np.zeros(X.shape)
+        regression = self.regression
+        std = np.zeros(X.shape)
         queries = regression.locate(X)
         for term, j in enumerate(np.flatnonzero(regression.scale * self.degree), 1):
             if regression.dispersions is None:

@@ -5,9 +5,12 @@ from typing import Annotated
 
 import numpy as np
 
-from nearfit._records import Record, derived
-from nearfit._rows import Training, assign_folds, moments, sample_rows, take_rows
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.state import State, derived
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.folds import assign_folds
+from nearfit._stats.rows import Training, take_rows
+from nearfit._stats.sampling import sample_rows
+from nearfit._stats.scaling import moments
 from nearfit.local.engine.broken import BrokenLine
 from nearfit.local.engine.least_squares import LocalFits
 from nearfit.local.engine.ring import Ring
@@ -28,7 +31,7 @@ def located(X: Floats, center: Floats, scale: Floats) -> Floats:
 
 
 @dataclass
-class Regression(Record):
+class Regression(State):
     """The rows and the settings: a local regression does its work when it is asked."""
 
     points: Annotated[Floats, "rows used"]  # (X - center) * scale, less columns of scale 0
@@ -48,7 +51,8 @@ class Regression(Record):
     dispersions: Annotated[Floats, "rows"] | None = None  # Variances times weights, where known.
 
     def is_consistent(self) -> bool:
-        (n, p), ends = self.points.shape, np.r_[-np.inf, self.jumps, np.inf]
+        n, p = self.points.shape
+        ends = np.r_[-np.inf, self.jumps, np.inf]
         settings = self.degree in range(4) and self.window in range(len(WINDOWS))
         if not (settings and n and p == (self.scale > 0).sum() and self.terms <= MAX_TERMS):
             return False
@@ -103,7 +107,8 @@ class Regression(Record):
     @property
     def X(self) -> Floats:
         """The rows, as features."""
-        X, used = np.tile(self.center, (self.y.size, 1)), self.scale > 0
+        X = np.tile(self.center, (self.y.size, 1))
+        used = self.scale > 0
         X[:, used] += self.points / self.scale[used]
         return X
 

@@ -6,20 +6,22 @@ Nothing changes at the rows, nor anywhere if one polynomial fits them all exactl
 import numpy as np
 from numpy.polynomial.polynomial import polyder, polyval
 
-from nearfit._rows import sample_rows
-from nearfit._typing import Floats
+from nearfit._runtime.types import Floats
+from nearfit._stats.sampling import sample_rows
 from nearfit.local.engine.least_squares import LocalFits
 from nearfit.local.extent import VaryingRadius
 from nearfit.local.regression import Regression
 
-_MOST_ROWS_SCORED = 500
-_GAP, _LONG_GAP = 0.5, 1.0  # In radii. A bridge takes over during the next radius of length.
+_MAX_ROWS_SCORED = 500
+# In radii. A bridge takes over during the next radius of length.
+_GAP = 0.5
+_LONG_GAP = 1.0
 _CARRIED = 0.15  # How many radii beyond its rows a polynomial is followed.
 
 
 def noise_share(model: Regression) -> float:
     """Return the leave-one-out mean squared error over the variance of y."""
-    validation = model.validation(sample_rows(model.y.size, _MOST_ROWS_SCORED))
+    validation = model.validation(sample_rows(model.y.size, _MAX_ROWS_SCORED))
     score = validation.score(model.extent, model.degree)
     if score <= validation.floor or model.spread == 0:
         return 0.0
@@ -64,7 +66,9 @@ def _bridge_gaps(
     rows = rows[extent.spans(at[rows]) < 1]  # A polynomial that fits all rows is trusted.
     if rows.size == 0:
         return
-    at, left, right = at[rows], left[rows], right[rows]
+    at = at[rows]
+    left = left[rows]
+    right = right[rows]
     sides = [np.searchsorted(model.jumps, place, "right") for place in (left, at, right)]
     has_left = np.isfinite(left) & (sides[0] == sides[1])
     has_right = np.isfinite(right) & (sides[2] == sides[1])

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nearfit._jit import kernel
-from nearfit._typing import Floats
+from nearfit._runtime.jit import kernel
+from nearfit._runtime.types import Floats
 from nearfit.local.engine.smoother import typical
 
 # R's loess rounds weights to 1 and 0 this close to the ends; statsmodels' lowess does not.
@@ -56,7 +56,8 @@ def robustness_weights(
     cutoff: float = R_CUTOFF,
 ) -> Floats:
     """Reweight `passes` times; `fitted` maps robustness weights to the fit at the rows."""
-    robustness, negligible = start, rounding_level(y) if passes else 0.0
+    robustness = start
+    negligible = rounding_level(y) if passes else 0.0
     for _ in range(passes):
         robustness = bisquare_weights(y - fitted(robustness), negligible, cutoff)
     return robustness

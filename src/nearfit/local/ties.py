@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from nearfit._rows import FEWEST_SETTINGS, Training, sample_rows
-from nearfit._typing import Bools, Floats
-from nearfit.uncertainty.serial import chord_errors, chord_sds, held_readings
+from nearfit._runtime.types import Bools, Floats
+from nearfit._stats.rows import Training
+from nearfit._stats.sampling import sample_rows
+from nearfit._stats.serial import chord_errors, chord_sds, held_readings
+from nearfit._stats.ties import MIN_SETTINGS
 
 _ROUNDING = 2.5e-7  # Twice float32's.
 _NEAR = 30.0  # Clusters this many times narrower than the gaps between them are one x.
@@ -27,10 +29,11 @@ def snap_rounding(x: Floats) -> Floats:
 def _near_ties(x: Floats, y: Floats) -> Bools:
     # Where each cluster starts. Gaps must fall in two clear kinds, and y have no course within one.
     gaps = np.diff(x)
-    starts, sizes = np.r_[True, gaps > 0], np.sort(gaps[gaps > 0])
-    if sizes.size <= FEWEST_SETTINGS:
+    starts = np.r_[True, gaps > 0]
+    sizes = np.sort(gaps[gaps > 0])
+    if sizes.size <= MIN_SETTINGS:
         return starts
-    steps = sizes[1 : -FEWEST_SETTINGS + 1] / sizes[:-FEWEST_SETTINGS]
+    steps = sizes[1 : -MIN_SETTINGS + 1] / sizes[:-MIN_SETTINGS]
     at = int(steps.argmax())
     wider = np.r_[True, gaps > sizes[at]]
     firsts = np.flatnonzero(wider)
@@ -61,17 +64,21 @@ def pooled(data: Training) -> Training:
     Its weight is 1 / (the variance that the set shares + that of its mean). A design of only a few
     settings is left as it is, since its replicates are all that measures the noise.
     """
-    x, y = data.X.ravel(), data.y - data.y[0]
-    starts, held = _near_ties(x, y), held_readings(y)
+    x = data.X.ravel()
+    y = data.y - data.y[0]
+    starts = _near_ties(x, y)
+    held = held_readings(y)
     starts = starts if held is None else starts & held
-    numbers, m = np.cumsum(starts) - 1, int(starts.sum())
-    if m == y.size or m <= FEWEST_SETTINGS:
+    numbers = np.cumsum(starts) - 1
+    m = int(starts.sum())
+    if m == y.size or m <= MIN_SETTINGS:
         return data
     masses = np.bincount(numbers, data.weights)
     at, means = (
         np.bincount(numbers, data.weights * v) / masses for v in (x - x[starts][numbers], y)
     )
-    at, size = at + x[starts], np.abs(y).max() or 1
+    at = at + x[starts]
+    size = np.abs(y).max() or 1
     within = float(data.weights @ np.square((y - means[numbers]) / size)) / (y.size - m)
     weights = masses / np.bincount(numbers)  # Copies count once.
     if within > 1e-24:

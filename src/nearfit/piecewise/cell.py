@@ -5,11 +5,11 @@ from typing import Annotated
 
 import numpy as np
 
-from nearfit._linalg import principal_axis
-from nearfit._records import Record, derived
-from nearfit._robust import is_heavy_tailed
-from nearfit._rows import sample_rows
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.state import State, derived
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.linalg import principal_axis
+from nearfit._stats.robust import is_heavy_tailed
+from nearfit._stats.sampling import sample_rows
 from nearfit.piecewise.pilot import Pilot, Rows, fit_pilot
 from nearfit.piecewise.preselection import solve_safely
 from nearfit.piecewise.problem import TOLERANCE, Problem, with_epsilon_loss
@@ -18,14 +18,14 @@ from nearfit.piecewise.published.complexity import complexity
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.losses import Loss, warn_if_unfinished
 
-MOST_EPSILON_ROWS = 4000  # The default partition gives the epsilon loss no larger cell.
-_FEWEST_EPSILON_ROWS = 30
-_MOST_LOPSIDED = 0.5
-_MOST_PILOT_ROWS = 1500
+MAX_EPSILON_ROWS = 4000  # The default partition gives the epsilon loss no larger cell.
+_MIN_EPSILON_ROWS = 30
+_MAX_LOPSIDED = 0.5
+_MAX_PILOT_ROWS = 1500
 
 
 @dataclass
-class Cell(Record):
+class Cell(State):
     """A kernel expansion, for standardised y."""
 
     members: Annotated[Ints, "members"]  # The rows of its view that are its centres,
@@ -49,7 +49,8 @@ class Cell(Record):
         return self.centers is not None or self.members.size == self.coefficients.size
 
     def predict(self, kernel: Kernel, centers: Floats, points: Floats) -> Floats:
-        centers, coefficients = centers[self._used] * self.scale, self.coefficients[self._used]
+        centers = centers[self._used] * self.scale
+        coefficients = self.coefficients[self._used]
         return kernel.expansion(centers, coefficients, points * self.scale) + self.intercept
 
 
@@ -64,9 +65,9 @@ class Recipe:
     def tries_epsilon(self, pilot: Pilot) -> bool:
         if self.loss != "auto":
             return self.loss == "epsilon"
-        in_range = _FEWEST_EPSILON_ROWS <= pilot.errors.size <= MOST_EPSILON_ROWS
+        in_range = _MIN_EPSILON_ROWS <= pilot.errors.size <= MAX_EPSILON_ROWS
         errors = pilot.errors  # A tube would find the median of skewed ones, so they must not be.
-        is_even = abs(np.sign(errors) @ errors**2) < _MOST_LOPSIDED * (errors @ errors)
+        is_even = abs(np.sign(errors) @ errors**2) < _MAX_LOPSIDED * (errors @ errors)
         return in_range and pilot.independent and bool(is_even) and is_heavy_tailed(errors)
 
     def needs_training(self, pilot: Pilot | None) -> bool:
@@ -78,8 +79,9 @@ def fit_cell(
     rows: Rows, names: Ints, pilot: Pilot | None, recipe: Recipe, seed: int
 ) -> tuple[Cell, Floats]:
     """Return the cell, and its own rows' out-of-sample errors. `names` numbers the rows."""
-    n, along_line = len(rows), rows.points.shape[1] == 1
-    few = sample_rows(n, _MOST_PILOT_ROWS if pilot is None and not along_line else n)
+    n = len(rows)
+    along_line = rows.points.shape[1] == 1
+    few = sample_rows(n, _MAX_PILOT_ROWS if pilot is None and not along_line else n)
     sample = rows.within(few)
     if pilot is None:
         pilot = fit_pilot(sample, recipe.kernel, None)
@@ -99,7 +101,8 @@ def fit_cell(
         complexity=complexity(rows.y[order[order < rows.size]]),
         rule=None,
     )
-    sampled, forced = sample.y.size < n, recipe.loss == "epsilon"
+    sampled = sample.y.size < n
+    forced = recipe.loss == "epsilon"
     errors = problem.cross_validate() if sampled and not forced else pilot.errors
     if recipe.tries_epsilon(pilot):
         chosen = with_epsilon_loss(problem, pilot, sample, None if forced else errors)
@@ -113,7 +116,10 @@ def fit_cell(
 def _trained(
     pilot: Cell, problem: Problem, residuals: Floats, preselect: str | None, order: Ints, seed: int
 ) -> Cell:
-    rows, names, dropped, rule = problem.rows, pilot.support, np.zeros(order.size, bool), None
+    rows = problem.rows
+    names = pilot.support
+    dropped = np.zeros(order.size, bool)
+    rule = None
     if preselect == "safe" and problem.loss.kind == "epsilon":
         found, dropped = solve_safely(problem.solve, residuals, problem.loss.epsilon, TOLERANCE)
     else:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nearfit._progress import Report, part_of
-from nearfit._rows import sample_rows
-from nearfit._threads import map_threads, run_fits
-from nearfit._typing import Floats
+from nearfit._runtime.progress import Report, part_of
+from nearfit._runtime.threads import map_threads, run_fits
+from nearfit._runtime.types import Floats
+from nearfit._stats.sampling import sample_rows
 from nearfit.local.tuning.jumps import find_jumps
 from nearfit.piecewise.pilot import Pilot, Rows, Tuning, fit_pilot, pool
 from nearfit.piecewise.regions import Region
@@ -16,13 +16,13 @@ from nearfit.piecewise.tree import Cut, Node
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.tuning.metric import Metric
 
-MOST_ROWS = 560  # Of a cell's own, with several predictors: this keeps the cost linear.
+MAX_ROWS = 560  # Of a cell's own, with several predictors: this keeps the cost linear.
 _WHOLE_TABLE = 1000  # But a table this small is first tried as one cell.
 _PENALTY = 6.0  # What a further cell must gain, in noise variances.
 _UNEVEN = 2.0  # In standard errors.
-_FEWEST_ROWS = 16  # Times the number of predictors, up to four.
-_MOST_ROWS_SCANNED = 100_000
-_MOST_FEATURES_SCANNED = 8
+_MIN_ROWS = 16  # Times the number of predictors, up to four.
+_MAX_ROWS_SCANNED = 100_000
+_MAX_FEATURES_SCANNED = 8
 
 
 @dataclass
@@ -60,14 +60,17 @@ def jump_cuts(data: Rows, metric: Metric) -> list[Cut]:
     if data.groups is not None:  # The edge of a group would pass for a jump.
         return []
     several = data.points.shape[1] > 1
-    rows = sample_rows(data.y.size, _MOST_ROWS_SCANNED if several else data.y.size)
-    points, targets, masses = data.points[rows], data.y[rows], data.weights[rows]
+    rows = sample_rows(data.y.size, _MAX_ROWS_SCANNED if several else data.y.size)
+    points = data.points[rows]
+    targets = data.y[rows]
+    masses = data.weights[rows]
 
     def scan(feature: int) -> list[Cut]:
         direction = metric.axis(feature)
         along = points @ direction
         order = np.argsort(along, kind="stable")
-        along, y = along[order], targets[order]
+        along = along[order]
+        y = targets[order]
         if several:  # Mixing blurs ties by rounding, and other features make the noise lumpy.
             fresh = np.r_[True, np.diff(along) > 1e-9 * np.ptp(along)]
             along = along[fresh][np.cumsum(fresh) - 1]
@@ -77,13 +80,14 @@ def jump_cuts(data: Rows, metric: Metric) -> list[Cut]:
             if not several or _dominates(y, int(np.searchsorted(along, offset)))
         ]
 
-    features = np.argsort(-metric.relevance, kind="stable")[:_MOST_FEATURES_SCANNED]
+    features = np.argsort(-metric.relevance, kind="stable")[:_MAX_FEATURES_SCANNED]
     return [cut for cuts in map_threads(scan, features.tolist()) for cut in cuts]
 
 
 def _dominates(y: Floats, place: int) -> bool:
     # The step must also stand out from what the other features do to y around it.
-    below, above = y[max(place - 30, 0) : place], y[place : place + 30]
+    below = y[max(place - 30, 0) : place]
+    above = y[place : place + 30]
     return bool(abs(above.mean() - below.mean()) > 1.5 * max(below.std(), above.std()))
 
 
@@ -91,9 +95,11 @@ class Grower:
     """Grows the tree a level at a time, so that each level's cells can train in parallel."""
 
     def __init__(self, data: Rows, kernel: Kernel, most_rows: int | None) -> None:
-        self.data, self.kernel, self.most_rows = data, kernel, most_rows
+        self.data = data
+        self.kernel = kernel
+        self.most_rows = most_rows
         p = data.points.shape[1]
-        self.fewest = _FEWEST_ROWS * min(p, 4)
+        self.fewest = _MIN_ROWS * min(p, 4)
         # Along a line, one cut may pay only after the next; elsewhere looking ahead costs too much.
         self.patience = 2 if p == 1 else 0
 
@@ -116,11 +122,13 @@ class Grower:
                 paid = self._cost(branch.children) < branch.error
                 for child in branch.children:
                     child.failures = 0 if paid else branch.failures + 1
-            level, depth = children, depth + 1
+            level = children
+            depth = depth + 1
         self._prune(root)
 
     def _is_too_large(self, branch: Branch) -> bool:
-        size, points = branch.region.size, self.data.points
+        size = branch.region.size
+        points = self.data.points
         if self.most_rows is None or size <= max(
             self.most_rows, _WHOLE_TABLE * (size == len(points))
         ):
@@ -178,7 +186,8 @@ class Grower:
         if cut is not None:
             start = branch.start if branch.pilot is None else branch.pilot.tuning
             sides = branch.region.split(self.data.points, cut)
-            branch.cut, branch.children = cut, [Branch(side, start, branch.jumps) for side in sides]
+            branch.cut = cut
+            branch.children = [Branch(side, start, branch.jumps) for side in sides]
         return cut is not None
 
     def _fit(self, branches: list[Branch], report: Report) -> None:
@@ -201,4 +210,5 @@ class Grower:
             if self._cost(branch.children) < branch.error:
                 branch.error = self._cost(branch.children)
             else:
-                branch.cut, branch.children = None, []
+                branch.cut = None
+                branch.children = []

@@ -7,21 +7,23 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from nearfit._records import Record
-from nearfit._rows import Origins, Training, relative_weights, sample_rows
-from nearfit._typing import Bools, Floats, Ints
+from nearfit._runtime.state import State
+from nearfit._runtime.types import Bools, Floats, Ints
+from nearfit._stats.folds import refitted_errors
+from nearfit._stats.rows import Origins, Training
+from nearfit._stats.sampling import sample_rows
+from nearfit._stats.scaling import relative_weights
+from nearfit.calibration.calibration import MAX_ROWS, Calibration, calibrate_kernel
+from nearfit.calibration.distribution import Distribution
 from nearfit.piecewise.cell import Cell
 from nearfit.piecewise.published.complexity import Division
 from nearfit.piecewise.tree import Node
 from nearfit.piecewise.trend import Trend
 from nearfit.piecewise.view import View
-from nearfit.uncertainty.calibration import MOST_ROWS, Calibration, calibrate_kernel
-from nearfit.uncertainty.distribution import Distribution
-from nearfit.uncertainty.folds import refitted_errors
 
 
 @dataclass
-class PiecewiseModel(Record):
+class PiecewiseModel(State):
     """A blend of a trend and of views; the first of these has cells on y itself."""
 
     X: Annotated[Floats, "rows features"]
@@ -62,7 +64,8 @@ class PiecewiseModel(Record):
         """Mark the rows that some cell supports itself on, and the dropped rows that none does."""
         support, dropped = np.zeros((2, self.y.size), bool)
         for cell in (cell for view in self.views for cell in view.cells):
-            support[cell.support], dropped[cell.dropped] = True, True
+            support[cell.support] = True
+            dropped[cell.dropped] = True
         return support, dropped & ~support
 
     def calibration_sample(self, most: int) -> tuple[Any, ...]:
@@ -71,7 +74,9 @@ class PiecewiseModel(Record):
         refitted = None if self.refit is None else refitted_errors(data, self.refit)
         rows, errors = refitted or (np.arange(self.y.size), self.errors)
         few = sample_rows(rows.size, most)
-        rows, errors, weights = rows[few], errors[few], relative_weights(self.weights, capped=True)
+        rows = rows[few]
+        errors = errors[few]
+        weights = relative_weights(self.weights, capped=True)
         if self.groups is not None:
             weights = weights / np.bincount(self.groups)[self.groups]
         data = data.take(rows)
@@ -80,7 +85,7 @@ class PiecewiseModel(Record):
 
     def calibrate(self) -> Calibration:
         if self.calibration is None:
-            self.calibration = calibrate_kernel(*self.calibration_sample(MOST_ROWS))
+            self.calibration = calibrate_kernel(*self.calibration_sample(MAX_ROWS))
         return self.calibration
 
     def distribution(self, X: Floats) -> Distribution:
@@ -92,7 +97,7 @@ class PiecewiseModel(Record):
 
 
 @dataclass
-class Assembly(Record):
+class Assembly(State):
     """The models of a tree's regions, fitted apart. They are joined when a file is loaded."""
 
     tree: Node
@@ -104,7 +109,10 @@ class Assembly(Record):
 
     def joined(self) -> PiecewiseModel:
         """Return the one model that they make up."""
-        parts, owners, first_row, first_member = self.regions, [], 0, 0
+        parts = self.regions
+        owners = []
+        first_row = 0
+        first_member = 0
         cells: list[Cell] = []
         for part in parts:
             owners.append(part.owners + len(cells))
@@ -117,7 +125,8 @@ class Assembly(Record):
                 )
                 for cell in part.main.cells
             ]
-            first_row, first_member = first_row + part.y.size, first_member + len(part.main.X)
+            first_row = first_row + part.y.size
+            first_member = first_member + len(part.main.X)
         rows: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in ("X", "y", "errors", "weights")

@@ -9,17 +9,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearfit._rows import Training, number_points
-from nearfit._threads import stop_if_cancelled
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.threads import stop_if_cancelled
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.rows import Training
+from nearfit._stats.ties import number_points
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.least_squares import DirectSolve, solve_directly
 from nearfit.svr.tuning.likelihood import deviance
 from nearfit.svr.tuning.scales import LOWEST_RIDGE
 
-MOST_BINS = 256  # Along one predictor, more rows than this are pooled with their neighbours.
-_MOST_ROWS_TUNED = 350
-_MOST_GROUPED = 2000
+MAX_BINS = 256  # Along one predictor, more rows than this are pooled with their neighbours.
+_MAX_ROWS_TUNED = 350
+_MAX_GROUPED = 2000
 _HIGHEST_RIDGE = 1e4
 _CLEAR_GAIN = 2.0  # In log-likelihood.
 
@@ -66,21 +67,24 @@ def pool(points: Floats) -> Ints:
     if points.shape[1] > 1:
         return number_points(points)
     values, numbers = np.unique(points[:, 0], return_inverse=True)
-    if values.size <= MOST_BINS:
+    if values.size <= MAX_BINS:
         return numbers
     # Bins are limited in rows and in width, so neither dense nor sparse stretches are blurred.
     position = np.linspace(0, 0.5, values.size) + 0.5 * (values - values[0]) / np.ptp(values)
-    return np.unique((position * (MOST_BINS - 0.37)).astype(int), return_inverse=True)[1][numbers]
+    return np.unique((position * (MAX_BINS - 0.37)).astype(int), return_inverse=True)[1][numbers]
 
 
 class _Pooled:
     def __init__(self, rows: Rows, kernel: Kernel) -> None:
-        self.rows, self.kernel, self.numbers = rows, kernel, pool(rows.points)
+        self.rows = rows
+        self.kernel = kernel
+        self.numbers = pool(rows.points)
         self.groups = None
         if rows.groups is not None:
             pairs, numbers = np.unique([rows.groups, self.numbers], axis=1, return_inverse=True)
-            if pairs.shape[1] <= _MOST_GROUPED:  # Beyond that, no one group has much say.
-                self.groups, self.numbers = pairs[0], numbers.ravel()
+            if pairs.shape[1] <= _MAX_GROUPED:  # Beyond that, no one group has much say.
+                self.groups = pairs[0]
+                self.numbers = numbers.ravel()
         self.masses = np.bincount(self.numbers, rows.weights)
         shares = rows.weights / self.masses[self.numbers]
         self.firsts = np.unique(self.numbers, return_index=True)[1]
@@ -93,7 +97,8 @@ class _Pooled:
     def solve(self, tuning: Tuning) -> tuple[float, DirectSolve]:
         stop_if_cancelled()
         points = self.centers * tuning.scale
-        matrix, shared = self.kernel.lower_triangle(points), self.rows.shared * tuning.ridge
+        matrix = self.kernel.lower_triangle(points)
+        shared = self.rows.shared * tuning.ridge
         solved = solve_directly(matrix, self.y, tuning.ridge / self.masses, self.groups, shared)
         extra = self.rows.y.size - self.y.size
         value, _ = deviance(solved, self.y, self.within / tuning.ridge, extra)
@@ -103,12 +108,12 @@ class _Pooled:
 def fit_pilot(rows: Rows, kernel: Kernel, start: Tuning | None) -> Pilot:
     """Tune from `start`, or from a ladder of scales, and fit."""
     pooled = _Pooled(rows, kernel)
-    if start is None or rows.points.shape[1] == 1 or rows.y.size <= _MOST_ROWS_TUNED:
+    if start is None or rows.points.shape[1] == 1 or rows.y.size <= _MAX_ROWS_TUNED:
         return _finish(pooled, *_tune(pooled, start))
     # Trials cost the cube of the rows, so they use only those nearest the middle, at full density.
     distances = np.square(rows.points - rows.points[: rows.size].mean(axis=0)).sum(axis=1)
     ranks = np.argsort(distances.round(9), kind="stable")
-    tuning, _ = _tune(_Pooled(rows.within(np.sort(ranks[:_MOST_ROWS_TUNED])), kernel), start)
+    tuning, _ = _tune(_Pooled(rows.within(np.sort(ranks[:_MAX_ROWS_TUNED])), kernel), start)
     return _finish(pooled, tuning, pooled.solve(tuning)[1])
 
 
@@ -142,22 +147,28 @@ def _tune(pooled: _Pooled, start: Tuning | None) -> tuple[Tuning, DirectSolve]:
                 value, trial_solved = pooled.solve(trial)
                 if not value < lowest - _CLEAR_GAIN * (0.1 if fine else 1):
                     break
-                best, lowest, solved = trial, value, trial_solved
+                best = trial
+                lowest = value
+                solved = trial_solved
             if best is not first:
                 break
     return best, solved
 
 
 def _finish(pooled: _Pooled, tuning: Tuning, solved: DirectSolve) -> Pilot:
-    rows, numbers, ridge = pooled.rows, pooled.numbers, tuning.ridge / pooled.masses
-    a, masses = solved.coefficients, pooled.masses
+    rows = pooled.rows
+    numbers = pooled.numbers
+    ridge = tuning.ridge / pooled.masses
+    a = solved.coefficients
+    masses = pooled.masses
     if pooled.groups is not None or pooled.y.size == rows.y.size:
         errors = solved.held_out(pooled.groups)[numbers] + (rows.y - pooled.y[numbers])
     if pooled.groups is not None:
         masses = masses / (1 + rows.shared * np.bincount(pooled.groups, masses)[pooled.groups])
     elif pooled.y.size < rows.y.size:
         # 1 - leverage is ridge P_ii for a centre, and a row has its share of the centre's leverage.
-        shares, scale = rows.weights / masses[numbers], tuning.scale
+        shares = rows.weights / masses[numbers]
+        scale = tuning.scale
         precision = solved.precision()
         slack = np.maximum(1 - shares + shares * (ridge * precision)[numbers], 1e-300)
         fitted = pooled.kernel.expansion(pooled.centers * scale, a, rows.points * scale)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nearfit._typing import Bools, Floats, Ints
+from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit.svr.solver import Solution
 
 # Trains on some rows from a start; returns the solution over all rows, and their residuals.
@@ -21,7 +21,8 @@ def solve_safely(
     A dropped row that ends up outside the tube comes back, and the solve resumes. So the result
     meets the optimality conditions of the full problem.
     """
-    dropped, start = np.abs(pilot_residuals) < _WELL_INSIDE * epsilon, None
+    dropped = np.abs(pilot_residuals) < _WELL_INSIDE * epsilon
+    start = None
     dropped[[pilot_residuals.argmin(), pilot_residuals.argmax()]] = False
     while True:
         found, residuals = solve(np.flatnonzero(~dropped), start)
@@ -30,4 +31,5 @@ def solve_safely(
         violating = dropped & (np.abs(residuals) > epsilon + tolerance / 2)
         if not violating.any():
             return found, dropped
-        dropped, start = dropped & ~violating, found.z
+        dropped = dropped & ~violating
+        start = found.z

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearfit._robust import is_heavy_tailed, robust_sd
-from nearfit._rows import sample_rows
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.folds import out_of_fold, random_splits
+from nearfit._stats.robust import is_heavy_tailed, robust_sd
+from nearfit._stats.sampling import sample_rows
 from nearfit.piecewise.pilot import Pilot, Rows, Tuning, fit_pilot
 from nearfit.svr.gram import Gram
 from nearfit.svr.kernels import Kernel
@@ -14,7 +15,6 @@ from nearfit.svr.losses import Loss, train
 from nearfit.svr.solver import Limits, Solution
 from nearfit.svr.tuning.search import Candidate, Validation, propose, refine, variation
 from nearfit.svr.validation import fold_errors
-from nearfit.uncertainty.folds import out_of_fold, random_splits
 
 TOLERANCE = 1e-4  # In sd(y).
 _FOLDS = 5
@@ -39,7 +39,8 @@ class Problem:
         self, kept: Ints, start: Floats | None = None, tolerance: float = TOLERANCE
     ) -> tuple[Solution, Floats]:
         """Train on some rows; return the solution over all rows, and their residuals."""
-        rows, points = self.rows, self.points
+        rows = self.rows
+        points = self.points
         start = None if start is None else start[:, kept]
         gram = Gram(self.kernel, points[kept])
         found = train(gram, rows.y[kept], rows.weights[kept], self.loss, Limits(tolerance), start)
@@ -50,7 +51,8 @@ class Problem:
 
     def cross_validate(self) -> Floats:
         """Return each row's error when its fold is left out."""
-        rows, errors = replace(self.rows, X=self.points), np.zeros(len(self.rows))
+        rows = replace(self.rows, X=self.points)
+        errors = np.zeros(len(self.rows))
         problem = self.kernel, rows, self.loss, Limits(max(self.loss.epsilon / 10, TOLERANCE))
         held, found = out_of_fold(
             lambda *split: fold_errors(*problem, *split)[0], random_splits(rows.blocks, _FOLDS)
@@ -66,18 +68,23 @@ def with_epsilon_loss(
 
     The pilot was fitted to `sample`. Given errors `to_beat`, return None unless it beats them.
     """
-    tuning, errors, kernel = pilot.tuning, pilot.errors, squared.kernel
+    tuning = pilot.tuning
+    errors = pilot.errors
+    kernel = squared.kernel
     noise = float(np.sqrt(np.average(pilot.errors**2, weights=sample.weights)))
     if is_heavy_tailed(pilot.errors):  # Tune again with the outliers pulled in.
         limit = 3 * robust_sd(pilot.errors)
         excess = pilot.errors - np.clip(pilot.errors, -limit, limit)
         winsorized = fit_pilot(replace(sample, y=sample.y - excess), squared.kernel, tuning)
-        tuning, errors, noise = winsorized.tuning, winsorized.errors, robust_sd(winsorized.errors)
+        tuning = winsorized.tuning
+        errors = winsorized.errors
+        noise = robust_sd(winsorized.errors)
         if to_beat is not None and not _is_better(
             winsorized.errors + excess, pilot.errors, sample.weights
         ):
             return None
-    problem, noise = replace(squared, tuning=tuning), max(noise, _LEAST_NOISE)
+    problem = replace(squared, tuning=tuning)
+    noise = max(noise, _LEAST_NOISE)
     few = problem.points[sample_rows(len(problem.rows), 200)]
     start = propose(errors, noise, tuning.ridge, variation(kernel.matrix(few, few)))
     best = Candidate(Loss("epsilon", start["C"], max(start["epsilon"], _NARROWEST_TUBE * noise)))

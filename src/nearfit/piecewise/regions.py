@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearfit._linalg import principal_axis
-from nearfit._rows import sample_rows
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.linalg import principal_axis
+from nearfit._stats.sampling import sample_rows
 from nearfit.piecewise.tree import Cut
 
 _HALO = 0.6
@@ -37,7 +37,8 @@ class Region:
         for excess in cut.excesses(points[self.rows], self.excess):
             own = np.flatnonzero(excess[: self.size] < 0)
             outside = np.flatnonzero((excess >= 0) & (excess < self.margin))
-            most, margin = int(halo * own.size), self.margin
+            most = int(halo * own.size)
+            margin = self.margin
             if outside.size > most:
                 margin = float(np.partition(excess[outside], most)[most])
                 outside = outside[excess[outside] < margin * (1 - _TIE)]

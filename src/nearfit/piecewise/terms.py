@@ -6,17 +6,19 @@ from typing import Annotated
 
 import numpy as np
 
-from nearfit._curves import Curve
-from nearfit._records import Record
-from nearfit._robust import bulk_range, winsorized
-from nearfit._rows import Training
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.state import State
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.curves import Curve
+from nearfit._stats.robust import bulk_range, winsorized
+from nearfit._stats.rows import Training
 
-MOST_TERMS = 640  # The cost is rows times their square.
-_MOST_KNOTS = 32
+MAX_TERMS = 640  # The cost is rows times their square.
+_MAX_KNOTS = 32
 _REACH = 1.0  # A slope goes on for this many ranges beyond the rows.
 _FENCE = 1.0  # It is straight for this many times the central 80% beyond that 80%.
-_MOST_PAIRS, _MOST_PAIRED, _PAIR_TERMS = 3, 14, 130
+_MAX_PAIRS = 3
+_MAX_PAIRED = 14
+_PAIR_TERMS = 130
 _CLEAR = 5.0  # Standard errors of the F statistic that make a pair worth its terms.
 
 
@@ -32,7 +34,7 @@ def _interpolated(x: Floats, knots: Floats, heights: Floats) -> Floats:
 
 
 @dataclass
-class Surface(Record):
+class Surface(State):
     """Bilinear in two features between its knots, and level beyond them."""
 
     first: int
@@ -42,10 +44,8 @@ class Surface(Record):
     heights: Annotated[Floats, "across up"]
 
     def __call__(self, X: Floats) -> Floats:
-        (i, s), (j, t) = (
-            _between(X[:, self.first], self.across),
-            _between(X[:, self.second], self.up),
-        )
+        i, s = _between(X[:, self.first], self.across)
+        j, t = _between(X[:, self.second], self.up)
         low, high = ((1 - t) * self.heights[k, j] + t * self.heights[k, j + 1] for k in (i, i + 1))
         return low + s * (high - low)
 
@@ -85,7 +85,8 @@ class PairTerms:
         return [1] * (self.one.knots.size * self.other.knots.size)
 
     def fitted(self, effects: Floats) -> Surface:
-        one, other = self.one, self.other
+        one = self.one
+        other = self.other
         heights = one.heights @ effects.reshape(one.knots.size, -1) @ other.heights.T
         return Surface(one.feature, other.feature, one.knots, other.knots, heights)
 
@@ -109,13 +110,17 @@ def _compressed(x: Floats, ordered: Floats) -> Floats:
 
 def additive_terms(X: Floats) -> list[Terms]:
     """Return each feature's slope and steps."""
-    (n, p), ordered = X.shape, np.sort(np.ascontiguousarray(X.T), axis=1)
-    levels, most, found = 1 + (np.diff(ordered, axis=1) > 0).sum(axis=1), _MOST_KNOTS, []
-    while most > 2 and np.minimum(levels, most).sum() > min(MOST_TERMS, 2 * n) + p:
+    n, p = X.shape
+    ordered = np.sort(np.ascontiguousarray(X.T), axis=1)
+    levels = 1 + (np.diff(ordered, axis=1) > 0).sum(axis=1)
+    most = _MAX_KNOTS
+    found = []
+    while most > 2 and np.minimum(levels, most).sum() > min(MAX_TERMS, 2 * n) + p:
         most -= 1
     for j, values in enumerate(ordered):
         low, high = bulk_range(values)
-        knots, reach = np.union1d(_knots(values, most), [low, high]), _REACH * (high - low) or 1.0
+        knots = np.union1d(_knots(values, most), [low, high])
+        reach = _REACH * (high - low) or 1.0
         ends = low - reach * (knots[0] == low), high + reach * (knots[-1] == high)
         count = (knots.size - 1) * (knots.size > 2)
         knots = np.r_[knots[0] - reach, knots, knots[-1] + reach]
@@ -134,10 +139,13 @@ def _steps(j: int, ordered: Floats, most: int) -> Terms:
 
 def interacting_pairs(residuals: Training, strengths: Floats) -> list[PairTerms]:
     """Pick, among the strongest features, the pairs whose cell means explain most residuals."""
-    X, most = residuals.X, min(_PAIR_TERMS, len(residuals) // 8)
+    X = residuals.X
+    most = min(_PAIR_TERMS, len(residuals) // 8)
     features = [j for j in np.argsort(-strengths, kind="stable").tolist() if np.ptp(X[:, j]) > 0]
-    ordered = {j: np.sort(X[:, j]) for j in features[:_MOST_PAIRED]}
-    side, cells, chosen = int(np.sqrt(most)), {}, list[PairTerms]()
+    ordered = {j: np.sort(X[:, j]) for j in features[:_MAX_PAIRED]}
+    side = int(np.sqrt(most))
+    cells = {}
+    chosen = list[PairTerms]()
     if side < 3:
         return chosen
     coarse = {j: _knots(values, side) for j, values in ordered.items()}
@@ -148,17 +156,18 @@ def interacting_pairs(residuals: Training, strengths: Floats) -> list[PairTerms]
 
     def evidence(places: Ints) -> float:
         # Each cell's squared sum over its sum of squares has mean 1, however uneven the noise.
-        sums, squares = np.bincount(places, left), np.bincount(places, left * left)
+        sums = np.bincount(places, left)
+        squares = np.bincount(places, left * left)
         used = squares > 0
         return float((sums[used] ** 2 / squares[used] - 1).sum() / np.sqrt(2 * used.sum() + 1))
 
-    while cells and len(chosen) < _MOST_PAIRS:
+    while cells and len(chosen) < _MAX_PAIRS:
         a, b = max(cells, key=lambda pair: round(evidence(cells[pair]), 6))
         places = cells.pop((a, b))
         if evidence(places) < _CLEAR:
             break
         left = left - (np.bincount(places, left) / np.maximum(np.bincount(places), 1))[places]
         a, b = (a, b) if coarse[a].size <= coarse[b].size else (b, a)
-        finest = min(most // coarse[a].size, _MOST_KNOTS)
+        finest = min(most // coarse[a].size, _MAX_KNOTS)
         chosen.append(PairTerms(_steps(a, ordered[a], side), _steps(b, ordered[b], finest)))
     return chosen

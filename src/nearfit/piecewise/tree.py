@@ -11,12 +11,12 @@ from typing import Annotated
 
 import numpy as np
 
-from nearfit._records import Record
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.state import State
+from nearfit._runtime.types import Floats, Ints
 
 
 @dataclass
-class Cut(Record):
+class Cut(State):
     """The plane points @ direction = offset."""
 
     direction: Annotated[Floats, "axes"]
@@ -32,7 +32,7 @@ class Cut(Record):
 
 
 @dataclass
-class Node(Record):
+class Node(State):
     """A region: a leaf, or a cut with the regions below and above it."""
 
     margin: float  # Never more than its parent's.

@@ -10,16 +10,18 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from nearfit._curves import Curve, summed
-from nearfit._linalg import cholesky, cholesky_solve, inverse_diagonal, solve_lower
-from nearfit._records import Record, derived
-from nearfit._rows import Training, moments, sample_rows
-from nearfit._threads import map_threads, run_chunks, stop_if_cancelled
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.state import State, derived
+from nearfit._runtime.threads import map_threads, run_chunks, stop_if_cancelled
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.curves import Curve, summed
+from nearfit._stats.folds import out_of_fold, random_splits
+from nearfit._stats.linalg import cholesky, cholesky_solve, inverse_diagonal, solve_lower
+from nearfit._stats.rows import Training
+from nearfit._stats.sampling import sample_rows
+from nearfit._stats.scaling import moments
 from nearfit.piecewise.terms import PairTerms, Surface, Terms, additive_terms, interacting_pairs
-from nearfit.uncertainty.folds import out_of_fold, random_splits
 
-_MOST_ROWS = 30_000  # Cells take up whatever a trend from so many rows leaves.
+_MAX_ROWS = 30_000  # Cells take up whatever a trend from so many rows leaves.
 _STEPS = 8
 _PRIOR_TERMS = 0.5  # How many terms' worth of evidence a kind's variance has for each member.
 _ROWS_PER_VARIANCE = 3  # With fewer, that prior tightens.
@@ -27,7 +29,7 @@ _PIECE = 2048
 
 
 @dataclass
-class Trend(Record):
+class Trend(State):
     """The sum of a constant, curves and surfaces."""
 
     level: float
@@ -57,7 +59,8 @@ class Trend(Record):
 
     def extrapolated(self, X: Floats) -> Floats:
         """Return the part of each value that comes from following slopes beyond the rows."""
-        inside, size = np.clip(X, *self.ranges), np.zeros(len(X))
+        inside = np.clip(X, *self.ranges)
+        size = np.zeros(len(X))
         rows = np.flatnonzero((inside != X).any(axis=1))
         for curve in self.curves:
             size[rows] += (curve(X[rows]) - curve(inside[rows])) ** 2
@@ -67,7 +70,8 @@ class Trend(Record):
 def _penalties(gram: Floats, pulls: Floats, total: float, n: int, owners: Ints) -> Floats:
     # Each term's noise variance over its prior variance. y is standardised and centred.
     sizes = np.bincount(owners)
-    kinds, penalties = np.arange(sizes.size) % 2, np.full(sizes.size, sizes.size / 4.0)
+    kinds = np.arange(sizes.size) % 2
+    penalties = np.full(sizes.size, sizes.size / 4.0)
     members = [(kinds == kind) & (sizes > 0) for kind in (0, 1)]
     prior = _PRIOR_TERMS * max(_ROWS_PER_VARIANCE * sizes.size / n, 1) ** 2
     for _ in range(_STEPS):
@@ -89,11 +93,10 @@ def _fit_terms(
     data: Training, terms: Sequence[Terms | PairTerms]
 ) -> tuple[float, Any, Floats, Floats]:
     # Returns the constant, the fitted terms, and the rows' residuals: in and out of sample.
-    center, spread = (
-        moments(data.y, data.weights)[0],
-        float(moments(data.y, data.weights**0)[1]) or 1,
-    )
-    root, total = np.sqrt(data.weights), data.weights.sum()
+    center = moments(data.y, data.weights)[0]
+    spread = float(moments(data.y, data.weights**0)[1]) or 1
+    root = np.sqrt(data.weights)
+    total = data.weights.sum()
     pieces = [slice(i, i + _PIECE) for i in range(0, len(data), _PIECE)]
     design = np.vstack(
         map_threads(lambda rows: np.hstack([own.design(data.X[rows]) for own in terms]), pieces)
@@ -102,10 +105,8 @@ def _fit_terms(
     design -= means
     design *= root[:, None]
     y = (data.y - center) / spread * root
-    gram, pulls = (
-        np.sum(map_threads(lambda rows: design[rows].T @ design[rows], pieces), 0),
-        y @ design,
-    )
+    gram = np.sum(map_threads(lambda rows: design[rows].T @ design[rows], pieces), 0)
+    pulls = y @ design
     owners = np.concatenate([2 * j + np.array(own.kinds) for j, own in enumerate(terms)])
     ridge = np.diag(_penalties(gram, pulls, float(y @ y), len(data), owners))
     factor = cholesky(gram + ridge)
@@ -135,11 +136,12 @@ def _fit_terms(
 
 def fit_trend(data: Training) -> tuple[Trend, Floats]:
     """Return the trend, and its value at each row when that row, or its group, is left out."""
-    rows = sample_rows(len(data), _MOST_ROWS)
+    rows = sample_rows(len(data), _MAX_ROWS)
     few = data.take(rows)
     level, curves, residuals, errors = _fit_terms(few, additive_terms(few.X))
     trend = Trend(level, curves, [], np.stack([data.X.min(axis=0), data.X.max(axis=0)]))
-    left, strengths = replace(few, y=residuals), np.array([c(few.X).std() for c in curves])
+    left = replace(few, y=residuals)
+    strengths = np.array([c(few.X).std() for c in curves])
     if few.groups is None and (pairs := interacting_pairs(left, strengths)):
         shift, surfaces, _, later = _fit_terms(left, pairs)
         trend = replace(trend, level=level + shift, surfaces=surfaces)

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import numpy as np
 
-from nearfit._records import Record, derived
-from nearfit._rows import moments
-from nearfit._threads import map_threads
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.state import State, derived
+from nearfit._runtime.threads import map_threads
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.scaling import moments
 from nearfit.piecewise.cell import Cell
 from nearfit.piecewise.tree import Node
 from nearfit.piecewise.trend import Trend
@@ -21,11 +21,12 @@ _BLOCK = 1 << 18  # Rows predicted at a time, which bounds memory.
 _PIECE = 4096  # Rows for one thread at a time.
 _FEW_ROWS = 256  # Not worth waking a thread for.
 _KNEE = 0.3  # In sds of y: the logarithm is nearly straight over this much.
-_MOST_RANK, _POSTERIOR_CELLS = 192, 1e7
+_MAX_RANK = 192
+_POSTERIOR_CELLS = 1e7
 
 
 @dataclass
-class LogLink(Record):
+class LogLink(State):
     """Cells fit v = log(sign y - shift), and the mean of y is sign (smearing exp(v) + shift)."""
 
     sign: float
@@ -51,7 +52,7 @@ class LogLink(Record):
 
 
 @dataclass
-class View(Record):
+class View(State):
     """Its value is center + unit * (the blend of the cells at the metric's point)."""
 
     X: Annotated[Floats, "members features"]  # The rows that its cells name.
@@ -99,7 +100,9 @@ class View(Record):
         def work(part: tuple[int, Ints, Floats]) -> Floats:
             return part[2] * compute(part[0], points[part[1]])
 
-        sums, _ = np.zeros((2, len(points))), self._points  # Located once, before threads start.
+        # Located once, before threads start.
+        sums = np.zeros((2, len(points)))
+        _ = self._points
         values = map_threads(work, parts) if len(points) > _FEW_ROWS else map(work, parts)
         for (_, rows, weights), value in zip(parts, values, strict=True):
             sums[0, rows] += value
@@ -150,7 +153,8 @@ class View(Record):
 
     def held_out_variances(self, X: Floats, owners: Ints, weights: Floats) -> Floats:
         """Return the variance at training rows, with each left out of the cell that owns it."""
-        points, variances = self.metric.locate(X), np.empty(len(X))
+        points = self.metric.locate(X)
+        variances = np.empty(len(X))
 
         def work(leaf: int) -> None:
             own = owners == leaf
@@ -162,4 +166,4 @@ class View(Record):
 
 def posterior_rank(cells: float) -> int:
     """Return a rank at which all cells' variances fit in memory together."""
-    return int(np.clip(np.sqrt(_POSTERIOR_CELLS / cells), 32, _MOST_RANK))
+    return int(np.clip(np.sqrt(_POSTERIOR_CELLS / cells), 32, _MAX_RANK))

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nearfit._rows import sample_rows
-from nearfit._typing import Floats
-from nearfit.base import Fit
+from nearfit._runtime.types import Floats
+from nearfit._stats.sampling import sample_rows
+from nearfit.models.base import Fit
 from nearfit.piecewise.model import PiecewiseModel
 from nearfit.report.style import (
     BLUE,
@@ -32,7 +32,9 @@ def cells_figure(
     managed: bool = False,
 ) -> Figure:
     """Draw a model, given its estimator's `cells_` and `relevance_`."""
-    model, encoder, p = fit.model, fit.encoder, fit.encoder.order.size
+    model = fit.model
+    encoder = fit.encoder
+    p = fit.encoder.order.size
     names = [encoder.feature_names[j] for j in encoder.order]
     is_date = encoder.kinds[encoder.owners[encoder.order[0]]] == "date"
     figure = new_figure(9.5, 6.6, managed)
@@ -45,7 +47,8 @@ def cells_figure(
             date_axis(strips[-1])
     else:
         grid = figure.subplot_mosaic("mr;gg;cc;ee", height_ratios=[5, 1, 1, 1], width_ratios=[2, 1])
-        top, strips = grid["m"], [grid[key] for key in "gce"]
+        top = grid["m"]
+        strips = [grid[key] for key in "gce"]
         draw_cell_map(top, model, names)
         draw_relevance(grid["r"], relevance, [column.name for column in encoder.columns])
         edges = np.arange(len(model.main.cells) + 1) - 0.5
@@ -83,7 +86,8 @@ def _mark_roles(ax: Axes, model: PiecewiseModel, across: np.ndarray, up: np.ndar
         label = f"support vectors ({support.sum():,})"
         ax.scatter(across[support & shown], up[support & shown], size, label=label, **ring)  # type: ignore[arg-type]
     if dropped.any():
-        rows, label = dropped & shown, f"dropped ({dropped.sum():,})"
+        rows = dropped & shown
+        label = f"dropped ({dropped.sum():,})"
         ax.scatter(across[rows], up[rows], 0.7 * size, RED, marker="x", linewidths=0.9, label=label)
 
 

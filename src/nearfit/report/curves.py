@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from nearfit._typing import Floats
+from nearfit._runtime.types import Floats
 from nearfit.local.limits import long_gaps
 from nearfit.report.panels import Panel
 from nearfit.report.style import BLUE, COLORS, DATA, INK, literal, scatter
@@ -22,20 +22,21 @@ def draw_curve(
         errors = np.abs([value - lower, upper - value])
         color = ax.errorbar(grid, value, errors, fmt="o", color=color, label=label)[0].get_color()
     else:
-        x, width = (
-            np.unique(axis.values[np.isfinite(axis.values)]),
-            1.5 - 0.4 * (panel.y.size > 1000),
-        )
+        x = np.unique(axis.values[np.isfinite(axis.values)])
+        width = 1.5 - 0.4 * (panel.y.size > 1000)
         empty = np.isin(np.searchsorted(x, grid) - 1, [] if axis.is_logarithmic else long_gaps(x))
         empty &= ~np.isin(grid, x)
         (line,) = ax.plot(grid, np.where(empty, np.nan, value), color=color, lw=width, label=label)
-        color, name = line.get_color(), panel.band_name if alone else None
+        color = line.get_color()
+        name = panel.band_name if alone else None
         if empty.any():  # Across a gap without rows, the curve is only a bridge.
             ax.plot(grid, np.where(empty, value, np.nan), ":", color=color, linewidth=width)
         # The data and the curve set the view; a band that flares in a gap must not.
-        seen, shown = np.r_[panel.y, value], ax.dataLim.frozen()
+        seen = np.r_[panel.y, value]
+        shown = ax.dataLim.frozen()
         ax.fill_between(grid, lower, upper, color=color, alpha=0.2, linewidth=0, label=name)
-        low, high = np.nanmin(seen), np.nanmax(seen)
+        low = np.nanmin(seen)
+        high = np.nanmax(seen)
         ends = np.clip([lower.min(), upper.max()], low - (high - low) / 4, high + (high - low) / 4)
         ax.dataLim.set(shown)
         ax.update_datalim(np.column_stack([grid[[0, -1]], ends]))

@@ -28,7 +28,8 @@ def _draw_errors(ax: Axes, across: np.ndarray, found: Assessment, name: str) -> 
 def scores_figure(scores: list[Score], target: str) -> Figure:
     """Draw each method's held-out error, best on top."""
     figure = new_figure(5.4, 1 + 0.4 * len(scores))
-    ax, names = figure.subplots(), [score.method for score in scores]
+    ax = figure.subplots()
+    names = [score.method for score in scores]
     colors = [DATA if name == "linear" else BLUE for name in names]
     bars = ax.barh(names, [score.rmse or 0 for score in scores], color=colors, height=0.65)
     ax.bar_label(bars, fmt="{:.4g}", padding=3)

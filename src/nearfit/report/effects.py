@@ -7,12 +7,12 @@ from nearfit.report.style import BLUE, DATA, literal
 from nearfit.table.effects import Effect
 from nearfit.workbench.model import frame_effects
 
-_MOST_EFFECTS = 12
+_MAX_EFFECTS = 12
 
 
 def effects(panel: Panel) -> list[Effect]:
     """Return the effects that there is room to draw, the strongest first."""
-    return frame_effects(panel.group, panel.frame)[:_MOST_EFFECTS]
+    return frame_effects(panel.group, panel.frame)[:_MAX_EFFECTS]
 
 
 def draw_effect(ax: Axes, panel: Panel, effect: Effect) -> None:

@@ -11,7 +11,7 @@ from nearfit.report.panels import Panel
 from nearfit.report.style import COLORS, DATA, literal, new_figure
 from nearfit.report.surface import draw_surface
 
-_MOST_PANELS = 12
+_MAX_PANELS = 12
 
 
 def fit_figure(fits: list[Panel], managed: bool = False, points: bool = True) -> Figure:
@@ -50,7 +50,7 @@ def _curve_over_span(fit: Panel, managed: bool, points: bool) -> Figure:
 
 
 def _group_panels(fits: list[Panel], managed: bool) -> Figure:
-    figure, panels = _panels(min(len(fits), _MOST_PANELS), managed)
+    figure, panels = _panels(min(len(fits), _MAX_PANELS), managed)
     for ax, fit in zip(panels, fits, strict=False):
         if len(fit.axes) == 1:
             draw_curves(ax, [fit])
@@ -58,13 +58,13 @@ def _group_panels(fits: list[Panel], managed: bool) -> Figure:
         else:
             draw_agreement(ax, fit.predict(fit.table), fit.y, fit.target, "fitted")
         ax.set_title(literal(fit.label or "(blank)"))
-    if len(fits) > _MOST_PANELS:
-        figure.suptitle(f"The first {_MOST_PANELS} of {len(fits):,} groups")
+    if len(fits) > _MAX_PANELS:
+        figure.suptitle(f"The first {_MAX_PANELS} of {len(fits):,} groups")
     return figure
 
 
 def _effect_panels(fit: Panel, managed: bool) -> Figure:
-    curves = effects(fit)[: _MOST_PANELS - 1]
+    curves = effects(fit)[: _MAX_PANELS - 1]
     figure, (first, *rest) = _panels(len(curves) + 1, managed)
     rows = slice(None, None, 1 + fit.y.size // 5000)
     draw_agreement(first, fit.predict(fit.table[rows]), fit.y[rows], fit.target, "fitted")

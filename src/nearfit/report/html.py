@@ -33,7 +33,8 @@ class Page:
     """A page under construction."""
 
     def __init__(self, title: str) -> None:
-        self.title, self.parts = title, [f"<h1>{escape(title)}</h1>"]
+        self.title = title
+        self.parts = [f"<h1>{escape(title)}</h1>"]
 
     def section(self, heading: str, text: str = "") -> None:
         self.parts.append(f"<h2>{escape(heading)}</h2>")

@@ -7,14 +7,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 from numpy.polynomial import Polynomial
 
-from nearfit._typing import Floats
-from nearfit.local.estimator import LocalRegressor
-from nearfit.piecewise.estimator import PiecewiseSVR
+from nearfit._runtime.types import Floats
+from nearfit.models.local import LocalRegressor
+from nearfit.models.piecewise import PiecewiseSVR
+from nearfit.models.svr import SVR
 from nearfit.report.cells import draw_line_cells
 from nearfit.report.style import BLUE, DATA, INK, RED, new_figure, scatter
-from nearfit.smoothing import smooth
-from nearfit.svr.estimators import SVR
 from nearfit.table.values import as_days
+from nearfit.workbench.smoothing import smooth
 
 
 def co2_record() -> Figure:
@@ -40,13 +40,15 @@ def co2_record() -> Figure:
 def piecewise_beside_single() -> Figure:
     """Fit a curve that is busy, then calm, then jumps, with one SVR and with cells."""
     rng = np.random.default_rng(0)
-    X, grid = np.sort(rng.uniform(0, 1, (700, 1)), axis=0), np.linspace(0, 1, 2000)[:, None]
+    X = np.sort(rng.uniform(0, 1, (700, 1)), axis=0)
+    grid = np.linspace(0, 1, 2000)[:, None]
 
     def truth(x: Floats) -> Floats:
         return np.sin(1.4 / (x[:, 0] + 0.04)) * np.minimum(0.4 + 4 * x[:, 0], 1) + (x[:, 0] > 0.7)
 
     y = truth(X) + rng.normal(0, 0.15, len(X))
-    single, piecewise = SVR().fit(X, y), PiecewiseSVR().fit(X, y)
+    single = SVR().fit(X, y)
+    piecewise = PiecewiseSVR().fit(X, y)
     figure = new_figure(10.5, 3.8)
     left, right = figure.subplots(1, 2, sharey=True)
     scatter(left, X[:, 0], y)
@@ -78,7 +80,8 @@ def underfit_and_overfit() -> Figure:
 
 def local_weights() -> Figure:
     """Show one query's weights and local line, beside the global line, at three values of tau."""
-    x, query = np.linspace(-3, 3, 61), 2.5
+    x = np.linspace(-3, 3, 61)
+    query = 2.5
     y = x**2 + np.random.default_rng(0).normal(0, 0.5, x.size)
     global_line = LocalRegressor(bandwidth=np.inf).fit(x[:, None], y).predict(x[:, None])
     figure = new_figure(10.5, 5)

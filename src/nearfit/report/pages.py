@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nearfit._atomic import replacing
-from nearfit._words import counted
-from nearfit.piecewise.estimator import PiecewiseSVR
+from nearfit._runtime.atomic import replacing
+from nearfit._runtime.messages import counted
+from nearfit.models.piecewise import PiecewiseSVR
 from nearfit.report import diagnostics
 from nearfit.report.cells import cells_figure
 from nearfit.report.curves import draw_agreement
@@ -25,7 +25,9 @@ from nearfit.table.effects import Effect
 from nearfit.workbench.checking import Check
 from nearfit.workbench.model import Evidence, TableModel, Validation
 
-_MOST_EVENTS, _MOST_MISSES, _MOST_CELLS = 50, 10, 12
+_MAX_EVENTS = 50
+_MAX_MISSES = 10
+_MAX_CELLS = 12
 
 
 def write_report(model: TableModel, path: str | os.PathLike[str], table: Any) -> None:
@@ -53,9 +55,9 @@ def check_page(model: TableModel, check: Check, title: str, notes: list[str]) ->
             )
             page.picture(causes_figure(check), "Flagged rows, by cause")
             events = check.event_table()
-            more = f" The {_MOST_EVENTS} longest are listed." * (len(events) > _MOST_EVENTS)
+            more = f" The {_MAX_EVENTS} longest are listed." * (len(events) > _MAX_EVENTS)
             page.section("Events", f"Size is the mean deviation, in standard deviations.{more}")
-            header, *rows = event_rows(events, _MOST_EVENTS)
+            header, *rows = event_rows(events, _MAX_EVENTS)
             page.table(header, rows)
     page.section("The model", str(model))
     page.bullets(notes)
@@ -63,7 +65,8 @@ def check_page(model: TableModel, check: Check, title: str, notes: list[str]) ->
 
 
 def _fit_verdict(model: TableModel, own: Validation) -> str:
-    best, linear = own.scores[0], next((s for s in own.scores if s.method == "linear"), None)
+    best = own.scores[0]
+    linear = next((s for s in own.scores if s.method == "linear"), None)
     if best.rmse is None:
         return own.method
     rows = "later rows" if model.time else "rows that it has not seen"
@@ -75,7 +78,9 @@ def _fit_verdict(model: TableModel, own: Validation) -> str:
 
 def fit_page(model: TableModel, title: str) -> str:
     """Return the page of a fit."""
-    evidence, own, page = model.evidence(), model.validation, Page(title)
+    evidence = model.evidence()
+    own = model.validation
+    page = Page(title)
     assert own is not None
     page.verdict(_fit_verdict(model, own))
     page.paragraph(f"{model} {own.method}")
@@ -108,7 +113,8 @@ def _small(draw: Callable[..., None], *arguments: Any) -> Figure:
 
 
 def _add_errors(page: Page, model: TableModel, evidence: Evidence, panels: list[Panel]) -> None:
-    found, target = evidence.found, model.target
+    found = evidence.found
+    target = model.target
     page.section("Actual against predicted", "Each prediction was made without its own row.")
     if model.time is not None:
         times = evidence.times if model.clock and evidence.times is not None else evidence.rows
@@ -122,7 +128,7 @@ def _add_errors(page: Page, model: TableModel, evidence: Evidence, panels: list[
     by_row = _small(diagnostics.draw_residuals_in_order, found, evidence.rows)
     names = "Actual against predicted", "Residuals", "Residuals by row"
     page.pictures(zip((agreement, residuals, by_row), names, strict=True))
-    worst = np.argsort(found.p_values, kind="stable")[:_MOST_MISSES]
+    worst = np.argsort(found.p_values, kind="stable")[:_MAX_MISSES]
     worst = worst[found.p_values[worst] < 1 / found.y.size]
     if worst.size:
         page.paragraph("These readings fit least, and may be worth a look.")
@@ -168,7 +174,7 @@ def _add_cells(page: Page, estimator: Any, target: str, which: str) -> None:
                 c.loss,
                 *map(number, (c.C, c.gamma, c.validation_error)),
             ]
-            for i, c in enumerate(cells[:_MOST_CELLS])
+            for i, c in enumerate(cells[:_MAX_CELLS])
         ),
     )
-    page.paragraph(f"The table lists the first {_MOST_CELLS}." * (len(cells) > _MOST_CELLS))
+    page.paragraph(f"The table lists the first {_MAX_CELLS}." * (len(cells) > _MAX_CELLS))

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from matplotlib.axes import Axes
 
-from nearfit._typing import Floats
-from nearfit.local.estimator import LocalRegressor
+from nearfit._runtime.types import Floats
+from nearfit.models.local import LocalRegressor
 from nearfit.report.style import date_axis, literal
+from nearfit.table.dataset import Dataset
 from nearfit.table.frame import Frame
-from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.parts import GroupModel, split
 
 
@@ -43,7 +43,8 @@ class Axis:
         """Return where to evaluate a curve: evenly, and more where the rows are dense."""
         if self.categories is not None:
             return np.arange(len(self.categories), dtype=float)
-        values, shares = self.values[np.isfinite(self.values)], np.linspace(0, 1, points)
+        values = self.values[np.isfinite(self.values)]
+        shares = np.linspace(0, 1, points)
         even = values.min() + np.ptp(values) * shares
         if self.is_logarithmic:
             even = np.geomspace(values[values > 0].min(), values.max(), points)
@@ -70,7 +71,8 @@ class Panel:
 
     @property
     def axes(self) -> list[Axis]:
-        frame, names = self.frame, self.frame.display_names
+        frame = self.frame
+        names = self.frame.display_names
         return [
             Axis(name + " (days)" * (kind == "duration"), values, kind == "date", labels or None)
             for name, kind, values, labels in zip(

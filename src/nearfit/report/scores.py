@@ -18,7 +18,8 @@ def score_table(scores: list[Score], level: float) -> list[list[str]]:
     """Return the header and rows of the methods' scores."""
     rows = [["method", "RMSE", "MAE", "R\N{SUPERSCRIPT TWO}", f"in {100 * level:g}% interval"]]
     for score in scores:
-        r2, coverage = score.r2, score.coverage
+        r2 = score.r2
+        coverage = score.coverage
         shares = "" if r2 is None else f"{r2:.4f}", "" if coverage is None else f"{coverage:.1%}"
         rows.append([score.method, number(score.rmse), number(score.mae), *shares])
     return rows

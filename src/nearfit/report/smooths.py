@@ -10,7 +10,7 @@ from nearfit.report.curves import draw_agreement, draw_curve, label_curves
 from nearfit.report.figures import fit_figure
 from nearfit.report.panels import group_panels
 from nearfit.report.style import literal, styled
-from nearfit.smoothing import Smooth
+from nearfit.workbench.smoothing import Smooth
 
 
 def plot_smooth(

@@ -12,13 +12,14 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from nearfit._words import shortened
+from nearfit._runtime.messages import shortened
 
-INK, DATA = "#22262b", "#6f7b88"
+INK = "#22262b"
+DATA = "#6f7b88"
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]
 BLUE, RED = COLORS[:2]
-_MOST_POINTS = 20_000
+_MAX_POINTS = 20_000
 
 _STYLE: dict[Any, Any] = {
     "axes.edgecolor": DATA,
@@ -67,7 +68,8 @@ def literal(text: object, most: int = 40) -> str:
 def scatter(ax: Axes, x: Any, y: Any, color: Any = DATA, label: str | None = None) -> None:
     """Draw the rows, lighter and smaller the more there are; of very many, an even sample."""
     rows = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
-    n, rows = max(rows.size, 1), np.random.default_rng(0).permutation(rows)[:_MOST_POINTS]
+    n = max(rows.size, 1)
+    rows = np.random.default_rng(0).permutation(rows)[:_MAX_POINTS]
     ax.scatter(
         np.asarray(x)[rows],
         np.asarray(y)[rows],

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.spatial import cKDTree
 
-from nearfit._typing import Floats
+from nearfit._runtime.types import Floats
 from nearfit.report.panels import Panel
 from nearfit.report.style import COLORS, INK, literal, scatter
 
@@ -13,7 +13,8 @@ from nearfit.report.style import COLORS, INK, literal, scatter
 def draw_surface(figure: Figure, fit: Panel) -> None:
     """Draw two numeric predictors: slices along the busier one, and a map."""
     table = fit.table
-    table, y = table[fit.complete], fit.y[fit.complete]
+    table = table[fit.complete]
+    y = fit.y[fit.complete]
     middle = np.median(table, axis=0)
 
     def along(j: int, grid: Floats, other: float) -> Floats:
@@ -21,7 +22,8 @@ def draw_surface(figure: Figure, fit: Panel) -> None:
 
     grids = [np.linspace(column.min(), column.max(), 120) for column in table.T]
     j = int(np.argmax([np.std(fit.predict(along(j, grids[j], middle[1 - j]))) for j in range(2)]))
-    main, other = fit.axes[j], fit.axes[1 - j]
+    main = fit.axes[j]
+    other = fit.axes[1 - j]
     left, right = figure.subplots(1, 2)
     scatter(left, table[:, j], y)
     levels = np.unique(np.quantile(table[:, 1 - j], [0.1, 0.5, 0.9], method="nearest"))

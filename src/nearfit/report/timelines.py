@@ -3,12 +3,12 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from nearfit._typing import Bools, Floats
+from nearfit._runtime.types import Bools, Floats
 from nearfit.report.style import BLUE, DATA, INK, RED, date_axis, literal, new_figure, scatter
 from nearfit.workbench.checking import Check
 from nearfit.workbench.holdout import Assessment
 
-_MOST_SHADED = 300
+_MAX_SHADED = 300
 _NO_TIME = "row of the table"
 
 
@@ -22,12 +22,16 @@ def timeline_figure(
 ) -> Figure:
     """Draw actual against predicted, with the errors below. `axis` is its name, and if dated."""
     order = np.argsort(places, kind="stable")
-    places, found, flags = places[order], found.take(order), flags[order]
-    figure, has_readings = new_figure(10, 5), bool(np.isfinite(found.y).any())
+    places = places[order]
+    found = found.take(order)
+    flags = flags[order]
+    figure = new_figure(10, 5)
+    has_readings = bool(np.isfinite(found.y).any())
     axes = figure.subplots(
         1 + has_readings, 1, sharex=True, squeeze=False, height_ratios=[3, 1][: 1 + has_readings]
     )[:, 0]
-    top, bottom = axes[0], axes[-1]
+    top = axes[0]
+    bottom = axes[-1]
     if axis[0] != _NO_TIME:
         top.fill_between(
             places, found.lower, found.upper, color=BLUE, alpha=0.15, lw=0, label="interval"
@@ -43,7 +47,7 @@ def timeline_figure(
         scatter(bottom, places[~flags], errors[~flags])
         scatter(bottom, places[flags], errors[flags], RED, "flagged")
         bottom.set_ylabel("actual - predicted")
-    for i, (start, end) in enumerate(events[:_MOST_SHADED]):
+    for i, (start, end) in enumerate(events[:_MAX_SHADED]):
         for ax in axes:
             name = "event" if i == 0 and ax is top else None
             ax.axvspan(start, end, color=RED, alpha=0.15, linewidth=1.5, label=name, zorder=0.5)

@@ -13,13 +13,15 @@ from typing import Any
 import numpy as np
 
 from nearfit import __version__
-from nearfit._atomic import replacing
+from nearfit._runtime.atomic import replacing
 
-FORMAT, VERSION = "nearfit-model", 2
+FORMAT = "nearfit-model"
+VERSION = 2
 MAX_BYTES = 8 * 2**30
 _MAX_DOCUMENT_BYTES = 256 * 2**20
 _MAX_COMPRESSION = 100  # Of a file beyond 64 MB; see `_is_worth_packing`.
-_DOCUMENT, _CHECKSUM = "model.json", "sha256.txt"
+_DOCUMENT = "model.json"
+_CHECKSUM = "sha256.txt"
 _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OverflowError
 
 Path = str | os.PathLike[str]
@@ -43,7 +45,8 @@ def write_archive(path: Path, describe: Callable[[Store], Any]) -> None:
     Arrays go to disk as they come, so a model need never be whole in memory. Equal arrays are
     stored once, and equal models give equal bytes.
     """
-    checksum, numbers = hashlib.sha256(), dict[bytes, int]()
+    checksum = hashlib.sha256()
+    numbers = dict[bytes, int]()
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         unpacked = 0
 
@@ -60,7 +63,8 @@ def write_archive(path: Path, describe: Callable[[Store], Any]) -> None:
             archive.writestr(zipfile.ZipInfo(name), content, method, compresslevel=3)
 
         def store(array: np.ndarray) -> int:
-            dtype, buffer = array.dtype, io.BytesIO()
+            dtype = array.dtype
+            buffer = io.BytesIO()
             if dtype.kind == "i":  # In as few bytes as hold it.
                 dtype = np.min_scalar_type(-1 - int(np.abs(array).max(initial=0)))
             np.save(buffer, np.ascontiguousarray(array, dtype.newbyteorder("<")), False)
@@ -105,7 +109,8 @@ def read_archive(path: Path) -> tuple[int, Any, list[np.ndarray]]:
                         f"{str(path)!r} has format version {document['version']}, which is newer "
                         f"than this nearfit's {VERSION}. Upgrade nearfit."
                     )
-                checksum, arrays = hashlib.sha256(), []
+                checksum = hashlib.sha256()
+                arrays = []
                 for number in range(sum(name.endswith(".npy") for name in archive.namelist())):
                     content = archive.read(f"arrays/{number}.npy")
                     checksum.update(content)

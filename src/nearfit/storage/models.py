@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from nearfit._records import Record
-from nearfit._sklearn import check_parameters
-from nearfit._threads import threads
-from nearfit._typing import Ints
-from nearfit.base import Fit, Regressor
+from nearfit._runtime.state import State
+from nearfit._runtime.threads import threads
+from nearfit._runtime.types import Ints
+from nearfit.models.base import Fit, Regressor
+from nearfit.models.parameters import check_parameters
 from nearfit.piecewise.model import Assembly
 from nearfit.storage import version1
 from nearfit.storage.archive import Path, Store, damaged, read_archive, write_archive
@@ -84,21 +84,20 @@ def _encode(value: Any, store: Store) -> Any:
         with threads(value.n_jobs):
             for fit in value.fits_:
                 fit.model.calibrate()  # Stored, so that intervals never depend on a later refit.
-        tag, parts = (
-            "estimator",
-            {
-                "method": _METHODS[type(value)],
-                "parameters": list(value.get_params().items()),
-                "y_is_vector": value.y_is_vector_,
-                "fits": value.fits_,
-            },
-        )
-    elif isinstance(value, Record):
+        tag = "estimator"
+        parts = {
+            "method": _METHODS[type(value)],
+            "parameters": list(value.get_params().items()),
+            "y_is_vector": value.y_is_vector_,
+            "fits": value.fits_,
+        }
+    elif isinstance(value, State):
         tag = _TAGS[type(value)]
         parts = {key: getattr(value, field) for key, field in RECORDS[tag].fields.items()}
         parts |= {key: NAMED[tag, key][parts[key]] for key in parts if (tag, key) in NAMED}
     elif isinstance(value, np.random.RandomState):
-        tag, parts = "random-state", {"state": value.get_state()}
+        tag = "random-state"
+        parts = {"state": value.get_state()}
     elif isinstance(value, list | tuple | Iterator):
         return [_encode(item, store) for item in value]
     elif np.ndim(value) > 0:
@@ -156,7 +155,8 @@ def _outer_type(hint: Any) -> Any:
 
 def _check(value: Any, hint: Any, sizes: dict[str, int]) -> None:
     # Compiled code trusts its arrays, so their types and shapes are verified here.
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    origin = typing.get_origin(hint)
+    arguments = typing.get_args(hint)
     if origin is typing.Annotated:
         dtype = np.int64 if arguments[0] == Ints else np.float64
         if not isinstance(value, np.ndarray) or value.dtype != dtype:
@@ -170,13 +170,13 @@ def _check(value: Any, hint: Any, sizes: dict[str, int]) -> None:
     elif hint is Any:
         return  # An estimator, which `_estimator` has checked.
     elif isinstance(hint, typing.TypeVar):
-        _check(value, Record, sizes)
+        _check(value, State, sizes)
     elif not isinstance(value, int | float if hint is float else origin or hint):
         raise TypeError(f"found {type(value).__name__} in place of {hint.__name__}")
     elif origin is list:
         for item in typing.cast(list[Any], value):
             _check(item, arguments[0], sizes)
-    elif isinstance(value, Record):
+    elif isinstance(value, State):
         sizes = {name: size for name, size in sizes.items() if name in _INHERITED}
         if isinstance(value, Fit):
             sizes = {"features": value.encoder.order.size}

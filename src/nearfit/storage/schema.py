@@ -6,20 +6,25 @@ side changes here: write "key=field". A key may be added if its field has a defa
 
 from typing import Any, NamedTuple
 
-from nearfit._curves import Curve
-from nearfit._rows import Origins
-from nearfit.base import Fit
+from nearfit._stats.curves import Curve
+from nearfit._stats.rows import Origins
+from nearfit._stats.warping import Warp
+from nearfit.calibration.calibration import Calibration
+from nearfit.calibration.scale import Scale
 from nearfit.local.average import Average, Member
 from nearfit.local.engine.windows import WINDOWS
-from nearfit.local.estimator import LocalRegressor
 from nearfit.local.extent import FixedRadius, FixedSpan, VaryingRadius, VaryingSpan
 from nearfit.local.families import Link
 from nearfit.local.limits import Limits
 from nearfit.local.model import LocalModel
 from nearfit.local.regression import Regression
-from nearfit.local.warping import Warp
+from nearfit.models.base import Fit
+from nearfit.models.linear import LinearModel, LinearRegressor
+from nearfit.models.local import LocalRegressor
+from nearfit.models.piecewise import PiecewiseSVR
+from nearfit.models.svr import LSSVR, SVR, NuSVR, ParNuSVR
+from nearfit.monitor.inputs import Agreement, Drift, Monitor
 from nearfit.piecewise.cell import Cell
-from nearfit.piecewise.estimator import PiecewiseSVR
 from nearfit.piecewise.model import Assembly, PiecewiseModel
 from nearfit.piecewise.published.center import CenterRule
 from nearfit.piecewise.published.complexity import Division
@@ -27,22 +32,17 @@ from nearfit.piecewise.terms import Surface
 from nearfit.piecewise.tree import Cut, Node
 from nearfit.piecewise.trend import Trend
 from nearfit.piecewise.view import LogLink, View
-from nearfit.svr.estimators import LSSVR, SVR, NuSVR, ParNuSVR
 from nearfit.svr.kernels import KERNELS, Kernel
 from nearfit.svr.losses import Loss
 from nearfit.svr.model import KernelModel
 from nearfit.svr.tuning.metric import Metric
 from nearfit.table.encoding import Column, Encoder
 from nearfit.table.frame import Frame
-from nearfit.uncertainty.calibration import Calibration
-from nearfit.uncertainty.scale import Scale
-from nearfit.workbench.forward import ForwardMember, ForwardModel, RecordRegressor, Ridge
-from nearfit.workbench.history import History, Position
+from nearfit.timeseries.forward import ForwardMember, ForwardModel, RecordRegressor, Ridge
+from nearfit.timeseries.history import History, Position
 from nearfit.workbench.holdout import Assessment, Score
 from nearfit.workbench.inputs import Input
-from nearfit.workbench.linear import LinearModel, LinearRegressor
 from nearfit.workbench.model import Evidence, TableModel, Validation
-from nearfit.workbench.monitor import Agreement, Drift, Monitor
 from nearfit.workbench.parts import GroupModel
 
 

@@ -52,7 +52,8 @@ class _Migration:
     def node(self, old: Node) -> Node:
         if not isinstance(old, dict):
             return [self.node(item) for item in old] if isinstance(old, list) else old
-        kind, new = old["type"], {key: self.node(part) for key, part in old.items()}
+        kind = old["type"]
+        new = {key: self.node(part) for key, part in old.items()}
         match kind:
             case "Kernel":
                 return {"name": _KERNELS[new.pop("code")]} | new | {"type": "kernel"}
@@ -80,7 +81,8 @@ class _Migration:
 
     def estimator(self, old: Node) -> Node:
         # It took numbers and times alike, and kept no range of them.
-        names, count = old["feature_names"], old["n_features"]
+        names = old["feature_names"]
+        count = old["n_features"]
         if count > sum(array.size for array in self.arrays) or len(names or range(count)) != count:
             raise ValueError("the estimator is incomplete")
         ends = {end: {"type": "float", "value": v} for end, v in _UNBOUNDED.items()}
@@ -103,7 +105,8 @@ class _Migration:
 
     def table_model(self, old: Node) -> Node:
         # Each group's column codings move into its estimator.
-        groups, inputs = [], []
+        groups = []
+        inputs = []
         for group in old["groups"]:
             columns = group["columns"]
             inputs = [

@@ -5,18 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from nearfit._progress import Report, silent
-from nearfit._robust import bulk_range, without_outliers
-from nearfit._rows import (
-    Origins,
-    Training,
-    merge_rows,
-    moments,
-    relative_weights,
-    split_replicates,
-)
-from nearfit._scaling import trimmed_spread
-from nearfit._typing import Floats
+from nearfit._runtime.progress import Report, silent
+from nearfit._runtime.types import Floats
+from nearfit._stats.robust import bulk_range, without_outliers
+from nearfit._stats.rows import Origins, Training
+from nearfit._stats.scaling import moments, relative_weights, trimmed_spread
+from nearfit._stats.ties import merge_rows, split_replicates
 from nearfit.svr.gram import make_gram, subset
 from nearfit.svr.kernels import LINEAR, POLY, PRECOMPUTED, Kernel
 from nearfit.svr.losses import Loss, train, warn_if_unfinished
@@ -47,10 +41,12 @@ def fit_kernel(
     data: Training, settings: Settings, last: KernelModel | None = None, report: Report = silent
 ) -> KernelModel:
     """Choose what the settings leave open, and solve; from the `last` solution, if given."""
-    kernel, loss = settings.kernel, settings.loss
+    kernel = settings.kernel
+    loss = settings.loss
     data, origins = _training_rows(kernel, data)
     center, scale = _scaling(data, settings)
-    usual, free = data, settings.free + ["scale"] * settings.learns_scales
+    usual = data
+    free = settings.free + ["scale"] * settings.learns_scales
     if free:
         usual = replace(data, X=(data.X - center) * scale)
         if kernel.code != PRECOMPUTED:
@@ -100,7 +96,9 @@ def _training_rows(kernel: Kernel, data: Training) -> tuple[Training, Origins]:
 
 def _scaling(data: Training, settings: Settings) -> tuple[Floats, Floats]:
     # The kernel sees (X - center) * scale.
-    p, kernel, gamma = data.X.shape[1], settings.kernel, settings.gamma
+    p = data.X.shape[1]
+    kernel = settings.kernel
+    gamma = settings.gamma
     if kernel.code == PRECOMPUTED:
         return np.zeros(p), np.ones(p)
     weights = relative_weights(data.weights, capped=True) if gamma is None else data.weights

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from nearfit._jit import kernel as compiled
-from nearfit._rows import Training
-from nearfit._simd import add_to, aligned, full, lanes, load
-from nearfit._threads import run_chunks
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.jit import kernel as compiled
+from nearfit._runtime.simd import add_to, aligned, full, lanes, load
+from nearfit._runtime.threads import run_chunks
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.rows import Training
 from nearfit.svr.kernels import PRECOMPUTED, TILE, Kernel, Reals, tiled
 
 # With fewer features, computing a kernel value is as quick as reading it from memory.
@@ -26,7 +26,9 @@ class Gram:
     """Computes blocks on demand, and caches rows over the active columns where that pays."""
 
     def __init__(self, kernel: Kernel, points: Floats, cache_mb: float = 200) -> None:
-        self.kernel, self.exact_points, self.cache_mb = kernel, points, cache_mb
+        self.kernel = kernel
+        self.exact_points = points
+        self.cache_mb = cache_mb
         self.size = len(points)
         self.use(np.float64)
 
@@ -61,7 +63,8 @@ class Gram:
 
     def product(self, weights: Floats, at: Ints | slice, exact: bool = True) -> Floats:
         """Return (K weights)[at]."""
-        rows, points = np.flatnonzero(weights), self.exact_points if exact else self.points
+        rows = np.flatnonzero(weights)
+        points = self.exact_points if exact else self.points
         return self.kernel.expansion(points[rows], weights[rows], points[at])
 
     def focus(self, active: Ints) -> None:
@@ -73,7 +76,8 @@ class Gram:
             active.size, int(self.cache_mb * 2**20 / (width * self.points.itemsize))
         )
         self.cache = aligned((capacity, width), self.points.dtype)
-        self.slots, self.cached = np.full(self.size * pays, -1), 0
+        self.slots = np.full(self.size * pays, -1)
+        self.cached = 0
 
     def add_products(self, rows: Ints, weights: Floats, out: Floats) -> None:
         """Add K[active, rows] @ weights to `out`, which is padded to whole tiles."""
@@ -81,13 +85,16 @@ class Gram:
             new = np.unique(rows[self.slots[rows] < 0])[: len(self.cache) - self.cached]
             stop = self.cached + new.size
             self.kernel.fill(self.points[new], self.tiles, self.cache[self.cached : stop])
-            self.slots[new], self.cached = np.arange(self.cached, stop), stop
+            self.slots[new] = np.arange(self.cached, stop)
+            self.cached = stop
             held = self.slots[rows] >= 0
-            slots, factors = self.slots[rows[held]], weights[held].astype(self.cache.dtype)
+            slots = self.slots[rows[held]]
+            factors = weights[held].astype(self.cache.dtype)
             run_chunks(
                 lambda a, b: _add_rows(self.cache, slots, factors, a, b, out), out.size, 8192
             )
-            rows, weights = rows[~held], weights[~held]
+            rows = rows[~held]
+            weights = weights[~held]
         self.kernel.add_products(self.points[rows], weights, self.tiles, out)
 
 
@@ -95,7 +102,9 @@ class GivenGram(Gram):
     """A whole matrix, such as one that the user computed."""
 
     def __init__(self, matrix: Floats) -> None:
-        self.matrix, self.size, self.cache_mb = np.ascontiguousarray(matrix), len(matrix), np.inf
+        self.matrix = np.ascontiguousarray(matrix)
+        self.size = len(matrix)
+        self.cache_mb = np.inf
 
     def for_rounds(self) -> Gram:
         return self

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearfit._jit import ZERO, helper, inline, kernel
-from nearfit._records import Record
-from nearfit._simd import (
+from nearfit._runtime.jit import ZERO, helper, inline, kernel
+from nearfit._runtime.simd import (
     Lanes,
     absolute,
     add_to,
@@ -27,8 +26,9 @@ from nearfit._simd import (
     sqrt,
     store,
 )
-from nearfit._threads import run_chunks
-from nearfit._typing import Floats
+from nearfit._runtime.state import State
+from nearfit._runtime.threads import run_chunks
+from nearfit._runtime.types import Floats
 
 Reals = NDArray[np.floating[Any]]
 
@@ -39,7 +39,9 @@ FARTHEST = 1e15  # Stationary kernels take coordinates up to this; squares must 
 TILE = 64
 _LOG2_E = 1 / math.log(2)
 _STAGGER = 8  # Spare columns, which keep rows from sharing cache sets.
-_SHARING, _FEATURES_AT_ONCE = 16, 48  # So many rows use so much of a tile while it is in cache.
+# So many rows use so much of a tile while it is in cache.
+_SHARING = 16
+_FEATURES_AT_ONCE = 48
 _RUN = 32  # Terms added in the kernel's own precision before the sum moves to float64.
 _CHUNK_WORK = 1 << 23  # In (pairs) x (features + 10): a few tenths of a millisecond.
 
@@ -78,38 +80,45 @@ def _strip(tiles: Reals, at: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
 def _arguments(code: int, rows: Reals, tiles: Reals, t: int, out: Reals, first: int) -> None:
     # What the profile takes, for each row and the columns of tile t, from out.flat[first] on.
     # Four vectors of sums fill the registers, so the profile is a pass of its own.
-    p, n = rows.shape[1], lanes(tiles)
+    p = rows.shape[1]
+    n = lanes(tiles)
     for low in range(0, max(p, 1), _FEATURES_AT_ONCE):
         features = range(low, min(low + _FEATURES_AT_ONCE, p))
         for i in range(rows.shape[0]):
             for strip in range(0, TILE, 4 * n):
-                at, start = first + i * out.shape[1] + strip, t * p * TILE + strip
+                at = first + i * out.shape[1] + strip
+                start = t * p * TILE + strip
                 a = b = c = d = full(tiles, 0.0)
                 if low:
                     a, b, c, d = _strip(out, at)
                 if code < LAPLACE:
                     for j in features:
-                        x, (u, v, w, z) = (
-                            full(tiles, item(rows, i * p + j)),
-                            _strip(tiles, start + j * TILE),
-                        )
-                        u, v, w, z = x - u, x - v, x - w, x - z
-                        a, b, c, d = a + u * u, b + v * v, c + w * w, d + z * z
+                        x = full(tiles, item(rows, i * p + j))
+                        u, v, w, z = _strip(tiles, start + j * TILE)
+                        u = x - u
+                        v = x - v
+                        w = x - w
+                        z = x - z
+                        a = a + u * u
+                        b = b + v * v
+                        c = c + w * w
+                        d = d + z * z
                 elif code == LAPLACE:
                     for j in features:
-                        x, (u, v, w, z) = (
-                            full(tiles, item(rows, i * p + j)),
-                            _strip(tiles, start + j * TILE),
-                        )
-                        a, b = a + absolute(x - u), b + absolute(x - v)
-                        c, d = c + absolute(x - w), d + absolute(x - z)
+                        x = full(tiles, item(rows, i * p + j))
+                        u, v, w, z = _strip(tiles, start + j * TILE)
+                        a = a + absolute(x - u)
+                        b = b + absolute(x - v)
+                        c = c + absolute(x - w)
+                        d = d + absolute(x - z)
                 else:
                     for j in features:
-                        x, (u, v, w, z) = (
-                            full(tiles, item(rows, i * p + j)),
-                            _strip(tiles, start + j * TILE),
-                        )
-                        a, b, c, d = a + x * u, b + x * v, c + x * w, d + x * z
+                        x = full(tiles, item(rows, i * p + j))
+                        u, v, w, z = _strip(tiles, start + j * TILE)
+                        a = a + x * u
+                        b = b + x * v
+                        c = c + x * w
+                        d = d + x * z
                 store(out, at, a)
                 store(out, at + n, b)
                 store(out, at + 2 * n, c)
@@ -183,12 +192,13 @@ def tiled(points: Reals) -> Reals:
     tiles = aligned((whole + (rest > 0), points.shape[1], TILE), points.dtype)
     tiles[:whole] = points[: whole * TILE].reshape(whole, TILE, points.shape[1]).transpose(0, 2, 1)
     if rest:
-        tiles[whole, :, :rest], tiles[whole, :, rest:] = points[whole * TILE :].T, 0
+        tiles[whole, :, :rest] = points[whole * TILE :].T
+        tiles[whole, :, rest:] = 0
     return tiles
 
 
 @dataclass
-class Kernel(Record):
+class Kernel(State):
     """A kernel on scaled points."""
 
     code: int
@@ -218,7 +228,8 @@ class Kernel(Record):
         slopes: Reals | None = None,
     ) -> None:
         """Set out[i, j] = K(row i, column j), perhaps only for j <= i; `out` spans the tiles."""
-        own, first = (self.code, self.degree, self.coef0), 0 if lower else len(tiles) * TILE
+        own = (self.code, self.degree, self.coef0)
+        first = 0 if lower else len(tiles) * TILE
         more = out[:0] if slopes is None else slopes
         run_chunks(
             lambda a, b: _fill(*own, rows[a:b], tiles, first + a, out[a:b], more[a:b]),

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearfit._linalg import cholesky, cholesky_solve, inverse_diagonal, invert
-from nearfit._progress import Report, silent
-from nearfit._threads import stop_if_cancelled
-from nearfit._typing import Bools, Floats, Ints
+from nearfit._runtime.progress import Report, silent
+from nearfit._runtime.threads import stop_if_cancelled
+from nearfit._runtime.types import Bools, Floats, Ints
+from nearfit._stats.linalg import cholesky, cholesky_solve, inverse_diagonal, invert
 from nearfit.svr.gram import Gram
 
 _BATCH = 32
@@ -29,12 +29,14 @@ class DirectSolve:
 
     def held_out(self, groups: Ints | None = None) -> Floats:
         """Return each row's residual under the fit without it, or its group: (P_gg)^-1 a_g."""
-        a, ones = self.coefficients, self.ones / math.sqrt(self.ones.sum())
+        a = self.coefficients
+        ones = self.ones / math.sqrt(self.ones.sum())
         if a.size == 1:
             return np.zeros(1)
         if groups is None or np.ptp(groups) == 0:
             return a / self.precision()
-        inverse, errors = invert(self.factor.copy()), np.empty(a.size)
+        inverse = invert(self.factor.copy())
+        errors = np.empty(a.size)
         order = np.argsort(groups, kind="stable")
         for rows in np.split(order, 1 + np.flatnonzero(np.diff(groups[order]))):
             block = np.tril(inverse[np.ix_(rows, rows)])
@@ -75,7 +77,8 @@ def low_rank_factor(gram: Gram, rank: int, tolerance: float) -> tuple[Floats, In
 
     F[:, pivots] is upper triangular. It stops early once no diagonal entry is off by `tolerance`.
     """
-    rng, left = np.random.default_rng(0), gram.diagonal()
+    rng = np.random.default_rng(0)
+    left = gram.diagonal()
     floor = max(tolerance, 1e-10 * left.max())
     factor = np.empty((min(rank, gram.size), gram.size))
     pivots: list[int] = []
@@ -85,7 +88,9 @@ def low_rank_factor(gram: Gram, rank: int, tolerance: float) -> tuple[Floats, In
         batch = np.unique(rng.choice(gram.size, _BATCH, p=left / left.sum()))
         columns = gram.columns(batch) - factor[:known, batch].T @ factor[:known]
         # Pivot greedily within the batch's own block; `mix` repeats the steps on whole columns.
-        block, mix, steps = columns[:, batch], np.eye(batch.size), []
+        block = columns[:, batch]
+        mix = np.eye(batch.size)
+        steps = []
         least = max(floor, 1e-3 * block.diagonal().max())
         while len(pivots) < len(factor) and block.diagonal().max() > least:
             k = int(block.diagonal().argmax())
@@ -127,12 +132,17 @@ def solve_iteratively(
         return (scaled - cholesky_solve(core, (factor @ scaled)[None])[0] @ factor) / root
 
     ones = precondition(np.ones(y.size))
-    a, direction, residual = np.zeros(y.size), np.zeros(y.size), y.copy()
-    intercept, previous, first = 0.0, 1.0, float(np.ptp(y))
+    a = np.zeros(y.size)
+    direction = np.zeros(y.size)
+    residual = y.copy()
+    intercept = 0.0
+    previous = 1.0
+    first = float(np.ptp(y))
     for step in range(most_steps + 1):
         stop_if_cancelled()
         shift = ones @ residual / ones.sum()  # The intercept takes what would break sum(a) = 0.
-        residual, intercept = residual - shift, intercept + shift
+        residual = residual - shift
+        intercept = intercept + shift
         gap = float(np.abs(residual).max())
         if gap <= tolerance or step == most_steps:
             break
@@ -140,7 +150,8 @@ def solve_iteratively(
         search = precondition(residual)
         search -= ones * (search.sum() / ones.sum())
         current = residual @ search
-        direction, previous = search + current / previous * direction, current
+        direction = search + current / previous * direction
+        previous = current
         image = gram.product(direction, slice(None)) + ridge * direction
         length = current / (direction @ image)
         a += length * direction

@@ -7,19 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from nearfit._progress import Report, silent
-from nearfit._records import Record
-from nearfit._typing import Floats
+from nearfit._runtime.progress import Report, silent
+from nearfit._runtime.state import State
+from nearfit._runtime.types import Floats
 from nearfit.svr.gram import Gram, fits_in
 from nearfit.svr.least_squares import solve_directly, solve_iteratively
 from nearfit.svr.solver import Dual, Limits, Solution, solve
 
-_MOST_CG_STEPS = 2000
-_MOST_RANK = 2000
+_MAX_CG_STEPS = 2000
+_MAX_RANK = 2000
 
 
 @dataclass
-class Loss(Record):
+class Loss(State):
     """A problem and its parameters, less the kernel."""
 
     kind: str  # "epsilon", "nu", "par-nu" or "squared"
@@ -50,7 +50,8 @@ def train(
     """Solve the problem. Its tolerance, and the solution, are in y's units."""
     center = float(np.median(y))
     unit = 2.0 ** math.frexp(float(np.abs(y - center).mean()))[1]  # A power of two: no rounding.
-    scaled, tolerance = (y - center) / unit, max(limits.tolerance / unit, 1e-11)
+    scaled = (y - center) / unit
+    tolerance = max(limits.tolerance / unit, 1e-11)
     if loss.kind == "squared":
         found = _least_squares(
             gram, scaled, 1 / (loss.C * weights), tolerance, limits.steps, report
@@ -74,13 +75,14 @@ def _least_squares(
 ) -> Solution:
     if fits_in(y.size, gram.cache_mb):
         direct = solve_directly(gram.columns(np.arange(y.size)), y, ridge)
-        a, intercept, gap, steps = direct.coefficients, direct.intercept, 0.0, 1
+        a = direct.coefficients
+        intercept = direct.intercept
+        gap = 0.0
+        steps = 1
     else:
-        rank = int(
-            np.clip(gram.cache_mb * 2**20 / (8 * y.size), 1, min(_MOST_RANK, y.size / 8 + 1))
-        )
+        rank = int(np.clip(gram.cache_mb * 2**20 / (8 * y.size), 1, min(_MAX_RANK, y.size / 8 + 1)))
         a, intercept, gap, steps = solve_iteratively(
-            gram, y, ridge, tolerance, rank, steps or _MOST_CG_STEPS, report
+            gram, y, ridge, tolerance, rank, steps or _MAX_CG_STEPS, report
         )
     return Solution(np.stack([np.maximum(a, 0), np.minimum(a, 0)]), intercept, 0.0, gap, steps)
 

@@ -6,33 +6,31 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from nearfit._records import Record, derived
-from nearfit._rows import (
-    Origins,
-    Training,
-    moments,
-    relative_weights,
-    sample_rows,
-    split_replicates,
-)
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.state import State, derived
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.folds import out_of_fold, random_splits, refitted_errors
+from nearfit._stats.rows import Origins, Training
+from nearfit._stats.sampling import sample_rows
+from nearfit._stats.scaling import moments, relative_weights
+from nearfit._stats.ties import split_replicates
+from nearfit.calibration.calibration import MAX_ROWS, Calibration, calibrate_kernel
+from nearfit.calibration.distribution import Distribution
 from nearfit.svr.gram import fits_in, make_gram
 from nearfit.svr.kernels import FARTHEST, PRECOMPUTED, Kernel
 from nearfit.svr.losses import Loss
 from nearfit.svr.posterior import Posterior
 from nearfit.svr.solver import Limits
 from nearfit.svr.validation import fold_errors, leave_one_out
-from nearfit.uncertainty.calibration import MOST_ROWS, Calibration, calibrate_kernel
-from nearfit.uncertainty.distribution import Distribution
-from nearfit.uncertainty.folds import out_of_fold, random_splits, refitted_errors
 
-_FOLDS, _ENOUGH_ERRORS = 5, 10_000
+_FOLDS = 5
+_ENOUGH_ERRORS = 10_000
 _BLOCK = 1 << 16  # Rows predicted at a time, which bounds memory.
-_MOST_RANK, _POSTERIOR_CELLS = 512, 2e7
+_MAX_RANK = 512
+_POSTERIOR_CELLS = 2e7
 
 
 @dataclass
-class KernelModel(Record):
+class KernelModel(State):
     """f(x) = sum_i (a_i - a*_i) K(x_i, x) + intercept. All rows are kept, for the intervals."""
 
     X: Annotated[Floats, "rows columns"]  # With a precomputed kernel, the rows' own matrix.
@@ -121,7 +119,7 @@ class KernelModel(Record):
 
     @derived
     def _posterior(self) -> Posterior:
-        rank = int(np.clip(_POSTERIOR_CELLS / self.y.size, 32, _MOST_RANK))
+        rank = int(np.clip(_POSTERIOR_CELLS / self.y.size, 32, _MAX_RANK))
         return Posterior(self.kernel, self.points, self._masses, self.ridge, rank)
 
     def _variance(self, points: Floats, own_weights: Floats | None = None) -> Floats:
@@ -147,20 +145,20 @@ class KernelModel(Record):
     def calibrate(self) -> Calibration:
         if self.calibration is not None:
             return self.calibration
-        data, sources = Training(self.X, self.y, self.weights, self.groups), np.arange(self.y.size)
+        data = Training(self.X, self.y, self.weights, self.groups)
+        sources = np.arange(self.y.size)
         if self.kernel.code != PRECOMPUTED:
             data, sources = split_replicates(data)
         shares = data.weights / self.weights[sources]
         rows, errors = self._held_out(data, self.z[:, sources] * shares)
-        kept = sample_rows(rows.size, MOST_ROWS)
-        rows, errors, weights = (
-            rows[kept],
-            errors[kept],
-            relative_weights(data.weights, capped=True),
-        )
+        kept = sample_rows(rows.size, MAX_ROWS)
+        rows = rows[kept]
+        errors = errors[kept]
+        weights = relative_weights(data.weights, capped=True)
         # A coefficient is residual / ridge under the squared loss, and at most C otherwise.
         # The process must also be free to stray as far as y does.
-        noise, spread = float(moments(errors, weights[rows])[1]), moments(data.y, weights)[1]
+        noise = float(moments(errors, weights[rows])[1])
+        spread = moments(data.y, weights)[1]
         usual_weight = np.min(data.weights / weights)
         ridge = (1 if self.loss.kind == "squared" else noise) / (self.loss.C * usual_weight)
         size = make_gram(self.kernel, self.points).diagonal().mean()
@@ -168,7 +166,8 @@ class KernelModel(Record):
         if self.groups is not None:  # A group counts as one row, to be on the safe side.
             weights = weights / np.bincount(self.groups)[self.groups]
         self.posterior_weights = np.bincount(sources, weights)
-        points, values = self.points[sources[rows]], data.y[rows] - errors
+        points = self.points[sources[rows]]
+        values = data.y[rows] - errors
         self.calibration = calibrate_kernel(
             self._noise_features(points),
             values,  # Out of sample too: the fitted values would give the errors away.
@@ -179,7 +178,9 @@ class KernelModel(Record):
         return self.calibration
 
     def distribution(self, X: Floats) -> Distribution:
-        calibration, values, points = self.calibrate(), self.predict(X), self.locate(X)
+        calibration = self.calibrate()
+        values = self.predict(X)
+        points = self.locate(X)
         return calibration.kernel_distribution(
             self._noise_features(points), values, self._variance(points)
         )

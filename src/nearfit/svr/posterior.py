@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nearfit._linalg import cholesky, inverse_diagonal, solve_lower
-from nearfit._rows import number_points
-from nearfit._threads import run_chunks
-from nearfit._typing import Floats
+from nearfit._runtime.threads import run_chunks
+from nearfit._runtime.types import Floats
+from nearfit._stats.linalg import cholesky, inverse_diagonal, solve_lower
+from nearfit._stats.ties import number_points
 from nearfit.svr.gram import make_gram
 from nearfit.svr.kernels import PRECOMPUTED, Kernel
 from nearfit.svr.least_squares import low_rank_factor
@@ -19,7 +19,8 @@ class Posterior:
 
     def __init__(self, kernel: Kernel, points: Floats, weights: Floats, ridge: float, rank: int):
         gram = make_gram(kernel, points)
-        self.kernel, self.ridge = kernel, max(ridge, 1e-9 * float(gram.diagonal().mean()), 1e-300)
+        self.kernel = kernel
+        self.ridge = max(ridge, 1e-9 * float(gram.diagonal().mean()), 1e-300)
         factor, self.pivots = low_rank_factor(gram, rank, 0.02 * self.ridge / weights.max())
         self.landmarks = points[self.pivots]
         self.root = np.ascontiguousarray(factor[:, self.pivots].T)
@@ -36,12 +37,14 @@ class Posterior:
 
     def variance(self, points: Floats, own_weights: Floats | None = None) -> Floats:
         """Return the fit's variance; for training rows and their weights, with each left out."""
-        (rest, explained), nearest = np.empty((2, len(points))), np.full(len(points), -1)
+        rest, explained = np.empty((2, len(points)))
+        nearest = np.full(len(points), -1)
 
         def work(a: int, b: int) -> None:
             features = np.ones((b - a, self.pivots.size + 1))
             if self.kernel.code == PRECOMPUTED:  # K(x, x) is not known at new points.
-                features[:, :-1], rest[a:b] = points[a:b, self.pivots], self.typical_rest
+                features[:, :-1] = points[a:b, self.pivots]
+                rest[a:b] = self.typical_rest
             else:
                 features[:, :-1] = self.kernel.matrix(points[a:b], self.landmarks)
             if own_weights is not None and self.pivots.size and self.kernel.is_stationary:

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearfit._progress import Report, silent
-from nearfit._simd import aligned
-from nearfit._threads import stop_if_cancelled
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.progress import Report, silent
+from nearfit._runtime.simd import aligned
+from nearfit._runtime.threads import stop_if_cancelled
+from nearfit._runtime.types import Floats, Ints
 from nearfit.svr.gram import Gram
 from nearfit.svr.kernels import TILE
 from nearfit.svr.working_set import find_violators, refresh, run_smo
@@ -27,7 +27,9 @@ _INNER_REDUCTION = 0.1  # SMO leaves a block once its gap is this share of the w
 _INNER_STEPS = 8  # And after this many steps a variable at most.
 _SHRINK_EVERY = 4  # Rounds.
 _SHRINK = 0.85  # Rows are set aside once less than this share is unsettled.
-_BASE_STEPS, _STEPS_PER_ROW = 20_000_000, 2000  # Only a hopeless problem takes this many.
+# Only a hopeless problem takes this many.
+_BASE_STEPS = 20_000_000
+_STEPS_PER_ROW = 2000
 _SAFETY = 10  # How far a rounding error is allowed to exceed its estimate.
 _SIGN_PRODUCTS = np.array([[1.0, -1.0], [-1.0, 1.0]])[:, None, :, None]
 _EPS32 = float(np.finfo(np.float32).eps)
@@ -93,11 +95,16 @@ class _Solver:
     def __init__(
         self, gram: Gram, dual: Dual, limits: Limits, start: Floats | None, report: Report
     ) -> None:
-        self.gram, self.dual, self.report = gram, dual, report
-        self.tolerance, self.shrinking = limits.tolerance, limits.shrinking
+        self.gram = gram
+        self.dual = dual
+        self.report = report
+        self.tolerance = limits.tolerance
+        self.shrinking = limits.shrinking
         self.most_steps = limits.steps or _BASE_STEPS + _STEPS_PER_ROW * dual.y.size
         self.groups = 1 if dual.total is None else 2
-        self.z, self.steps, self.first_gap = feasible(dual, start), 0, 0.0
+        self.z = feasible(dual, start)
+        self.steps = 0
+        self.first_gap = 0.0
         self.extremes = np.empty((self.groups, 2))
         self.residuals, self.tubes, self.moved_when_exact = np.empty((3, dual.y.size))
         self.moved = 0.0  # The sum of the squared changes made with float32 blocks.
@@ -146,14 +153,16 @@ class _Solver:
             self.tubes[rows] += self.dual.coupling * self.gram.product(up - down, rows)
 
     def _gap(self) -> float:
-        keys, members = np.empty((self.groups, 2, 1)), np.empty((self.groups, 2, 1), np.int64)
+        keys = np.empty((self.groups, 2, 1))
+        members = np.empty((self.groups, 2, 1), np.int64)
         state = self.z, self.dual.bounds, self.residuals, self.tubes
         find_violators(*state, np.zeros(self.z.size, np.int64), keys, members, self.extremes)
         return float(self.extremes.sum(axis=1).max())
 
     def _descend(self) -> None:
         # Solve over ever fewer rows; then bring those set aside up to date.
-        active, set_aside = np.arange(self.dual.y.size), []
+        active = np.arange(self.dual.y.size)
+        set_aside = []
         while (kept := self._optimize(active, 0.9 * self.tolerance)) is not None:
             set_aside.append((active[~kept], self.z.copy()))
             active = active[kept]
@@ -165,10 +174,14 @@ class _Solver:
 
     def _optimize(self, active: Ints, goal: float) -> np.ndarray | None:
         # Returns which of the active rows to go on with, or None when there is no more to do.
-        m, groups, coupling = active.size, self.groups, self.dual.coupling
-        z, bounds = np.ascontiguousarray(self.z[:, active]), self.dual.bounds[active]
+        m = active.size
+        groups = self.groups
+        coupling = self.dual.coupling
+        z = np.ascontiguousarray(self.z[:, active])
+        bounds = self.dual.bounds[active]
         residuals, tubes = np.zeros((2, -(-m // TILE) * TILE))
-        residuals[:m], tubes[:m] = self.residuals[active], self.tubes[active]
+        residuals[:m] = self.residuals[active]
+        tubes[:m] = self.tubes[active]
         self.gram.focus(active)
         q = min(_WORKING_SET, -(-groups * m // TILE) * TILE)
         stretch = q // groups
@@ -176,10 +189,14 @@ class _Solver:
         state = aligned((5, q), self.dtype)
         change = np.empty(q)
         keys = np.empty((groups, 2, int(stretch * _FRESH) // 2))
-        members, fresh = np.empty(keys.shape, np.int64), np.empty((groups, stretch), np.int64)
-        variables, counts = np.full((groups, stretch), -1), np.empty(groups, np.int64)
-        taken, problem = np.zeros(2 * m + 1, np.int64), (z, bounds, residuals, tubes)
-        kept, rounds = None, 0
+        members = np.empty(keys.shape, np.int64)
+        fresh = np.empty((groups, stretch), np.int64)
+        variables = np.full((groups, stretch), -1)
+        counts = np.empty(groups, np.int64)
+        taken = np.zeros(2 * m + 1, np.int64)
+        problem = (z, bounds, residuals, tubes)
+        kept = None
+        rounds = 0
         while self.steps < self.most_steps:
             stop_if_cancelled()
             find_violators(*problem, taken, keys, members, self.extremes)
@@ -197,7 +214,8 @@ class _Solver:
             for mine, new, count in zip(variables, fresh, counts, strict=True):
                 mine[:] = np.concatenate([new[:count], mine[: stretch - count]])
             flat = variables.ravel()
-            rows, signs = active[flat % m], np.where(flat < m, 1.0, -1.0)
+            rows = active[flat % m]
+            signs = np.where(flat < m, 1.0, -1.0)
             self.gram.block(rows, hessian)
             if coupling:  # The first group is of a and the second of a*, whose signs differ.
                 quarters = hessian.reshape(2, stretch, 2, stretch)
@@ -222,7 +240,9 @@ class _Solver:
             variables = np.take_along_axis(variables, np.argsort(idle, kind="stable"), axis=1)
             variables[:, stretch - 2 * keys.shape[2] :] = -1
             taken[variables] = 1
-        self.z[:, active], self.residuals[active], self.tubes[active] = z, residuals[:m], tubes[:m]
+        self.z[:, active] = z
+        self.residuals[active] = residuals[:m]
+        self.tubes[active] = tubes[:m]
         return kept
 
     def _unsettled(
@@ -234,10 +254,12 @@ class _Solver:
         margin: Floats | float = 0,
     ) -> np.ndarray:
         # A variable is settled if it can move only one way and is in no violating pair.
-        pulls, sizes = np.stack([residuals - tubes, residuals + tubes]), np.abs(z)
+        pulls = np.stack([residuals - tubes, residuals + tubes])
+        sizes = np.abs(z)
         rises = np.stack([sizes[0] < bounds, sizes[1] > 0])
         falls = np.stack([sizes[0] > 0, sizes[1] < bounds])
-        top, bottom = self.extremes[:, :1] + margin, -self.extremes[:, 1:] - margin
+        top = self.extremes[:, :1] + margin
+        bottom = -self.extremes[:, 1:] - margin
         return ((rises & (falls | (pulls >= bottom))) | (falls & (pulls <= top))).any(axis=0)
 
     def _show(self, gap: float) -> None:
@@ -246,7 +268,8 @@ class _Solver:
 
     def _solution(self) -> Solution:
         # Free variables' pulls equal their group's multiplier; with none, take the middle.
-        gap, sizes = self._gap(), np.abs(self.z)
+        gap = self._gap()
+        sizes = np.abs(self.z)
         pulls = np.stack([self.residuals - self.tubes, self.residuals + self.tubes])
         free = ((sizes > 0) & (sizes < self.dual.bounds)).reshape(self.groups, -1)
         levels = []

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nearfit._rows import Training
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.rows import Training
 from nearfit.svr.gram import make_gram, subset
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.least_squares import solve_directly
@@ -28,7 +28,8 @@ def fold_errors(
     cache_mb: float = 200,
 ) -> Floats:
     """Train on the kept rows; return the held rows' errors, and the tube's half-width there."""
-    rows, new = subset(kernel, data, kept), subset(kernel, data, held, kept)
+    rows = subset(kernel, data, kept)
+    new = subset(kernel, data, held, kept)
     start = None if start is None else start[:, kept]
     found = train(make_gram(kernel, rows.X, cache_mb), rows.y, rows.weights, loss, limits, start)
     errors = new.y - kernel.expansion(rows.X, found.coefficients, new.X) - found.intercept

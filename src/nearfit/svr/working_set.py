@@ -7,8 +7,8 @@ solution is optimal when none that can rise pulls harder than one that can fall.
 
 import numpy as np
 
-from nearfit._jit import helper, inline, kernel
-from nearfit._simd import (
+from nearfit._runtime.jit import helper, inline, kernel
+from nearfit._runtime.simd import (
     LANES,
     count_up_to,
     full,
@@ -22,7 +22,7 @@ from nearfit._simd import (
     smallest,
     store,
 )
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.types import Floats, Ints
 from nearfit.svr.kernels import Reals
 
 _FLAT = 1e-6  # The least curvature assumed along a pair, relative to its diagonal entries.
@@ -37,9 +37,11 @@ def _offer(keys: Floats, members: Ints, key: float, member: int) -> None:
         child += child + 1 < keys.size and keys[child + 1] < keys[child]
         if keys[child] >= key:
             break
-        keys[at], members[at] = keys[child], members[child]
+        keys[at] = keys[child]
+        members[at] = members[child]
         at = child
-    keys[at], members[at] = key, member
+    keys[at] = key
+    members[at] = member
 
 
 @kernel
@@ -49,8 +51,12 @@ def _set_urges(
     # urges[side, direction]: how hard each variable pulls that way, or -inf if it cannot go.
     for side in range(2):
         for direction in range(2):
-            outward, sign, out = side == direction, 1.0 - 2.0 * direction, urges[side, direction]
-            own, twin, shift = z[side], z[1 - side], sign * (2 * side - 1)
+            outward = side == direction
+            sign = 1.0 - 2.0 * direction
+            out = urges[side, direction]
+            own = z[side]
+            twin = z[1 - side]
+            shift = sign * (2 * side - 1)
             for i in range(bounds.size):
                 # In one group, a variable need not leave zero while its twin can move instead.
                 free = (abs(own[i]) < bounds[i]) & ((groups == 2) | (twin[i] == 0))
@@ -67,11 +73,9 @@ def _keep_strongest(
     for side in range(2):
         group = min(side, keys.shape[0] - 1)
         for direction in range(2):
-            own, heap, names = (
-                urges[side, direction],
-                keys[group, direction],
-                members[group, direction],
-            )
+            own = urges[side, direction]
+            heap = keys[group, direction]
+            names = members[group, direction]
             best = full(own, extremes[group, direction])
             for first in range(0, rows, LANES):
                 best = maximum(load(own, first), best)
@@ -98,7 +102,9 @@ def find_violators(
     extremes[group] gets the largest pull that can rise and minus the smallest that can fall.
     """
     urges = np.empty((2, 2, padded(bounds.size)))
-    keys[:], members[:], extremes[:] = -np.inf, -1, -np.inf
+    keys[:] = -np.inf
+    members[:] = -1
+    extremes[:] = -np.inf
     _set_urges(z, bounds, residuals, tubes, len(keys), urges)
     _keep_strongest(urges, bounds.size, taken, keys, members, extremes)
 
@@ -145,12 +151,17 @@ def run_smo(
 
     Each group holds an equal stretch of them. `change` gets each one's movement.
     """
-    q, rows = variables.size, bounds.size
+    q = variables.size
+    rows = bounds.size
     stretch = q // groups
     # state: 0 pull, 1 and 2 infinite where a wall stops a rise or a fall, 3 the diagonal, 4 k.
     for k in range(q):
-        state[0, k], state[1, k], state[2, k] = 0.0, -np.inf, np.inf
-        state[3, k], state[4, k], change[k] = hessian[k, k], k, 0.0
+        state[0, k] = 0.0
+        state[1, k] = -np.inf
+        state[2, k] = np.inf
+        state[3, k] = hessian[k, k]
+        state[4, k] = k
+        change[k] = 0.0
         if variables[k] >= 0:
             side, i = divmod(variables[k], rows)
             middle = (extremes[k // stretch, 0] - extremes[k // stretch, 1]) / 2
@@ -162,9 +173,14 @@ def run_smo(
     step = 0.0
     while True:
         # Apply the last step, and find the group with the widest gap and its hardest pull.
-        gap, pull, first, rising = -np.inf, 0.0, 0, 0
+        gap = -np.inf
+        pull = 0.0
+        first = 0
+        rising = 0
         for start in range(0, q, stretch):
-            top, where, bottom = full(state, -np.inf), full(state, 0.0), full(state, np.inf)
+            top = full(state, -np.inf)
+            where = full(state, 0.0)
+            bottom = full(state, np.inf)
             for k in range(start, start + stretch, lanes(state)):
                 pulls = load(state, k) - step * (
                     load(hessian, i * q + k) - load(hessian, j * q + k)
@@ -172,10 +188,13 @@ def run_smo(
                 store(state, k, pulls)
                 up = pulls + load(state, q + k)
                 where = if_less(top, up, load(state, 4 * q + k), where)
-                top, bottom = maximum(up, top), minimum(pulls + load(state, 2 * q + k), bottom)
+                top = maximum(up, top)
+                bottom = minimum(pulls + load(state, 2 * q + k), bottom)
             best = largest(top)
             if best - smallest(bottom) > gap:
-                gap, pull, first = best - smallest(bottom), best, start
+                gap = best - smallest(bottom)
+                pull = best
+                first = start
                 rising = int(largest(if_less(top, best, 0.0, where)))
         if not gap > tolerance or steps == most_steps:
             break
@@ -187,14 +206,19 @@ def run_smo(
             ends = load(state, 3 * q + k) + state[3, i]
             curvature = maximum(ends - 2.0 * load(hessian, i * q + k), _FLAT * ends + 1e-30)
             gain = difference * difference / curvature
-            where, top = if_less(top, gain, load(state, 4 * q + k), where), maximum(gain, top)
+            where = if_less(top, gain, load(state, 4 * q + k), where)
+            top = maximum(gain, top)
         if not largest(top) > 0:
             break
         j = int(largest(if_less(top, largest(top), 0.0, where)))
-        side_i, side_j = int(variables[i] >= rows), int(variables[j] >= rows)
-        row_i, row_j = variables[i] - side_i * rows, variables[j] - side_j * rows
-        high, low = (1 - side_i) * bounds[row_i], -side_j * bounds[row_j]
-        room_i, room_j = high - z[side_i, row_i], z[side_j, row_j] - low
+        side_i = int(variables[i] >= rows)
+        side_j = int(variables[j] >= rows)
+        row_i = variables[i] - side_i * rows
+        row_j = variables[j] - side_j * rows
+        high = (1 - side_i) * bounds[row_i]
+        low = -side_j * bounds[row_j]
+        room_i = high - z[side_i, row_i]
+        room_j = z[side_j, row_j] - low
         bend = np.float64(state[3, i]) + state[3, j] - 2.0 * hessian[i, j]
         step = min(room_i, room_j, (pull - state[0, j]) / max(bend, 1e-300))
         z[side_i, row_i] = high if step >= room_i * (1 - 1e-14) else z[side_i, row_i] + step

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.types import Floats, Ints
 from nearfit.table.frame import as_array, as_pandas
 from nearfit.table.parser import CellError, Parser
 from nearfit.table.values import Values
@@ -13,14 +13,16 @@ from nearfit.table.values import Values
 
 def as_floats(values: Any, name: str, parser: Parser | None = None) -> Floats:
     """Return a float64 copy of a vector or a table of numbers or times; gaps are NaN."""
-    values, parser = as_pandas(values), parser or Parser()
+    values = as_pandas(values)
+    parser = parser or Parser()
     if not isinstance(values, pd.DataFrame | pd.Series | pd.Index):
         values = as_array(values)
         if values.ndim not in (1, 2):
             raise ValueError(f"{name} must be a vector or a table; got shape {values.shape}.")
         if values.dtype.kind in "biuf" and not parser.missing:
             return np.array(values, float, order="C")
-    table, columns = pd.DataFrame(values).reset_index(drop=True), []
+    table = pd.DataFrame(values).reset_index(drop=True)
+    columns = []
     table = table.set_axis([name], axis=1) if values.ndim == 1 else table
     for j in range(table.shape[1]):
         found = parser.read(table, j)

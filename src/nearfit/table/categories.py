@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit._robust import winsorized
-from nearfit._rows import moments, snapped
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.robust import winsorized
+from nearfit._stats.scaling import moments, snapped
 
 _BACKFITS = 12
-_MOST_NUMBERS = 200  # Adjusted for; beyond that, the effects are raw.
+_MAX_NUMBERS = 200  # Adjusted for; beyond that, the effects are raw.
 
 
 class Effects(NamedTuple):
@@ -23,7 +23,8 @@ def _between_over_within(levels: Ints, residuals: Floats, weights: Floats) -> fl
     # The one-way random-effects estimate of var(effect) / var(noise), by moments.
     masses = np.bincount(levels, weights)
     means = np.bincount(levels, weights * residuals) / np.maximum(masses, 1e-300)
-    n, k = levels.size, np.count_nonzero(masses)
+    n = levels.size
+    k = np.count_nonzero(masses)
     within = float(weights @ (residuals - means[levels]) ** 2) / max(n - int(k), 1)
     between = float(masses @ (means - masses @ means / n) ** 2)
     if n == k or k < 2 or between == 0:
@@ -43,7 +44,8 @@ def _backfit(
     # weight zero have no say. Each category's last step is whole, and from the others' effects.
     inverse = np.linalg.pinv(basis.T @ (basis * w[:, None]), 1e-10, hermitian=True)
     masses = [np.bincount(own, w, size) for own, size in zip(levels, sizes, strict=True)]
-    effects, residuals = [np.zeros(size) for size in sizes], y
+    effects = [np.zeros(size) for size in sizes]
+    residuals = y
     for _ in range(_BACKFITS):
         residuals = residuals - basis @ (inverse @ ((w * residuals) @ basis))
         wanted = [
@@ -68,7 +70,7 @@ def category_effects(
     weights = weights / weights.mean()
     center, spread = moments(numbers, weights)
     basis = ((numbers - center) / np.where(spread > 0, spread, np.inf)).clip(-4, 4)
-    if basis.shape[1] > min(_MOST_NUMBERS, y.size // 5):
+    if basis.shape[1] > min(_MAX_NUMBERS, y.size // 5):
         basis = basis[:, :0]
     basis = np.column_stack([np.ones(y.size), basis])
     y = winsorized(y - np.median(y), 0.005)

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from nearfit._typing import Floats
+from nearfit._runtime.types import Floats
 from nearfit.table.text import PACKED_DATE, read_dates
 from nearfit.table.values import Values
 
 # The years 1980 to 2100, in days since 1970. No two clocks share a number between them.
-_EARLIEST, _LATEST = 3652, 47_482
+_EARLIEST = 3652
+_LATEST = 47_482
 _MILLISECONDS = 86_400_000
 
 

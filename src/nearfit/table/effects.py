@@ -10,12 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from nearfit._typing import Floats
+from nearfit._runtime.types import Floats
 
 Predict = Callable[[Floats], Floats]
 
-_MOST_ROWS, _MOST_CELLS = 1500, 3e7  # Rows times columns squared.
-_BINS, _ROWS_PER_BIN = 40, 12
+# Rows times columns squared.
+_MAX_ROWS = 1500
+_MAX_CELLS = 3e7
+_BINS = 40
+_ROWS_PER_BIN = 12
 _COLLINEAR = 0.9  # Of rank correlations.
 _SWAPS = 6
 
@@ -38,7 +41,8 @@ def collinear_sets(table: Floats, is_category: list[bool]) -> list[list[int]]:
     ranks /= np.maximum(np.linalg.norm(ranks, axis=0), 1e-300)
     likeness = np.abs(ranks.T @ ranks)
     likeness *= likeness > _COLLINEAR
-    free, sets = np.ones(len(likeness), bool), []
+    free = np.ones(len(likeness), bool)
+    sets = []
     for j in np.argsort(-likeness.sum(axis=0).round(9), kind="stable").tolist():
         if free[j]:
             free[j] = False
@@ -59,7 +63,8 @@ def _steps(predict: Predict, table: Floats, columns: list[int], bins: int) -> tu
         moved = table.copy()
         for j in columns[1:]:  # Each follows its own quantiles, and keeps its offset from them.
             known = np.isfinite(table[:, j])
-            across, up = np.sort(lead[known]), np.sort(table[known, j])
+            across = np.sort(lead[known])
+            up = np.sort(table[known, j])
             is_rising = np.corrcoef(lead[known], table[known, j])[0, 1] > 0
             across, first, counts = np.unique(across, return_index=True, return_counts=True)
             path = (up if is_rising else up[::-1])[first + counts // 2]
@@ -94,7 +99,8 @@ def _of_numbers(predict: Predict, table: Floats, columns: list[int]) -> Effect:
 
 def _of_category(predict: Predict, table: Floats, j: int, base: Floats) -> Effect:
     # Each row's prediction, less the same with the levels of other rows.
-    rng, changes = np.random.default_rng(0), np.empty((_SWAPS, len(table)))
+    rng = np.random.default_rng(0)
+    changes = np.empty((_SWAPS, len(table)))
     for change in changes:
         moved = table.copy()
         moved[:, j] = rng.permutation(table[:, j])
@@ -107,7 +113,7 @@ def _of_category(predict: Predict, table: Floats, j: int, base: Floats) -> Effec
 
 def local_effects(predict: Predict, table: Floats, is_category: list[bool]) -> list[Effect]:
     """Return every column's effect, the most important first."""
-    most = int(np.clip(_MOST_CELLS / table.shape[1] ** 2, 50, _MOST_ROWS))
+    most = int(np.clip(_MAX_CELLS / table.shape[1] ** 2, 50, _MAX_ROWS))
     table = table[np.random.default_rng(0).permutation(len(table))[:most]]
     base = predict(table)
     effects = [

@@ -6,9 +6,11 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-from nearfit._records import Record, derived
-from nearfit._rows import Training, assign_folds, feature_order, row_keys
-from nearfit._typing import Bools, Floats, Ints
+from nearfit._runtime.state import State, derived
+from nearfit._runtime.types import Bools, Floats, Ints
+from nearfit._stats.folds import assign_folds
+from nearfit._stats.rows import Training, feature_order
+from nearfit._stats.ties import row_keys
 from nearfit.table.arguments import require_finite
 from nearfit.table.categories import category_effects
 from nearfit.table.frame import Frame, as_frame, as_pandas, as_table
@@ -32,7 +34,7 @@ class Coding:
 
 
 @dataclass
-class Column(Record):
+class Column(State):
     """One predictor, and what a model remembers about it."""
 
     name: str
@@ -86,7 +88,7 @@ class Encoded:
 
 
 @dataclass
-class Encoder(Record):
+class Encoder(State):
     """The columns' features, in the columns' order, and which of them the model sees."""
 
     columns: list[Column]
@@ -153,7 +155,8 @@ class Encoder(Record):
             *(column.encode(frame.column(j)) for j, column in enumerate(self.columns)), strict=True
         )
         imputed = np.column_stack(odd) & [column.imputes for column in self.columns]
-        unknown, empty = imputed[:, self.owners[self.order]], np.all(blank, axis=0)
+        unknown = imputed[:, self.owners[self.order]]
+        empty = np.all(blank, axis=0)
         unknown[empty] = False
         return Encoded(
             np.ascontiguousarray(np.hstack(features)[:, self._seen], float),
@@ -169,7 +172,8 @@ class Encoder(Record):
 
     def decode(self, X: Floats) -> Frame:
         """Return columns that have these features; a category takes its level of nearest code."""
-        features, columns = self.restored(X, self.constants), []
+        features = self.restored(X, self.constants)
+        columns = []
         for j, column in enumerate(self.columns):
             own = features[:, self.owners == j]
             numbers = own[:, 0] if column.fill is None else np.where(own[:, 1], np.nan, own[:, 0])

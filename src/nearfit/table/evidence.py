@@ -12,8 +12,8 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 from scipy.special import fdtrc
 
-from nearfit._rows import sample_rows
-from nearfit._typing import Bools, Floats, Ints
+from nearfit._runtime.types import Bools, Floats, Ints
+from nearfit._stats.sampling import sample_rows
 from nearfit.table.labels import label_key, relabelled, spelling_sets
 from nearfit.table.values import Values
 
@@ -21,7 +21,8 @@ from nearfit.table.values import Values
 SIGNIFICANCE = 1e-3
 MAX_ROWS = 4000
 _DEGREE = 12  # A number with no more levels than this is fitted level by level.
-_MAX_TERMS, _ROWS_PER_TERM = 300, 4
+_MAX_TERMS = 300
+_ROWS_PER_TERM = 4
 _MAX_LEVELS = 50
 _MAX_RELATED = 12  # The columns that a guess is judged beside, where there are many to judge.
 _MAX_SETS_TESTED = 30  # Of spellings in one column. More are a habit of typing, and are merged.

@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from nearfit._records import Record
-from nearfit._typing import Floats
-from nearfit._words import find_all
+from nearfit._runtime.messages import find_all
+from nearfit._runtime.state import State
+from nearfit._runtime.types import Floats
 from nearfit.table.labels import differs_in_each_row
 from nearfit.table.parser import Parser
 from nearfit.table.values import Spelling, Values, as_times
@@ -22,7 +22,7 @@ MAX_SPARSE_CELLS = 250_000_000  # 2 GB once dense.
 
 
 @dataclass
-class Frame(Record):
+class Frame(State):
     """The columns of `Values`, side by side."""
 
     data: Annotated[Floats, "rows columns"]
@@ -185,7 +185,8 @@ def as_frame(
     if is_numeric and {*kinds} <= {None, "number"} and not (parser and parser.missing):
         return Frame(np.require(X, float, ["C", "W", "A", "E"]), own, ["number"] * p, [[]] * p)
     table = pd.DataFrame(X).set_axis(own or range(p), axis=1).reset_index(drop=True)
-    parser, habits = parser or Parser(), habits if len(habits) == p else [Spelling()] * p
+    parser = parser or Parser()
+    habits = habits if len(habits) == p else [Spelling()] * p
     frame = Frame.of(own, [parser.read(table, j, kinds[j], habits[j]) for j in range(p)])
     frame.spellings = {j: parser.spellings.get(name, Spelling()) for j, name in enumerate(table)}
     return frame
@@ -194,7 +195,8 @@ def as_frame(
 def _by_name(
     X: pd.DataFrame, names: list[str] | None, is_fitted: bool
 ) -> tuple[pd.DataFrame, list[str] | None]:
-    own, positions = [column_name(label) for label in X.columns], list(range(X.shape[1]))
+    own = [column_name(label) for label in X.columns]
+    positions = list(range(X.shape[1]))
     if own == names:
         return X, names
     # The labels 0, 1, ... that pandas gives by default are no names.

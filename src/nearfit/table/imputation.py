@@ -4,18 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearfit._rows import sample_rows
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.sampling import sample_rows
 from nearfit.table.encoding import Encoded
 
 _DRAWS = 12
-_MOST_DONORS, _MOST_DONOR_CELLS = 2000, 2_000_000
+_MAX_DONORS = 2000
+_MAX_DONOR_CELLS = 2_000_000
 _BLOCK = 1024
 
 
 def pick_donors(X: Floats) -> Floats:
     """Return a sample of the training rows that is cheap to search."""
-    return X[sample_rows(len(X), min(_MOST_DONORS, _MOST_DONOR_CELLS // X.shape[1] + _DRAWS))]
+    return X[sample_rows(len(X), min(_MAX_DONORS, _MAX_DONOR_CELLS // X.shape[1] + _DRAWS))]
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Imputed:
 
     def combine(self, values: Floats) -> tuple[Floats, Floats]:
         """From a value at each row of X, return the table's values and the sd that gaps add."""
-        result, sd = values[: self.size].copy(), np.zeros(self.size)
+        result = values[: self.size].copy()
+        sd = np.zeros(self.size)
         if self.rows.size:
             draws = values[self.size :].reshape(self.rows.size, -1)
             count = draws.shape[1]  # One more draw differs from the mean of so many by this sd.
@@ -41,17 +43,20 @@ class Imputed:
 
 def impute(encoded: Encoded, donors: Floats) -> Imputed:
     """Complete each row that has unknown features, once from each of its nearest donors."""
-    X, none = encoded.X, np.arange(0)
+    X = encoded.X
+    none = np.arange(0)
     blank = none if encoded.blank is None else np.flatnonzero(encoded.blank)
     if encoded.unknown is None:
         return Imputed(X, len(X), none, blank)
     rows = np.flatnonzero(encoded.unknown.any(axis=1))
-    center, spread = np.median(donors, axis=0), donors.std(axis=0)
+    center = np.median(donors, axis=0)
+    spread = donors.std(axis=0)
 
     def located(features: Floats) -> Floats:  # Compressed, so that far values cannot rule.
         return np.arcsinh((features - center) / np.where(spread > 0, spread, np.inf))
 
-    places, count = located(donors), min(_DRAWS, len(donors))
+    places = located(donors)
+    count = min(_DRAWS, len(donors))
     jitter = 1e-7 * np.random.default_rng(0).random(len(donors))  # Breaks ties evenly.
     draws = np.empty((rows.size, count, X.shape[1]))
     for start in range(0, rows.size, _BLOCK):

@@ -80,7 +80,8 @@ def has_units(text: pd.Series) -> bool:
     numbers, units = split_units(text.dropna())
     if not units.notna().any() or units.notna().mean() < 0.5:
         return False
-    counts, is_varied = units.value_counts(), numbers.nunique() > _FEW_LEVELS
+    counts = units.value_counts()
+    is_varied = numbers.nunique() > _FEW_LEVELS
     is_spaced = counts.index[0].startswith(" ")
     if counts.iloc[0] > 0.9 * counts.sum():
         return (is_spaced or is_varied) and _are_numbers(numbers)
@@ -97,7 +98,8 @@ def _are_numbers(text: pd.Series) -> bool:
 
 def _are_values(text: pd.Series, readable: np.ndarray) -> bool:
     # The cells that cannot be read are slips, and not labels like the rest.
-    levels, words = text[readable].nunique(), text[~readable].value_counts()
+    levels = text[readable].nunique()
+    words = text[~readable].value_counts()
     if words.empty:
         return True
     if levels <= min(_FEW_LEVELS, readable.sum() / 2) and words.iloc[0] > 1:

@@ -7,7 +7,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from nearfit._typing import Ints
+from nearfit._runtime.types import Ints
 from nearfit.table.text import MISSING
 from nearfit.table.values import Values
 

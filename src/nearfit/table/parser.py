@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearfit._typing import Bools, Floats
-from nearfit._words import counted, listing, shortened
+from nearfit._runtime.messages import counted, listing, shortened
+from nearfit._runtime.types import Bools, Floats
 from nearfit.table.clocks import CLOCKS, likely_clock, packed_days
 from nearfit.table.kinds import (
     SAMPLE_ROWS,
@@ -189,7 +189,8 @@ class Parser:
     ) -> Floats:
         native = _native_numbers(cells)  # A spreadsheet's own numbers have no spelling.
         text = text.mask(native) if native.any() else text
-        bare, unit = text, None
+        bare = text
+        unit = None
         if text.str.contains("[^-+0-9.,eE]", na=False).any():
             if text.dropna().str.lower().isin(ANSWERS).all() and not native.any():
                 return text.str.lower().map(ANSWERS).to_numpy(float, na_value=np.nan)

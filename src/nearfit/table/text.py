@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearfit._typing import Floats
+from nearfit._runtime.types import Floats
 from nearfit.table.values import as_days
 
 MISSING = frozenset(
@@ -95,7 +95,8 @@ def read_numbers(text: pd.Series, decimal: str) -> Floats:
         odd = odd.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
         divisor = np.where(odd.str.endswith("%"), 100, 1)
         odd = odd.str.replace(" ?%$", "", regex=True)
-        group, mark = _GROUPING[decimal], re.escape(decimal)
+        group = _GROUPING[decimal]
+        mark = re.escape(decimal)
         whole = (
             rf"([0-9]*|[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+|[1-9][0-9]?(,[0-9]{{2}})+,[0-9]{{3}})"
         )

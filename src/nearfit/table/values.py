@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.types import Floats, Ints
 
 _DAY = np.timedelta64(1, "D")
 
@@ -48,7 +48,8 @@ def as_days(column: pd.Series) -> Floats:
     else:
         moments = pd.to_datetime(column.astype(object) if _is_arrow(column) else column, utc=True)
         spans = moments.dt.tz_localize(None).to_numpy() - np.datetime64(0, "s")
-    known, result = ~np.isnat(spans), np.full(spans.size, np.nan)
+    known = ~np.isnat(spans)
+    result = np.full(spans.size, np.nan)
     whole, rest = np.divmod(spans[known], _DAY)
     result[known] = whole + rest / _DAY
     return result

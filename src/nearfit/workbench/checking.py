@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearfit._typing import Bools, Floats, Ints
-from nearfit._words import counted, listing
+from nearfit._runtime.messages import counted, listing
+from nearfit._runtime.types import Bools, Floats, Ints
+from nearfit.monitor.inputs import fit_drift, normal_scores
+from nearfit.table.dataset import Dataset
 from nearfit.table.values import as_times
-from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.holdout import Assessment, Score, assess
-from nearfit.workbench.monitor import fit_drift, normal_scores
 from nearfit.workbench.parts import GroupModel, Stream, split
 
 _OTHER_TESTS = 4  # The inputs and the drift each get this much less of the level than the reading,
 _SUSPICIOUS = 1e-3  # and count only below this, where their modelled tails begin.
 _JOINED = 12  # Flags with one cause, and at most so many rows apart, are one event.
 _CLOSELY = 0.2  # In sds: the error of a stand-in, which then adds 4% of its effect's variance.
-_MOST_EVENTS = 10_000
-_MOST_ROWS_DRAWN = 4000
+_MAX_EVENTS = 10_000
+_MAX_ROWS_DRAWN = 4000
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ class Check:
         self._small: tuple[list[Floats], list[Floats]] = [], []  # Of all rows; of those alone.
         self._scores: list[list[Any]] = []
         self._drawn: list[Floats] = []
-        self._seen, self._total = 0, 0
+        self._seen = 0
+        self._total = 0
 
     def judge(self, data: Dataset) -> Suspicions:
         """Give each row the least of its p-values: of the reading, a drift, and the inputs."""
@@ -77,11 +78,14 @@ class Check:
         is_included = data.weights > 0
         timed = data.times is not None and not np.isnan(data.times).all()
         places = np.asarray(data.times if timed else data.rows, float)
-        p_values, onsets = np.where(is_included, found.p_values, np.nan), places.copy()
+        p_values = np.where(is_included, found.p_values, np.nan)
+        onsets = places.copy()
         sizes = normal_scores(data.y - found.predicted, p_values)
-        causes, alone = np.full(places.size, len(self.names) - 1), np.ones(places.size, bool)
+        causes = np.full(places.size, len(self.names) - 1)
+        alone = np.ones(places.size, bool)
         for group, rows in split(self.groups, data):
-            rows, drift = rows[is_included[rows]], group.drift or fit_drift(None)
+            rows = rows[is_included[rows]]
+            drift = group.drift or fit_drift(None)
             if not rows.size:
                 continue
             start = group.monitor and group.monitor.start(), drift.start()
@@ -96,7 +100,8 @@ class Check:
                 p_values[rows[unread]] = 1
                 _lower(p_values, rows, odd)
                 own = _OTHER_TESTS * odd < _SUSPICIOUS  # A wrong input also spoils the reading.
-                causes[rows[own]], sizes[rows[own]] = blamed[own], size[own]
+                causes[rows[own]] = blamed[own]
+                sizes[rows[own]] = size[own]
                 alone[rows[own]] = False
         self.checked += int(np.count_nonzero(~np.isnan(p_values)))
         self._total += places.size
@@ -112,9 +117,11 @@ class Check:
         # stand in for it where they follow it closely; otherwise no reading can be judged.
         if not self.muted or data.times is None:
             return data
-        X, y = data.inputs.data.copy(), data.y.copy()
+        X = data.inputs.data.copy()
+        y = data.y.copy()
         for group, rows in split(self.groups, data):
-            monitor, is_known = group.monitor, False
+            monitor = group.monitor
+            is_known = False
             if monitor is not None and set(self.muted) < set(monitor.columns):
                 lost = np.isin(monitor.columns, self.muted)
                 values, sds = monitor.agreement.expected(X[rows][:, monitor.columns], lost)
@@ -132,7 +139,8 @@ class Check:
         # of a lasting fault are one discovery, and must not lower the bar for lone readings.
         if self.threshold is not None:
             return [self.threshold] * 2
-        step, cutoffs = (1 - self.level) / (1 + 2 / _OTHER_TESTS) / max(self.checked, 1), []
+        step = (1 - self.level) / (1 + 2 / _OTHER_TESTS) / max(self.checked, 1)
+        cutoffs = []
         for pool in self._small:
             small = np.sort(np.concatenate(pool))
             count = small.size
@@ -145,15 +153,16 @@ class Check:
         """Return the block's predicted, p_value, flagged and cause, and add to the events."""
         flags = block.p_values < np.take(self._cutoffs, block.alone)
         self._add_events(block, flags)
-        shown = (self._seen + np.arange(flags.size)) % (1 + self._total // _MOST_ROWS_DRAWN) == 0
-        shown |= flags & ~np.r_[False, flags[:-1]] & (len(self.events) < _MOST_ROWS_DRAWN / 4)
+        shown = (self._seen + np.arange(flags.size)) % (1 + self._total // _MAX_ROWS_DRAWN) == 0
+        shown |= flags & ~np.r_[False, flags[:-1]] & (len(self.events) < _MAX_ROWS_DRAWN / 4)
         own = block.found
         self._drawn.append(
             np.stack(
                 [block.places, flags, own.y, own.predicted, own.lower, own.upper, own.p_values]
             )[:, shown]
         )
-        self._seen, self.flagged = self._seen + flags.size, self.flagged + int(flags.sum())
+        self._seen = self._seen + flags.size
+        self.flagged = self.flagged + int(flags.sum())
         causes = np.array([*self.names, None], object)[np.where(flags, block.causes, -1)]
         columns = {"predicted": own.predicted, "p_value": block.p_values, "flagged": flags}
         return pd.DataFrame(columns | {"cause": pd.array(causes, "string")})
@@ -162,16 +171,18 @@ class Check:
         order = np.argsort(block.places, kind="stable")
         at = np.flatnonzero(flags[order])
         for run in np.split(at, 1 + np.flatnonzero(np.diff(at) > _JOINED)) if at.size else []:
-            rows, count = order[run], len(self.names)
+            rows = order[run]
+            count = len(self.names)
             votes = np.bincount(block.causes[rows], minlength=count)
             sizes = np.bincount(block.causes[rows], np.nan_to_num(block.sizes[rows]), count)
-            start, end = np.nanmin(block.onsets[rows]), np.nanmax(block.places[rows])
+            start = np.nanmin(block.onsets[rows])
+            end = np.nanmax(block.places[rows])
             new = Event(float(start), float(end), self._seen + int(run[-1]), votes, sizes)
             while self.events and (
                 self._seen + run[0] - self.events[-1].last <= _JOINED
                 or self.events[-1].start <= new.start <= self.events[-1].end
                 or new.start <= self.events[-1].start <= new.end
-                or len(self.events) >= _MOST_EVENTS
+                or len(self.events) >= _MAX_EVENTS
             ):
                 old = self.events.pop()
                 joined: Any = {"votes": old.votes + new.votes, "sizes": old.sizes + new.sizes}
@@ -216,7 +227,8 @@ class Check:
         if not self._scores:
             return Score(method)
         sizes, rmses, maes, covered, means, sds = np.array(self._scores).T
-        rmse, shares = float(np.sqrt(np.average(rmses**2, weights=sizes))), sizes / sizes.sum()
+        rmse = float(np.sqrt(np.average(rmses**2, weights=sizes)))
+        shares = sizes / sizes.sum()
         variance = float(shares @ (sds**2 + (means - shares @ means) ** 2))
         r2 = 1 - rmse**2 / variance if variance else None
         return Score(method, rmse, float(shares @ maes), r2, float(shares @ covered))
@@ -228,7 +240,8 @@ class Check:
         )
         if not self.flagged:
             return f"{text}: all is as it was in training."
-        events, cause = counted(len(self.events), "event"), self.blame().index[0]
+        events = counted(len(self.events), "event")
+        cause = self.blame().index[0]
         why = (
             "the reading does not fit its inputs"
             if cause == self.names[-1]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nearfit._typing import Bools, Floats, Ints
+from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit.table.values import Values
 
 _FOLDS = 5
@@ -25,11 +25,13 @@ def held_out_correlation(
     columns = sorted(
         columns, key=lambda own: -_best_cut(_ordered(own, everything, marked), marked, weights)[0]
     )[:_MAX_COLUMNS]
-    folds, predicted = np.empty(marked.size, np.int64), np.zeros(marked.size, bool)
+    folds = np.empty(marked.size, np.int64)
+    predicted = np.zeros(marked.size, bool)
     for side in marked, ~marked:  # Each fold gets its share of both.
         folds[side] = np.unique(blocks[side], return_inverse=True)[1] % _FOLDS
     for fold in range(_FOLDS):
-        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        train = np.flatnonzero(folds != fold)
+        test = np.flatnonzero(folds == fold)
         _classify(columns, marked, weights, train, test, predicted, _MAX_DEPTH)
     if predicted.all() or not predicted.any():
         return 0.0
@@ -41,7 +43,8 @@ def _ordered(column: Values, train: Ints, marked: Bools) -> Floats:
     # Labels are put in the order of their share of marks, where the best subset is a cut.
     if column.kind != "category":
         return column.numbers
-    levels, size = column.numbers.astype(np.int64), int(column.numbers.max()) + 1
+    levels = column.numbers.astype(np.int64)
+    size = int(column.numbers.max()) + 1
     marks, counts = (np.bincount(levels[train], w, size) for w in (marked[train], None))
     return (marks / np.maximum(counts, 1))[levels]
 
@@ -49,7 +52,9 @@ def _ordered(column: Values, train: Ints, marked: Bools) -> Floats:
 def _best_cut(x: Floats, marked: Bools, weights: Floats) -> tuple[float, float]:
     # The fall in impurity, and the threshold.
     order = np.argsort(x, kind="stable")
-    x, masses, marks = x[order], np.cumsum(weights[order]), np.cumsum((weights * marked)[order])
+    x = x[order]
+    masses = np.cumsum(weights[order])
+    marks = np.cumsum((weights * marked)[order])
     at = np.flatnonzero(x[1:] > x[:-1])
     if not at.size:
         return 0.0, 0.0

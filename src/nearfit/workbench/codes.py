@@ -8,8 +8,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import fdtr
 
-from nearfit._typing import Bools, Floats, Ints
-from nearfit._words import counted
+from nearfit._runtime.messages import counted
+from nearfit._runtime.types import Bools, Floats, Ints
+from nearfit._stats.serial import chord_errors
+from nearfit.table.dataset import Dataset
 from nearfit.table.evidence import (
     SIGNIFICANCE,
     Baseline,
@@ -19,9 +21,7 @@ from nearfit.table.evidence import (
     taken,
 )
 from nearfit.table.values import Values, without
-from nearfit.uncertainty.serial import chord_errors
 from nearfit.workbench.classification import held_out_correlation
-from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.order import sorted_dates
 from nearfit.workbench.suspects import (
     FILL,
@@ -41,7 +41,8 @@ _MIN_STEP = 0.1  # Of the rows: a shorter stretch of a code in an exact curve is
 
 def without_codes(data: Dataset) -> Dataset:
     """Return the rows with gaps in place of their codes, and a note on each suspect value."""
-    columns, names = data.inputs.columns, data.inputs.display_names
+    columns = data.inputs.columns
+    names = data.inputs.display_names
     none = Suspects([], [])
     suspects = [find_suspects(c.numbers) if c.kind == "number" else none for c in columns]
     of_target = find_suspects(data.y)
@@ -50,7 +51,8 @@ def without_codes(data: Dataset) -> Dataset:
     in_time = data.times is not None or sorted_dates(data) is not None
     parts = [data.parts] if data.parts else []
     masked = [column.without(own.apart) for column, own in zip(columns, suspects, strict=True)]
-    notes, codes = list(data.notes), dict(data.codes)
+    notes = list(data.notes)
+    codes = dict(data.codes)
 
     def settle(name: str, values: Floats, own: Suspects, gaps: list[float], why: str) -> Floats:
         for value in own.apart + own.possible:
@@ -72,7 +74,8 @@ def without_codes(data: Dataset) -> Dataset:
         [(columns + parts)[k] for k in related], y, rows_to_test(usable, usable)
     )
     for j, own in enumerate(suspects):
-        others, raw = [(masked + parts)[k] for k in related if k != j], columns[j].numbers
+        others = [(masked + parts)[k] for k in related if k != j]
+        raw = columns[j].numbers
         gaps = [
             value
             for value in own.apart
@@ -197,7 +200,8 @@ def _is_input(
 ) -> bool:
     # If it hid a usual value, y would look there as it does anywhere, and vary as this column does.
     rows = rows_to_test(marked, usable & (marked | ~np.isnan(masked.numbers)))
-    marks, outcomes = marked[rows], y[rows]
+    marks = marked[rows]
+    outcomes = y[rows]
     if abs(value) >= FILL or marks.all() or not marks.any():
         return not is_classic(value)[0]
     plain = masked._replace(numbers=np.where(marked, value, masked.numbers))
@@ -212,7 +216,8 @@ def _is_input(
     mixture = Baseline(others, y, rows)
     if not (is_classic(value)[0] or mixture.depends_on(taken([masked], rows)[0])):
         return True  # y has nothing to say of this column.
-    inside, outside = mixture.residuals[marks], mixture.residuals[~marks]
+    inside = mixture.residuals[marks]
+    outside = mixture.residuals[~marks]
     ratio = inside.var() * inside.size / max(inside.size - 1, 1) / (outside.var() + _EXACT**2)
     is_narrower = inside.size > 1 and fdtr(inside.size - 1, outside.size, ratio) < SIGNIFICANCE
     is_narrower &= outside.std() > _EXACT

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearfit._typing import Bools
-from nearfit._words import find, matches
+from nearfit._runtime.messages import find, matches
+from nearfit._runtime.types import Bools
 from nearfit.table.arguments import aligned
 from nearfit.table.frame import as_pandas
 from nearfit.table.kinds import kind_of_text, typed_kind
@@ -112,7 +112,8 @@ class _Condition(ast.NodeTransformer):
         return text.where(text != "", blank)
 
     def _typed(self, j: int) -> Any:
-        cells, values = self.table.iloc[:, j], self.parser.read(self.table, j)
+        cells = self.table.iloc[:, j]
+        values = self.parser.read(self.table, j)
         if values.kind == "category":
             return cells if typed_kind(cells) else self._text(j)
         if values.kind == "date":

@@ -9,26 +9,28 @@ from typing import Any
 
 import numpy as np
 
-from nearfit._rows import sample_rows
-from nearfit._threads import threads
-from nearfit._words import refuse_unknown
-from nearfit.base import Regressor
+from nearfit._runtime.messages import refuse_unknown
+from nearfit._runtime.threads import threads
+from nearfit._stats.sampling import sample_rows
+from nearfit.models.base import Regressor
+from nearfit.models.linear import LinearRegressor
+from nearfit.models.methods import as_estimator, method_name
+from nearfit.monitor.inputs import fit_drift, fit_monitor, normal_scores
 from nearfit.table.arguments import check_level
+from nearfit.table.dataset import Dataset
 from nearfit.table.parser import Parser
-from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.holdout import Score, cross_validate
 from nearfit.workbench.inputs import described, predictors_of
-from nearfit.workbench.linear import LinearRegressor
-from nearfit.workbench.methods import as_estimator, method_name
 from nearfit.workbench.model import Evidence, TableModel, Validation
-from nearfit.workbench.monitor import fit_drift, fit_monitor, normal_scores
 from nearfit.workbench.notes import coding_notes, target_notes
 from nearfit.workbench.parts import split
 from nearfit.workbench.reading import read_dataset
 from nearfit.workbench.roles import Roles, listed_missing, one_name, several_names, split_missing
 from nearfit.workbench.validation import Trial, final_fit, try_estimator
 
-_MOST_ROWS_KEPT, _MOST_CELLS_KEPT = 5000, 500_000  # For reports.
+# For reports.
+_MAX_ROWS_KEPT = 5000
+_MAX_CELLS_KEPT = 500_000
 _OTHER_NAMES = {
     **dict.fromkeys(["target", "label", "response"], "y"),
     **dict.fromkeys(["X", "features", "predictors"], "x"),
@@ -155,7 +157,7 @@ def finished(data: Dataset, estimator: Regressor[Any], trial: Trial, level: floa
     held = np.flatnonzero(found.answered)
     rows = held if held.size else np.flatnonzero(data.usable)
     rows = rows[
-        sample_rows(rows.size, min(_MOST_ROWS_KEPT, _MOST_CELLS_KEPT // len(data.inputs.kinds)))
+        sample_rows(rows.size, min(_MAX_ROWS_KEPT, _MAX_CELLS_KEPT // len(data.inputs.kinds)))
     ]
     evidence = Evidence.of(data.take(rows), replace(found.take(rows), remoteness=None))
     score = found.score(method_name(estimator), data.weights)

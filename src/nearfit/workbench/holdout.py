@@ -7,23 +7,23 @@ from typing import Annotated, Any
 import numpy as np
 from sklearn.base import clone
 
-from nearfit._records import Record
-from nearfit._rows import moments, row_keys
-from nearfit._threads import map_threads
-from nearfit._typing import Bools, Floats, Ints
-from nearfit.base import Regressor
+from nearfit._runtime.state import State
+from nearfit._runtime.threads import map_threads
+from nearfit._runtime.types import Bools, Floats, Ints
+from nearfit._stats.folds import FOLDS, Split, random_splits
+from nearfit._stats.scaling import moments
+from nearfit._stats.ties import row_keys
+from nearfit.models.base import Regressor
+from nearfit.table.dataset import Dataset
 from nearfit.table.frame import Frame
-from nearfit.uncertainty.folds import Split, random_splits
-from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.parts import GroupModel, Stream, collect, fit_parts
 
-FOLDS = 5
 _ENOUGH_ROWS = 4000  # Once this many rows have been held out, no further fold is fitted.
 _MANY_PARTS = 5  # Every fold fits each part of `by`, so with more parts fewer folds are fitted.
 
 
 @dataclass
-class Score(Record):
+class Score(State):
     """One method's errors; each is None where it cannot be computed."""
 
     method: str
@@ -34,7 +34,7 @@ class Score(Record):
 
 
 @dataclass
-class Assessment(Record):
+class Assessment(State):
     """Readings beside a model's answers; NaN where there is no answer."""
 
     y: Annotated[Floats, "rows"]
@@ -58,9 +58,11 @@ class Assessment(Record):
         rows = self.answered
         if not rows.any():
             return Score(method)
-        y, errors = self.y[rows], (self.y - self.predicted)[rows]
+        y = self.y[rows]
+        errors = (self.y - self.predicted)[rows]
         weights = np.ones(y.size) if weights is None else weights[rows]
-        rmse, spread = math.hypot(*moments(errors, weights)), float(moments(y, weights)[1])
+        rmse = math.hypot(*moments(errors, weights))
+        spread = float(moments(y, weights)[1])
         inside = (self.lower[rows] <= y) & (y <= self.upper[rows])
         mae = float(np.average(np.abs(errors), weights=weights))
         r2 = 1 - (rmse / spread) ** 2 if spread else None
@@ -78,7 +80,8 @@ def assess(
 
     def compute(estimator: Any, X: Frame, rows: Ints) -> Floats:
         found = estimator.predict_distribution(X)
-        band, p_values = found.interval(level, kind), found.p_values(data.y[rows])
+        band = found.interval(level, kind)
+        p_values = found.p_values(data.y[rows])
         return np.column_stack([found.value, band, p_values, found.remoteness])
 
     answers = collect(groups, data, compute, 5, stream or Stream())

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from nearfit._records import Record
-from nearfit._words import find, find_all, matches
+from nearfit._runtime.messages import find, find_all, matches
+from nearfit._runtime.state import State
+from nearfit.table.dataset import Dataset
 from nearfit.table.parser import Parser
 from nearfit.table.values import Spelling, Values
-from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.reading import require_columns
 from nearfit.workbench.roles import holds_dates, index_levels, with_levels
 
 
 @dataclass
-class Input(Record):
+class Input(State):
     """A column that a model needs, and how the training table spelled it."""
 
     name: str
@@ -78,7 +78,8 @@ def read_inputs(
 ) -> list[Values]:
     """Find and read these columns; the `muted` ones are all gaps."""
     wanted = [column for column in inputs if column.name not in muted]
-    table, names = _with_index(table, wanted), [column.name for column in wanted]
+    table = _with_index(table, wanted)
+    names = [column.name for column in wanted]
     require_columns(table, names, source)
     places = dict(zip(names, find_all(list(table.columns), names, source), strict=True))
     return [
@@ -95,7 +96,8 @@ def _with_index(table: pd.DataFrame, inputs: list[Input]) -> pd.DataFrame:
     lacking = [own for own in inputs if own.name not in names and not matches(names, own.name)]
     if not lacking:
         return table
-    levels, found = index_levels(table), {}
+    levels = index_levels(table)
+    found = {}
     dates = [level for level in levels.values() if holds_dates(level)]
     for column in lacking:
         if places := matches(list(levels), column.name):

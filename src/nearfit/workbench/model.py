@@ -10,10 +10,12 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-from nearfit._records import Record
-from nearfit._typing import Floats, Ints
-from nearfit._words import counted, find, listing, matches
+from nearfit._runtime.messages import counted, find, listing, matches
+from nearfit._runtime.state import State
+from nearfit._runtime.types import Floats, Ints
+from nearfit.models.methods import method_name
 from nearfit.table.arguments import as_floats, check_level
+from nearfit.table.dataset import Dataset
 from nearfit.table.effects import Effect, local_effects
 from nearfit.table.frame import Frame
 from nearfit.table.labels import Levels
@@ -21,10 +23,8 @@ from nearfit.table.parser import Parser, stray_notes
 from nearfit.table.values import row_numbers
 from nearfit.workbench.checking import Check
 from nearfit.workbench.conditions import selected
-from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.holdout import Assessment, Score, assess
 from nearfit.workbench.inputs import Input, muted_names, read_inputs
-from nearfit.workbench.methods import method_name
 from nearfit.workbench.parts import GroupModel, Stream, collect, split
 from nearfit.workbench.roles import (
     as_dataframe,
@@ -34,7 +34,7 @@ from nearfit.workbench.suspects import without_new_codes
 
 
 @dataclass
-class Evidence(Record):
+class Evidence(State):
     """Some training rows, and the held-out answers for them."""
 
     inputs: Frame
@@ -49,14 +49,15 @@ class Evidence(Record):
         return cls(data.inputs, parts, data.rows, data.times, found)
 
     def dataset(self, target: str) -> Dataset:
-        parts, y = None if self.parts is None else self.parts.column(0), self.found.y
+        parts = None if self.parts is None else self.parts.column(0)
+        y = self.found.y
         return Dataset(
             target, y, self.inputs, np.ones(y.size), self.rows, parts=parts, times=self.times
         )
 
 
 @dataclass
-class Validation(Record):
+class Validation(State):
     """What `fit` measured."""
 
     trained_rows: int
@@ -68,7 +69,7 @@ class Validation(Record):
 
 
 @dataclass(repr=False)
-class TableModel(Record):
+class TableModel(State):
     """What `nearfit.fit` returns and ``nearfit fit`` saves.
 
     Its methods take a pandas, polars or Arrow table, and match columns by name, ignoring case
@@ -158,8 +159,10 @@ class TableModel(Record):
         A `parser` that counts strays is a check's: to it, a code that training did not have is a
         reading. The columns in `ignore` are all gaps.
         """
-        table, parser = as_dataframe(table), parser or self.parser()
-        names, notes = list(table.columns), []
+        table = as_dataframe(table)
+        parser = parser or self.parser()
+        names = list(table.columns)
+        notes = []
         muted = muted_names([*self.predictors, self.target], table, ignore)
         columns = read_inputs(self.needed, table, parser, muted, source)
         for j, column in enumerate(self.inputs):
@@ -189,7 +192,8 @@ class TableModel(Record):
         return [note] if new else []
 
     def _collect(self, table: Any, compute: Any, width: int) -> Floats:
-        data, stream = self.read(table, with_target=False), Stream()
+        data = self.read(table, with_target=False)
+        stream = Stream()
         found = collect(self.groups, data, compute, width, stream)
         for note in data.notes + stream.notes() + self._notes_on_new_groups(data):
             warnings.warn(note, stacklevel=3)
@@ -219,7 +223,8 @@ class TableModel(Record):
 
     def p_values(self, X: Any, y: Any) -> Floats:
         """Return each reading's p-value, as the estimators' `p_values` does; NaN for a gap."""
-        data, readings = self.read(X, with_target=False), as_floats(y, "y")
+        data = self.read(X, with_target=False)
+        readings = as_floats(y, "y")
         if readings.shape != data.y.shape:
             raise ValueError(f"y must be a vector of {data.y.size} readings.")
         for note in data.notes:
@@ -247,8 +252,10 @@ class TableModel(Record):
     ) -> tuple[pd.DataFrame, Check]:
         """Internal: return what `check` does, and the check, with its verdict and events."""
         where = where(table) if callable(where) else where
-        ignore, table = several_names(ignore, "ignore", table), as_dataframe(table)
-        check, parser = self.start_check(level, threshold, ignore), self.parser()
+        ignore = several_names(ignore, "ignore", table)
+        table = as_dataframe(table)
+        check = self.start_check(level, threshold, ignore)
+        parser = self.parser()
         parser.strays = Counter()
         data = self.read(table, parser=parser, ignore=ignore)
         notes = stray_notes(parser)
@@ -317,7 +324,9 @@ class TableModel(Record):
             move together, and `together_with` names the others. With `by`, that column leads.
         """
         data = self.evidence().dataset(self.target) if table is None else self.read(table, False)
-        inputs, names, frames = data.inputs, self.predictors, []
+        inputs = data.inputs
+        names = self.predictors
+        frames = []
         for group, rows in split(self.groups, data):
             for effect in frame_effects(group, inputs.take(rows)):
                 j, *others = effect.columns

@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from nearfit._words import counted, listing
+from nearfit._runtime.messages import counted, listing
+from nearfit._stats.serial import held_readings
+from nearfit.table.dataset import Dataset
 from nearfit.table.encoding import Column
-from nearfit.uncertainty.serial import held_readings
-from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.parts import GroupModel, split
 
 
 def coding_notes(data: Dataset, columns: list[Column]) -> list[str]:
     """Say what was done to the columns beyond reading them."""
-    gaps, notes = np.isnan(data.inputs.data[data.usable]).sum(axis=0), []
+    gaps = np.isnan(data.inputs.data[data.usable]).sum(axis=0)
+    notes = []
     if gappy := [column.name for column, count in zip(columns, gaps, strict=True) if count]:
         rows = int(np.isnan(data.inputs.data[data.usable]).any(axis=1).sum())
         notes.append(f"Gaps in {listing(gappy)} ({counted(rows, 'row')}) are marked for the model.")
@@ -24,9 +25,12 @@ def coding_notes(data: Dataset, columns: list[Column]) -> list[str]:
 
 def target_notes(data: Dataset, groups: list[GroupModel]) -> list[str]:
     """Say which readings were taken for typos or for repeats, and which bounds are kept to."""
-    typos, repeats, usable = np.zeros(data.y.size, bool), 0, data.usable
+    typos = np.zeros(data.y.size, bool)
+    repeats = 0
+    usable = data.usable
     for group, rows in split(groups, data):
-        rows, model = rows[usable[rows]], group.estimator.fits_[0].model
+        rows = rows[usable[rows]]
+        model = group.estimator.fits_[0].model
         typos[rows] = np.isin(data.y[rows], getattr(model, "typos", []))
         if group.history is not None and (starts := held_readings(data.y[rows])) is not None:
             repeats += int((~starts).sum())

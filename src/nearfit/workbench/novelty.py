@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nearfit._words import counted, listing
+from nearfit._runtime.messages import counted, listing
+from nearfit.table.dataset import Dataset
 from nearfit.table.values import Values
-from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.model import TableModel
 from nearfit.workbench.parts import split
 
-_MOST_EXAMPLES = 5
+_MAX_EXAMPLES = 5
 _WORDS = {
     "gap": ("is missing", "judged from the other columns, if any"),
     "category": ("has unseen categories", "less certain"),
@@ -31,13 +31,15 @@ class Novelties:
     def add(self, data: Dataset) -> None:
         homeless = np.ones(data.y.size, bool)
         for group, rows in split(self.model.groups, data):
-            homeless[rows], frame = False, data.inputs.take(rows)
+            homeless[rows] = False
+            frame = data.inputs.take(rows)
             for j, (name, column) in enumerate(zip(frame.names or [], group.columns, strict=False)):
                 values = frame.column(j)
                 if column.kind == "category":
                     self._unseen("category", name, values, column.positions(values) < 0)
                     continue
-                slack, cells = 0.05 * (column.highest - column.lowest), values.numbers
+                slack = 0.05 * (column.highest - column.lowest)
+                cells = values.numbers
                 outside = (cells < column.lowest - slack) | (cells > column.highest + slack)
                 self.counts["range", name] += outside.sum()
                 self.counts["gap", name] += np.isnan(cells).sum()
@@ -46,8 +48,8 @@ class Novelties:
 
     def _unseen(self, kind: str, name: str, values: Values, rows: np.ndarray) -> None:
         self.counts[kind, name] += rows.sum()
-        labels = [values.labels[int(i)] for i in np.unique(values.numbers[rows])[:_MOST_EXAMPLES]]
-        self.examples[name] = list(dict.fromkeys([*self.examples[name], *labels]))[:_MOST_EXAMPLES]
+        labels = [values.labels[int(i)] for i in np.unique(values.numbers[rows])[:_MAX_EXAMPLES]]
+        self.examples[name] = list(dict.fromkeys([*self.examples[name], *labels]))[:_MAX_EXAMPLES]
 
     def messages(self) -> Iterator[str]:
         """Yield one for each kind of novelty."""

@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearfit._curves import Curve
-from nearfit._robust import winsorized
-from nearfit._typing import Floats
-from nearfit._words import listing
+from nearfit._runtime.messages import listing
+from nearfit._runtime.types import Floats
+from nearfit._stats.curves import Curve
+from nearfit._stats.robust import winsorized
+from nearfit.table.dataset import Dataset
 from nearfit.table.values import Values
-from nearfit.workbench.dataset import Dataset
 
-FEWEST_ROWS = 40  # Of a record that is recognised unasked.
+MIN_ROWS = 40  # Of a record that is recognised unasked.
 _SHARED_ERRORS = 0.3  # The serial correlation from which neighbouring rows share their errors.
-_BINS, _ROWS_PER_BIN = 8, 80
+_BINS = 8
+_ROWS_PER_BIN = 80
 
 
 def _is_sorted(values: Floats, parts: Values | None) -> bool:
@@ -28,7 +29,7 @@ def _is_sorted(values: Floats, parts: Values | None) -> bool:
 
 def orders_rows(values: Floats, data: Dataset) -> bool:
     """Say whether the rows are sorted by these values, within each part."""
-    return _is_sorted(values, data.parts) and np.unique(values).size >= FEWEST_ROWS / 2
+    return _is_sorted(values, data.parts) and np.unique(values).size >= MIN_ROWS / 2
 
 
 def sorted_dates(data: Dataset) -> int | None:
@@ -42,7 +43,7 @@ def sorted_dates(data: Dataset) -> int | None:
 def with_time_settled(data: Dataset, time: str | None) -> Dataset:
     """Make the date column that the rows are sorted by the time, if there are other predictors."""
     data, frame = replace(data, may_be_record=time == "auto"), data.inputs
-    could_be = {*frame.kinds} != {"date"} and data.usable.sum() >= FEWEST_ROWS
+    could_be = {*frame.kinds} != {"date"} and data.usable.sum() >= MIN_ROWS
     if time == "auto" and not data.group and could_be and (j := sorted_dates(data)) is not None:
         name = frame.display_names[j]
         note = (
@@ -104,7 +105,7 @@ def shares_errors(data: Dataset, errors: Floats) -> bool:
             if kind == "number"
         ),
     ]
-    if errors.size < 2 * FEWEST_ROWS or len(columns) + data.inputs.kinds.count("category") < 3:
+    if errors.size < 2 * MIN_ROWS or len(columns) + data.inputs.kinds.count("category") < 3:
         return False
     if any(
         np.unique(x).size > 0.3 * x.size and _is_sorted(x, data.parts) and not _is_even(x)

@@ -8,22 +8,22 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from nearfit._records import Record
-from nearfit._threads import map_threads
-from nearfit._typing import Floats, Ints
-from nearfit.base import Regressor
+from nearfit._runtime.state import State
+from nearfit._runtime.threads import map_threads
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.serial import held_readings
+from nearfit.models.base import Regressor
+from nearfit.monitor.inputs import Drift, Monitor
+from nearfit.table.dataset import Dataset
 from nearfit.table.encoding import Column
 from nearfit.table.frame import Frame
 from nearfit.table.labels import Levels
-from nearfit.uncertainty.serial import held_readings
-from nearfit.workbench.dataset import Dataset
-from nearfit.workbench.forward import fit_record
-from nearfit.workbench.history import History, Position, learn_history
-from nearfit.workbench.monitor import Drift, Monitor
+from nearfit.timeseries.forward import fit_record
+from nearfit.timeseries.history import History, Position, learn_history
 
 
 @dataclass
-class GroupModel(Record):
+class GroupModel(State):
     """The fit to the rows with one label of `by`; without it, to all of them."""
 
     label: str
@@ -117,17 +117,20 @@ def fit_records(data: Dataset, estimator: Regressor[Any]) -> tuple[list[GroupMod
     def fit(label: str, own: Dataset) -> tuple[GroupModel, Floats]:
         assert own.times is not None
         history, frame = learn_history(own.inputs, own.times, own.time_kind == "date")
-        weights, rows = own.weights * own.usable, np.flatnonzero(own.usable)
+        weights = own.weights * own.usable
+        rows = np.flatnonzero(own.usable)
         if (starts := held_readings(own.y[rows])) is not None:  # Only a new value is evidence.
             weights[rows[~starts]] = 0
-        inputs, past = len(own.inputs.kinds), np.zeros(len(frame.kinds), bool)
+        inputs = len(own.inputs.kinds)
+        past = np.zeros(len(frame.kinds), bool)
         past[inputs : inputs + len(history.sources) * history.half_lives.size] = True
         record, predicted = fit_record(
             frame, np.nan_to_num(own.y), weights, past, inputs, estimator
         )
         return GroupModel(label, record, history), predicted
 
-    found, predicted = _each_part(data, fit, False), np.full(data.y.size, np.nan)
+    found = _each_part(data, fit, False)
+    predicted = np.full(data.y.size, np.nan)
     for rows, (_, own) in found:
         predicted[rows] = own
     return [group for _, (group, _) in found], predicted

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearfit._typing import Floats, Ints
-from nearfit._words import listing, name_words, shortened
+from nearfit._runtime.messages import listing, name_words, shortened
+from nearfit._runtime.types import Floats, Ints
+from nearfit.table.dataset import Dataset
 from nearfit.table.evidence import Baseline, extrapolated, merge_all_spellings, rows_to_test, taken
 from nearfit.table.labels import differs_in_each_row
 from nearfit.table.values import Values
-from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.order import orders_rows
 
 _UNNAMED = re.compile(r"column1|unnamed: .*|rownames?|index level \d+")  # An index, written out.
@@ -105,7 +105,8 @@ def _predicts(
     if _UNNAMED.fullmatch(name_words(name)) and not re.fullmatch(r"column\d+", data.target):
         return False
     if _is_id_name(name):
-        numbers, y = column.numbers[data.usable], data.y[data.usable]
+        numbers = column.numbers[data.usable]
+        y = data.y[data.usable]
         is_serial = in_time and orders_rows(column.numbers, data)
         if is_serial or _is_ranked(y[np.argsort(numbers)]):
             return False
@@ -124,7 +125,8 @@ def _is_ranked(y: Floats) -> bool:
 
 def _predicts_later_rows(column: Values, others: list[Values], y: Floats, rows: Ints) -> bool:
     # Any record drifts with its row number. A setting also halves the last third's squared error.
-    y, later = y[rows], np.arange(rows.size) >= 2 * rows.size // 3
+    y = y[rows]
+    later = np.arange(rows.size) >= 2 * rows.size // 3
     with_it, without_it = (
         np.square(y[later] - extrapolated(taken(columns, rows), y, later)).sum()
         for columns in ([*others, column], others)

@@ -4,11 +4,11 @@ from itertools import count, product
 from time import perf_counter
 from typing import Any
 
-from nearfit._progress import progress
-from nearfit._threads import map_threads, threads
-from nearfit._words import Note
-from nearfit.uncertainty.folds import Split
-from nearfit.workbench.dataset import Dataset
+from nearfit._runtime.messages import Note
+from nearfit._runtime.progress import progress
+from nearfit._runtime.threads import map_threads, threads
+from nearfit._stats.folds import Split
+from nearfit.table.dataset import Dataset
 from nearfit.workbench.holdout import Assessment, answer_folds, pooled
 from nearfit.workbench.validation import Trial, try_estimator
 
@@ -20,7 +20,8 @@ def race(data: Dataset, estimators: dict[str, Any], level: float, note: Note) ->
     results: Results = {}
     waiting = dict(estimators)
     while waiting and (data.times is not None or not results):
-        name, start = next(iter(waiting)), perf_counter()
+        name = next(iter(waiting))
+        start = perf_counter()
         estimator = waiting.pop(name)
         try:
             with threads(estimator.n_jobs):
@@ -39,8 +40,10 @@ def _follow(
     data: Dataset, estimators: dict[str, Any], leader: Trial, level: float, note: Note
 ) -> Results:
     # All folds share one queue, so that no core waits for a method's last.
-    jobs, first = list(product(estimators, leader.splits)), next(iter(estimators.values()))
-    done, start = count(1), perf_counter()
+    jobs = list(product(estimators, leader.splits))
+    first = next(iter(estimators.values()))
+    done = count(1)
+    start = perf_counter()
 
     def run(job: tuple[str, Split]) -> tuple[Assessment | ValueError, float]:
         began = perf_counter()

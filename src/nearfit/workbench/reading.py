@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearfit._typing import Floats, Ints
-from nearfit._words import counted, find, listing, matches
+from nearfit._runtime.messages import counted, find, listing, matches
+from nearfit._runtime.types import Floats, Ints
 from nearfit.table.clocks import with_packed_dates
+from nearfit.table.dataset import Dataset
 from nearfit.table.evidence import merge_spellings
 from nearfit.table.frame import Frame
 from nearfit.table.kinds import containers, has_values, typed_kind
@@ -18,7 +19,6 @@ from nearfit.table.text import ANSWERS
 from nearfit.table.values import Values, row_numbers
 from nearfit.workbench.codes import without_codes
 from nearfit.workbench.conditions import selected
-from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.order import sorted_dates, with_time_settled
 from nearfit.workbench.predictors import with_spellings_merged, without_idle_columns
 from nearfit.workbench.roles import (
@@ -39,7 +39,8 @@ _MAX_LABELS_SEARCHED = 100_000
 def read_dataset(table: Any, roles: Roles, parser: Parser | None = None) -> Dataset:
     """Take the target from the last column and the predictors from the rest, unless named."""
     missing, may_guess = split_missing(roles.missing)
-    parser, notes = parser or Parser(), list[str]()
+    parser = parser or Parser()
+    notes = list[str]()
     parser.missing = missing
     table = _with_index(as_dataframe(table), roles, notes)
     data = with_timestamps_read(_as_given(table, roles, parser, notes), roles.time)
@@ -62,7 +63,8 @@ def read_dataset(table: Any, roles: Roles, parser: Parser | None = None) -> Data
 
 
 def _with_index(table: pd.DataFrame, roles: Roles, notes: list[str]) -> pd.DataFrame:
-    levels, names = index_levels(table), list(table.columns)
+    levels = index_levels(table)
+    names = list(table.columns)
     if roles.time_column == "index" and "index" not in names and table.index.nlevels == 1:
         levels = {"index": table.index}
     wanted = [name for name in (*roles.named, *roles.ignore) if not matches(names, name)]
@@ -191,7 +193,8 @@ def _last_column(
 
 
 def _read_target(table: pd.DataFrame, j: int, parser: Parser, notes: list[str]) -> Floats:
-    cells, values = table.iloc[:, j], parser.read(table, j)
+    cells = table.iloc[:, j]
+    values = parser.read(table, j)
     if values.kind == "category":
         keys = {label_key(label) for label in values.labels} - {""}
         if keys <= ANSWERS.keys() or any(

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearfit._words import find, matches
+from nearfit._runtime.messages import find, matches
 from nearfit.table.frame import as_pandas, column_name
 
 _INSTEAD = {

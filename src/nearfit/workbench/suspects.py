@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit._robust import bulk_range
-from nearfit._typing import Bools, Floats
+from nearfit._runtime.types import Bools, Floats
+from nearfit._stats.robust import bulk_range
 from nearfit.table.encoding import Column
 from nearfit.table.values import Values
 
@@ -16,9 +16,13 @@ _WRITTEN += [-32768, -32767, 32767, 32768, 65535, -6999, -7777, -7999, -8888]
 # With those that single precision rounds, as -999.9 to -999.900024.
 _CLASSIC = np.unique([*_WRITTEN, *(float(np.float32(n)) for n in _WRITTEN if abs(n) < 1e4)])
 FILL = 1e30  # From here up: netCDF's fill values, and the largest floats.
-_FAR, _ABSURD = 2, 10  # In ranges of the readings, beyond them.
+# In ranges of the readings, beyond them.
+_FAR = 2
+_ABSURD = 10
 _MAX_CODES = 6  # In one column. More are its ordinary values.
-MIN_READINGS, _MIN_REPEATS = 9, 3  # For a value to stand out without being a classic code.
+# For a value to stand out without being a classic code.
+MIN_READINGS = 9
+_MIN_REPEATS = 3
 
 
 class Suspects(NamedTuple):
@@ -46,13 +50,15 @@ def _far_codes(values: Floats, low: float, high: float, ranges: float) -> list[f
 
 def is_absurd(value: float, readings: Floats) -> bool:
     """Say whether the value is a classic code, negative, and ten ranges under the readings."""
-    low, high = np.nanmin(readings), np.nanmax(readings)
+    low = np.nanmin(readings)
+    high = np.nanmax(readings)
     return value < 0 and bool(_far_codes(np.array([value]), low, high, _ABSURD))
 
 
 def find_suspects(values: Floats) -> Suspects:
     """Return the classic codes far from the readings, and negative values that stand alone."""
-    values, apart = values[~np.isnan(values)], list[float]()
+    values = values[~np.isnan(values)]
+    apart = list[float]()
     while (readings := values[~is_classic(values)]).size and np.ptp(readings):
         found = Suspects(_far_codes(values, readings.min(), readings.max(), _FAR), [])
         found = found if found.apart else _lowest(values)
@@ -60,7 +66,8 @@ def find_suspects(values: Floats) -> Suspects:
             highest = float(values.max())
             is_piled = is_classic(highest)[0] and np.sum(values == highest) >= _MIN_REPEATS
             return Suspects(apart, found.possible + [highest] * bool(is_piled))
-        apart, values = apart + found.apart, values[~np.isin(values, found.apart)]
+        apart = apart + found.apart
+        values = values[~np.isin(values, found.apart)]
         if len(apart) > _MAX_CODES:
             return Suspects([], [])
     return Suspects(apart, [])
@@ -74,7 +81,9 @@ def _lowest(values: Floats) -> Suspects:
     rest = np.unique(values)[1:]
     if rest.size + 1 < MIN_READINGS:
         return Suspects([], [])
-    gap, size, steps = rest[0] - lowest, np.ptp(rest), np.diff(rest)
+    gap = rest[0] - lowest
+    size = np.ptp(rest)
+    steps = np.diff(rest)
     among_amounts = rest[0] >= 0 and gap > 3 * steps[0]
     is_apart = among_amounts and lowest <= -9 and gap > max(0.1 * size, 5 * np.median(steps))
     is_level = np.count_nonzero(values == rest[0]) >= _MIN_REPEATS  # Then that may be one too.
@@ -94,9 +103,11 @@ def without_new_codes(
     if not classic.size:
         return column, []
     ends = np.array([(own.lowest, own.highest) for own in trained])
-    low, high = ends.min(), ends.max()
+    low = ends.min()
+    high = ends.max()
     absurd = _far_codes(classic, low, high, _ABSURD) if low < high else []
-    codes, notes = [], []
+    codes = []
+    notes = []
     for value in _far_codes(classic, low, high, _FAR)[:_MAX_CODES]:
         fact = f"{name!r} has {value:.10g}, far from its training values"
         if value in absurd or value < 0 <= low:

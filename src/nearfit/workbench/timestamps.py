@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearfit._typing import Floats
-from nearfit._words import name_words
+from nearfit._runtime.messages import name_words
+from nearfit._runtime.types import Floats
 from nearfit.table.clocks import CLOCKS, likely_clock
+from nearfit.table.dataset import Dataset
 from nearfit.table.values import Spelling, Values, without
-from nearfit.workbench.dataset import Dataset
 from nearfit.workbench.order import orders_rows, sorted_dates
 
 _DATE_WORDS = {"date", "datum", "datetime", "timestamp", "epoch", "unix", "unixtime"}
@@ -52,7 +52,8 @@ def _counted(
     clock = likely_clock(numbers)
     if clock is None or not (is_named or orders_rows(numbers, data)):
         return data, None
-    days, description = CLOCKS[clock].days(numbers), CLOCKS[clock].description
+    days = CLOCKS[clock].days(numbers)
+    description = CLOCKS[clock].description
     if (is_named and clock != "sheet") or _keeps_time(name, clock, days):
         gaps = f", with {codes[0]:.10g} as a gap" if codes else ""
         return replace(
@@ -92,7 +93,8 @@ def _with_time_of_day(data: Dataset, name: str, days: Floats) -> tuple[Dataset, 
     for j, column in enumerate(inputs.columns):
         if column.kind != "duration" or (column.numbers > 1).any():
             continue
-        moments, other = days + column.numbers, inputs.display_names[j]
+        moments = days + column.numbers
+        other = inputs.display_names[j]
         if np.unique(days).size < np.unique(moments).size and orders_rows(moments, data):
             return replace(
                 data,

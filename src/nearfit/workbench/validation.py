@@ -5,22 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from nearfit._progress import progress
-from nearfit._rows import sample_rows
-from nearfit._typing import Floats
-from nearfit._words import counted
-from nearfit.base import Regressor
-from nearfit.uncertainty.folds import Split, forward_splits, stretch_splits
-from nearfit.workbench.dataset import Dataset
-from nearfit.workbench.holdout import FOLDS, Assessment, answer_folds, deal, pooled
-from nearfit.workbench.linear import LinearRegressor
-from nearfit.workbench.methods import method_name
+from nearfit._runtime.messages import counted
+from nearfit._runtime.progress import progress
+from nearfit._runtime.types import Floats
+from nearfit._stats.folds import FOLDS, Split, forward_splits, stretch_splits
+from nearfit._stats.sampling import sample_rows
+from nearfit.models.base import Regressor
+from nearfit.models.linear import LinearRegressor
+from nearfit.models.methods import method_name
+from nearfit.table.dataset import Dataset
+from nearfit.workbench.holdout import Assessment, answer_folds, deal, pooled
 from nearfit.workbench.order import fit_widening, shares_errors
 from nearfit.workbench.parts import GroupModel, fit_parts, fit_records, rows_by_label, split
 
-_MOST_ROWS_IN_STRETCHES = 20_000
+_MAX_ROWS_IN_STRETCHES = 20_000
 _CLEARLY_WORSE = 1.15  # Stretches that err this much more than random rows are the headline.
-_PLAINLY_WORSE, _ENOUGH_TO_TELL = 1.7, 150  # Chance does not give this ratio on so many rows.
+# Chance does not give this ratio on so many rows.
+_PLAINLY_WORSE = 1.7
+_ENOUGH_TO_TELL = 150
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ def _forward(data: Dataset, estimator: Regressor[Any], level: float) -> Trial:
     groups, predicted = fit_records(data, estimator)
     band = np.full((3, data.y.size), np.nan)
     for group, rows in split(groups, data):
-        rows, (fit,) = rows[~np.isnan(predicted[rows])], group.estimator.fits_
+        rows = rows[~np.isnan(predicted[rows])]
+        (fit,) = group.estimator.fits_
         found = replace(fit.model.about(predicted[rows]), floor=fit.floor, ceiling=fit.ceiling)
         band[:, rows] = *found.interval(level).T, found.p_values(data.y[rows])
     answers = Assessment(data.y, predicted, *band)
@@ -82,7 +85,7 @@ def _stretches(data: Dataset) -> list[Split]:
     if data.group is not None or not data.may_be_record or not _might_be_record(data):
         return []
     kept = np.zeros(data.y.size, bool)
-    kept[sample_rows(kept.size, _MOST_ROWS_IN_STRETCHES)] = True
+    kept[sample_rows(kept.size, _MAX_ROWS_IN_STRETCHES)] = True
     sample = replace(data, weights=data.weights * kept)
     return _within_parts(sample, lambda n: stretch_splits(n, FOLDS))
 
@@ -91,10 +94,12 @@ def _at_random(data: Dataset, estimator: Regressor[Any], level: float, brief: bo
     def error(found: Assessment) -> float:
         return found.score("", data.weights).rmse or 0
 
-    splits, stretches = deal(data), _stretches(data)
+    splits = deal(data)
+    stretches = _stretches(data)
     is_telling = brief and stretches and splits and splits[0].held.size >= _ENOUGH_TO_TELL
     folds = answer_folds(data, stretches + splits[: 1 if is_telling else None], estimator, level)
-    far, folds = pooled(data, stretches, folds), folds[len(stretches) :]
+    far = pooled(data, stretches, folds)
+    folds = folds[len(stretches) :]
     if error(far) < _PLAINLY_WORSE * error(pooled(data, splits, folds)):
         folds += answer_folds(data, splits[len(folds) :], estimator, level)
     found = pooled(data, splits, folds)
@@ -128,7 +133,8 @@ def final_fit(
     data: Dataset, estimator: Regressor[Any], trial: Trial, level: float
 ) -> tuple[list[GroupModel], Assessment]:
     """Return the fit to all rows, and the held-out answers with the intervals that it gives."""
-    groups, found = trial.groups or fit_parts(data, estimator), trial.found
+    groups = trial.groups or fit_parts(data, estimator)
+    found = trial.found
     if (nearby := trial.nearby) is None:
         return groups, found
 

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from nearfit._jit import helper
-from nearfit._simd import LANES, count_below, count_up_to, full, item, load, set_item, store
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.jit import helper
+from nearfit._runtime.simd import LANES, count_below, count_up_to, full, item, load, set_item, store
+from nearfit._runtime.types import Floats, Ints
 from nearfit.local.engine.blocks import BLOCK
 from nearfit.local.engine.least_squares import BASIS, SPREAD
 from nearfit.local.engine.windows import reach_squared, window_weights
@@ -36,8 +36,11 @@ def gather(
 ) -> tuple[int, int]:
     """Append whole vectors of rows, from `block` on; return their end and the next block."""
     columns, _, channels, near, _ = rows
-    size, stride, scale = columns.shape[1], gathered.shape[1], 1 / radius
-    reach, stop = reach_squared(window, nearest), start
+    size = columns.shape[1]
+    stride = gathered.shape[1]
+    scale = 1 / radius
+    reach = reach_squared(window, nearest)
+    stop = start
     while block * BLOCK < size and stop < enough:
         if item(near, block) * scale * scale < reach:
             for i in range(block * BLOCK, (block + 1) * BLOCK, LANES):
@@ -51,10 +54,8 @@ def gather(
                 stop += LANES * (count_up_to(squared, reach) > 0)
         block += 1
     for at in range(start, stop, LANES):
-        weights, i = (
-            window_weights(window, load(gathered, at), nearest),
-            item(rows.kept, at // LANES),
-        )
+        weights = window_weights(window, load(gathered, at), nearest)
+        i = item(rows.kept, at // LANES)
         for c in range(channels.shape[0]):
             factor = weights * weights if c == SPREAD else weights
             store(gathered, c * stride + at, load(channels, c * size + i) * factor)
@@ -73,7 +74,8 @@ def count_weighted(gathered: Floats, start: int, stop: int) -> int:
 @helper
 def squeeze(rows: Rows, gathered: Floats, start: int, stop: int) -> int:
     """Drop those of these rows that have no weight; return the new end."""
-    count, stride = 0, gathered.shape[1]
+    count = 0
+    stride = gathered.shape[1]
     for at in range(start, stop):
         set_item(rows.kept, count, at)
         count += item(gathered, at) > 0

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from nearfit._jit import ZERO, helper, inline, kernel
-from nearfit._simd import (
+from nearfit._runtime.jit import ZERO, helper, inline, kernel
+from nearfit._runtime.simd import (
     LANES,
     Lanes,
     aligned,
@@ -21,7 +21,7 @@ from nearfit._simd import (
     store,
     total,
 )
-from nearfit._typing import Floats
+from nearfit._runtime.types import Floats
 
 BLOCK = 64
 _FAR = 1e30  # Where padding rows lie: beyond every window, yet their powers stay finite.
@@ -32,7 +32,8 @@ def arrange(points: Floats) -> tuple[Floats, Floats]:
     n, p = points.shape
     starts = np.arange(0, n, BLOCK)
     columns = aligned((p, starts.size * BLOCK))
-    columns[:, :n], columns[:, n:] = points.T, _FAR
+    columns[:, :n] = points.T
+    columns[:, n:] = _FAR
     boxes = np.full((2, p, padded(starts.size)), _FAR)
     boxes[0, :, : starts.size] = np.minimum.reduceat(points, starts).T
     boxes[1, :, : starts.size] = np.maximum.reduceat(points, starts).T
@@ -44,10 +45,16 @@ def squared_distances(columns: Floats, first: int, query: Floats) -> tuple[Lanes
     """Return the squared distances of four vectors of rows."""
     a = b = c = d = full(columns, 0.0)
     for j in range(query.size):
-        at, x = j * columns.shape[1] + first, item(query, j)
-        u, v = x - load(columns, at), x - load(columns, at + LANES)
-        w, z = x - load(columns, at + 2 * LANES), x - load(columns, at + 3 * LANES)
-        a, b, c, d = a + u * u, b + v * v, c + w * w, d + z * z
+        at = j * columns.shape[1] + first
+        x = item(query, j)
+        u = x - load(columns, at)
+        v = x - load(columns, at + LANES)
+        w = x - load(columns, at + 2 * LANES)
+        z = x - load(columns, at + 3 * LANES)
+        a = a + u * u
+        b = b + v * v
+        c = c + w * w
+        d = d + z * z
     return a, b, c, d
 
 
@@ -87,7 +94,8 @@ def box_distances(boxes: Floats, query: Floats, near: Floats) -> None:
 @helper
 def _count_and_next(found: Floats, size: int, bound: float) -> tuple[float, float]:
     # How many values are at most `bound`, and the smallest one above it.
-    count, following = full(found, 0.0), full(found, np.inf)
+    count = full(found, 0.0)
+    following = full(found, np.inf)
     for i in range(0, size, LANES):
         values = load(found, i)
         count += if_less(bound, values, 0.0, 1.0)
@@ -99,7 +107,9 @@ def _count_and_next(found: Floats, size: int, bound: float) -> tuple[float, floa
 def _select(found: Floats, size: int, k: int, high: float, at_high: float) -> float:
     # The k-th smallest, by counting. Invariant: at_low < k values lie below `low`, and at_high >= k
     # values are at most `high`.
-    low, at_low, step = 0.0, 0.0, 0
+    low = 0.0
+    at_low = 0.0
+    step = 0
     while low < high:
         step += 1
         share = (k - at_low - 1) / (at_high - at_low) if step % 5 else 0.5 * (k - at_low > 2)
@@ -110,9 +120,11 @@ def _select(found: Floats, size: int, k: int, high: float, at_high: float) -> fl
         if count == k - 1:
             return following
         if count >= k:
-            high, at_high = trial, count
+            high = trial
+            at_high = count
         else:
-            low, at_low = following, count
+            low = following
+            at_low = count
     return low
 
 
@@ -129,13 +141,15 @@ def rank_distances(
     """Find each query's distance to its neighbour of the given rank; fractions interpolate."""
     bound = np.inf
     for i in range(queries.shape[0]):
-        query, k = queries[i], int(ranks[i])
+        query = queries[i]
+        k = int(ranks[i])
         if i and ranks[i] == ranks[i - 1] and is_same(query, queries[i - 1]):
             distances[i] = distances[i - 1]
             continue
         box_distances(boxes, query, near)
         while True:  # Search a little beyond the last answer, and further if that finds too few.
-            size, inside = ZERO, 0.0
+            size = ZERO
+            inside = 0.0
             for block in range(columns.shape[1] // BLOCK):
                 if near[block] <= bound:
                     for first in range(block * BLOCK, (block + 1) * BLOCK, 4 * LANES):
@@ -153,7 +167,8 @@ def rank_distances(
                 bound = max(bound, found[j] if found[j] < _FAR * _FAR / 2 else 0.0)
             inside, following = _count_and_next(found, size, bound)
             if inside < math.ceil(ranks[i]):  # The query is so far off that all rows tie.
-                distances[i], bound = math.sqrt(following), np.inf
+                distances[i] = math.sqrt(following)
+                bound = np.inf
                 continue
         kth = _select(found, size, k, bound, inside)
         distances[i] = math.sqrt(kth)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nearfit._typing import Floats
+from nearfit._runtime.types import Floats
 from nearfit.local.engine.least_squares import LocalFits
 from nearfit.local.engine.line import Line
 from nearfit.local.engine.summaries import Summaries

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit._jit import ZERO, helper, inline, kernel
-from nearfit._simd import (
+from nearfit._runtime.jit import ZERO, helper, inline, kernel
+from nearfit._runtime.simd import (
     LANES,
     Lanes,
     absolute,
@@ -30,7 +30,7 @@ from nearfit._simd import (
     store,
     store_row,
 )
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.types import Floats, Ints
 from nearfit.local.engine.batches import Rows, count_weighted, gather, squeeze
 from nearfit.local.engine.blocks import BLOCK, box_distances
 from nearfit.local.engine.least_squares import BASIS, MOMENT, workspace
@@ -45,11 +45,15 @@ from nearfit.local.engine.windows import (
     reach_squared,
 )
 
-MOST_TERMS = 10
+MAX_TERMS = 10
 _FEWEST = 3  # Smaller cohorts are no quicker than their queries one by one.
-_WIDTH, _GAUSSIAN_WIDTH = 1.0, 6.0  # Of a cohort, in radii. Wider ones share less, and lose digits.
+# Of a cohort, in radii. Wider ones share less, and lose digits.
+_WIDTH = 1.0
+_GAUSSIAN_WIDTH = 6.0
 _FARTHEST = 30.0  # The u^2 of the nearest row, beyond which Gaussian weights must be rescaled.
-_BATCH, _TILE = 96, 5  # Rows whose products stay in cache; sums that the registers hold.
+# Rows whose products stay in cache; sums that the registers hold.
+_BATCH = 96
+_TILE = 5
 
 
 class Cohort(NamedTuple):
@@ -67,8 +71,10 @@ class Cohort(NamedTuple):
 
     @classmethod
     def empty(cls, n_features: int, degree: int) -> "Cohort":
-        plan, table = product_plan(n_features, degree), term_table(n_features, degree)
-        terms, sums = table.shape[1], -(-(2 + len(plan.steps)) // _TILE) * _TILE
+        plan = product_plan(n_features, degree)
+        table = term_table(n_features, degree)
+        terms = table.shape[1]
+        sums = -(-(2 + len(plan.steps)) // _TILE) * _TILE
         batch, _ = workspace(_BATCH + BLOCK + LANES, term_table(n_features, 1))
         products = aligned((sums, batch.shape[1]))
         batch[:] = products[:] = 0
@@ -80,11 +86,16 @@ class Cohort(NamedTuple):
 @helper
 def _enlist(queries: Floats, radii: Floats, first: int, width: float, box: Floats) -> int:
     # Returns how many queries from `first` on lie close enough together, and sets their centre.
-    narrowest, widest, count = np.inf, 0.0, 0
+    narrowest = np.inf
+    widest = 0.0
+    count = 0
     for j in range(box.shape[1]):
-        box[0, j], box[1, j] = np.inf, -np.inf
+        box[0, j] = np.inf
+        box[1, j] = -np.inf
     for i in range(first, min(first + LANES, radii.size)):
-        narrowest, widest, diagonal = min(narrowest, radii[i]), max(widest, radii[i]), 0.0
+        narrowest = min(narrowest, radii[i])
+        widest = max(widest, radii[i])
+        diagonal = 0.0
         for j in range(box.shape[1]):
             box[0, j], box[1, j] = min(box[0, j], queries[i, j]), max(box[1, j], queries[i, j])
             diagonal += (box[1, j] - box[0, j]) ** 2
@@ -104,7 +115,9 @@ def _begin_weights(window: int, squared: Lanes) -> Lanes:
 
 @helper
 def _weigh(window: int, count: int, cohort: Cohort) -> None:
-    batch, offsets, weights = cohort.batch, cohort.offsets, cohort.weights
+    batch = cohort.batch
+    offsets = cohort.offsets
+    weights = cohort.weights
     p = offsets.shape[0] - 2
     scale = load_row(offsets, p) * (-HALF_LOG2_E if window == GAUSSIAN else 1.0)
     nearest = load_row(offsets, p + 1)
@@ -113,10 +126,16 @@ def _weigh(window: int, count: int, cohort: Cohort) -> None:
     for i in range(0, count, 4):
         a = b = c = d = full(batch, 0.0)
         for j in range(p):
-            query, at = load_row(offsets, j), (BASIS + 1 + j) * batch.shape[1] + i
-            u, v = item(batch, at) - query, item(batch, at + 1) - query
-            w, z = item(batch, at + 2) - query, item(batch, at + 3) - query
-            a, b, c, d = a + u * u, b + v * v, c + w * w, d + z * z
+            query = load_row(offsets, j)
+            at = (BASIS + 1 + j) * batch.shape[1] + i
+            u = item(batch, at) - query
+            v = item(batch, at + 1) - query
+            w = item(batch, at + 2) - query
+            z = item(batch, at + 3) - query
+            a = a + u * u
+            b = b + v * v
+            c = c + w * w
+            d = d + z * z
         if window == GAUSSIAN:
             nearest = minimum(minimum(minimum(a, b), minimum(c, d)), nearest)
         store_row(weights, i, _begin_weights(window, a * scale))
@@ -131,23 +150,25 @@ def _weigh(window: int, count: int, cohort: Cohort) -> None:
 
 @helper
 def _add_batch(count: int, cohort: Cohort) -> None:
-    batch, products, steps, sums = cohort.batch, cohort.products, cohort.steps, cohort.sums
+    batch = cohort.batch
+    products = cohort.products
+    steps = cohort.steps
+    sums = cohort.sums
     stride = batch.shape[1]
     for i in range(0, count, LANES):
         store(products, i, load(batch, i))
         store(products, MOMENT * stride + i, load(batch, MOMENT * stride + i))
     for m in range(steps.shape[0]):
-        earlier, row, at = (
-            item(steps, 2 * m) * stride,
-            item(steps, 2 * m + 1) * stride,
-            (2 + m) * stride,
-        )
+        earlier = item(steps, 2 * m) * stride
+        row = item(steps, 2 * m + 1) * stride
+        at = (2 + m) * stride
         for i in range(0, count, LANES):
             store(products, at + i, load(products, earlier + i) * load(batch, row + i))
     for m in range(0, sums.shape[0], _TILE):
         a = b = c = d = e = full(batch, 0.0)
         for i in range(count):
-            weights, at = load_row(cohort.weights, i), m * stride + i
+            weights = load_row(cohort.weights, i)
+            at = m * stride + i
             a += weights * item(products, at)
             b += weights * item(products, at + stride)
             c += weights * item(products, at + 2 * stride)
@@ -161,7 +182,9 @@ def _add_batch(count: int, cohort: Cohort) -> None:
 def _solve(table: Ints, cohort: Cohort) -> Lanes:
     # As `solve_normal`, but any weak pivot gives NaN. Row t of U goes on to the coefficient, g
     # and the term's norm. Returns the influence.
-    factor, offsets, terms = cohort.factor, cohort.offsets, table.shape[1]
+    factor = cohort.factor
+    offsets = cohort.offsets
+    terms = table.shape[1]
     width = terms + 3
     for t in range(terms):
         at_query = full(factor, 1.0)
@@ -177,7 +200,8 @@ def _solve(table: Ints, cohort: Cohort) -> Lanes:
             if s == t:
                 inverse = if_less(WEAK_PIVOT * diagonal, entry, 1.0 / sqrt(entry), np.nan)
             store_row(factor, t * width + s, inverse if s == t else entry * inverse)
-    influence, amplified = full(factor, 0.0), full(factor, 0.0)
+    influence = full(factor, 0.0)
+    amplified = full(factor, 0.0)
     for side in range(terms, terms + 2):
         influence = size = full(factor, 0.0)
         for t in range(terms - 1, -1, -1):
@@ -195,7 +219,8 @@ def _solve(table: Ints, cohort: Cohort) -> Lanes:
 @helper
 def _recenter(table: Ints, scale: float, cohort: Cohort) -> None:
     # Rewrites the polynomials about their queries, by synthetic division, and in the points' units.
-    factor, terms = cohort.factor, table.shape[1]
+    factor = cohort.factor
+    terms = table.shape[1]
     for j in range(table.shape[2]):
         for power in range(1, 4):
             for t in range(terms - 1, 0, -1):
@@ -221,8 +246,12 @@ def fit_cohorts(
     influence: Floats,
 ) -> None:
     """Fit those queries that have close neighbours; the influence of the rest stays NaN."""
-    batch, offsets, center = cohort.batch, cohort.offsets, cohort.box[2]
-    terms, p, first = table.shape[1], table.shape[2], ZERO
+    batch = cohort.batch
+    offsets = cohort.offsets
+    center = cohort.box[2]
+    terms = table.shape[1]
+    p = table.shape[2]
+    first = ZERO
     reach = math.sqrt(reach_squared(window, _FARTHEST))
     while first < radii.size:
         width = _GAUSSIAN_WIDTH if window == GAUSSIAN else _WIDTH
@@ -236,7 +265,8 @@ def fit_cohorts(
             for j in range(p):
                 offsets[j, k] = queries[i, j] - center[j]
         # Offsets are in units of a ball about the centre that holds every window.
-        squared, own_radii = full(batch, 0.0), load_row(offsets, p)
+        squared = full(batch, 0.0)
+        own_radii = load_row(offsets, p)
         for j in range(p):
             squared += load_row(offsets, j) * load_row(offsets, j)
         ball = largest(sqrt(squared) + reach * own_radii)
@@ -247,7 +277,9 @@ def fit_cohorts(
         for m in range(cohort.sums.shape[0]):
             store_row(cohort.sums, m, full(batch, 0.0))
         box_distances(rows.boxes, center, rows.near)
-        block, flat, enough = ZERO, ZERO + UNIFORM, ZERO + _BATCH
+        block = ZERO
+        flat = ZERO + UNIFORM
+        enough = ZERO + _BATCH
         while block * BLOCK < rows.columns.shape[1]:
             size, block = gather(rows, block, center, ball, flat, 0.0, batch, ZERO, enough)
             if count_weighted(batch, ZERO, size) < size:

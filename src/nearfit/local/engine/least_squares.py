@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit._jit import helper, inline
-from nearfit._simd import LANES, aligned, full, if_less, load, maximum, padded, store, total
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.jit import helper, inline
+from nearfit._runtime.simd import LANES, aligned, full, if_less, load, maximum, padded, store, total
+from nearfit._runtime.types import Floats, Ints
 from nearfit.local.engine.terms import fill_higher_terms, recenter
 
 # Rows of the `gathered` array. Row WEIGHT is w K, MOMENT is w K y and SPREAD is v K^2, for
@@ -60,7 +60,8 @@ def _supported_terms(table: Ints, gathered: Floats, count: int) -> int:
     rows = full(gathered, 0.0)
     for i in range(0, count, LANES):
         rows += if_less(0.0, load(gathered, i) * load(gathered, i), 1.0, 0.0)
-    terms, degree = 1, 0
+    terms = 1
+    degree = 0
     while terms < table.shape[1]:
         degree += 1
         more = terms * (table.shape[2] + degree) // degree
@@ -104,8 +105,12 @@ def solve_window(
     Afterwards row BASIS holds g, where the value is sum(w K g y). Some weight must be positive.
     With a `slope` above 0, g and the variance are those of that linear coefficient instead.
     """
-    stride, n_terms, n_features = gathered.shape[1], table.shape[1], table.shape[2]
-    norms, at_query, center = scratch[n_terms], scratch[n_terms + 1], scratch[n_terms + 2]
+    stride = gathered.shape[1]
+    n_terms = table.shape[1]
+    n_features = table.shape[2]
+    norms = scratch[n_terms]
+    at_query = scratch[n_terms + 1]
+    center = scratch[n_terms + 2]
     heaviest = 0
     for i in range(count):
         if gathered[WEIGHT, i] > gathered[WEIGHT, heaviest]:
@@ -151,7 +156,8 @@ def solve_window(
                 for j in range(n_features):
                     power = table[0, s, j]
                     if j + 1 == slope:
-                        part, power = part * power, power - 1
+                        part = part * power
+                        power = power - 1
                     for _ in range(power):
                         part *= -center[j]
                 value += part

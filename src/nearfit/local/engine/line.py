@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from nearfit._jit import ZERO, helper, kernel
-from nearfit._simd import LANES, load, store
-from nearfit._threads import for_each_thread, run_chunks
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.jit import ZERO, helper, kernel
+from nearfit._runtime.simd import LANES, load, store
+from nearfit._runtime.threads import for_each_thread, run_chunks
+from nearfit._runtime.types import Floats, Ints
 from nearfit.local.engine.least_squares import (
     BASIS,
     MOMENT,
@@ -32,7 +32,7 @@ from nearfit.local.engine.windows import (
 
 _CHUNK = 1 << 14
 # Fewer queries are quick either way, and compiling the sweep takes seconds.
-_FEWEST_SWEPT = 200
+_MIN_SWEPT = 200
 _CAREFUL_BUDGET = 1 << 24  # Rows gathered in one call, which keeps Ctrl-C prompt.
 
 
@@ -55,7 +55,8 @@ class Line:
 
     def neighbor_distances(self, queries: Floats, ranks: Floats) -> Floats:
         """Return the distance to each query's neighbour of that rank, 1 to n, interpolated."""
-        at, distances = queries.ravel(), np.empty(len(queries))
+        at = queries.ravel()
+        distances = np.empty(len(queries))
         run_chunks(
             lambda a, b: _neighbor_distances(self.x, at[a:b], ranks[a:b], distances[a:b]),
             at.size,
@@ -95,14 +96,15 @@ class Line:
         """Fit a polynomial around each query. Variances are those of its coefficient `term`."""
         fits = LocalFits.empty(len(queries), degree + 1)
         table = term_table(1, degree)
-        can_sweep = window != GAUSSIAN and len(rows.channels) == 2 and len(queries) >= _FEWEST_SWEPT
+        can_sweep = window != GAUSSIAN and len(rows.channels) == 2 and len(queries) >= _MIN_SWEPT
 
         # Pages of a workspace that no window reaches are never touched.
         own_workspace = for_each_thread(lambda: workspace(rows.x.size, table))
 
         def work(start: int, stop: int) -> None:
             gathered, scratch = own_workspace()
-            at, radius = queries.ravel()[start:stop], radii[start:stop]
+            at = queries.ravel()[start:stop]
+            radius = radii[start:stop]
             part = fits.part(start, stop)
             if can_sweep:
                 terms = binomial_terms(window)
@@ -124,9 +126,11 @@ def _neighbor_distances(x: Floats, queries: Floats, ranks: Floats, distances: Fl
     # The k nearest rows are x[low : low + k], for the first low that a step right cannot improve.
     low = 0
     for i in range(queries.size):
-        query, k = queries[i], int(ranks[i])
+        query = queries[i]
+        k = int(ranks[i])
         low = min(low, x.size - k)
-        first, last = 0, x.size - k
+        first = 0
+        last = x.size - k
         for attempt in range(128):  # Step from the last answer; then bisect.
             if low < x.size - k and x[low + k] - query < query - x[low]:
                 first = low + 1
@@ -147,8 +151,10 @@ def _neighbor_distances(x: Floats, queries: Floats, ranks: Floats, distances: Fl
 @helper
 def _nearest_rows(rows: Summaries, middle: int, query: float) -> tuple[float, float, float, float]:
     # The distance to the nearest rows that have weight, and their three channels' sums.
-    x, channels = rows.x, rows.channels
-    left, right = middle - 1, middle
+    x = rows.x
+    channels = rows.channels
+    left = middle - 1
+    right = middle
     while left >= 0 and channels[WEIGHT, left] == 0:
         left -= 1
     while right < x.size and channels[WEIGHT, right] == 0:
@@ -159,7 +165,8 @@ def _nearest_rows(rows: Summaries, middle: int, query: float) -> tuple[float, fl
     weight = moment = spread = 0.0
     for j in (left, right):
         if 0 <= j < x.size and abs(x[j] - query) <= distance * (1 + 2 * TIE):
-            weight, moment = weight + channels[WEIGHT, j], moment + channels[MOMENT, j]
+            weight = weight + channels[WEIGHT, j]
+            moment = moment + channels[MOMENT, j]
             spread += channels[SPREAD, j] if channels.shape[0] > SPREAD else 0.0
     return distance, weight, moment, spread
 
@@ -180,17 +187,20 @@ def _fit_rest(
     variance: Floats,
 ) -> int:
     # Fits the queries from `first` on whose influence is NaN; returns where it stopped.
-    stride, work = gathered.shape[1], 0
+    stride = gathered.shape[1]
+    work = 0
     low = middle = high = ZERO
     last = -1
     for i in range(first, queries.size):
-        query, radius = queries[i], radii[i]
+        query = queries[i]
+        radius = radii[i]
         if not math.isnan(influence[i]):
             continue
         if work > _CAREFUL_BUDGET:
             return i
         if last >= 0 and query == queries[last] and radius == radii[last]:
-            influence[i], variance[i] = influence[last], variance[last]
+            influence[i] = influence[last]
+            variance[i] = variance[last]
             for t in range(coefficients.shape[1]):
                 coefficients[i, t] = coefficients[last, t]
             continue

@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit._typing import Ints
+from nearfit._runtime.types import Ints
 from nearfit.local.engine.least_squares import BASIS, MOMENT, WEIGHT
 from nearfit.local.engine.terms import term_count, term_table
 
-RIGHTS, TILE_SUMS = 3, 8  # A tile is 2 left by 3 right terms, and takes this many places.
+# A tile is 2 left by 3 right terms, and takes this many places.
+RIGHTS = 3
+TILE_SUMS = 8
 
 
 class Plan(NamedTuple):
@@ -30,12 +32,14 @@ def _halves(n_features: int, degree: int) -> tuple[Ints, Ints, Ints]:
     size = max(degree, 1)
     variables = range(n_features + 1 if degree else 1)  # Variable 0 is the constant.
     factors = np.array(list(combinations_with_replacement(variables, size)))
-    terms, digits = len(factors), (n_features + 1) ** np.arange(size)[::-1]
+    terms = len(factors)
+    digits = (n_features + 1) ** np.arange(size)[::-1]
     both = np.sort(np.concatenate(np.broadcast_arrays(factors[:, None], factors), axis=2))
     left, right = (
         np.searchsorted(factors @ digits, part @ digits) for part in np.split(both, 2, 2)
     )
-    left, right = np.c_[left, np.full(terms, terms)], np.c_[right, np.arange(terms)]
+    left = np.c_[left, np.full(terms, terms)]
+    right = np.c_[right, np.arange(terms)]
     return left, right, np.append(np.searchsorted(factors[:, 0], factors[:, -1]), 0)
 
 
@@ -49,7 +53,8 @@ def _rows(left: Ints, terms: int) -> Ints:
 def tile_plan(n_features: int, degree: int) -> Plan:
     """A step has the rows of two left terms, and the first of the right terms that they need."""
     left, right, firsts = _halves(n_features, degree)
-    terms, order = len(left), np.argsort(firsts, kind="stable")
+    terms = len(left)
+    order = np.argsort(firsts, kind="stable")
     pairs = np.append(order, order[-1:][: order.size % 2]).reshape(-1, 2)
     first = firsts[pairs[:, 0]]
     tiles = -((first - terms) // RIGHTS)
@@ -63,9 +68,11 @@ def tile_plan(n_features: int, degree: int) -> Plan:
 def product_plan(n_features: int, degree: int) -> Plan:
     """The sums of w and of w y come first. A step makes one more: an earlier one times a row."""
     table = term_table(n_features, 2 * degree)
-    terms, count = term_count(n_features, degree), table.shape[1]
+    terms = term_count(n_features, degree)
+    count = table.shape[1]
     # Places of the monomials times w, and of the terms times w y.
-    of_w, of_y = np.r_[WEIGHT, 2 : count + 1], np.r_[MOMENT, count + 1 : count + terms]
+    of_w = np.r_[WEIGHT, 2 : count + 1]
+    of_y = np.r_[MOMENT, count + 1 : count + terms]
     last = table[0].argmax(axis=1)
     lower = table[1, np.arange(count), last]
     earlier = np.r_[of_w[lower[1:]], of_y[lower[1:terms]]]

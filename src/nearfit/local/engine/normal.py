@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit._jit import helper
-from nearfit._simd import (
+from nearfit._runtime.jit import helper
+from nearfit._runtime.simd import (
     LANES,
     add_to,
     aligned,
@@ -23,13 +23,14 @@ from nearfit._simd import (
     total,
     totals,
 )
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.types import Floats, Ints
 from nearfit.local.engine.least_squares import ALIASED, BASIS, SPREAD
 from nearfit.local.engine.moments import RIGHTS, TILE_SUMS, Plan
 from nearfit.local.engine.terms import fill_higher_terms
 
 # Pivots, as shares of their diagonal entries. Between the two, the careful solve must decide.
-WEAK_PIVOT, _ZERO_PIVOT = 1e-7, 1e-12
+WEAK_PIVOT = 1e-7
+_ZERO_PIVOT = 1e-12
 MAX_AMPLIFICATION = 2e6  # Of rounding errors in B'WB, on their way to the value or its variance.
 
 
@@ -56,22 +57,33 @@ class Equations(NamedTuple):
 def add_products(table: Ints, batch: Floats, count: int, equations: Equations) -> None:
     """Add a batch to the sums."""
     steps, _, sums, lefts, _ = equations
-    stride, terms, place = batch.shape[1], table.shape[1], 0
+    stride = batch.shape[1]
+    terms = table.shape[1]
+    place = 0
     fill_higher_terms(table, batch[BASIS:], count)
     for step in range(steps.shape[0]):
         for side in range(2):
-            one, other = steps[step, 2 * side] * stride, steps[step, 2 * side + 1] * stride
+            one = steps[step, 2 * side] * stride
+            other = steps[step, 2 * side + 1] * stride
             for i in range(0, count, LANES):
                 store(lefts, side * stride + i, load(batch, one + i) * load(batch, other + i))
         for t in range(steps[step, 4], terms, RIGHTS):
             first = (BASIS + t) * stride
-            second, third = first + stride * (t + 1 < terms), first + 2 * stride * (t + 2 < terms)
+            second = first + stride * (t + 1 < terms)
+            third = first + 2 * stride * (t + 2 < terms)
             a = b = c = d = e = f = full(batch, 0.0)
             for i in range(0, count, LANES):
-                u, v, w = load(batch, first + i), load(batch, second + i), load(batch, third + i)
-                upper, lower = load(lefts, i), load(lefts, stride + i)
-                a, b, c = a + upper * u, b + upper * v, c + upper * w
-                d, e, f = d + lower * u, e + lower * v, f + lower * w
+                u = load(batch, first + i)
+                v = load(batch, second + i)
+                w = load(batch, third + i)
+                upper = load(lefts, i)
+                lower = load(lefts, stride + i)
+                a = a + upper * u
+                b = b + upper * v
+                c = c + upper * w
+                d = d + lower * u
+                e = e + lower * v
+                f = f + lower * w
             add_to(sums, place, totals((a, b, c, d, e, f)))
             place += TILE_SUMS
 
@@ -80,23 +92,28 @@ def add_products(table: Ints, batch: Floats, count: int, equations: Equations) -
 def _factorize(equations: Equations) -> bool:
     # Cholesky, a row at a time; the diagonal is kept inverted. Fails if it would lose digits.
     _, places, sums, _, factor = equations
-    terms, width = places.shape[0], factor.shape[1]
+    terms = places.shape[0]
+    width = factor.shape[1]
     for t in range(terms):
         row = t * width
         for s in range(t, terms + 1):
             set_item(factor, row + s, item(sums, item(places, t * (terms + 1) + s)))
         store(factor, row + terms + 2, full(factor, 0.0))  # The last query may have left NaN.
-        factor[t, terms + 1], diagonal, inverse = t == 0, factor[t, t], 0.0
+        inverse = 0.0
+        diagonal = factor[t, t]
+        factor[t, terms + 1] = t == 0
         factor[terms + 2, t] = math.sqrt(diagonal)
         for s in range(t, terms + 2, 2 * LANES):
-            a, b = load(factor, row + s), load(factor, row + s + LANES)
+            a = load(factor, row + s)
+            b = load(factor, row + s + LANES)
             for earlier in range(0, row, width):
                 share = item(factor, earlier + t)
                 a -= share * load(factor, earlier + s)
                 b -= share * load(factor, earlier + s + LANES)
             store(factor, row + s, a)
             store(factor, row + s + LANES, b)
-        pivot, at_query = factor[t, t], factor[t, terms + 1]
+        pivot = factor[t, t]
+        at_query = factor[t, terms + 1]
         mass = item(sums, item(places, 0))
         if pivot > WEAK_PIVOT * diagonal:
             inverse = 1 / math.sqrt(pivot)
@@ -114,7 +131,8 @@ def solve_normal(equations: Equations, coefficients: Floats) -> float:
     """Solve; return the influence, or NaN if that would lose digits."""
     if not _factorize(equations):
         return np.nan
-    factor, terms = equations.factor, coefficients.size
+    factor = equations.factor
+    terms = coefficients.size
     width = factor.shape[1]
     for s in range(terms * width, (terms + 2) * width, LANES):
         store(factor, s, full(factor, 0.0))
@@ -125,11 +143,18 @@ def solve_normal(equations: Equations, coefficients: Floats) -> float:
             entries = load(factor, t * width + s)
             known_c += entries * load(factor, terms * width + s)
             known_g += entries * load(factor, (terms + 1) * width + s)
-        of_y, of_query, norm = factor[t, terms], factor[t, terms + 1], factor[terms + 2, t]
-        c, g = (of_y - total(known_c)) * factor[t, t], (of_query - total(known_g)) * factor[t, t]
-        coefficients[t], factor[terms, t], factor[terms + 1, t] = c, c, g
-        explained, influence = explained + of_y * of_y, influence + of_query * of_query
-        size_c, size_g = size_c + abs(c) * norm, size_g + abs(g) * norm
+        of_y = factor[t, terms]
+        of_query = factor[t, terms + 1]
+        norm = factor[terms + 2, t]
+        c = (of_y - total(known_c)) * factor[t, t]
+        g = (of_query - total(known_g)) * factor[t, t]
+        coefficients[t] = c
+        factor[terms, t] = c
+        factor[terms + 1, t] = g
+        explained = explained + of_y * of_y
+        influence = influence + of_query * of_query
+        size_c = size_c + abs(c) * norm
+        size_g = size_g + abs(g) * norm
     # An error E in B'WB moves the value by g'E c, and |E_st| is about eps times the terms' norms.
     if size_c**2 <= MAX_AMPLIFICATION * explained and size_g**2 <= MAX_AMPLIFICATION * influence:
         return influence
@@ -139,9 +164,11 @@ def solve_normal(equations: Equations, coefficients: Floats) -> float:
 @helper
 def add_variance(table: Ints, batch: Floats, count: int, equations: Equations) -> float:
     """Return a batch's part of the fitted value's variance, sum(v K^2 (B g)^2), once solved."""
-    stride, terms = batch.shape[1], table.shape[1]
+    stride = batch.shape[1]
+    terms = table.shape[1]
     fill_higher_terms(table, batch[BASIS:], count)
-    variance, g = full(batch, 0.0), equations.factor[terms + 1]
+    variance = full(batch, 0.0)
+    g = equations.factor[terms + 1]
     for i in range(0, count, LANES):
         share = full(batch, 0.0)
         for t in range(terms):

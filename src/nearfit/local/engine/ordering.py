@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from nearfit._jit import helper, kernel
-from nearfit._simd import item, set_item
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.jit import helper, kernel
+from nearfit._runtime.simd import item, set_item
+from nearfit._runtime.types import Floats, Ints
 
-_LEAF, _SAMPLE = 4, 16
+_LEAF = 4
+_SAMPLE = 16
 _CLEARLY = 1e-6  # Choices lean this far to one side, so that rounding cannot tip them.
 
 
@@ -20,15 +21,25 @@ def neighborly_order(points: Floats) -> Ints:
 @helper
 def _cut(points: Floats, order: Ints, start: int, stop: int, stride: int) -> tuple[int, float]:
     # The widest column of a sample and its mean, or column -1 if the sample is one point.
-    column, cut, widest, p = -1, 0.0, 0.0, points.shape[1]
+    column = -1
+    cut = 0.0
+    widest = 0.0
+    p = points.shape[1]
     for j in range(p):
-        low, high, total, count = np.inf, -np.inf, 0.0, 0
+        low = np.inf
+        high = -np.inf
+        total = 0.0
+        count = 0
         for i in range(start, stop, stride):
             value = item(points, item(order, i) * p + j)
-            low, high = value if value < low else low, value if value > high else high
-            total, count = total + value, count + 1
+            low = value if value < low else low
+            high = value if value > high else high
+            total = total + value
+            count = count + 1
         if high - low > widest * (1 + _CLEARLY):
-            column, widest, mean = j, high - low, total / count + _CLEARLY * (high - low)
+            column = j
+            widest = high - low
+            mean = total / count + _CLEARLY * (high - low)
             cut = mean if low < mean <= high else high
     return column, cut
 
@@ -36,18 +47,24 @@ def _cut(points: Floats, order: Ints, start: int, stop: int, stride: int) -> tup
 @kernel
 def _order(points: Floats, order: Ints, ends: Ints) -> None:
     # `ends` is a stack of the ends of the stretches that are still to be cut.
-    start, depth, p = 0, 0, points.shape[1]
+    start = 0
+    depth = 0
+    p = points.shape[1]
     ends[0] = order.size
     while depth >= 0:
-        stop, column, cut = ends[depth], -1, 0.0
+        stop = ends[depth]
+        column = -1
+        cut = 0.0
         for stride in (stop - start) // _SAMPLE + 1, 1:
             if column < 0 and stop - start > _LEAF:
                 column, cut = _cut(points, order, start, stop, stride)
         if column < 0:
-            start, depth = stop, depth - 1
+            start = stop
+            depth = depth - 1
             continue
         # The side of the last point placed comes first, which shortens the jump to the next.
-        side, middle = start == 0 or points[order[start - 1], column] < cut, start
+        side = start == 0 or points[order[start - 1], column] < cut
+        middle = start
         for i in range(start, stop):
             row = item(order, i)
             set_item(order, i, item(order, middle))

@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from nearfit._typing import Floats
+from nearfit._runtime.types import Floats
 from nearfit.local.engine.least_squares import LocalFits
 from nearfit.local.engine.line import Line
 from nearfit.local.engine.space import Space
@@ -40,7 +40,8 @@ class Smoother:
     def __init__(
         self, engine: Engine, y: Floats, weights: Floats, variances: Floats | None = None
     ) -> None:
-        self.engine, self.offset = engine, typical(y)
+        self.engine = engine
+        self.offset = typical(y)
         # Only ratios of weights matter; the largest becomes about 1, so that no sum can overflow.
         largest = float(weights.max())
         self.unit = 1.0 if 0.5 < largest <= 1 else largest

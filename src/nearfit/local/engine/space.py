@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from nearfit._jit import ZERO, helper, kernel
-from nearfit._simd import LANES, aligned, if_less, load, smallest
-from nearfit._threads import for_each_thread, run_chunks
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.jit import ZERO, helper, kernel
+from nearfit._runtime.simd import LANES, aligned, if_less, load, smallest
+from nearfit._runtime.threads import for_each_thread, run_chunks
+from nearfit._runtime.types import Floats, Ints
 from nearfit.local.engine.batches import BATCH, Rows, count_weighted, gather, pad, squeeze
 from nearfit.local.engine.blocks import (
     BLOCK,
@@ -17,7 +17,7 @@ from nearfit.local.engine.blocks import (
     rank_distances,
     squared_distances,
 )
-from nearfit.local.engine.cohorts import MOST_TERMS, Cohort, fit_cohorts
+from nearfit.local.engine.cohorts import MAX_TERMS, Cohort, fit_cohorts
 from nearfit.local.engine.least_squares import (
     BASIS,
     MOMENT,
@@ -36,7 +36,7 @@ from nearfit.local.engine.terms import term_table
 from nearfit.local.engine.windows import GAUSSIAN, TIE, UNIFORM, reach_squared
 
 _COPY = 8  # Copying a number costs as much as this many multiplications in the normal equations.
-_FEWEST_IN_COHORTS = 1000  # Fewer queries seldom have close neighbours, or repay the compiling.
+_MIN_IN_COHORTS = 1000  # Fewer queries seldom have close neighbours, or repay the compiling.
 _CHUNK_WORK = 1 << 27  # Multiplications in one call at worst, which keeps Ctrl-C prompt.
 
 
@@ -57,7 +57,8 @@ class Space:
         distances = np.empty(len(queries))
 
         def work(a: int, b: int) -> None:
-            near, found = np.empty(self.boxes.shape[2]), aligned(self.columns.shape[1:])
+            near = np.empty(self.boxes.shape[2])
+            found = aligned(self.columns.shape[1:])
             rank_distances(
                 self.columns, self.boxes, queries[a:b], ranks[a:b], near, found, distances[a:b]
             )
@@ -68,7 +69,8 @@ class Space:
     def load(self, channels: Floats) -> Floats:
         """Prepare the rows' w, w y and optionally w^2 var(y) for `fit`."""
         rows = aligned((len(channels), self.columns.shape[1]))
-        rows[:, : self.size], rows[:, self.size :] = channels, 0
+        rows[:, : self.size] = channels
+        rows[:, self.size :] = 0
         return rows
 
     def fit(
@@ -76,15 +78,17 @@ class Space:
     ) -> LocalFits:
         """Fit a polynomial around each query."""
         p = queries.shape[1]
-        table, plan = term_table(p, degree), tile_plan(p, degree)
+        table = term_table(p, degree)
+        plan = tile_plan(p, degree)
         terms = table.shape[1]
         fits = LocalFits.empty(len(queries), terms)
         fits.influence[:] = np.nan
-        is_plain = terms <= MOST_TERMS and len(rows) == 2 and not term
+        is_plain = terms <= MAX_TERMS and len(rows) == 2 and not term
 
         @for_each_thread
         def own_rows() -> Rows:
-            near, kept = np.empty(self.boxes.shape[2]), np.empty(rows.shape[1] + BATCH, np.int64)
+            near = np.empty(self.boxes.shape[2])
+            kept = np.empty(rows.shape[1] + BATCH, np.int64)
             return Rows(self.columns, self.boxes, rows, near, kept)
 
         @for_each_thread
@@ -96,8 +100,10 @@ class Space:
         own_cohort = for_each_thread(lambda: Cohort.empty(p, degree))
 
         def work(a: int, b: int) -> None:
-            at, radius, part = queries[a:b], radii[a:b], fits.part(a, b)
-            if is_plain and len(queries) >= _FEWEST_IN_COHORTS:
+            at = queries[a:b]
+            radius = radii[a:b]
+            part = fits.part(a, b)
+            if is_plain and len(queries) >= _MIN_IN_COHORTS:
                 fit_cohorts(own_rows(), window, table, at, radius, own_cohort(), *part[:2])
             if np.isnan(part[1]).any():
                 _fit(own_rows(), window, term, table, at, radius, *own_room(), *part)
@@ -109,7 +115,8 @@ class Space:
 @helper
 def _nearest_squared(columns: Floats, rows: Floats, query: Floats, near: Floats) -> float:
     # The squared distance to the nearest row that has weight; the nearest box goes first.
-    blocks, closest = columns.shape[1] // BLOCK, 0
+    blocks = columns.shape[1] // BLOCK
+    closest = 0
     for block in range(blocks):
         if near[block] < near[closest]:
             closest = block
@@ -137,17 +144,23 @@ def _solve_quickly(
     coefficients: Floats,
 ) -> tuple[float, float]:
     # Returns the influence, or NaN, and the variance, which takes a second pass over the rows.
-    size, influence, variance, present = rows.columns.shape[1], np.nan, 0.0, 0
+    size = rows.columns.shape[1]
+    influence = np.nan
+    variance = 0.0
+    present = 0
     for m in range(equations.sums.size):
         equations.sums[m] = 0.0
     for second_pass in range(1 + (rows.channels.shape[0] > SPREAD)):
-        block, count, enough = ZERO, ZERO, ZERO + BATCH
+        block = ZERO
+        count = ZERO
+        enough = ZERO + BATCH
         while block * BLOCK < size:
             stop, block = gather(rows, block, query, radius, window, nearest, batch, count, enough)
             weighted = count_weighted(batch, count, stop)
             wasted = (stop - count - weighted) * equations.sums.size
             pays = not second_pass and wasted > _COPY * (stop - count + weighted * (query.size + 2))
-            count, present = squeeze(rows, batch, count, stop) if pays else stop, present + weighted
+            count = squeeze(rows, batch, count, stop) if pays else stop
+            present = present + weighted
             if 2 * count > BATCH or block * BLOCK >= size:
                 pad(batch, count, query.size)
                 if second_pass:
@@ -179,13 +192,16 @@ def _fit(
     variance: Floats,
 ) -> None:
     # Fits the queries whose influence is NaN.
-    size, last = rows.columns.shape[1], -1
+    size = rows.columns.shape[1]
+    last = -1
     for i in range(queries.shape[0]):
-        query, radius = queries[i], radii[i]
+        query = queries[i]
+        radius = radii[i]
         if not math.isnan(influence[i]):
             continue
         if last >= 0 and radius == radii[last] and is_same(query, queries[last]):
-            influence[i], variance[i] = influence[last], variance[last]
+            influence[i] = influence[last]
+            variance[i] = variance[last]
             for t in range(coefficients.shape[1]):
                 coefficients[i, t] = coefficients[last, t]
             continue
@@ -195,11 +211,13 @@ def _fit(
         nearest = closest / (radius * radius)
         if not nearest * (1 + TIE / 2) < reach_squared(window, nearest):
             # The window is empty, or has no width: take the mean of the nearest rows.
-            edge, flat = max(math.sqrt(closest), 1e-100), ZERO + UNIFORM
+            edge = max(math.sqrt(closest), 1e-100)
+            flat = ZERO + UNIFORM
             count, _ = gather(rows, ZERO, query, edge, flat, 0.0, gathered, ZERO, size)
             weight = moment = spread = 0.0
             for j in range(count):
-                weight, moment = weight + gathered[WEIGHT, j], moment + gathered[MOMENT, j]
+                weight = weight + gathered[WEIGHT, j]
+                moment = moment + gathered[MOMENT, j]
                 spread += gathered[SPREAD, j]
             influence[i], variance[i] = flat_fit(weight, moment, spread, coefficients[i])
             continue

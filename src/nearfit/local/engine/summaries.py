@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit._jit import helper, inline, kernel
-from nearfit._simd import LANES, add_to, aligned, full, load, padded, store, total
-from nearfit._threads import run_chunks
-from nearfit._typing import Floats
+from nearfit._runtime.jit import helper, inline, kernel
+from nearfit._runtime.simd import LANES, add_to, aligned, full, load, padded, store, total
+from nearfit._runtime.threads import run_chunks
+from nearfit._runtime.types import Floats
 from nearfit.local.engine.least_squares import BASIS
 
 LEAF = 128
@@ -40,7 +40,8 @@ def summarize(x: Floats, channels: Floats) -> Summaries:
 
     def build(level: int) -> None:
         def work(start: int, stop: int) -> None:
-            buffer, moments = aligned((5, LEAF)), aligned((POINTS, LANES))
+            buffer = aligned((5, LEAF))
+            moments = aligned((POINTS, LANES))
             buffer[:] = 0
             _build(x, channels, nodes, level, start, stop, _FROM_MOMENTS, buffer, moments)
 
@@ -62,9 +63,14 @@ def _sum_moments(buffer: Floats, channel: int, count: int, moments: Floats) -> N
     for k in range(POINTS):
         store(moments, k * LANES, full(moments, 0.0))
     for i in range(0, count, 2 * LANES):
-        s, t = load(buffer, 3 * LEAF + i), load(buffer, 3 * LEAF + i + LANES)
-        a, b = load(buffer, channel * LEAF + i), load(buffer, channel * LEAF + i + LANES)
-        last_a, last_b, s, t = a * s, b * t, s + s, t + t
+        s = load(buffer, 3 * LEAF + i)
+        t = load(buffer, 3 * LEAF + i + LANES)
+        a = load(buffer, channel * LEAF + i)
+        b = load(buffer, channel * LEAF + i + LANES)
+        last_a = a * s
+        last_b = b * t
+        s = s + s
+        t = t + t
         for k in range(POINTS):
             add_to(moments, k * LANES, a + b)
             a, last_a, b, last_b = s * a - last_a, a, t * b - last_b, b
@@ -85,11 +91,13 @@ def _build(
     moments: Floats,
 ) -> None:
     # Rows of `buffer`: three channels, the positions t in [-1, 1], and the result.
-    size, n_channels = LEAF << level, channels.shape[0]
+    size = LEAF << level
+    n_channels = channels.shape[0]
     count = LEAF if level == 0 else 2 * POINTS
     for index in range(start, stop):
         first = index * size
-        origin, inverse = x[first], 2 / (x[first + size - 1] - x[first])
+        origin = x[first]
+        inverse = 2 / (x[first + size - 1] - x[first])
         if level == 0:
             for i in range(0, LEAF, LANES):
                 store(buffer, 3 * LEAF + i, (load(x, first + i) - origin) * inverse - 1.0)
@@ -97,7 +105,8 @@ def _build(
                     store(buffer, c * LEAF + i, load(channels, c * x.size + first + i))
         else:
             for side in range(2):
-                low, high = x[first + side * size // 2], x[first + (side + 1) * size // 2 - 1]
+                low = x[first + side * size // 2]
+                high = x[first + (side + 1) * size // 2 - 1]
                 child = _slot(level - 1, 2 * index + side)
                 for i in range(POINTS):
                     offset = (low - origin) + (high - low) / 2 * (1 + _NODES[i])
@@ -119,7 +128,8 @@ def _build(
 def _is_usable(x: Floats, first: int, size: int, query: float, limit: float) -> bool:
     # Points in a gap between rows would carry large weights of both signs, which cancel.
     # A window that is no polynomial must be nearly one: width * distance is at most `limit`.
-    low, high = x[first], x[first + size - 1]
+    low = x[first]
+    high = x[first + size - 1]
     for quarter in range(first, first + size, size // 4):
         if 64 * (x[quarter + size // 4 - 1] - x[quarter]) < high - low:
             return False
@@ -151,13 +161,16 @@ def gather(
             level -= 1
         if level < 0:
             taken = size = min(LEAF - start % LEAF, stop - start)
-            offsets, source = gathered[BASIS + 1, count:], x[start:]
+            offsets = gathered[BASIS + 1, count:]
+            source = x[start:]
             for i in range(size):
                 offsets[i] = (source[i] - query) * scale
         else:
-            taken, size = POINTS, LEAF << level
+            taken = POINTS
+            size = LEAF << level
             half = (x[start + size - 1] - x[start]) / 2
-            offsets, low = gathered[BASIS + 1, count:], (x[start] - query) * scale
+            offsets = gathered[BASIS + 1, count:]
+            low = (x[start] - query) * scale
             for i in range(POINTS):
                 offsets[i] = low + half * scale * (1 + _NODES[i])
         for c in range(channels.shape[0]):

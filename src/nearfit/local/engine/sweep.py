@@ -9,8 +9,8 @@ their middles, are weighed one by one.
 
 import numpy as np
 
-from nearfit._jit import ZERO, helper, inline, kernel
-from nearfit._simd import (
+from nearfit._runtime.jit import ZERO, helper, inline, kernel
+from nearfit._runtime.simd import (
     LANES,
     POWERS,
     Lanes,
@@ -31,40 +31,38 @@ from nearfit._simd import (
     smallest,
     store,
 )
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.types import Floats, Ints
 from nearfit.local.engine.least_squares import BASIS, MOMENT
 from nearfit.local.engine.summaries import Summaries, gather
 from nearfit.local.engine.windows import TIE, UNIFORM, odd_part, polynomial_weights
 
 _DRIFT = 0.25  # How far, in scales, queries and radii may move between rebuilds.
-_MOST_FRINGE = 32  # Beyond this many fringe rows a query, a shorter vector of queries is quicker.
+_MAX_FRINGE = 32  # Beyond this many fringe rows a query, a shorter vector of queries is quicker.
 _LONG_STEP = 1024  # Beyond this many rows, rebuilding from the summaries beats sliding.
 _RESIDUE = 64.0  # Rebuild once this many times the core's |w y| or w has passed through it.
 _LEBESGUE = 4.0  # Summaries overstate a sum of |w y| by less than this factor.
 _MAX_AMPLIFICATION = 2e5  # Of rounding errors by the solve; above it the careful solve runs.
 
 # Rows of `core`: the power sums of w over both sides, and over the right less the left; of w y.
-_BOTH, _SIGNED, _OF_Y = 0, 1, 2
+_BOTH = 0
+_SIGNED = 1
+_OF_Y = 2
 # Rows of `lanes`, which has one column a query. _M + k is sum(w K t^k), _R + k is sum(w K t^k y).
-_QUERY, _RADIUS, _INFLUENCE, _RESULT, _M, _R, _STRETCH, _SHIFT, _WEIGHTS = (
-    0,
-    1,
-    2,
-    3,
-    7,
-    16,
-    22,
-    32,
-    42,
-)
+_QUERY = 0
+_RADIUS = 1
+_INFLUENCE = 2
+_RESULT = 3
+_M = 7
+_R = 16
+_STRETCH = 22
+_SHIFT = 32
+_WEIGHTS = 42
 
 
 def sweep_space(terms: Ints) -> tuple[Floats, Floats, Ints]:
     """Allocate the `core`, `lanes` and `edges` of a sweep."""
-    core, lanes = (
-        aligned((5, POWERS)),
-        aligned((_WEIGHTS + len(terms) + _MOST_FRINGE * LANES, LANES)),
-    )
+    core = aligned((5, POWERS))
+    lanes = aligned((_WEIGHTS + len(terms) + _MAX_FRINGE * LANES, LANES))
     core[:] = lanes[:_WEIGHTS] = 0  # Sums that the degree does not need are still worked on.
     return core, lanes, np.zeros((3, 3), np.int64)
 
@@ -83,7 +81,8 @@ def seek(x: Floats, guess: int, query: float, offset: float) -> int:
 
 @helper
 def _bisect(x: Floats, query: float, offset: float) -> int:
-    low, high = 0, x.size
+    low = 0
+    high = x.size
     while low < high:
         middle = (low + high) // 2
         if x[middle] - query < offset:
@@ -110,13 +109,13 @@ def _add_to_core(
     sums = sums_y = powers(0.0) * 0.0
     mass = mass_y = 0.0
     for j in range(start, stop):
-        terms, weight, moment = (
-            powers((item(t, j) - origin) * inverse),
-            item(channels, j),
-            item(channels, MOMENT * channels.shape[1] + j),
-        )
-        sums, sums_y = sums + weight * terms, sums_y + moment * terms
-        mass, mass_y = mass + weight, mass_y + abs(moment)
+        terms = powers((item(t, j) - origin) * inverse)
+        weight = item(channels, j)
+        moment = item(channels, MOMENT * channels.shape[1] + j)
+        sums = sums + weight * terms
+        sums_y = sums_y + moment * terms
+        mass = mass + weight
+        mass_y = mass_y + abs(moment)
     add_to(core, _BOTH * POWERS, gain * sums)
     add_to(core, _SIGNED * POWERS, tilt * sums)
     add_to(core, (_OF_Y + _BOTH) * POWERS, gain * sums_y)
@@ -130,18 +129,18 @@ def _weigh(
 ) -> None:
     # From row _WEIGHTS on: the window's binomial terms, for u = stretch t + shift, less their
     # powers of t; and then the fringe rows' weights.
-    query, per_radius = load_row(lanes, _QUERY), 1.0 / load_row(lanes, _RADIUS)
+    query = load_row(lanes, _QUERY)
+    per_radius = 1.0 / load_row(lanes, _RADIUS)
     stretch = shift = full(lanes, 1.0)
     for k in range(_SHIFT - _STRETCH):
         store(lanes, (_STRETCH + k) * LANES, stretch)
         store(lanes, (_SHIFT + k) * LANES, shift)
-        stretch, shift = stretch * (scale * per_radius), shift * ((center - query) * per_radius)
+        stretch = stretch * (scale * per_radius)
+        shift = shift * ((center - query) * per_radius)
     at = _WEIGHTS * LANES
     for term in range(terms.shape[0]):
-        stretch, shift = (
-            load_row(lanes, _STRETCH + terms[term, 1]),
-            load_row(lanes, _SHIFT + terms[term, 2]),
-        )
+        stretch = load_row(lanes, _STRETCH + terms[term, 1])
+        shift = load_row(lanes, _SHIFT + terms[term, 2])
         store(lanes, at, terms[term, 0] * stretch * shift)
         at += LANES
     for edge in range(3):
@@ -171,22 +170,31 @@ def _sum_up(
     row = _WEIGHTS
     for term in range(terms.shape[0]):
         first = ((terms[term, 1] + terms[term, 2]) & 1) * POWERS + terms[term, 1]
-        weights, i, k = load_row(lanes, row), first + 3 * batch, first + _OF_Y * POWERS + 2 * batch
-        m0, m1, m2 = (
-            m0 + weights * item(core, i),
-            m1 + weights * item(core, i + 1),
-            m2 + weights * item(core, i + 2),
-        )
-        r0, r1, row = r0 + weights * item(core, k), r1 + weights * item(core, k + 1), row + 1
+        weights = load_row(lanes, row)
+        i = first + 3 * batch
+        k = first + _OF_Y * POWERS + 2 * batch
+        m0 = m0 + weights * item(core, i)
+        m1 = m1 + weights * item(core, i + 1)
+        m2 = m2 + weights * item(core, i + 2)
+        r0 = r0 + weights * item(core, k)
+        r1 = r1 + weights * item(core, k + 1)
+        row = row + 1
     for edge in range(3):
         for j in range(edges[edge, 0], edges[edge, 1]):
-            weights, t = load_row(lanes, row), (item(x, j) - center) * inverse
-            w, wy = item(channels, j), item(channels, MOMENT * x.size + j)
+            weights = load_row(lanes, row)
+            t = (item(x, j) - center) * inverse
+            w = item(channels, j)
+            wy = item(channels, MOMENT * x.size + j)
             if batch:
                 square = t * t if batch == 1 else t * t * t * t
-                w, wy = w * square * (t if batch == 1 else t * t), wy * square
-            m0, m1, m2 = m0 + weights * w, m1 + weights * (w * t), m2 + weights * (w * t * t)
-            r0, r1, row = r0 + weights * wy, r1 + weights * (wy * t), row + 1
+                w = w * square * (t if batch == 1 else t * t)
+                wy = wy * square
+            m0 = m0 + weights * w
+            m1 = m1 + weights * (w * t)
+            m2 = m2 + weights * (w * t * t)
+            r0 = r0 + weights * wy
+            r1 = r1 + weights * (wy * t)
+            row = row + 1
     for k, sums in enumerate((m0, m1, m2)):
         store(lanes, (_M + 3 * batch + k) * LANES, sums)
     store(lanes, (_R + 2 * batch) * LANES, r0)
@@ -197,16 +205,23 @@ def _sum_up(
 def _solve(lanes: Floats, degree: int, t: Lanes, inverse: float, peak: float) -> None:
     # Expand in the monic orthogonal polynomials p_k = t^k + ... + (k0), whose squared norms are
     # 1 / inverse_k: an LDL' factorisation. Sets four Taylor coefficients, and the influence.
-    m0, m1, m2 = load_row(lanes, _M), load_row(lanes, _M + 1), load_row(lanes, _M + 2)
-    m3, m4 = load_row(lanes, _M + 3), load_row(lanes, _M + 4)
-    r0, r1, r2 = load_row(lanes, _R), load_row(lanes, _R + 1), load_row(lanes, _R + 2)
+    m0 = load_row(lanes, _M)
+    m1 = load_row(lanes, _M + 1)
+    m2 = load_row(lanes, _M + 2)
+    m3 = load_row(lanes, _M + 3)
+    m4 = load_row(lanes, _M + 4)
+    r0 = load_row(lanes, _R)
+    r1 = load_row(lanes, _R + 1)
+    r2 = load_row(lanes, _R + 2)
     influence = trace = inverse0 = 1.0 / m0
     c1 = c2 = c3 = full(lanes, 0.0)
-    c0, lowest = r0 * inverse0, m0
+    c0 = r0 * inverse0
+    lowest = m0
     if degree >= 1:
         a0 = -1.0 * m1 * inverse0
         inverse1 = 1.0 / (m2 + a0 * m1)
-        c1, at = (r1 + a0 * r0) * inverse1, t + a0
+        c1 = (r1 + a0 * r0) * inverse1
+        at = t + a0
         c0 += c1 * a0
         influence += at * at * inverse1
         trace += (1.0 + a0 * a0) * inverse1
@@ -215,23 +230,26 @@ def _solve(lanes: Floats, degree: int, t: Lanes, inverse: float, peak: float) ->
             b1 = -1.0 * (m3 + a0 * m2) * inverse1
             b0 = b1 * a0 - m2 * inverse0
             inverse2 = 1.0 / (m4 + b1 * m3 + b0 * m2)
-            c2, at = (r2 + b1 * r1 + b0 * r0) * inverse2, (t + b1) * t + b0
-            c0, c1 = c0 + c2 * b0, c1 + c2 * b1
+            c2 = (r2 + b1 * r1 + b0 * r0) * inverse2
+            at = (t + b1) * t + b0
+            c0 = c0 + c2 * b0
+            c1 = c1 + c2 * b1
             influence += at * at * inverse2
             trace += (1.0 + b1 * b1 + b0 * b0) * inverse2
             lowest = minimum(lowest, inverse2)
             if degree == 3:
-                m5, m6, r3 = (
-                    load_row(lanes, _M + 5),
-                    load_row(lanes, _M + 6),
-                    load_row(lanes, _R + 3),
-                )
+                m5 = load_row(lanes, _M + 5)
+                m6 = load_row(lanes, _M + 6)
+                r3 = load_row(lanes, _R + 3)
                 e2 = -1.0 * (m5 + b1 * m4 + b0 * m3) * inverse2
                 along1 = -1.0 * (m4 + a0 * m3) * inverse1
-                e1, e0 = e2 * b1 + along1, e2 * b0 + along1 * a0 - m3 * inverse0
+                e1 = e2 * b1 + along1
+                e0 = e2 * b0 + along1 * a0 - m3 * inverse0
                 inverse3 = 1.0 / (m6 + e2 * m5 + e1 * m4 + e0 * m3)
                 c3 = (r3 + e2 * r2 + e1 * r1 + e0 * r0) * inverse3
-                c0, c1, c2 = c0 + c3 * e0, c1 + c3 * e1, c2 + c3 * e2
+                c0 = c0 + c3 * e0
+                c1 = c1 + c3 * e1
+                c2 = c2 + c3 * e2
                 at = ((t + e2) * t + e1) * t + e0
                 influence += at * at * inverse3
                 trace += (1.0 + e2 * e2 + e1 * e1 + e0 * e0) * inverse3
@@ -249,7 +267,8 @@ def _find_fringes(x: Floats, reach: float, count: int, edges: Ints, lanes: Float
     # Sets edges[:, :2] to the rows about the left edges, the middles and the right edges;
     # edges[:, 2] is where the core begins, changes sides and ends.
     # Returns whether the `count` windows are alike enough to share a core.
-    first, radius = lanes[_QUERY, 0], load_row(lanes, _RADIUS)
+    first = lanes[_QUERY, 0]
+    radius = load_row(lanes, _RADIUS)
     offset = load_row(lanes, _QUERY) - first
     spread = max(largest(offset) - smallest(offset), largest(radius) - smallest(radius))
     if count > 1 and not spread <= 2 * _DRIFT * smallest(radius):
@@ -260,7 +279,7 @@ def _find_fringes(x: Floats, reach: float, count: int, edges: Ints, lanes: Float
         edges[edge, 0] = seek(x, edges[edge, 1], first, smallest(places))
         edges[edge, 1] = seek(x, edges[edge, 0] + count - 1, first, largest(places))
         size += edges[edge, 1] - edges[edge, 0]
-    return count == 1 or size <= _MOST_FRINGE * count
+    return count == 1 or size <= _MAX_FRINGE * count
 
 
 @kernel
@@ -278,10 +297,15 @@ def sweep(
     influence: Floats,
 ) -> None:
     """Fit each of the sorted queries, or set its influence to NaN if that would lose digits."""
-    degree, reach = coefficients.shape[1] - 1, 1 + TIE if window == UNIFORM else 1 - TIE
-    x, channels, center, scale = rows.x, rows.channels, 0.0, np.nan
+    degree = coefficients.shape[1] - 1
+    reach = 1 + TIE if window == UNIFORM else 1 - TIE
+    x = rows.x
+    channels = rows.channels
+    center = 0.0
+    scale = np.nan
     mass = mass_y = passed = passed_y = peak = 0.0
-    done, count = ZERO, ZERO + LANES
+    done = ZERO
+    count = ZERO + LANES
     while done < queries.size:
         count = min(count, queries.size - done)
         if count == LANES:
@@ -290,24 +314,32 @@ def sweep(
         else:
             for k in range(LANES):
                 i = done + min(k, count - 1)
-                lanes[_QUERY, k], lanes[_RADIUS, k] = queries[i], radii[i]
+                lanes[_QUERY, k] = queries[i]
+                lanes[_RADIUS, k] = radii[i]
         if not _find_fringes(x, reach, count, edges, lanes):
             count //= 2
             continue
-        query, radius = load_row(lanes, _QUERY), load_row(lanes, _RADIUS)
+        query = load_row(lanes, _QUERY)
+        radius = load_row(lanes, _RADIUS)
         drift = largest(maximum(absolute(query - center), absolute(radius - scale)))
-        low, middle, high = edges[0, 1], edges[1, 0], edges[2, 0]
+        low = edges[0, 1]
+        middle = edges[1, 0]
+        high = edges[2, 0]
         steps = abs(low - edges[0, 2]) + abs(middle - edges[1, 2]) + abs(high - edges[2, 2])
         valid = drift <= _DRIFT * scale and steps < _LONG_STEP
         for edge, new in enumerate((low, middle, high)):
-            old, edges[edge, 2] = edges[edge, 2], new
+            old = edges[edge, 2]
+            edges[edge, 2] = new
             if valid:  # Rows leave on the left, cross from right to left, and enter on the right.
-                gain, tilt = edge - 1.0, -2.0 if edge == 1 else 1.0
+                gain = edge - 1.0
+                tilt = -2.0 if edge == 1 else 1.0
                 if new < old:
                     old, new, gain, tilt = new, old, -gain, -tilt
                 w, wy = _add_to_core(x, center, 1 / scale, channels, old, new, gain, tilt, core)
-                mass, mass_y = mass + gain * w, mass_y + gain * wy
-                passed, passed_y = passed + w, passed_y + wy
+                mass = mass + gain * w
+                mass_y = mass_y + gain * wy
+                passed = passed + w
+                passed_y = passed_y + wy
         if not (valid and passed <= _RESIDUE * mass and passed_y <= _RESIDUE * mass_y):
             center = smallest(query) + (largest(query) - smallest(query)) / 2
             scale = (smallest(radius) + largest(radius)) / 2
@@ -319,7 +351,8 @@ def sweep(
                 w, wy = _add_to_core(
                     gathered[BASIS + 1], 0.0, 1.0, gathered, ZERO, size, 1.0, tilt, core
                 )
-                mass, mass_y = mass + w, mass_y + wy / _LEBESGUE
+                mass = mass + w
+                mass_y = mass_y + wy / _LEBESGUE
         peak = max(peak, mass)
         _weigh(x, window, terms, center, scale, edges, lanes)
         for batch in range(max(degree, 1)):
@@ -331,4 +364,5 @@ def sweep(
                 set_item(coefficients, (done + k) * (degree + 1) + power, value)
         for k in range(count):
             set_item(influence, done + k, item(lanes, _INFLUENCE * LANES + k))
-        done, count = done + count, min(2 * count, LANES)
+        done = done + count
+        count = min(2 * count, LANES)

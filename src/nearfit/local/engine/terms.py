@@ -6,12 +6,12 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from nearfit._jit import helper
-from nearfit._simd import LANES, load, store
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.jit import helper
+from nearfit._runtime.simd import LANES, load, store
+from nearfit._runtime.types import Floats, Ints
 
 MAX_TERMS = 500
-_MOST_TERMS_TRIED = 70
+_MAX_TERMS_TRIED = 70
 
 
 def term_count(n_features: int, degree: int) -> int:
@@ -21,7 +21,7 @@ def term_count(n_features: int, degree: int) -> int:
 
 def affordable_degrees(degrees: list[int], n_features: int) -> list[int]:
     """Return the first degree, and those of the others that have few enough terms to try."""
-    return degrees[:1] + [d for d in degrees[1:] if term_count(n_features, d) <= _MOST_TERMS_TRIED]
+    return degrees[:1] + [d for d in degrees[1:] if term_count(n_features, d) <= _MAX_TERMS_TRIED]
 
 
 @cache
@@ -55,7 +55,8 @@ def fill_higher_terms(table: Ints, basis: Floats, count: int) -> None:
         j = 0
         while table[0, t, j] == 0:
             j += 1
-        lower, linear = table[1, t, j] * stride, (1 + j) * stride
+        lower = table[1, t, j] * stride
+        linear = (1 + j) * stride
         for i in range(0, count, LANES):
             store(basis, t * stride + i, load(basis, lower + i) * load(basis, linear + i))
 

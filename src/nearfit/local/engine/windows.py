@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import polynomial
 
-from nearfit._jit import inline
-from nearfit._simd import Lanes, exp2, full, if_less, minimum, sqrt
-from nearfit._typing import Ints
+from nearfit._runtime.jit import inline
+from nearfit._runtime.simd import Lanes, exp2, full, if_less, minimum, sqrt
+from nearfit._runtime.types import Ints
 
 WINDOWS = ("tricube", "biweight", "epanechnikov", "uniform", "gaussian")
 TRICUBE, BIWEIGHT, EPANECHNIKOV, UNIFORM, GAUSSIAN = range(5)

@@ -13,17 +13,17 @@ from typing import Any, cast
 
 import numpy as np
 
-from nearfit._jit import kernel
-from nearfit._progress import Report
-from nearfit._threads import map_threads
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.jit import kernel
+from nearfit._runtime.progress import Report
+from nearfit._runtime.threads import map_threads
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats import serial
 from nearfit.local.extent import VaryingRadius, span_radii
 from nearfit.local.regression import Regression
 from nearfit.local.tuning.selection import WIDEST_SPAN, fewest_rows
-from nearfit.uncertainty import serial
 
 _RUNG = 1.4
-_MOST_BLOCKS = 1 << 14  # The chain steps from one block of rows to the next.
+_MAX_BLOCKS = 1 << 14  # The chain steps from one block of rows to the next.
 _SLAB_ROWS = 1 << 16  # Scored at a time, so that their arrays stay in cache.
 # Expected changes of rung while a window passes, and the log prior of each: an even curve, or not.
 _CHANGES = {0.01: 0.0, 0.5: -1.0}
@@ -48,12 +48,16 @@ class Search:
     """The spans along a regression's one predictor, given its jumps and each row's rough noise."""
 
     def __init__(self, model: Regression, noise: Floats) -> None:
-        self.model, self.x = model, model.points.ravel()
-        weights, x, n, jumps = model.weights * model.robustness, self.x, self.x.size, model.jumps
+        self.model = model
+        self.x = model.points.ravel()
+        weights = model.weights * model.robustness
+        x = self.x
+        n = self.x.size
+        jumps = model.jumps
         self.precision = np.sqrt(weights / weights.mean()) / noise
         firsts = np.flatnonzero(np.r_[True, x[1:] != x[:-1]])
         breaks = np.searchsorted(x, jumps)
-        self.starts = np.union1d(firsts[:: -(-firsts.size // _MOST_BLOCKS)], breaks)
+        self.starts = np.union1d(firsts[:: -(-firsts.size // _MAX_BLOCKS)], breaks)
         self.sizes = np.diff(self.starts, append=n)
         self.middles = self.starts + self.sizes // 2
         self.stretches = np.r_[0, np.searchsorted(self.starts, breaks), self.starts.size]
@@ -61,21 +65,25 @@ class Search:
 
     def ranks(self, degree: int) -> Floats:
         """Return the rows in each rung's windows, from the narrowest."""
-        narrowest = max(fewest_rows(1, degree, self.model.window), self.x.size / _MOST_BLOCKS / 2)
+        narrowest = max(fewest_rows(1, degree, self.model.window), self.x.size / _MAX_BLOCKS / 2)
         widest = self.x.size * (1 if self.model.period else WIDEST_SPAN)
         count = max(math.ceil(math.log(widest / narrowest, _RUNG)), 1)
         return widest / _RUNG ** np.arange(count)[::-1]
 
     def climb(self, degree: int, report: Report) -> Ladder:
         """Score every rung at every row."""
-        model, n, ranks, precision = self.model, self.x.size, self.ranks(degree), self.precision
+        model = self.model
+        n = self.x.size
+        ranks = self.ranks(degree)
+        precision = self.precision
         count = ranks.size
         squares, leverage = np.empty((2, self.starts.size, count))
         edges = np.append(self.starts, n)
         slab = max(self.starts.size * _SLAB_ROWS // n, 1)  # In blocks.
 
         def score(job: tuple[int, int]) -> None:
-            rung, blocks = job[0], slice(job[1], job[1] + slab)
+            rung = job[0]
+            blocks = slice(job[1], job[1] + slab)
             starts = self.starts[blocks]
             rows = slice(starts[0], edges[job[1] + starts.size])
             radii = span_radii(model.engine, model.points[rows], ranks[rung], n)
@@ -106,10 +114,12 @@ class Search:
         moves = _FURTHER ** np.abs(rungs[:, None] - rungs) * (rungs[:, None] != rungs)
         moves /= 2 * _FURTHER / (1 - _FURTHER)
         leaving = -np.expm1(-changes * self.sizes[:, None] / ladder.ranks)
-        result, evidence = np.empty(likelihood.shape), -float(least.sum())
+        result = np.empty(likelihood.shape)
+        evidence = -float(least.sum())
         for a, b in zip(self.stretches[:-1], self.stretches[1:], strict=True):
             own = (np.tile(part[a:b], (self.laps, 1)) for part in (likelihood, leaving))
-            work, found = np.empty((3, rungs.size)), np.empty((self.laps * (b - a), rungs.size))
+            work = np.empty((3, rungs.size))
+            found = np.empty((self.laps * (b - a), rungs.size))
             evidence += _forward_backward(*own, moves, work, found) / self.laps  # type: ignore[call-arg]
             result[a:b] = np.split(found, self.laps)[self.laps // 2]
         return result, evidence + _CHANGES[changes]
@@ -122,17 +132,21 @@ class Search:
     def log_ranks(self, ladder: Ladder, rho: float) -> tuple[Floats, Floats]:
         """Return each block's posterior mean log rank, and the same if the span hardly changes."""
         shares, evidence = zip(*(self._posterior(ladder, rho, c) for c in _CHANGES), strict=True)
-        odds, means = np.exp(np.array(evidence) - max(evidence)), shares @ np.log(ladder.ranks)
+        odds = np.exp(np.array(evidence) - max(evidence))
+        means = shares @ np.log(ladder.ranks)
         return np.average(means, 0, odds), means[0]
 
     def extent(self, log_ranks: Floats, degree: int) -> VaryingRadius:
         """Return smooth radii that hold about so many rows in each block."""
-        knots, n, engine = self.x[self.middles], self.x.size, cast(Any, self.model.engine)
+        knots = self.x[self.middles]
+        n = self.x.size
+        engine = cast(Any, self.model.engine)
         # Ties can make a radius zero; one that stops short of the next x gives the same fit.
         gaps = np.diff(knots) if knots.size > 1 else np.ones(1)
         least = np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])[: knots.size] / 2
         radii = span_radii(engine, knots[:, None], np.exp(log_ranks), n)
-        log_radii, laps = np.log(np.where(radii > 0, radii, least)), np.arange(self.laps)[:, None]
+        log_radii = np.log(np.where(radii > 0, radii, least))
+        laps = np.arange(self.laps)[:, None]
         for a, b in zip(self.stretches[:-1], self.stretches[1:], strict=True):
             places = (self.middles[a:b] + n * laps).ravel()
             reach = np.tile(np.exp(log_ranks[a:b]) / 4, self.laps)
@@ -164,7 +178,9 @@ def _forward_backward(
     # From rung r the chain goes to s with probability leaving[r] moves[r, s], and otherwise stays.
     # The forward and backward passes then share one step, since `moves` is symmetric.
     blocks, rungs = likelihood.shape
-    message, mixed, outflow = work[0], work[1], work[2]
+    message = work[0]
+    mixed = work[1]
+    outflow = work[2]
     evidence = 0.0
     for r in range(rungs):
         outflow[r] = 0.0
@@ -180,7 +196,8 @@ def _forward_backward(
                 weighted = message[r] * likelihood[block, r]
                 result[block, r] = result[block, r] * message[r] if backward else weighted
                 message[r] = weighted
-                norm, joint = norm + weighted, joint + result[block, r]
+                norm = norm + weighted
+                joint = joint + result[block, r]
             evidence += 0.0 if backward else math.log(norm)
             chance = leaving[max(block - backward, 0)]
             for r in range(rungs):

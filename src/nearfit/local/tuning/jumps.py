@@ -5,13 +5,16 @@ import math
 
 import numpy as np
 
-from nearfit._jit import kernel
-from nearfit._threads import run_chunks
-from nearfit._typing import Floats
+from nearfit._runtime.jit import kernel
+from nearfit._runtime.threads import run_chunks
+from nearfit._runtime.types import Floats
 from nearfit.local.robust import rounding_level
 
-_SMALLEST_WINDOW, _LARGEST_WINDOW = 16, 1 << 14
-_BACKGROUND, _RIVAL = 2, 6  # The degree under the step, and of the polynomial it must beat.
+_SMALLEST_WINDOW = 16
+_LARGEST_WINDOW = 1 << 14
+# The degree under the step, and of the polynomial it must beat.
+_BACKGROUND = 2
+_RIVAL = 6
 _RAMP_MARGIN = 9.0  # The gain, in noise variances, by which a ramp shows that a step is smooth.
 
 
@@ -42,7 +45,8 @@ def find_jumps(
         strong = np.flatnonzero(scores > threshold)
         refused: set[int] = set()
         for i in strong[np.argsort(-scores[strong], kind="stable")]:
-            start, place = int(starts[i]), int(places[i])
+            start = int(starts[i])
+            place = int(places[i])
             known = bisect.bisect(found, start) < bisect.bisect_left(found, start + size)
             if not known and place not in refused:
                 rows = slice(start, start + size)
@@ -61,10 +65,8 @@ def strongest_step(x: Floats, y: Floats, weights: Floats) -> Floats:
     """Return the one step that adds most to a straight line through distinct x, if it is clear."""
     if x.size < 2 * _SMALLEST_WINDOW:
         return np.empty(0)
-    root, ends = (
-        np.sqrt(weights / weights.mean()),
-        slice(_SMALLEST_WINDOW // 2, -_SMALLEST_WINDOW // 2),
-    )
+    root = np.sqrt(weights / weights.mean())
+    ends = slice(_SMALLEST_WINDOW // 2, -_SMALLEST_WINDOW // 2)
     basis = np.linalg.qr(np.vander((x - x[0]) / np.ptp(x), 2) * root[:, None])[0]
     residuals = (y - y[0]) / (np.ptp(y) or 1) * root
     residuals -= basis @ (residuals @ basis)
@@ -108,17 +110,27 @@ def _best_steps(
     # Orthonormal polynomials p_k come from their three-term recurrence and are taken out of y.
     # A step before row i then gains (sum w r)^2 / (sum w - sum_k (sum w p_k)^2), over rows < i.
     size = work.shape[1]
-    t, residual, current, previous, spare = work[0], work[1], work[2], work[3], work[4]
+    t = work[0]
+    residual = work[1]
+    current = work[2]
+    previous = work[3]
+    spare = work[4]
     for window in range(starts.size):
         first = starts[window]
-        at, values, w = x[first:], y[first:], weights[first:]
-        scale, mass = 2 / (at[size - 1] - at[0]), 0.0
+        at = x[first:]
+        values = y[first:]
+        w = weights[first:]
+        scale = 2 / (at[size - 1] - at[0])
+        mass = 0.0
         for i in range(size):
-            t[i], residual[i] = (at[i] - at[0]) * scale - 1, values[i] - values[size // 2]
-            current[i], previous[i] = 1.0, 0.0
+            t[i] = (at[i] - at[0]) * scale - 1
+            residual[i] = values[i] - values[size // 2]
+            current[i] = 1.0
+            previous[i] = 0.0
             mass += w[i]
             spare[i] = mass
-        stepped, left = np.inf, 0.0
+        stepped = np.inf
+        left = 0.0
         for degree in range(_RIVAL + 1):
             norm = along = middle = left = 0.0
             for i in range(size):
@@ -129,21 +141,26 @@ def _best_steps(
             if not norm > 1e-20:
                 break
             root = math.sqrt(norm)
-            along, middle, inverse = along / norm, middle / norm, 1 / root
+            along = along / norm
+            middle = middle / norm
+            inverse = 1 / root
             for i in range(size):
                 residual[i] -= along * current[i]
                 left += w[i] * residual[i] * residual[i]
                 unit = current[i] * inverse
-                current[i], previous[i] = (t[i] - middle) * unit - root * previous[i], unit
+                current[i] = (t[i] - middle) * unit - root * previous[i]
+                previous[i] = unit
             if degree <= _BACKGROUND:
                 running = pull = best = 0.0
                 for i in range(size - size // 4):
-                    running, pull = running + w[i] * previous[i], pull + w[i] * residual[i]
+                    running = running + w[i] * previous[i]
+                    pull = pull + w[i] * residual[i]
                     spare[i] -= running * running
                     if degree == _BACKGROUND and i >= size // 4 - 1 and spare[i] > 1e-9 * mass:
                         gain = pull * pull / spare[i]
                         if gain > best:
-                            best, places[window] = gain, first + i + 1
+                            best = gain
+                            places[window] = first + i + 1
                             stepped = max(left - gain, 1e-12 * left)
         ratio = (left + size * floor) / (stepped + size * floor)
         scores[window] = (size - _BACKGROUND - 4) * math.log(ratio) if ratio > 1 else 0.0
@@ -155,12 +172,14 @@ def _examine(
     # A steep but smooth rise also beats a polynomial; a ramp over a few rows then beats the step.
     # And where neither model fits, residuals come in runs: `lumpiness` is the variance of their
     # sums over parts of the window, relative to that of independent ones.
-    root, t = np.sqrt(weights), (x - x[0]) / (x[-1] - x[0])
+    root = np.sqrt(weights)
+    t = (x - x[0]) / (x[-1] - x[0])
     basis = np.linalg.qr(np.vander(t - 0.5, _BACKGROUND + 1) * root[:, None])[0]
     shapes = [1.0 * (np.arange(x.size) >= place)]
     for rows in 2 ** np.arange(int(math.log2(x.size)) - 1):
         for before, after in (rows, rows), (0, 2 * rows), (2 * rows, 0), (0, rows), (rows, 0):
-            low, high = t[max(place - 1 - before, 0)], t[min(place + after, x.size - 1)]
+            low = t[max(place - 1 - before, 0)]
+            high = t[min(place + after, x.size - 1)]
             shapes.append(np.clip((t - low) / (high - low), 0, 1))
     columns = np.array([y - y[place], *shapes]) * root
     columns -= columns @ basis @ basis.T

@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearfit._progress import Report, part_of, silent
-from nearfit._rows import sample_rows
-from nearfit._typing import Floats
+from nearfit._runtime.progress import Report, part_of, silent
+from nearfit._runtime.types import Floats
+from nearfit._stats import serial
+from nearfit._stats.sampling import sample_rows
+from nearfit._stats.warping import Warp, log_warp
 from nearfit.local.extent import Extent
 from nearfit.local.families import Link
 from nearfit.local.regression import Regression
@@ -17,8 +19,6 @@ from nearfit.local.tuning.jumps import find_jumps, merge_ties, strongest_step
 from nearfit.local.tuning.noise import rough_noise
 from nearfit.local.tuning.rivals import SURCHARGE, Rival
 from nearfit.local.tuning.scoring import likelihood_rivals
-from nearfit.local.warping import Warp, log_warp
-from nearfit.uncertainty import serial
 
 _MANY_ROWS = 5000  # With more, the evidence is seldom close, and fewer rivals are tried.
 _CORRELATIONS = np.array([0, 0.2, 0.4, 0.55, 0.7, 0.8, 0.9])
@@ -35,7 +35,8 @@ def line_rivals(
     rows: Regression, degrees: list[int], link: Link | None, report: Report
 ) -> list[Rival]:
     """Fit and score every reading worth trying."""
-    x, noise = rows.points.ravel(), None
+    x = rows.points.ravel()
+    noise = None
     found = None if rows.period else log_warp(x)
     prices: list[tuple[Warp | None, float]] = [(None, 0.0)]
     if found is not None:
@@ -68,7 +69,8 @@ def _widest_first(search: Search, degree: int) -> Iterator[Extent]:
 
 
 def _noise(rows: Regression) -> Floats:
-    x, weights = rows.points.ravel(), rows.weights * rows.robustness
+    x = rows.points.ravel()
+    weights = rows.weights * rows.robustness
     present = weights > 0
     noise = rough_noise(x[present], rows.y[present], weights[present] / weights.mean())
     return noise if present.all() else np.interp(x, x[present], noise)
@@ -77,7 +79,8 @@ def _noise(rows: Regression) -> Floats:
 def _gaussian_rivals(
     rows: Regression, degrees: list[int], noise: Floats, report: Report
 ) -> Iterator[Rival]:
-    x, weights = rows.points.ravel(), rows.weights * rows.robustness
+    x = rows.points.ravel()
+    weights = rows.weights * rows.robustness
     present = weights > 0
     series = merge_ties(
         x[present], rows.y[present], (weights * (noise.min() / noise) ** 2)[present]
@@ -85,9 +88,7 @@ def _gaussian_rivals(
     # With groups, the edge of one would pass for a jump, and its course for correlated noise.
     is_series = rows.groups is None and not rows.period
     guess = serial.correlation_from_differences(*series) if is_series else 0.0
-    correlations = _CORRELATIONS[
-        : None if is_series and series[0].size >= serial.FEWEST_ROWS else 1
-    ]
+    correlations = _CORRELATIONS[: None if is_series and series[0].size >= serial.MIN_ROWS else 1]
     if series[0].size > _MANY_ROWS:
         correlations = np.unique(
             np.clip(guess + np.array([-1, -0.4, -0.1, 0, 0.05]), 0, _CORRELATIONS[-1])
@@ -130,10 +131,14 @@ def _jump_choices(series: tuple[Floats, Floats, Floats], inflation: float) -> li
 def _score(search: Search, fit: Regression) -> tuple[float, float]:
     # Also returns the residuals' serial correlation, if the fit allows for any.
     errors, leverage = search.validation.errors(fit.row_radii, fit.degree)
-    errors, leverage, price, seen = errors * search.precision, np.minimum(leverage, 1), 0.0, 0.0
+    errors = errors * search.precision
+    leverage = np.minimum(leverage, 1)
+    price = 0.0
+    seen = 0.0
     if fit.correlation:  # This reading also predicts a row from its neighbours' residuals.
         r = serial.autocorrelations(search.x, errors * (1 - leverage))
-        price, seen = serial.cycle_evidence(r, errors.size), float(r[1])
+        price = serial.cycle_evidence(r, errors.size)
+        seen = float(r[1])
         errors = serial.interpolation_errors(errors, leverage, fit.correlation)
     count = float(np.sum((search.precision > 0) / fit.copies))
     freedom = float(leverage @ (1 / fit.copies))

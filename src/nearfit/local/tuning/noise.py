@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from nearfit._rows import sample_rows
-from nearfit._typing import Floats
+from nearfit._runtime.types import Floats
+from nearfit._stats.sampling import sample_rows
+from nearfit._stats.serial import chord_errors
+from nearfit.calibration.scale import fit_scale
 from nearfit.local.robust import rounding_level
 from nearfit.local.tuning.jumps import merge_ties
-from nearfit.uncertainty.scale import fit_scale
-from nearfit.uncertainty.serial import chord_errors
 
-_MOST_ROWS = 20_000
-_MOST_ZEROS = 0.2
+_MAX_ROWS = 20_000
+_MAX_ZEROS = 0.2
 
 
 def rough_noise(x: Floats, y: Floats, weights: Floats) -> Floats:
@@ -22,18 +22,20 @@ def rough_noise(x: Floats, y: Floats, weights: Floats) -> Floats:
     floor = 100 * rounding_level(y) + 1e-150
     if distinct.size < 3:
         return np.full(x.size, max(float(y.std()), floor))
-    rows = 1 + sample_rows(distinct.size - 2, _MOST_ROWS)
-    at, errors = distinct[rows], chord_errors(distinct, means, masses, rows, 1)
+    rows = 1 + sample_rows(distinct.size - 2, _MAX_ROWS)
+    at = distinct[rows]
+    errors = chord_errors(distinct, means, masses, rows, 1)
     if distinct.size <= x.size / 2:
         group = np.searchsorted(distinct, x)
         rows = np.flatnonzero(
             (np.abs(y - means[group]) > floor) & (masses[group] > 1.001 * weights)
         )
         if rows.size > x.size / 3:
-            rows = rows[np.lexsort((y[rows], x[rows]))][sample_rows(rows.size, _MOST_ROWS)]
+            rows = rows[np.lexsort((y[rows], x[rows]))][sample_rows(rows.size, _MAX_ROWS)]
             variances = 1 / weights[rows] - 1 / masses[group[rows]]
-            at, errors = x[rows], (y[rows] - means[group[rows]]) / np.sqrt(variances)
-    if np.mean(np.abs(errors) <= floor) > _MOST_ZEROS:  # Counts: a quiet run is only chance.
+            at = x[rows]
+            errors = (y[rows] - means[group[rows]]) / np.sqrt(variances)
+    if np.mean(np.abs(errors) <= floor) > _MAX_ZEROS:  # Counts: a quiet run is only chance.
         return np.full(x.size, max(float(np.sqrt(np.mean(errors**2))), floor))
     scale, held_out = fit_scale(at[:, None], errors)
     spread = np.sqrt(np.mean(np.minimum(np.abs(errors) / held_out, 8) ** 2))

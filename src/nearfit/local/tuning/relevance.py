@@ -7,9 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from nearfit._progress import Report
-from nearfit._rows import Training, sample_rows
-from nearfit._typing import Floats
+from nearfit._runtime.progress import Report
+from nearfit._runtime.types import Floats
+from nearfit._stats.rows import Training
+from nearfit._stats.sampling import sample_rows
 from nearfit.local.engine.smoother import Smoother, engine_type
 from nearfit.local.engine.terms import affordable_degrees
 from nearfit.local.engine.windows import TRICUBE
@@ -24,8 +25,9 @@ from nearfit.local.tuning.selection import (
     scored_rows,
 )
 
-_MOST_ROWS, _MOST_SCORED = 3000, 600
-_MOST_SEARCHED = 12
+_MAX_ROWS = 3000
+_MAX_SCORED = 600
+_MAX_SEARCHED = 12
 _STEPS = 3.0, 3.0, 1.7
 _NEEDED = 1.05  # A column whose shrinking raises the error this much is not tried without.
 _DEGREE_MARGIN = 0.03
@@ -39,12 +41,12 @@ class _Trials:
     def __init__(self, model: Regression) -> None:
         weights = model.weights * model.robustness
         rows = np.flatnonzero(weights)
-        rows = rows[sample_rows(rows.size, _MOST_ROWS)]
+        rows = rows[sample_rows(rows.size, _MAX_ROWS)]
         self.data = Training(model.points, model.y, weights, model.folds).take(rows)
         self.copies = count_copies(self.data.X, self.data.y, self.data.weights)
         self.window = model.window
 
-    def validation(self, factors: Floats, most: int = _MOST_SCORED) -> LeaveOneOut:
+    def validation(self, factors: Floats, most: int = _MAX_SCORED) -> LeaveOneOut:
         points = np.ascontiguousarray(self.data.X[:, factors > 0] * factors[factors > 0])
         order = np.arange(len(points))[engine_type(points).order(points)]
         scored = np.flatnonzero(np.isin(order, sample_rows(order.size, most)))
@@ -56,7 +58,7 @@ class _Trials:
         return self.validation(factors).score(extent, degree)
 
     def retune(
-        self, factors: Floats, degrees: list[int], most: int = _MOST_SCORED
+        self, factors: Floats, degrees: list[int], most: int = _MAX_SCORED
     ) -> tuple[Extent, int, float]:
         # A higher degree makes every trial several times dearer, so it must be clearly better.
         degrees = affordable_degrees(degrees, int(np.count_nonzero(factors)))
@@ -64,17 +66,18 @@ class _Trials:
         return best_extent(validation, degrees, FixedSpan, rounds=1, margin=_DEGREE_MARGIN)
 
     def is_better(self, many: Floats, factors: Floats, degrees: list[int]) -> bool:
-        most = min(scored_rows(len(self.data), int(many.sum())).size, _MOST_SCORED)
+        most = min(scored_rows(len(self.data), int(many.sum())).size, _MAX_SCORED)
         return self.retune(many, degrees, most)[2] < self.retune(factors, degrees, most)[2]
 
 
 def learn_factors(model: Regression, degrees: list[int], report: Report) -> Floats:
     """Return a factor for each column of the points; 0 leaves the column out."""
-    trials, p = _Trials(model), model.points.shape[1]
+    trials = _Trials(model)
+    p = model.points.shape[1]
     factors: Floats = np.ones(p)
-    if p > _MOST_SEARCHED:
-        factors = _screen(trials.data.X, trials.data.y, _MOST_SEARCHED)
-    clear = max(0.005, 2 / (1 / trials.copies[sample_rows(len(trials.data), _MOST_SCORED)]).sum())
+    if p > _MAX_SEARCHED:
+        factors = _screen(trials.data.X, trials.data.y, _MAX_SEARCHED)
+    clear = max(0.005, 2 / (1 / trials.copies[sample_rows(len(trials.data), _MAX_SCORED)]).sum())
     for number, step in enumerate(_STEPS):
         # Planes, which cost several times less, find the rough scales just as well.
         extent, degree, lowest = trials.retune(factors, degrees[: None if step < _STEPS[0] else 1])
@@ -83,10 +86,10 @@ def learn_factors(model: Regression, degrees: list[int], report: Report) -> Floa
                 partial(trials.score, extent, degree), factors, lowest, j, step, clear
             )
         report((number + 1) / len(_STEPS))
-    if p > _MOST_SEARCHED:  # Many small effects may add up to more than a few tuned ones.
+    if p > _MAX_SEARCHED:  # Many small effects may add up to more than a few tuned ones.
         rivals = _screen(trials.data.X, trials.data.y, p, only_clear=True), np.ones(p)
         many = min(rivals, key=lambda used: _plane_error(trials.data.X[:, used > 0], trials.data.y))
-        if many.sum() > _MOST_SEARCHED and trials.is_better(many, factors, degrees):
+        if many.sum() > _MAX_SEARCHED and trials.is_better(many, factors, degrees):
             return many
     return factors / factors.max()
 
@@ -124,7 +127,8 @@ def _plane_error(points: Floats, y: Floats) -> float:
 
 def _screen(points: Floats, y: Floats, most: int, only_clear: bool = False) -> Floats:
     # Forward selection for a sum of one parabola a column; returns 1 for each column chosen.
-    pairs, y = np.stack([points, points**2], axis=2), y - y.mean()
+    pairs = np.stack([points, points**2], axis=2)
+    y = y - y.mean()
     pairs = pairs - pairs.mean(axis=0)
     floor = 1e-12 * np.square(pairs).sum(axis=0) + 1e-300
     chosen = np.zeros(points.shape[1])
@@ -163,10 +167,12 @@ def vary_span(model: Regression) -> Regression:
 
     # Each rung's loss is averaged around each anchor, with the anchor's own loss and without it.
     engine = engine_type(anchors)(anchors)
-    radii, ones = span_radii(engine, anchors, _ANCHOR_NEIGHBORS, rows.size), np.ones(rows.size)
+    radii = span_radii(engine, anchors, _ANCHOR_NEIGHBORS, rows.size)
+    ones = np.ones(rows.size)
     own = np.array([losses(span) for span in spans])
     fits = [Smoother(engine, loss, ones).fit(anchors, radii, TRICUBE, 0) for loss in own]
-    around, share = np.array([fit.values for fit in fits]), np.minimum(fits[0].influence, 0.5)
+    around = np.array([fit.values for fit in fits])
+    share = np.minimum(fits[0].influence, 0.5)
 
     def log_spans(mean_losses: Floats) -> Floats:
         odds = -np.log(np.maximum(mean_losses, 1e-300)) / (2 * share) - np.log(_RUNGS)[:, None] ** 2

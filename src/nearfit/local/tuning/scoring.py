@@ -9,13 +9,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import nnls
 
-from nearfit._typing import Floats
+from nearfit._runtime.types import Floats
 from nearfit.local.extent import Extent
 from nearfit.local.families import Link
 from nearfit.local.regression import Regression
 from nearfit.local.tuning.rivals import SURCHARGE, Rival
 
-_MOST_STEPS, _LONGEST_STEP, _SETTLED = 30, 2.0, 0.01
+_MAX_STEPS = 30
+_LONGEST_STEP = 2.0
+_SETTLED = 0.01
 _PATIENCE = 12.0  # The search ends once a narrower span scores this much worse than the best.
 
 
@@ -30,11 +32,13 @@ class Scored:
 
 def converge(rows: Regression, link: Link, start: Floats | None = None) -> Scored:
     """Fit `rows`, whose y are on the scale of the mean, with their extent and degree."""
-    y, weights = link.inward(rows.y), rows.weights * rows.robustness
+    y = link.inward(rows.y)
+    weights = rows.weights * rows.robustness
     linear = np.full(y.size, link(np.average(y, weights=weights))) if start is None else start
-    for step in range(_MOST_STEPS):
+    for step in range(_MAX_STEPS):
         mean = link.mean(linear)
-        linear, variance = link(mean), link.variance(mean)
+        linear = link(mean)
+        variance = link.variance(mean)
         working = rows.with_target(linear + (y - mean) / variance, rows.weights * variance)
         fits = working.at_rows(working.smoother)
         change = link(link.mean(fits.values)) - linear
@@ -55,7 +59,8 @@ def dispersions(rows: Regression, link: Link, fit: Scored) -> Floats:
     level = max(float(squares.sum() / variance.sum()), 1e-300)
     if link.is_binomial:
         return np.full(mean.size, level)
-    size, terms = mean / mean.mean(), np.column_stack([np.ones(mean.size), mean / mean.mean()])
+    size = mean / mean.mean()
+    terms = np.column_stack([np.ones(mean.size), mean / mean.mean()])
     sizes = np.array([1.0, 0.0])
     for _ in range(3):  # Least squares, weighted by the variance of a square of small counts.
         scale = np.sqrt(size / (1 + size)) / (terms @ sizes)
@@ -67,17 +72,21 @@ def likelihood_rivals(
     rows: Regression, link: Link, ladders: dict[int, Iterable[Extent]]
 ) -> list[Rival]:
     """Fit each degree's extents from the widest on, and score them by leave-one-out deviance."""
-    y, fits, losses = link.inward(rows.y), list[Scored](), list[Floats]()
+    y = link.inward(rows.y)
+    fits = list[Scored]()
+    losses = list[Floats]()
     scale = np.ones(y.size)
 
     def score(i: int) -> float:
         return float(losses[i] @ (1 / scale) + SURCHARGE * fits[i].leverage.sum())
 
     for degree, extents in ladders.items():
-        first, start = len(fits), None
+        first = len(fits)
+        start = None
         for extent in extents:
             fit = converge(rows.with_extent(extent, degree), link, start)
-            working, start = fit.regression, fit.linear
+            working = fit.regression
+            start = fit.linear
             if rows.groups is None:
                 errors = (working.y - fit.linear) / np.maximum(1 - fit.leverage, 1e-3)
             else:

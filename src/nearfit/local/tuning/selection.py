@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from nearfit._progress import Report, silent
-from nearfit._rows import Training, are_replicates, number_points, sample_rows
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.progress import Report, silent
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.rows import Training
+from nearfit._stats.sampling import sample_rows
+from nearfit._stats.ties import are_replicates, number_points
 from nearfit.local.engine.smoother import Engine, Smoother
 from nearfit.local.engine.terms import term_count
 from nearfit.local.engine.windows import GAUSSIAN
@@ -16,13 +18,15 @@ from nearfit.local.robust import rounding_level
 
 WIDEST_SPAN = 4.0
 _ALL = slice(None)
-_WINDOW_WORK, _TABLE_WORK = 4e6, 5e10
-_SCORING_WORK, _ROWS_SCORED = 5e6, (200, 2000)
+_WINDOW_WORK = 4e6
+_TABLE_WORK = 5e10
+_SCORING_WORK = 5e6
+_ROWS_SCORED = (200, 2000)
 _PATIENCE = 4  # Rungs past the best, and well above it, after which the search stops.
 # A fit's variance is at most about this many times terms / rows of its error, since in several
 # dimensions most of a window's rows lie near its edge.
 _VARIANCE_PER_TERM = 8.0
-_MOST_REFINED = 0.15  # The share of the error that lies between two rungs, per log of their ratio.
+_MAX_REFINED = 0.15  # The share of the error that lies between two rungs, per log of their ratio.
 
 
 def count_copies(points: Floats, y: Floats, weights: Floats) -> Floats:
@@ -46,15 +50,22 @@ class LeaveOneOut:
     def __init__(
         self, engine: Engine, data: Training, window: int, rows: Ints | slice, copies: Floats
     ) -> None:
-        y, weights, folds = data.y, data.weights, data.groups
-        self.engine, self.window, self.n = engine, window, y.size
-        self.folds, kept = None, [weights]
+        y = data.y
+        weights = data.weights
+        folds = data.groups
+        self.engine = engine
+        self.window = window
+        self.n = y.size
+        self.folds = None
+        kept = [weights]
         if folds is not None:
             distinct, folds = np.unique(folds, return_inverse=True)
             kept = [weights * (folds != fold) for fold in range(distinct.size)]
-            self.folds, kept = folds[rows], [own if own.any() else weights for own in kept]
+            self.folds = folds[rows]
+            kept = [own if own.any() else weights for own in kept]
         self.smoothers = [Smoother(engine, y, own) for own in kept]
-        self.queries, self.y = data.X[rows], y[rows]
+        self.queries = data.X[rows]
+        self.y = y[rows]
         self.weights = weights[rows] / max(weights[rows].sum(), np.finfo(float).tiny)
         self.removed = (weights * copies)[rows]
         # A row that its window cannot predict (a lone far x) must not decide the choice: no
@@ -67,14 +78,16 @@ class LeaveOneOut:
         self, radii: Floats, degree: int, part: slice = _ALL, capped: bool = True
     ) -> tuple[Floats, Floats]:
         """Return (y - fit) / (1 - leverage) and the leverages, for a part of the rows."""
-        queries, worst = self.queries[part], self.worst[part]
+        queries = self.queries[part]
+        worst = self.worst[part]
         if self.folds is None:
             fits = self.smoothers[0].fit(queries, radii, self.window, degree)
             leverage = self.removed[part] * fits.influence
             errors = (self.y[part] - fits.values) / np.maximum(1 - leverage, 1e-9)
             errors[leverage >= 1 - 1e-9] = np.inf
         else:
-            errors, leverage = self.y[part].copy(), self.removed[part].copy()
+            errors = self.y[part].copy()
+            leverage = self.removed[part].copy()
             for fold, smoother in enumerate(self.smoothers):
                 held = self.folds[part] == fold
                 fits = smoother.fit(queries[held], radii[held], self.window, degree)
@@ -131,9 +144,10 @@ def _minimize(
         if scores[size] * (1 - variance_share(size)) > scores[best()]:  # The rest is bias.
             break
     for _ in range(rounds):
-        if scores[best()] > rival * (1 + _MOST_REFINED * math.log(step)):
+        if scores[best()] > rival * (1 + _MAX_REFINED * math.log(step)):
             break
-        step, center = math.sqrt(step), best()
+        step = math.sqrt(step)
+        center = best()
         for size in center / step, center * step:
             if narrowest < size < widest:
                 scores[size] = score(size)
@@ -148,7 +162,8 @@ def _best_size(
     rival: float,
     widest: float,
 ) -> tuple[Extent, float]:
-    n, p = validation.n, validation.queries.shape[1]
+    n = validation.n
+    p = validation.queries.shape[1]
     narrowest = min(fewest_rows(p, degree, validation.window) / n, 1.0, widest)
     if kind is FixedRadius:
         narrow, wide = (
@@ -194,7 +209,8 @@ def best_extent(
                 widest = affordable_span(validation.n, validation.queries.shape[1], degree)
             extent, score = _best_size(validation, given, degree, rounds, rival, widest)
         else:
-            extent, score = given, validation.score(given, degree)
+            extent = given
+            score = validation.score(given, degree)
         results.append((extent, degree, score))
         report(len(results) / len(degrees))
     lowest = min(score for _, _, score in results)

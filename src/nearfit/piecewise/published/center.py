@@ -4,22 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearfit._records import Record
-from nearfit._typing import Bools, Floats, Ints
+from nearfit._runtime.state import State
+from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit.piecewise.preselection import Solve
 from nearfit.svr.kernels import Kernel
 
 _SUPPORT_SHARE = 0.4
 _SMALL_RING = 0.3
 _SIGMAS = np.arange(0.1, 0.51, 0.05)
-_MOST_NEIGHBORS = 0.1
+_MAX_NEIGHBORS = 0.1
 _LEAST_R2 = 0.8
-_MOST_HARM = 1.1
+_MAX_HARM = 1.1
 _DRAWS = 40
 
 
 @dataclass
-class CenterRule(Record):
+class CenterRule(State):
     """What the published pre-selection computed in one cell.
 
     Attributes
@@ -56,10 +56,13 @@ def drop_by_center(
     solve: Solve, distances: Floats, y: Floats, ranks: Ints, rng: np.random.Generator
 ) -> tuple[Bools, CenterRule]:
     """Return the rows to delete from the inner ring; `ranks` is their order along x."""
-    a, b, c = float(distances.max()), float(distances.mean()), float(distances.min())
+    a = float(distances.max())
+    b = float(distances.mean())
+    c = float(distances.min())
     ring = int((distances <= b).sum())
     rule = CenterRule(a, b, c, ring, ring / y.size, _SUPPORT_SHARE * ring)
-    rows, dropped = np.arange(y.size), np.zeros(y.size, bool)
+    rows = np.arange(y.size)
+    dropped = np.zeros(y.size, bool)
     trial = rng.permutation(y.size) < 0.7 * y.size
     if trial.all() or np.ptp(y) == 0:
         return dropped, rule
@@ -76,12 +79,14 @@ def drop_by_center(
         if (
             not chosen.size
             or not (trial & ~doomed).any()
-            or trial_error(~doomed) > _MOST_HARM * baseline
+            or trial_error(~doomed) > _MAX_HARM * baseline
         ):
             continue
         r2 = 1 - float(np.mean(solve(rows[~doomed], None)[1] ** 2) / y.var())
         if r2 > _LEAST_R2:
-            rule.sigma, rule.neighbor_share, rule.r2 = round(float(sigma), 2), share, r2
+            rule.sigma = round(float(sigma), 2)
+            rule.neighbor_share = share
+            rule.r2 = r2
             return doomed, rule
     return dropped, rule
 
@@ -94,7 +99,7 @@ def _draw_apart(
         for _ in range(_DRAWS):
             chosen = rng.choice(zone, count, replace=False)
             share = float((np.diff(np.sort(ranks[chosen])) == 1).sum() / count)
-            if share <= _MOST_NEIGHBORS:
+            if share <= _MAX_NEIGHBORS:
                 return chosen, share
         count = int(0.9 * count)
     return zone[:0], 0.0

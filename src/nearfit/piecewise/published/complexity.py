@@ -8,20 +8,20 @@ from typing import Annotated
 
 import numpy as np
 
-from nearfit._records import Record
-from nearfit._typing import Floats
+from nearfit._runtime.state import State
+from nearfit._runtime.types import Floats
 from nearfit.piecewise.growth import Branch
 from nearfit.piecewise.pilot import Rows
 from nearfit.piecewise.regions import Region
 from nearfit.piecewise.tree import Cut
 
-_MOST_PIECES = 5
+_MAX_PIECES = 5
 _DRAWS = 200
-_FEWEST_ROWS = 20
+_MIN_ROWS = 20
 
 
 @dataclass
-class Division(Record):
+class Division(State):
     """The outcome of the random search.
 
     Attributes
@@ -64,16 +64,18 @@ def divide(data: Rows, unit: float, rng: np.random.Generator) -> tuple[Branch, D
     direction = ordering_direction(data)
     along = data.points @ direction
     order = np.argsort(along, kind="stable")
-    along, n = along[order], along.size
+    n = along.size
+    along = along[order]
     climb = np.r_[0, np.cumsum(np.abs(np.diff(data.y[order])))]
     cp = complexity(data.y[order])
     gaps = np.r_[1 + np.flatnonzero(np.diff(along) > 1e-9 * np.ptp(along)), n]
-    best, h_by_pieces = (np.array([0, n]), np.ones(1)), np.r_[0, np.full(_MOST_PIECES - 1, np.nan)]
-    for pieces in range(2, min(_MOST_PIECES, n // _FEWEST_ROWS) + 1):
-        spare = np.sort(rng.integers(0, n - pieces * _FEWEST_ROWS + 1, (_DRAWS, pieces - 1)))
-        cuts = gaps[np.searchsorted(gaps, spare + _FEWEST_ROWS * np.arange(1, pieces))]
+    best = (np.array([0, n]), np.ones(1))
+    h_by_pieces = np.r_[0, np.full(_MAX_PIECES - 1, np.nan)]
+    for pieces in range(2, min(_MAX_PIECES, n // _MIN_ROWS) + 1):
+        spare = np.sort(rng.integers(0, n - pieces * _MIN_ROWS + 1, (_DRAWS, pieces - 1)))
+        cuts = gaps[np.searchsorted(gaps, spare + _MIN_ROWS * np.arange(1, pieces))]
         edges = np.column_stack([np.zeros(_DRAWS, int), cuts, np.full(_DRAWS, n)])
-        edges = edges[(np.diff(edges) >= _FEWEST_ROWS).all(axis=1)]  # Ties may have moved cuts.
+        edges = edges[(np.diff(edges) >= _MIN_ROWS).all(axis=1)]  # Ties may have moved cuts.
         if len(edges) and cp > 0:
             features = (climb[edges[:, 1:] - 1] - climb[edges[:, :-1]]) / (np.diff(edges) - 1) / cp
             h = np.abs(np.diff(features)).mean(axis=1)

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit._jit import kernel as compiled
-from nearfit._linalg import invert
-from nearfit._threads import stop_if_cancelled
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.jit import kernel as compiled
+from nearfit._runtime.threads import stop_if_cancelled
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.linalg import invert
 from nearfit.svr.kernels import LAPLACE, Kernel
 from nearfit.svr.least_squares import DirectSolve, earlier_in_group, solve_directly
 
@@ -35,7 +35,8 @@ def deviance(
 def _weigh_slopes(inverse: Floats, a: Floats, ones: Floats, slopes: Floats) -> None:
     # slopes *= P - a a', in the strict lower triangle, and 0 elsewhere.
     for i in range(a.size):
-        row, source = slopes[i], inverse[i]
+        row = slopes[i]
+        source = inverse[i]
         for j in range(i):
             row[j] *= source[j] - a[i] * a[j] - ones[i] * ones[j]
         for j in range(i, a.size):
@@ -48,7 +49,10 @@ def _pull_by_signs(weights: Floats, columns: Floats, out: Floats) -> None:
     for i in range(columns.shape[1]):
         row = weights[i]
         for f in range(columns.shape[0]):
-            z, pulls, own, total = columns[f], out[f], columns[f, i], 0.0
+            z = columns[f]
+            pulls = out[f]
+            own = columns[f, i]
+            total = 0.0
             for j in range(i):
                 pull = row[j] if own > z[j] else -row[j] if own < z[j] else 0.0
                 pulls[j] += pull
@@ -86,13 +90,14 @@ class Block:
     def gradient(self, variance: float) -> Gradient:
         """Differentiate the deviance at this s^2. That uses the block's matrices up."""
         kernel, points, ridge, groups, shared = self.problem
-        solved, matrix, slopes = self.solved, self.matrix, self.slopes
-        a, ones = (
-            solved.coefficients / math.sqrt(variance),
-            solved.ones / math.sqrt(solved.ones.sum()),
-        )
+        solved = self.solved
+        matrix = self.matrix
+        slopes = self.slopes
+        a = solved.coefficients / math.sqrt(variance)
+        ones = solved.ones / math.sqrt(solved.ones.sum())
         inverse = invert(solved.factor)
-        by_ridge, by_shared = ridge @ (inverse.diagonal() - a**2 - ones**2) / 2, 0.0
+        by_ridge = ridge @ (inverse.diagonal() - a**2 - ones**2) / 2
+        by_shared = 0.0
         if groups is not None:
             pairs = 2 * inverse.sum(where=earlier_in_group(groups)) - inverse.trace()
             sums = np.stack([np.bincount(groups, a), np.bincount(groups, ones)])
@@ -102,7 +107,8 @@ class Block:
             by_points = np.zeros(points.shape, order="F")
             _pull_by_signs(slopes, np.ascontiguousarray(points.T), by_points.T)
         else:  # With M symmetric, the derivative by point i is -2 sum_j M_ij (z_i - z_j).
-            lower, extended = slopes[:, : a.size], np.column_stack([points, np.ones(a.size)])
+            lower = slopes[:, : a.size]
+            extended = np.column_stack([points, np.ones(a.size)])
             sums = lower @ extended + lower.T @ extended
             by_points = 2 * (sums[:, :-1] - sums[:, -1:] * points)
         return Gradient(by_points, float(by_ridge), float(by_shared))

@@ -11,20 +11,22 @@ from typing import Annotated
 
 import numpy as np
 
-from nearfit._curves import Curve
-from nearfit._records import Record
-from nearfit._robust import bulk_range
-from nearfit._rows import Training, moments, sample_rows, snapped
-from nearfit._typing import Floats
+from nearfit._runtime.state import State
+from nearfit._runtime.types import Floats
+from nearfit._stats.curves import Curve
+from nearfit._stats.robust import bulk_range
+from nearfit._stats.rows import Training
+from nearfit._stats.sampling import sample_rows
+from nearfit._stats.scaling import moments, snapped
 from nearfit.svr.kernels import FARTHEST, LAPLACE, Kernel
 from nearfit.svr.tuning.scales import Effort, Scales, learn_scales
 
-_MOST_MIXED = 16
+_MAX_MIXED = 16
 _RANK_KNOTS = 65
 
 
 @dataclass
-class Metric(Record):
+class Metric(State):
     """Maps rows of X to points."""
 
     center: Annotated[Floats, "axes"]
@@ -79,8 +81,10 @@ class Metric(Record):
 
 def standard_metric(X: Floats, weights: Floats, warps: Sequence[Curve] = ()) -> Metric:
     """Return the metric that only warps and standardises."""
-    zeros, ones = np.zeros(X.shape[1]), np.ones(X.shape[1])
-    scale, mixing = ones / math.sqrt(ones.size), np.empty((0, 0))
+    zeros = np.zeros(X.shape[1])
+    ones = np.ones(X.shape[1])
+    scale = ones / math.sqrt(ones.size)
+    mixing = np.empty((0, 0))
     metric = Metric(zeros, ones, zeros, ones, zeros, zeros, scale, mixing, list(warps))
     center, sd = moments(metric.warped(X), weights)
     return replace(metric, center=center, unit=np.divide(1, sd, zeros.copy(), where=sd > 0))
@@ -88,7 +92,8 @@ def standard_metric(X: Floats, weights: Floats, warps: Sequence[Curve] = ()) -> 
 
 def on_log_scale(X: Floats, weights: Floats, sign: float, edge: float, knee: float) -> Metric:
     """Return the metric of one feature that takes log(1 + sign (x - edge) / knee)."""
-    metric, one = standard_metric(X, weights), np.ones(1)
+    metric = standard_metric(X, weights)
+    one = np.ones(1)
     unit = sign * metric.unit
     metric = replace(metric, unit=unit, floor=(edge - metric.center) * unit, knee=knee * abs(unit))
     metric = replace(metric, stretch=one, bend=one)
@@ -100,7 +105,9 @@ def gap_closing_warps(X: Floats) -> list[Curve]:
     warps = []
     for j, values in enumerate(X.T):
         low, high = bulk_range(values)
-        below, above, size = values[values < low], values[values > high], high - low
+        below = values[values < low]
+        above = values[values > high]
+        size = high - low
         if below.size or above.size:
             ends = below.max(initial=-np.inf), above.min(initial=np.inf)
             knots = np.array([values.min(), ends[0], low, high, ends[1], values.max()])
@@ -135,13 +142,16 @@ def _with_logarithms(metric: Metric, X: Floats) -> Metric:
     straight = snapped((metric.warped(X) - metric.center) * metric.unit)
     sign = np.where(_skew(straight) < 0, -1.0, 1.0)
     straight *= sign
-    floor, lowest = np.minimum(straight.min(axis=0), 0), _skew(straight)
-    knee, stretch = np.ones(floor.size), np.zeros(floor.size)
+    floor = np.minimum(straight.min(axis=0), 0)
+    lowest = _skew(straight)
+    knee = np.ones(floor.size)
+    stretch = np.zeros(floor.size)
     for candidate in 4.0 ** np.arange(1, -5, -1):
         bent = np.log1p((straight - floor) / candidate)
         skew = np.abs(_skew(bent))
         better = skew < lowest - 0.1
-        knee[better], lowest[better] = candidate, skew[better]
+        knee[better] = candidate
+        lowest[better] = skew[better]
         stretch[better] = 1 / bent[:, better].std(axis=0)
     return replace(metric, unit=sign * metric.unit, floor=floor, knee=knee, stretch=stretch)
 
@@ -153,7 +163,8 @@ def learn_metric(
 
     The Laplace kernel works on ranks, along the axes.
     """
-    (n, p), on_ranks = data.X.shape, kernel.code == LAPLACE
+    n, p = data.X.shape
+    on_ranks = kernel.code == LAPLACE
     warps = (rank_warps if on_ranks else gap_closing_warps)(data.X)
     metric = standard_metric(data.X, data.weights, warps)
     if not on_ranks:
@@ -164,6 +175,6 @@ def learn_metric(
         found = learn_scales(kernel, rows, effort, hint=hint)
         return replace(metric, scale=found.scale), found
     found = learn_scales(
-        kernel, rows, effort, bent - straight, p <= _MOST_MIXED and n > 4 * p * p, hint
+        kernel, rows, effort, bent - straight, p <= _MAX_MIXED and n > 4 * p * p, hint
     )
     return replace(metric, scale=found.scale, bend=found.bend, mixing=found.mixing), found

@@ -9,16 +9,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize
 
-from nearfit._linalg import principal_axis
-from nearfit._rows import Training, sample_rows
-from nearfit._threads import map_threads
-from nearfit._typing import Floats, Ints
+from nearfit._runtime.threads import map_threads
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.linalg import principal_axis
+from nearfit._stats.rows import Training
+from nearfit._stats.sampling import sample_rows
 from nearfit.svr.kernels import LAPLACE, Kernel
 from nearfit.svr.least_squares import solve_directly
 from nearfit.svr.tuning.likelihood import Block, deviance
 
 LOWEST_RIDGE = 1e-10
-_MOST_BLOCKS = 8
+_MAX_BLOCKS = 8
 _POOLING = 0.1
 _SCALE_SPREAD = 1.5  # Log length scales are drawn toward their mean by a normal prior of this sd.
 _ROWS_PER_SCALE = 5  # With fewer rows a feature, that prior tightens in proportion.
@@ -26,7 +27,8 @@ _MIXING_STEP = 0.3  # The entries of the mixing matrix, per unit of their parame
 _MIXING_SD = 0.17  # Of the prior on the share of one feature that is added to another.
 # Shares of y's variance that lie within groups. Under the first, the likelihood of a group effect
 # has no maximum within its limits; over the second, it did no harm in simulated replicates.
-_CONSTANT, _HARDLY_VARIES = 1e-5, 0.05
+_CONSTANT = 1e-5
+_HARDLY_VARIES = 0.05
 _CLEARLY_LESS = 0.8  # Scales learned without groups flatter their own error by less than this.
 _MAX_ROWS_VALIDATED = 1000
 
@@ -57,9 +59,12 @@ class Likelihood:
     """Parameters: log ridge, log shared, log scales, bends, and mixing entries."""
 
     def __init__(self, kernel: Kernel, data: Training, turn: Floats | None, mixed: bool) -> None:
-        self.kernel, self.data, self.turn = kernel, data, turn
+        self.kernel = kernel
+        self.data = data
+        self.turn = turn
         self.p = data.X.shape[1]
-        self.bent, self.mixed = self.p * (turn is not None), self.p * mixed
+        self.bent = self.p * (turn is not None)
+        self.mixed = self.p * mixed
         self.blocks = [np.arange(len(data))]
         self.hint: Floats | float = 0.0  # The prior's log scales, up to a constant.
         self.variances: dict[bytes, float] = {}
@@ -67,7 +72,8 @@ class Likelihood:
     def unpack(self, theta: Floats) -> Scales:
         logs, bend, entries = np.split(theta[2:], [self.p, self.p + self.bent])
         mixing = np.eye(self.mixed) + _MIXING_STEP * entries.reshape(self.mixed, self.mixed)
-        ridge, shared = math.exp(theta[0]), math.exp(theta[1]) * (self.data.groups is not None)
+        ridge = math.exp(theta[0])
+        shared = math.exp(theta[1]) * (self.data.groups is not None)
         noise = math.sqrt(ridge * self.variances.get(theta.tobytes(), 0))
         return Scales(np.exp(logs), bend, mixing, ridge, shared, noise)
 
@@ -78,7 +84,8 @@ class Likelihood:
         return scaled, scaled @ at.mixing if self.mixed else scaled
 
     def _block(self, at: Scales, rows: Ints) -> Block:
-        points, part = self.points(at, rows)[1], self.data.take(rows)
+        points = self.points(at, rows)[1]
+        part = self.data.take(rows)
         ridge = at.ridge / part.weights
         return Block(self.kernel, points, part.y, ridge, part.groups, at.shared * at.ridge)
 
@@ -90,7 +97,8 @@ class Likelihood:
         return float(np.average(errors**2, weights=part.weights))
 
     def _gradient(self, at: Scales, rows: Ints, block: Block, variance: float) -> Floats:
-        scaled, found = self.points(at, rows)[0], block.gradient(variance)
+        scaled = self.points(at, rows)[0]
+        found = block.gradient(variance)
         by_scaled = found.by_points @ at.mixing.T if self.mixed else found.by_points
         by_bend = [] if self.turn is None else (by_scaled * self.turn[rows]).sum(axis=0) * at.scale
         by_mixing = _MIXING_STEP * (scaled.T @ found.by_points).ravel() if self.mixed else []
@@ -110,7 +118,8 @@ class Likelihood:
         variances = 1 / (1 / mixed + _POOLING * (df @ (1 / mixed)) / df.sum())
         jobs = list(zip(self.blocks, blocks, variances, strict=True))
         gradient = np.sum(map_threads(lambda job: self._gradient(at, *job), jobs), axis=0)
-        logs, entries = slice(2, 2 + self.p), slice(2 + self.p + self.bent, None)
+        logs = slice(2, 2 + self.p)
+        entries = slice(2 + self.p + self.bent, None)
         sd = _SCALE_SPREAD * min(len(self.data) / (_ROWS_PER_SCALE * self.p), 1)
         for part, offsets, precision in (
             (logs, theta[logs] - self.hint - np.mean(theta[logs] - self.hint), sd**-2),
@@ -133,13 +142,15 @@ def _blocks(points: Floats, size: int) -> list[Ints]:
                 few = rows[sample_rows(rows.size, 2000)]
                 rows = rows[np.argsort(points[rows] @ principal_axis(points[few]), kind="stable")]
             parts += np.split(rows, [rows.size * (count // 2) // count] * (count > 1))
-        blocks = [parts[i] for i in sample_rows(len(parts), _MOST_BLOCKS)]
+        blocks = [parts[i] for i in sample_rows(len(parts), _MAX_BLOCKS)]
     return blocks
 
 
 def _common_scale(kernel: Kernel, data: Training) -> tuple[float, float]:
     # The best scale and ridge on a coarse ladder, which ends where neighbours stop correlating.
-    p, best, lowest = data.X.shape[1], (0.0, 0.0), math.inf
+    p = data.X.shape[1]
+    best = (0.0, 0.0)
+    lowest = math.inf
     norm = p if kernel.code == LAPLACE else math.sqrt(p)
     scale = 0.25 / norm
     while scale < max(len(data) ** (1 / p), 2) / norm:
@@ -196,7 +207,8 @@ def _search(
     hint: Floats | float,
 ) -> Scales:
     likelihood = Likelihood(kernel, data, turn, mixed)
-    few, hint = data.sample(effort.block_rows), hint / np.sqrt(np.mean(np.square(hint)))
+    few = data.sample(effort.block_rows)
+    hint = hint / np.sqrt(np.mean(np.square(hint)))
     scale, ridge = _common_scale(kernel, replace(few, X=few.X * hint))
     sizes = [1, 1, likelihood.p, likelihood.bent, likelihood.mixed**2]
     theta = np.repeat([math.log(ridge), 0, math.log(scale), 0.7, 0], sizes)
@@ -207,7 +219,8 @@ def _search(
     options = {"maxfun": budget, "maxiter": budget, "ftol": 1e-4, "maxls": 6}
     for _ in range(effort.rounds):
         points = likelihood.points(likelihood.unpack(theta), slice(None))[1]
-        likelihood.blocks, bounds = _blocks(points, effort.block_rows), np.repeat(limits, sizes, 0)
+        likelihood.blocks = _blocks(points, effort.block_rows)
+        bounds = np.repeat(limits, sizes, 0)
         theta = minimize(
             likelihood, theta, jac=True, method="L-BFGS-B", bounds=bounds, options=options
         ).x

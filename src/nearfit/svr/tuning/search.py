@@ -10,10 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from nearfit._linalg import cholesky
-from nearfit._rows import Training, moments, relative_weights, sample_rows, snapped
-from nearfit._threads import map_threads, run_chunks
-from nearfit._typing import Floats
+from nearfit._runtime.threads import map_threads, run_chunks
+from nearfit._runtime.types import Floats
+from nearfit._stats.folds import Split, random_splits
+from nearfit._stats.linalg import cholesky
+from nearfit._stats.rows import Training
+from nearfit._stats.sampling import sample_rows
+from nearfit._stats.scaling import moments, relative_weights, snapped
 from nearfit.svr.gram import make_gram, subset
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.least_squares import solve_directly
@@ -22,7 +25,6 @@ from nearfit.svr.solver import Limits
 from nearfit.svr.tuning.likelihood import learn_ridge
 from nearfit.svr.tuning.scales import Effort, learn_scales
 from nearfit.svr.validation import fold_errors, leave_one_out
-from nearfit.uncertainty.folds import Split, random_splits
 
 _EVIDENCE_ROWS = 300, 600
 _VALIDATION_ROWS = 8000
@@ -73,7 +75,8 @@ def choose(kernel: Kernel, data: Training, loss: Loss, free: list[str]) -> tuple
     """
     weights = relative_weights(data.weights, capped=True)
     center, spread = moments(data.y, weights)
-    unit, usual_weight = float(spread) or 1.0, float(np.min(data.weights / weights))
+    unit = float(spread) or 1.0
+    usual_weight = float(np.min(data.weights / weights))
     units = {
         "C": (1 if loss.kind == "squared" else unit) / usual_weight,
         "epsilon": unit,
@@ -83,12 +86,18 @@ def choose(kernel: Kernel, data: Training, loss: Loss, free: list[str]) -> tuple
     data = Training(points, snapped((data.y - center) / unit), weights, data.groups)
 
     rows = sample_rows(len(data), int(np.clip(len(data) // 3, *_EVIDENCE_ROWS)))
-    few, lowest = subset(kernel, data, rows), 1e-8 if loss.kind == "squared" else 1e-4
-    factors, shared = np.ones(points.shape[1]), 0.0
+    few = subset(kernel, data, rows)
+    lowest = 1e-8 if loss.kind == "squared" else 1e-4
+    factors = np.ones(points.shape[1])
+    shared = 0.0
     if "scale" in free:
         found = learn_scales(kernel, few, Effort(rows.size, 1, 20, lowest))
-        factors, ridge, noise, shared = found.scale, found.ridge, found.noise, found.shared
-        data, few = replace(data, X=points * factors), replace(few, X=few.X * factors)
+        factors = found.scale
+        ridge = found.ridge
+        noise = found.noise
+        shared = found.shared
+        data = replace(data, X=points * factors)
+        few = replace(few, X=few.X * factors)
     matrix = make_gram(kernel, few.X).columns(np.arange(rows.size))
     size = variation(matrix)
     if "scale" not in free:
@@ -149,7 +158,8 @@ class Validation:
         return float(rows.weights @ leave_one_out(self.kernel, rows, candidate.loss.C) ** 2)
 
     def _fold(self, candidate: Candidate, split: Split) -> float:
-        data, loss = replace(self.data, X=self.data.X * candidate.scale), candidate.loss
+        data = replace(self.data, X=self.data.X * candidate.scale)
+        loss = candidate.loss
         errors, tube = fold_errors(self.kernel, data, loss, self.limits, *split)
         if loss.kind == "par-nu":
             return float(data.weights[split.held] @ (loss.nu * tube + (abs(errors) - tube).clip(0)))
@@ -170,5 +180,7 @@ def refine(validation: Validation, best: Candidate, free: list[str]) -> Candidat
             k = int(np.argmin(found[: len(trials)]))
             if not found[k] < _CLEAR_GAIN * lowest:
                 break
-            best, lowest, factors = trials[k], found[k], [factors[k]]
+            best = trials[k]
+            lowest = found[k]
+            factors = [factors[k]]
     return best

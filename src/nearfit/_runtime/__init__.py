@@ -1,0 +1,1 @@
+"""Compiling, vectors, threads, progress, messages and atomic writes."""

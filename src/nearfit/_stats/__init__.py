@@ -1,0 +1,1 @@
+"""Small numerics on arrays: robust scales, warps, ridge, folds and ensemble weights."""

@@ -1,0 +1,78 @@
+"""Tied and copied rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nearfit._runtime.types import Bools, Floats, Ints
+from nearfit._stats.rows import Origins, Training, row_order
+
+MIN_SETTINGS = 12  # With no more distinct x than this, leaving a whole x out says nothing.
+_MAX_REPLICATES = 2000
+
+
+def merge_rows(data: Training) -> tuple[Training, Origins]:
+    """Sort the rows, and add up the weights of identical ones in a group.
+
+    Then neither their order nor repeating them can change a fit, and no row has a twin to give
+    its y away when it is left out.
+    """
+    order = row_order(data)
+    rows = data.take(order)
+    first = np.r_[True, (rows.y[1:] != rows.y[:-1]) | (rows.X[1:] != rows.X[:-1]).any(axis=1)]
+    if rows.groups is not None:
+        first[1:] |= np.diff(rows.groups) != 0
+    row = np.full(len(data), -1)
+    row[order] = np.cumsum(first) - 1
+    merged = np.bincount(row[order], rows.weights)
+    rows = replace(rows if first.all() else rows.take(first), weights=merged)
+    return rows, Origins(row, data.weights / merged[row])
+
+
+def are_replicates(numbers: Ints, y: Floats) -> Bools:
+    """Mark the rows at whose x (`numbers`) equal y are chance, and not copies of one reading.
+
+    That holds where other y occur at that x too, and in a design of only a few settings.
+    """
+    if numbers.max() < MIN_SETTINGS:
+        return np.ones(y.size, bool)
+    one = np.empty(numbers.max() + 1)
+    one[numbers] = y
+    return np.bincount(numbers, y != one[numbers])[numbers] > 0
+
+
+def split_replicates(data: Training) -> tuple[Training, Ints]:
+    """Undo the merging of replicates, which can be left out one at a time.
+
+    Returns the rows, and the merged row that each came from.
+    """
+    counts = data.weights * min(_MAX_REPLICATES / data.weights.sum(), 1)
+    if data.groups is not None or counts.max() < 2:
+        return data, np.arange(len(data))
+    numbers = number_points(data.X)
+    split = are_replicates(numbers, data.y)
+    if counts.sum() < 4 * (numbers.max() + 1):  # Too few to tell a design from a weighted table.
+        split &= np.bincount(numbers)[numbers] > 1
+    parts = np.where(split, np.maximum(counts + 1e-9, 1), 1).astype(np.int64)
+    sources = np.repeat(np.arange(len(data)), parts)
+    return replace(data.take(sources), weights=(data.weights / parts)[sources]), sources
+
+
+def number_points(points: Floats) -> Ints:
+    """Number the rows so that identical ones share a number; with no twins, it is their place."""
+    if np.diff(np.sort((points * np.cos(np.arange(points.shape[1]))).sum(axis=1))).all():
+        return np.arange(len(points))
+    if points.shape[1] == 1:
+        return np.unique(points[:, 0], return_inverse=True)[1]
+    return np.unique(points, axis=0, return_inverse=True)[1].ravel()
+
+
+def row_keys(table: Floats, y: Floats) -> Ints:
+    """Return a hash that copies share, and that ignores units and the order of the columns."""
+
+    def hashed(column: Floats, seed: int) -> Ints:
+        distinct, ranks = np.unique(column, return_inverse=True)
+        values = np.random.default_rng(seed).integers(1 << 40, size=distinct.size)
+        return values[ranks] - values[0]  # So a constant column adds nothing.
+
+    return sum((hashed(column, 0) for column in table.T), hashed(y, 1))

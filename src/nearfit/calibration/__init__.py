@@ -1,0 +1,1 @@
+"""From held-out residuals to the predictive distribution."""

@@ -1,0 +1,1 @@
+"""The scikit-learn estimators: they validate, encode and call the three stages."""

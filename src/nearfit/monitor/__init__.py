@@ -1,0 +1,1 @@
+"""Tests of new rows against healthy ones, their causes, and events."""

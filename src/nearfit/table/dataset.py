@@ -1,0 +1,51 @@
+"""A table's rows, read and ready to fit."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from nearfit._runtime.types import Bools, Floats, Ints
+from nearfit.table.frame import Frame
+from nearfit.table.values import Spelling, Values
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Every row of a table, read and ready to fit."""
+
+    target: str
+    y: Floats  # NaN where it is missing
+    inputs: Frame
+    weights: Floats
+    rows: Ints  # The numbers that the user knows them by.
+    by: str | None = None
+    parts: Values | None = None  # The column `by`.
+    group: str | None = None
+    groups: Ints | None = None
+    notes: list[str] = field(default_factory=list)
+    time: str | None = None
+    time_kind: str | None = None
+    times: Floats | None = None  # Only for a record; NaN throughout if it has no time column.
+    may_be_record: bool = False  # Nobody has said that the rows are independent.
+    codes: dict[str, list[float]] = field(default_factory=dict)  # By column: what stands for a gap.
+    spellings: dict[str, Spelling] = field(default_factory=dict)  # By column.
+    times_of_day: dict[str, str] = field(default_factory=dict)  # By column of dates.
+
+    @property
+    def usable(self) -> Bools:
+        """The rows that have a target, a positive weight and some predictor."""
+        return ~np.isnan(self.y) & (self.weights > 0) & ~np.isnan(self.inputs.data).all(axis=1)
+
+    def take(self, rows: Any) -> "Dataset":
+        """Return the rows that a mask or positions select."""
+        return replace(
+            self,
+            y=self.y[rows],
+            inputs=self.inputs.take(rows),
+            weights=self.weights[rows],
+            rows=self.rows[rows],
+            parts=self.parts and self.parts._replace(numbers=self.parts.numbers[rows]),
+            groups=None if self.groups is None else self.groups[rows],
+            times=None if self.times is None else self.times[rows],
+        )

@@ -1,0 +1,1 @@
+"""Records in time: past inputs, calendar cycles and forward validation."""

@@ -1,1 +1,0 @@
-"""The noise model and calibration that every estimator's intervals share."""
