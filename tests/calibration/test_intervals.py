@@ -4,7 +4,7 @@ from support import assert_near, hills, needs_shared, rms, table
 
 from benchmarks.curves import curve, serial_noise, skewed_noise
 from nearfit import LSSVR, SVR, LocalRegressor, NuSVR, ParNuSVR, PiecewiseSVR
-from nearfit.calibration.calibration import calibrate
+from nearfit.calibration.calibration import HeldOut, calibrate
 from nearfit.calibration.scale import fit_scale
 
 MAIN = [LocalRegressor, SVR, PiecewiseSVR]
@@ -91,7 +91,7 @@ def test_the_scale_finds_the_feature_that_drives_the_noise():
 
 def test_quantiles_and_tails_follow_the_errors():
     errors = np.random.default_rng(0).exponential(size=20_000) - 1
-    forecast = calibrate(np.empty((20_000, 0)), np.zeros(20_000), errors)
+    forecast = calibrate(HeldOut(np.empty((20_000, 0)), np.zeros(20_000), errors))
     zero = np.zeros(1)
     forecast = forecast.distribution(zero, forecast.noise(np.empty((1, 0)), zero), zero)
     assert_near(forecast.interval(0.9, "prediction")[0], np.quantile(errors, [0.05, 0.95]), 0.01)

@@ -7,7 +7,7 @@ from support import assert_near, column_record, hills
 
 import nearfit
 from nearfit import LSSVR
-from nearfit.timeseries import forward
+from nearfit.timeseries import stages
 
 RECORD = column_record()
 
@@ -115,7 +115,7 @@ def test_a_table_model_of_a_subclass_cannot_be_saved(tmp_path):
 
 @pytest.mark.parametrize(("width", "count"), [(2100, "2,099"), (2000, "2,006")])
 def test_a_record_that_is_too_wide_is_refused_before_any_fit(width, count, monkeypatch):
-    monkeypatch.setattr(forward, "_ridges", None)
+    monkeypatch.setattr(stages, "tune", None)
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(120, width))).add_prefix("c")
     with pytest.raises(ValueError, match=f"has {count} features"):
         nearfit.fit(table.set_axis(RECORD.time[:120]))

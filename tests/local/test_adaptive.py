@@ -33,13 +33,13 @@ def test_no_window_crosses_a_jump():
     X, y, _ = curve("blocks", 0)
     model = LocalRegressor().fit(X, y)
     assert_near(model.jumps_, PLACES, 0.003)
-    for member in model.fits_[0].model.members:
-        own = member.model.regression
+    for member in model.fits_[0].predictor.members:
+        own = member.regression
         for query in model.jumps_[3] + np.array([-1e-4, 1e-4]):
             side = np.searchsorted(own.jumps, X[:, 0]) == np.searchsorted(own.jumps, query)
             radius = own.radii(np.array([[query]]))[0]
             expected = oracles.local_operator(X, query, 1.0 * side, own.degree, bandwidth=radius)
-            assert_near(member.model.polynomials(np.array([[query]]))[0], expected @ y, 1e-6)
+            assert_near(member.polynomials(np.array([[query]]), own.degree)[0], expected @ y, 1e-6)
     descent = LocalRegressor(solver="gradient").fit(X, y)
     assert_near(descent.predict(X[::-100]), model.predict(X[::-100]), 1e-8)
 

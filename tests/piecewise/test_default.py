@@ -7,7 +7,7 @@ from support import assert_near, hills, needs_shared, rms, table
 
 from benchmarks.curves import curve
 from nearfit import LSSVR, PiecewiseSVR
-from nearfit.piecewise.pilot import Rows, fit_pilot
+from nearfit.piecewise.pilot import CellRows, fit_pilot
 from nearfit.svr.kernels import MATERN52, Kernel
 
 
@@ -93,12 +93,12 @@ def test_many_rows_at_a_few_settings(p):
 def test_pilot_errors_equal_refitting_without_the_row(decimals):
     X, y, _ = hills(60, 1)
     X, weights = X.round(decimals), 1 + np.arange(60) % 3
-    pilot = fit_pilot(Rows(X, y, 1.0 * weights, size=60), Kernel(MATERN52), None)
+    pilot = fit_pilot(CellRows(X, y, 1.0 * weights, size=60), Kernel(MATERN52), None)
     K = oracles.kernel_matrix(X, X, "matern52", pilot.tuning.scale**2)
     for i in range(60):
         rest = np.arange(60) != i
         a, b = oracles.lssvr(K[rest][:, rest], y[rest], pilot.tuning.ridge / weights[rest])
-        assert pilot.errors[i] == pytest.approx(y[i] - K[i, rest] @ a - b, abs=1e-7)
+        assert pilot.residuals[i] == pytest.approx(y[i] - K[i, rest] @ a - b, abs=1e-7)
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from support import SHARED, assert_near, coverage, hills, needs_shared, rms
 
 import nearfit
 from nearfit import LSSVR, SVR, NuSVR, ParNuSVR, PiecewiseSVR
-from nearfit._stats.averaging import blend_shares
+from nearfit._stats.averaging import stacking_weights
 from nearfit._stats.rows import Training
-from nearfit.piecewise.trend import fit_trend
+from nearfit.piecewise.trend import tune_trend
 
 PUBLISHED = "complexity", "center", "epsilon"
 every_kind = pytest.mark.parametrize("kind", [PiecewiseSVR, SVR, NuSVR, ParNuSVR, LSSVR])
@@ -178,7 +178,7 @@ def test_the_trend_finds_its_curves_and_the_pair_that_interacts():
     X = rng.uniform(-1, 1, (3000, 6))
     truth = np.sin(3 * X[:, 0]) + (X[:, 1] > 0) + 2 * X[:, 2] * X[:, 3]
     y = truth + rng.normal(0, 0.3, 3000)
-    trend, held_out = fit_trend(Training(X, y, np.ones(3000)))
+    _, trend, residuals = tune_trend(Training(X, y, np.ones(3000)))
     assert {trend.surfaces[0].first, trend.surfaces[0].second} == {2, 3}
     assert rms(trend.predict(X) - truth) < 0.13
     assert rms(trend.curves[5](X) - trend.curves[5](X).mean()) < 0.03
@@ -186,7 +186,7 @@ def test_the_trend_finds_its_curves_and_the_pair_that_interacts():
     errors = (
         trend.predict(new) - np.sin(3 * new[:, 0]) - (new[:, 1] > 0) - 2 * new[:, 2] * new[:, 3]
     )
-    assert rms(held_out - y) == pytest.approx(np.hypot(rms(errors), 0.3), rel=0.03)
+    assert rms(residuals) == pytest.approx(np.hypot(rms(errors), 0.3), rel=0.03)
 
 
 def test_the_blend_beats_its_first_view_where_thresholds_matter():
@@ -197,7 +197,7 @@ def test_the_blend_beats_its_first_view_where_thresholds_matter():
     (X, truth), (new, new_truth) = table(2000, 0), table(2000, 1)
     model = PiecewiseSVR().fit(X, truth + np.random.default_rng(2).normal(0, 0.5, 2000))
     (fit,) = model.fits_
-    alone = fit.model.main.predict(new[:, fit.encoder.order], 0)
+    alone = fit.predictor.main.predict(new[:, fit.encoder.order], 0)
     assert sum(model.views_.values()) == pytest.approx(1)
     assert rms(model.predict(new) - new_truth) < 0.8 * rms(alone - new_truth)
 
@@ -205,8 +205,8 @@ def test_the_blend_beats_its_first_view_where_thresholds_matter():
 def test_shares_are_the_best_on_the_simplex():
     errors = np.random.default_rng(0).normal(size=(200_000, 3)) * [1, 2, 1]
     errors[:, 2] += 3 * errors[:, 0]  # It would need a negative share.
-    assert_near(blend_shares(errors, np.ones(200_000), 3, 3), [0.8, 0.2, 0], 0.005)
-    assert blend_shares(errors, np.ones(200_000), 3, 1).tolist() == [1, 0, 0]
+    assert_near(stacking_weights(errors, np.ones(200_000), 3, 3), [0.8, 0.2, 0], 0.005)
+    assert stacking_weights(errors, np.ones(200_000), 3, 1).tolist() == [1, 0, 0]
 
 
 def test_relevance_agrees_with_the_effects_and_not_with_wiggles():

@@ -9,7 +9,7 @@ from support import hills, rms
 
 from nearfit import LSSVR, SVR, NuSVR, ParNuSVR
 from nearfit.svr.solver import Limits
-from nearfit.svr.tuning.search import Validation
+from nearfit.svr.tuning.search import Validator
 
 pytestmark = pytest.mark.parametrize("kind", [SVR, NuSVR, LSSVR, ParNuSVR])
 
@@ -64,15 +64,15 @@ def test_rotating_wide_rows_changes_no_held_out_error(kind, kernel, monkeypatch)
     hidden = rng.normal(size=(40, 2))
     X = hidden @ rng.normal(size=(2, 100)) + rng.normal(1, 0.1, (40, 100))
     y = np.sin(hidden[:, 0]) + rng.normal(0, 0.1, 40)
-    seen, errors = [], Validation.errors
+    seen, errors = [], Validator.errors
 
-    def recorded(self, candidates):
+    def recorded(self, proposals):
         self.limits = Limits(1e-6)
-        found = errors(self, candidates)
+        found = errors(self, proposals)
         seen.append((self.data.X.shape[1], found))
         return found
 
-    monkeypatch.setattr(Validation, "errors", recorded)
+    monkeypatch.setattr(Validator, "errors", recorded)
     kind(kernel=kernel).fit(X, y)
     rotated = seen[0]
     seen.clear()

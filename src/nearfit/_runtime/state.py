@@ -1,4 +1,4 @@
-"""The plain records that fitted models are made of."""
+"""The frozen dataclasses that fitted models are made of."""
 
 from collections.abc import Callable
 from dataclasses import fields
@@ -9,30 +9,36 @@ import numpy as np
 Value = TypeVar("Value")
 
 
-class derived(Generic[Value]):
-    """A value computed from a record's fields on first use.
+def cached_on(state: object, name: str, compute: Callable[[], Value]) -> Value:
+    """Return compute(), which is kept with the state but is no part of it.
 
-    Unlike `functools.cached_property` in Python 3.11, it takes no lock shared by all instances:
+    Unlike `functools.cached_property` in Python 3.11, this takes no lock shared by all instances:
     two threads may compute the same value, but neither waits and a fork cannot strand it.
     """
+    cache = vars(state)
+    return cache[name] if name in cache else cache.setdefault(name, compute())
+
+
+class derived(Generic[Value]):
+    """A value computed from a state's fields on first use."""
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:
         self.compute = compute
 
-    def __get__(self, record: Any, owner: type | None = None) -> Value:
-        if record is None:
+    def __get__(self, state: Any, owner: type | None = None) -> Value:
+        if state is None:
             return self  # type: ignore[return-value]
-        return vars(record).setdefault(self.compute.__name__, self.compute(record))
+        return cached_on(state, self.compute.__name__, lambda: self.compute(state))
 
 
 class State:
-    """A dataclass whose fields are its whole state: derived values are never pickled or saved.
+    """A frozen dataclass whose fields are its whole state: derived values are never pickled.
 
     An array field is annotated with the names of its dimensions; those of one name are equal.
     """
 
     def is_consistent(self) -> bool:
-        """Check, for a loaded record, what its fields' types and shapes do not."""
+        """Check, for a loaded state, what its fields' types and shapes do not."""
         return True
 
     def __getstate__(self) -> dict[str, Any]:

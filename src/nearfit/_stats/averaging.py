@@ -1,4 +1,4 @@
-"""Stacking: the shares in which models are blended, from their out-of-sample errors."""
+"""Stacked regression (Breiman 1996): weights for a blend, from its members' held-out residuals."""
 
 from itertools import combinations
 
@@ -7,36 +7,36 @@ from scipy.optimize import nnls
 
 from nearfit._runtime.types import Floats
 
-# Set on validation rows of the public tables in benchmarks/tables.py.
-_WORTH_A_VIEW = 0.002  # The share of the squared error that a view must save.
-_SHRINKAGE = 1.0  # Of the shares toward equal ones, in standard errors of the squared error.
+_MEMBER_COST = (
+    0.002  # The share of the squared error that a costly member must save; `tables` suite.
+)
 
 
-def blend_shares(
-    errors: Floats, weights: Floats, views: int, most: int, shrinkage: float = 0.0
+def stacking_weights(
+    residuals: Floats, weights: Floats, costly: int, limit: int, shrinkage: float = 0.0
 ) -> Floats:
-    """Return shares, summing to 1, that minimise the blended error.
+    """Return weights, not negative and summing to 1, that minimise the blend's squared error.
 
-    Of the first `views` columns, at most `most` get one, and each must be worth its cost.
+    Of the first `costly` members at most `limit` are used, and each must be worth its cost. A ridge
+    draws the weights toward equal ones, by 1 / sqrt(n) of the squared error plus `shrinkage`.
     """
-    errors = errors / (np.abs(errors).max() or 1) * np.sqrt(weights)[:, None]
-    gram = errors.T @ errors
-    count = errors.shape[1]
-    gram += np.diag(
-        gram.diagonal() * (shrinkage + _SHRINKAGE / np.sqrt(len(errors))) / count + 1e-300
-    )
-    sizes = np.sqrt(gram.diagonal())
-    root = np.linalg.cholesky(gram / np.outer(sizes, sizes)).T
+    n, count = residuals.shape
+    residuals = residuals / (np.abs(residuals).max() or 1) * np.sqrt(weights)[:, None]
+    gram = residuals.T @ residuals
+    gram += np.diag(gram.diagonal() * (shrinkage + 1 / np.sqrt(n)) / count + 1e-300)
+    norms = np.sqrt(gram.diagonal())
+    root = np.linalg.cholesky(gram / np.outer(norms, norms)).T
     best = np.eye(count)[0]
     lowest = np.inf
-    for size in range(min(views, 1), min(most, views) + 1):
-        for chosen in combinations(range(views), size):
-            used = [*chosen, *range(views, count)]
+    for size in range(costly == count, min(limit, costly) + 1):
+        for chosen in combinations(range(costly), size):
+            used = [*chosen, *range(costly, count)]
             # Up to a factor, the best s with sum(s) = 1 minimises s'G s + (sum(s) - 1)^2.
-            sums = sizes.min() / sizes[used]
-            shares = np.zeros(count)
-            shares[used] = nnls(np.vstack([root[:, used], sums]), np.eye(count + 1)[-1])[0] * sums
-            shares /= shares.sum()
-            score = shares @ gram @ shares * (1 + _WORTH_A_VIEW) ** size
-            best, lowest = (shares, score) if score < lowest else (best, lowest)
+            sums = norms.min() / norms[used]
+            stacked = np.zeros(count)
+            stacked[used] = nnls(np.vstack([root[:, used], sums]), np.eye(count + 1)[-1])[0] * sums
+            stacked /= stacked.sum()
+            if (score := stacked @ gram @ stacked * (1 + _MEMBER_COST) ** size) < lowest:
+                best = stacked
+                lowest = score
     return best

@@ -10,7 +10,7 @@ from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
 
 
-@dataclass
+@dataclass(frozen=True)
 class Curve(State):
     """Straight between its knots, and level beyond them."""
 

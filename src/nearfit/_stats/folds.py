@@ -1,4 +1,7 @@
-"""Which rows are left out together, and the one loop that leaves them out."""
+"""Fold schemes on arrays, and the one loop that leaves folds out.
+
+A scheme is a function that returns a list of `Split`.
+"""
 
 import math
 from collections.abc import Callable
@@ -10,31 +13,40 @@ import numpy as np
 from nearfit._runtime.threads import map_threads
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.rows import Training
-from nearfit._stats.sampling import sample_rows
+from nearfit._stats.sampling import LARGE_SAMPLE, SMALL_SAMPLE, sample_rows
 
 FOLDS = 5  # More would cost fits, and fewer would bias the error up (Kohavi 1995).
-_ENOUGH_BLOCKS = 200  # Rows of one block share their error, so folds go on until there are these.
-_REFIT_FOLDS = 5
+CHEAP_FOLDS = 10  # Where a fold costs little.
+ENOUGH_RESIDUALS = 300  # So many set a 90% interval's coverage to within 2 points.
+# With fewer rows for each tuned scale, leave-one-out error is optimistic (Cawley and Talbot 2010).
 _ROWS_PER_SCALE = 25
-_ENOUGH_REFITTED = 400  # So many errors set a 90% interval's coverage to within 1.5 points.
-_MAX_BLOCKS_REFITTED = 2000
-_MAX_ROWS_REFITTED = 10_000
 
 
 class Split(NamedTuple):
-    """Rows to train on, and rows to answer."""
+    """The positions of the rows to train on, and of those to test on."""
 
-    kept: Ints
-    held: Ints
+    train: Ints
+    test: Ints
 
 
-def random_splits(blocks: Ints, folds: int, enough: float = math.inf) -> list[Split]:
-    """Leave out a fold of whole blocks at a time, until about `enough` rows have been held."""
-    dealt = assign_folds(blocks, folds)
-    used = np.unique(dealt)
-    share = min(max(enough / blocks.size, _ENOUGH_BLOCKS / np.unique(blocks).size), 1)
-    used = used[: math.ceil(folds * share) * (used.size > 1)]
-    return [Split(np.flatnonzero(dealt != fold), np.flatnonzero(dealt == fold)) for fold in used]
+def assign_folds(blocks: Ints, folds: int) -> Ints:
+    """Deal whole blocks of rows into folds: each run of `folds` blocks has one in each."""
+    distinct, numbers = np.unique(blocks, return_inverse=True)
+    runs = np.tile(np.arange(folds), (-(-distinct.size // folds), 1))
+    return np.random.default_rng(0).permuted(runs, axis=1).ravel()[numbers]
+
+
+def _leave_out(labels: Ints, chosen: Ints) -> list[Split]:
+    return [Split(np.flatnonzero(labels != k), np.flatnonzero(labels == k)) for k in chosen]
+
+
+def random_splits(blocks: Ints, folds: int = FOLDS, enough: float = math.inf) -> list[Split]:
+    """Leave out a fold of whole blocks at a time, until about `enough` rows have been tested."""
+    labels = assign_folds(blocks, folds)
+    used = np.unique(labels)
+    # Rows of one block share their error, so there must be enough blocks too.
+    share = min(max(enough / blocks.size, ENOUGH_RESIDUALS / np.unique(blocks).size), 1)
+    return _leave_out(labels, used[: math.ceil(folds * share) * (used.size > 1)])
 
 
 def stretches(n: int, count: int) -> Ints:
@@ -42,50 +54,46 @@ def stretches(n: int, count: int) -> Ints:
     return np.arange(n) * min(count, n) // n
 
 
-def stretch_splits(n: int, folds: int) -> list[Split]:
-    """Leave out one stretch of consecutive rows at a time."""
-    dealt = stretches(n, folds) if n >= 2 * folds else np.arange(0)
-    return [Split(np.flatnonzero(dealt != k), np.flatnonzero(dealt == k)) for k in np.unique(dealt)]
+def stretch_splits(n: int) -> list[Split]:
+    """Leave out one stretch of consecutive rows at a time: blocked cross-validation."""
+    return _leave_out(stretches(n, FOLDS), np.arange(FOLDS)) if n >= 2 * FOLDS else []
 
 
 def forward_splits(n: int) -> list[Split]:
-    """Hold out each of the last three fifths, and keep only the rows before it."""
-    edges = [n * k // 5 for k in range(2, 6)] if n >= 10 else []
+    """Test on each of the last three fifths, and train on the rows before it (Tashman 2000)."""
+    edges = [n * k // FOLDS for k in range(2, FOLDS + 1)] if n >= 2 * FOLDS else []
     return [Split(np.arange(start), np.arange(start, stop)) for start, stop in pairwise(edges)]
 
 
 def out_of_fold(answer: Callable[[Ints, Ints], Floats], splits: list[Split]) -> tuple[Ints, Floats]:
-    """Return the held rows in order, and answer(kept, held) for them along the last axis."""
+    """Return the test rows in order, and answer(train, test) for them along the last axis."""
     if not splits:
         return np.arange(0), np.empty(0)
     answers = np.concatenate(map_threads(lambda split: answer(*split), splits), axis=-1)
-    rows = np.concatenate([split.held for split in splits])
+    rows = np.concatenate([split.test for split in splits])
     order = np.argsort(rows, kind="stable")
     return rows[order], answers[..., order]
 
 
-def refitted_errors(data: Training, fit: Callable[[Training], Any]) -> tuple[Ints, Floats] | None:
-    """Return rows and their errors when the whole fit, search and all, is made without them.
+def fold_residuals(
+    data: Training, fit: Callable[[Training], Any], splits: list[Split]
+) -> tuple[Ints, Floats]:
+    """Return the test rows, and their residuals from what `fit` makes without them."""
+    return out_of_fold(
+        lambda train, test: data.y[test] - fit(data.take(train)).predict(data.X[test]), splits
+    )
 
-    Errors at length scales learned from the same rows flatter them. That is negligible, and the
-    result None, with many independent rows or groups for each scale.
+
+def nested_residuals(data: Training, fit: Callable[[Training], Any]) -> tuple[Ints, Floats] | None:
+    """Return `fold_residuals` of a fit that tunes a scale a feature: nested cross-validation.
+
+    The result is None if there are so many independent rows or groups that it is not needed.
     """
     count = np.unique(data.blocks).size
-    fewest = _REFIT_FOLDS if data.groups is None else 2
-    if not fewest <= count < min(_ROWS_PER_SCALE * (data.X.shape[1] + 2), _MAX_BLOCKS_REFITTED):
+    fewest = FOLDS if data.groups is None else 2
+    if not fewest <= count < min(_ROWS_PER_SCALE * (data.X.shape[1] + 2), SMALL_SAMPLE):
         return None
-    rows = sample_rows(len(data), _MAX_ROWS_REFITTED)
-    data = data.take(rows)
-
-    def errors(kept: Ints, held: Ints) -> Floats:
-        return data.y[held] - fit(data.take(kept)).predict(data.X[held])
-
-    held, found = out_of_fold(errors, random_splits(data.blocks, _REFIT_FOLDS, _ENOUGH_REFITTED))
-    return (rows[held], found) if held.size else None
-
-
-def assign_folds(blocks: Ints, folds: int) -> Ints:
-    """Deal whole blocks of rows into folds: each run of `folds` blocks has one in each."""
-    distinct, numbers = np.unique(blocks, return_inverse=True)
-    hands = np.tile(np.arange(folds), (-(-distinct.size // folds), 1))
-    return np.random.default_rng(0).permuted(hands, axis=1).ravel()[numbers]
+    sample = sample_rows(len(data), LARGE_SAMPLE)
+    data = data.take(sample)
+    rows, residuals = fold_residuals(data, fit, random_splits(data.blocks, FOLDS, ENOUGH_RESIDUALS))
+    return (sample[rows], residuals) if rows.size else None

@@ -1,24 +1,29 @@
-"""Training rows and their columns in one canonical order, and samples and folds of them."""
+"""Training rows, and one canonical order for them and for their columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
 from nearfit._runtime.state import State
-from nearfit._runtime.types import Floats, Ints
+from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit._stats.sampling import sample_rows
 from nearfit._stats.scaling import moments
 
+# Speed against memory, in the `scale` suite. Neither changes a result beyond rounding.
+BLOCK_ROWS = 1 << 18  # Predicted at a time.
+PIECE_ROWS = 2048  # Given to one thread at a time.
+
 
 @dataclass(frozen=True)
-class Training:
+class Training(State):
     """Rows to fit."""
 
-    X: Floats
-    y: Floats
-    weights: Floats
-    groups: Ints | None = None
+    X: Annotated[Floats, "rows features"]
+    y: Annotated[Floats, "rows"]
+    weights: Annotated[Floats, "rows"]
+    groups: Annotated[Ints, "rows"] | None = None
 
     def __len__(self) -> int:
         return self.y.size
@@ -39,8 +44,8 @@ class Training:
             groups=groups,
         )
 
-    def sample(self, most: int, seed: int = 0) -> Self:
-        return self.take(sample_rows(len(self), most, seed))
+    def sample(self, size: int, seed: int = 0) -> Self:
+        return self if len(self) <= size else self.take(sample_rows(len(self), size, seed))
 
 
 def take_rows(table: Floats, rows: Any) -> Floats:
@@ -49,7 +54,7 @@ def take_rows(table: Floats, rows: Any) -> Floats:
     return table.take(rows, axis=0) if is_positions and table.flags.c_contiguous else table[rows]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Origins(State):
     """Where each of the user's rows went."""
 
@@ -60,9 +65,17 @@ class Origins(State):
         """Divide the merged rows' values, along the last axis, among the given rows."""
         return values[..., self.row] * self.share
 
-    def given(self, chosen: np.ndarray) -> Ints:
+    def given(self, chosen: Bools) -> Ints:
         """Return the given rows whose merged row is chosen by this mask."""
         return np.flatnonzero(chosen[self.row] & (self.row >= 0))
+
+
+class Prepared(NamedTuple):
+    """Rows as a family's three stages take them: in canonical order, with none of weight zero."""
+
+    rows: Training
+    origins: Origins | None = None  # Where fitted attributes name the user's rows.
+    winsorized: Sequence[float] = ()  # The readings that were taken for typos.
 
 
 def row_order(data: Training) -> Ints:
@@ -78,16 +91,16 @@ def row_order(data: Training) -> Ints:
 
 def feature_order(X: Floats, y: Floats, weights: Floats, prune: bool) -> Ints:
     """Order the features by their moments with y, which neither units nor given orders change."""
-    center, spread = moments(X, weights)
-    middle, size = moments(y, weights)
+    center, sd = moments(X, weights)
+    y_center, y_sd = moments(y, weights)
     shares = weights / weights.sum()
-    target = (y - middle) / (size or 1)
+    target = (y - y_center) / (y_sd or 1)
     keys = np.zeros((4, X.shape[1]))
-    for start in range(0, y.size, 1 << 15):
-        rows = slice(start, start + (1 << 15))
-        z = (X[rows] - center) / np.where(spread > 0, spread, np.inf)
-        pulls = shares[rows] * target[rows]
+    for start in range(0, y.size, PIECE_ROWS):
+        rows = slice(start, start + PIECE_ROWS)
+        z = (X[rows] - center) / np.where(sd > 0, sd, np.inf)
+        wy = shares[rows] * target[rows]
         squares = z * z
-        keys += [pulls @ z, pulls @ squares, pulls * target[rows] @ z, shares[rows] @ squares**2]
+        keys += [wy @ z, wy @ squares, wy * target[rows] @ z, shares[rows] @ squares**2]
     order = np.lexsort(-np.abs(keys[::-1]).round(7))
-    return order[spread[order] > 0] if prune and spread.any() else order
+    return order[sd[order] > 0] if prune and sd.any() else order

@@ -8,7 +8,7 @@ from nearfit._runtime.types import Bools, Floats
 from nearfit._stats.robust import winsorized
 from nearfit._stats.sampling import sample_rows
 
-HIGHEST = 0.95
+HIGHEST_CORRELATION = 0.95
 _LAGS = np.array([1, 2, 3, 4, 6, 8])
 MIN_ROWS = 60
 _SWING = 0.25  # What any fit leaves in its residuals.
@@ -56,7 +56,7 @@ def correlation_from_differences(x: Floats, y: Floats, weights: Floats) -> float
         return 0.0
     best = 0.0
     lowest = np.inf
-    for rho in np.arange(0, HIGHEST + 0.01, 0.025):
+    for rho in np.arange(0, HIGHEST_CORRELATION + 0.01, 0.025):
         design = np.column_stack([chord_variance(rho, _LAGS), _LAGS**4.0]) / observed[:, None]
         sizes = np.linalg.lstsq(design, np.ones(_LAGS.size))[0]
         if sizes[1] < 0:
@@ -103,7 +103,7 @@ def cycle_evidence(r: Floats, n: int) -> float:
     That is what a longer autoregression gains, in so far as the autocorrelations `r` swing below
     zero by more than Bartlett's standard error allows.
     """
-    swing = (-r.min() - _SWING) / math.sqrt(inflation(min(r[1] ** 2, HIGHEST)) / n)
+    swing = (-r.min() - _SWING) / math.sqrt(inflation(min(r[1] ** 2, HIGHEST_CORRELATION)) / n)
     if swing <= 0:
         return 0.0
     order = min(_LONGEST_MEMORY, r.size - 1)

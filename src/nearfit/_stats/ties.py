@@ -1,6 +1,7 @@
 """Tied and copied rows."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -76,3 +77,32 @@ def row_keys(table: Floats, y: Floats) -> Ints:
         return values[ranks] - values[0]  # So a constant column adds nothing.
 
     return sum((hashed(column, 0) for column in table.T), hashed(y, 1))
+
+
+class Series(NamedTuple):
+    """Readings at distinct, sorted x."""
+
+    x: Floats
+    y: Floats
+    weights: Floats
+
+
+def merge_ties(x: Floats, y: Floats, weights: Floats) -> Series:
+    """Return the distinct values of sorted x, with their mean y and total weight."""
+    starts = np.flatnonzero(np.r_[True, x[1:] != x[:-1]])
+    if starts.size == x.size:
+        return Series(x, y, weights)
+    total = np.add.reduceat(weights, starts)
+    return Series(x[starts], y[0] + np.add.reduceat(weights * (y - y[0]), starts) / total, total)
+
+
+def count_copies(points: Floats, y: Floats, weights: Floats) -> Floats:
+    """Return the weight of each row and its copies, over its own.
+
+    Rows that all have one y at one x are copies, not replicates: each would give the others away.
+    """
+    numbers = number_points(points)
+    if numbers.max() + 1 == y.size:
+        return np.ones(y.size)
+    copies = np.bincount(numbers, weights)[numbers] / weights
+    return np.where(are_replicates(numbers, y), 1.0, copies)

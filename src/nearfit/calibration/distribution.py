@@ -2,40 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtr, stdtrit
 
 from nearfit._runtime.types import Floats
-
-
-class ErrorLaw(Protocol):
-    """The distribution of a new reading's error, in units of its scale."""
-
-    @property
-    def sd(self) -> float: ...
-
-    def quantile(self, share: float) -> Floats | float:
-        """Return the error that this share lies below."""
-
-    def p_values(self, errors: Floats) -> Floats:
-        """Return twice the smaller tail probability of each error."""
-
-
-@dataclass(frozen=True)
-class Student:
-    """Student's t, times `sd`."""
-
-    df: float
-    sd: float = 1.0
-
-    def quantile(self, share: float) -> float:
-        return self.sd * float(stdtrit(self.df, share))
-
-    def p_values(self, errors: Floats) -> Floats:
-        return np.asarray(2 * stdtr(self.df, -np.abs(errors) / self.sd))
+from nearfit.calibration.laws import ErrorLaw, Student
 
 
 @dataclass(frozen=True)
@@ -105,11 +77,15 @@ class Distribution:
             return difference
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             errors = np.where(known & (difference != 0), difference / self.scale, 0)
-            found = np.where(known, self.errors.p_values(errors), math.nan)
+            p_values = np.where(known, self.errors.p_values(errors), math.nan)
         if (at_bound := (y == self.floor) | (y == self.ceiling)).any():
-            found[at_bound & (self.quantile(0.5) == y)] = 1  # It holds half the readings or more.
-        found[(self.value <= y) & (y <= self.floor) | (self.ceiling <= y) & (y <= self.value)] = 1
-        return found
+            p_values[at_bound & (self.quantile(0.5) == y)] = (
+                1  # It holds half the readings or more.
+            )
+        p_values[
+            (self.value <= y) & (y <= self.floor) | (self.ceiling <= y) & (y <= self.value)
+        ] = 1
+        return p_values
 
     @property
     def remoteness(self) -> Floats:
@@ -117,7 +93,7 @@ class Distribution:
         with np.errstate(invalid="ignore"):
             return np.nan_to_num(self.std / (self.scale * self.errors.sd))
 
-    def widened(self, value: Floats, sd: Floats) -> "Distribution":
+    def plus_error(self, value: Floats, sd: Floats) -> "Distribution":
         """Return the distribution about other values, with a further independent error."""
         std = np.where(np.isnan(value), math.nan, np.hypot(self.std, sd))
         return replace(self, value=value, std=std, scale=np.hypot(self.scale, sd / self.errors.sd))

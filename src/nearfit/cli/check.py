@@ -4,6 +4,7 @@ import json
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import chain
 from typing import Annotated, Any
 
 from typer import Exit, Option
@@ -56,6 +57,7 @@ def check(
     from nearfit.cli.outputs import outputs
     from nearfit.report.scores import aligned, event_rows
     from nearfit.table.parser import stray_notes
+    from nearfit.workbench.checking import Check
     from nearfit.workbench.conditions import selected
 
     source = Source(file, sheet, encoding, decimal, day_first, header, missing, pivot)
@@ -67,14 +69,15 @@ def check(
         tempfile.TemporaryFile() as spool,  # Flags depend on every row, so blocks wait here.
     ):
         fitted, blocks = source.for_model(open_model(model))
-        result = fitted.start_check(level, threshold, ignore)
+        blocks = chain([first := next(blocks)], blocks)
+        fitted = _with_target_named(first, fitted, o.one_target(y), notes)
+        result = Check(fitted.signature, fitted.groups, level, threshold, ignore)
         count = 0
         writes = output or not as_json
         parser.strays = Counter()
         with counter("rows", out.may_show_progress) as advance:
             for block in blocks:
-                named = _with_target_named(block, fitted, o.one_target(y), notes)
-                data = read_block(fitted, named, parser, True, ignore)
+                data = read_block(fitted, block, parser, True, ignore)
                 with block.placing_errors():
                     chosen = selected(block.frame, where, replace(parser, strays=Counter()))
                 judged = result.judge(replace(data, weights=1.0 * chosen))
@@ -127,12 +130,10 @@ def _with_target_named(table: Any, model: Any, named: str | None, notes: Notes) 
     if named is None:
         if not has_target:
             notes(f"{table.source} has no column {model.target!r}, so only the inputs are checked.")
-        return table
-    taken = {j for column in model.needed for j in table.matches(column.name)}
+        return model
+    taken = {j for column in model.signature.needed for j in table.matches(column.name)}
     is_other = has_target and model.validation and table.find(named) != table.find(model.target)
     if is_other or table.find(named) in taken:
         raise ValueError(f"This model predicts {model.target!r}. To check {named!r}, fit it.")
-    model.target = model.target if model.validation else named
-    header = table.names
-    header[table.find(named)] = model.target
-    return replace(table, header=header)
+    target = replace(model.signature.target, name=table.names[table.find(named)])
+    return replace(model, signature=replace(model.signature, target=target))

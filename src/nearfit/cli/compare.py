@@ -1,7 +1,7 @@
 """`nearfit compare`."""
 
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated, Any
 
 from typer import Option
@@ -81,7 +81,7 @@ def compare(
             raise ValueError(
                 "There are too few distinct rows to hold any out. Give a longer table."
             )
-        scores = [trial.found.score(name, data.weights) for name, (trial, _) in trials.items()]
+        scores = [trial.answers.score(name, data.weights) for name, (trial, _) in trials.items()]
         scores.sort(key=lambda score: score.rmse or 0)
         best = next(score.method for score in scores if score.method != "linear")
         method = o.as_flags(trials[best][0].method)
@@ -97,10 +97,12 @@ def compare(
         def page() -> str:
             from nearfit.report.pages import fit_page
 
-            model: Any = finished(data, estimators[best], trials[best][0], level)
-            model.validation.scores = scores
-            model.validation.method = method
-            model.notes = list(dict.fromkeys([*notes, *map(o.as_flags, model.notes)]))
+            model: Any = finished(data, roles, estimators[best], trials[best][0], level)
+            model = replace(
+                model,
+                notes=list(dict.fromkeys([*notes, *map(o.as_flags, model.notes)])),
+                validation=replace(model.validation, scores=scores, method=method),
+            )
             return fit_page(model, f"Methods for {data.target}, from {table.source}")
 
         out.draw(picture)
@@ -119,9 +121,9 @@ def _estimators(parameters: dict[str, Any]) -> dict[str, Any]:
     # Each setting goes to the methods that have it.
     known = {name: make_estimator(name, {}).get_params() for name in MODELS}
     for parameter in parameters:
-        if not any(parameter in own for own in known.values()):
+        if not any(parameter in params for params in known.values()):
             raise ValueError(f"No method has a parameter {parameter!r}. See docs/api.md.")
     return {
-        name: make_estimator(name, {k: v for k, v in parameters.items() if k in own})
-        for name, own in known.items()
+        name: make_estimator(name, {k: v for k, v in parameters.items() if k in params})
+        for name, params in known.items()
     }

@@ -1,6 +1,7 @@
 """`nearfit fit`."""
 
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Annotated
 
 from typer import Option
 
@@ -79,11 +80,11 @@ def fit(
         table = source.training_table(roles, notes)
         with table.placing_errors():
             fitted, data = fit_table(table.frame, roles, estimator, level, source.parser)
-        fitted.pivot = pivot
         notes(*fitted.notes)
-        fitted.notes = list(notes)
-        found: Any = fitted.validation
-        found.method = o.as_flags(found.method)
+        assert fitted.validation is not None
+        validation = replace(fitted.validation, method=o.as_flags(fitted.validation.method))
+        signature = replace(fitted.signature, pivot=pivot)
+        fitted = replace(fitted, signature=signature, notes=list(notes), validation=validation)
 
         def page() -> str:
             from nearfit.report.pages import fit_page
@@ -97,10 +98,16 @@ def fit(
             nearfit.save(fitted, out.paths["model"])
     if as_json:
         facts = {"model": fitted.method, "target": fitted.target, "predictors": fitted.predictors}
-        sizes = {"rows": found.trained_rows, "held_out_rows": found.held_out_rows, "level": level}
-        scores = {"held_out": found.scores[0], "linear": found.scores[-1], "notes": notes}
-        print_json({**facts, "time": fitted.time, "validation": found.method, **sizes, **scores})
+        sizes = {
+            "rows": validation.trained_rows,
+            "held_out_rows": validation.held_out_rows,
+            "level": level,
+        }
+        scores = {"held_out": validation.scores[0], "linear": validation.scores[-1], "notes": notes}
+        print_json(
+            {**facts, "time": fitted.time, "validation": validation.method, **sizes, **scores}
+        )
     else:
-        print(fitted, found.method, "", sep="\n")
-        print_scores(found.scores, level)
+        print(fitted, validation.method, "", sep="\n")
+        print_scores(validation.scores, level)
     o.note("Nothing was saved; add -o MODEL to keep it." if output is None else f"Saved {output}.")

@@ -17,10 +17,11 @@ from nearfit.io.table import Table
 from nearfit.table.dataset import Dataset
 from nearfit.table.parser import Parser
 from nearfit.workbench.inputs import Input
-from nearfit.workbench.model import TableModel
+from nearfit.workbench.model import TableModel, read_rows
 from nearfit.workbench.parts import GroupModel
 from nearfit.workbench.reading import require_columns
 from nearfit.workbench.roles import Roles, split_missing
+from nearfit.workbench.signature import Signature
 
 _MARKS = {DecimalMark.POINT.value: ".", DecimalMark.COMMA.value: ","}
 
@@ -68,27 +69,30 @@ class Source:
         """Open the file for a model. A record that is out of order comes whole, to be sorted."""
         blocks = read_blocks(self.file, self.options)
         first = next(blocks)
-        if self.pivot is None and getattr(stored, "pivot", None) and first.matches(stored.pivot):
-            self.pivot = stored.pivot
+        pivot = stored.signature.pivot if isinstance(stored, TableModel) else None
+        if self.pivot is None and pivot and first.matches(pivot):
+            self.pivot = pivot
         if self.pivot is not None:
             first = joined(chain([first], blocks))
         first = self._prepared(first, getattr(stored, "time", None))
         blocks = chain([first], blocks)
         model = self.add_missing(for_table(stored, first.names, first.source))
-        if model.clock is not None and model.by is None and first.matches(model.clock.name):
+        clock = model.signature.clock
+        if clock is not None and model.by is None and first.matches(clock.name):
             with first.placing_errors():
                 parser = replace(self.parser, strays=Counter())  # They are met again, later.
-                times = model.clock.read(first.frame, first.find(model.clock.name), parser).numbers
+                times = clock.read(first.frame, first.find(clock.name), parser).numbers
             if (np.diff(times[~np.isnan(times)]) < 0).any():
                 return model, iter([joined(blocks)])
         return model, blocks
 
     def add_missing(self, model: TableModel) -> TableModel:
-        """Add --missing to what the model knows of gaps, and tell the parser of both."""
+        """Add --missing to what the model knows of missing values, and tell the parser of both."""
         named, may_guess = split_missing(self.missing)
-        model.missing = self.parser.missing = [*model.missing, *named]
-        model.finds_codes &= may_guess
-        return model
+        self.parser.missing = [*model.signature.missing, *named]
+        finds_codes = model.signature.finds_codes and may_guess
+        signature = replace(model.signature, missing=self.parser.missing, finds_codes=finds_codes)
+        return replace(model, signature=signature)
 
 
 def read_block(
@@ -101,7 +105,9 @@ def read_block(
     """Read a model's columns. The parser then holds this block's numbers, for the writer."""
     parser.numbers = {}
     with block.placing_errors():
-        return model.read(block.frame, with_target, parser, ignore, block.source)
+        return read_rows(
+            model, block.frame, with_target, parser=parser, ignore=ignore, source=block.source
+        )
 
 
 def open_model(path: str) -> Any:
@@ -128,11 +134,11 @@ def for_table(model: Any, names: Sequence[str], source: str) -> TableModel:
                 "predictors, in order, and perhaps the target."
             )
         note(f"The model has no column names; taking {listing(names[:count])} in that order.")
-    own = encoder.names or list(names[:count])
-    taken = set(find_all(names, own, source))
+    predictors = encoder.names or list(names[:count])
+    taken = set(find_all(names, predictors, source))
     target = next((name for j, name in reversed(list(enumerate(names))) if j not in taken), "")
     inputs = [
         Input(name, column.kind, column.day_first, column.decimal, unit=column.unit)
-        for name, column in zip(own, encoder.columns, strict=True)
+        for name, column in zip(predictors, encoder.columns, strict=True)
     ]
-    return TableModel(target, None, inputs, [GroupModel("", model)])
+    return TableModel(Signature(Input(target, "number"), inputs), [GroupModel("", model)])

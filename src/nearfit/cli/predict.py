@@ -26,6 +26,7 @@ def predict(
     from nearfit._runtime.progress import counter
     from nearfit.cli.inputs import Source, open_model, read_block
     from nearfit.cli.outputs import outputs
+    from nearfit.workbench.holdout import assess
     from nearfit.workbench.novelty import Novelties
     from nearfit.workbench.parts import Stream
 
@@ -49,8 +50,12 @@ def predict(
                     out.draw_fit(fitted.groups, data, level, "prediction")
                 notes(*block.notes, *data.notes)
                 novelties.add(data)
-                found = fitted.assess(data, level, stream)
-                added = {"predicted": found.predicted, "lower": found.lower, "upper": found.upper}
+                answers = assess(fitted.groups, data, level, stream=stream)
+                added = {
+                    "predicted": answers.predicted,
+                    "lower": answers.lower,
+                    "upper": answers.upper,
+                }
                 write(block, added, source.parser.numbers)
                 count(len(block))
     notes(*stream.notes(), *novelties.messages())

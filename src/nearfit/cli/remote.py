@@ -24,6 +24,7 @@ from nearfit.io.parquet import Part, is_parquet, parquet_parts
 from nearfit.io.writer import open_writer
 from nearfit.report.scores import number
 from nearfit.table.parser import Parser
+from nearfit.workbench.holdout import assess
 from nearfit.workbench.roles import Roles
 
 
@@ -58,14 +59,15 @@ def fit_remotely(
             model.save(out.paths["model"])
     for message in model.notes:
         note(message)
-    target = model.reader.target
-    names = model.reader.predictors
+    target = model.reader.signature.target.name
+    names = model.reader.signature.predictors
     if as_json:
         facts = {"model": "PiecewiseSVR", "target": target, "predictors": names, "rows": model.rows}
         scores = {"held_out": {"rmse": model.rmse}, "linear": {"rmse": model.linear_rmse}}
         print_json(facts | scores | {"notes": model.notes})
     else:
-        print(f"{model.reader} It was trained on {counted(model.rows, 'distinct row')}.")
+        summary = model.reader.signature.describe("PiecewiseSVR")
+        print(f"{summary}. It was trained on {counted(model.rows, 'distinct row')}.")
         print(f"Leave-one-out RMSE: {number(model.rmse)}.")
         print(f"Linear regression's, held out from a sample: {number(model.linear_rmse)}.")
 
@@ -107,7 +109,7 @@ def predict_remotely(
             warnings.filterwarnings("ignore", "Sending large graph")
             notes = dask.compute(*tasks)
         made.rename(folder)
-    Notes()(*(message for own in notes for message in own))
+    Notes()(*(message for some in notes for message in some))
 
 
 def _predict_part(part: Part, parser: Parser, level: float, model: bytes, path: Path) -> list[str]:
@@ -117,8 +119,8 @@ def _predict_part(part: Part, parser: Parser, level: float, model: bytes, path: 
     with open_writer(path, ".parquet") as write:
         for block in part.blocks():
             data = read_block(fitted, block, parser)
-            found = fitted.assess(data, level)
-            added = {"predicted": found.predicted, "lower": found.lower, "upper": found.upper}
+            answers = assess(fitted.groups, data, level)
+            added = {"predicted": answers.predicted, "lower": answers.lower, "upper": answers.upper}
             write(block, added, {})
             notes += data.notes
     return notes

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,34 +13,34 @@ from dask import delayed
 from distributed import default_client
 from sklearn.base import clone
 
-from nearfit._runtime.progress import silent
 from nearfit._runtime.threads import threads
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.robust import without_typos
 from nearfit._stats.rows import Training
-from nearfit._stats.sampling import sample_rows
+from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
 from nearfit._stats.ties import merge_rows
-from nearfit.calibration.calibration import MAX_ROWS as CALIBRATION_ROWS
-from nearfit.calibration.calibration import calibrate_kernel
+from nearfit.calibration.bounds import natural_bounds
+from nearfit.calibration.calibration import Calibration, HeldOut, calibrate
 from nearfit.cluster.frames import addressed, as_frame, deliver
-from nearfit.cluster.model import ClusterModel
-from nearfit.models.base import Fit
+from nearfit.cluster.model import ClusterModel, Reader
+from nearfit.models.base import check_width
 from nearfit.models.linear import LinearRegressor
-from nearfit.models.piecewise import PiecewiseSVR
-from nearfit.piecewise.growth import MAX_ROWS, Branch
-from nearfit.piecewise.model import PiecewiseModel
+from nearfit.models.piecewise import PiecewiseSVR, piecewise_options
+from nearfit.piecewise.blend import RegionFit
+from nearfit.piecewise.component import posterior_rank
+from nearfit.piecewise.growth import CELL_ROWS, Branch
+from nearfit.piecewise.options import Options
+from nearfit.piecewise.partition import Geometry, learn_geometry, solve_partition, tune_partition
 from nearfit.piecewise.regions import Region
-from nearfit.piecewise.training import Plan, fit_region, make_plan
+from nearfit.piecewise.stages import held_out
 from nearfit.piecewise.tree import Node
-from nearfit.piecewise.view import posterior_rank
 from nearfit.table.dataset import Dataset
 from nearfit.table.encoding import Coding, learn_encoder
 from nearfit.table.imputation import pick_donors
-from nearfit.workbench.holdout import cross_validate, deal
-from nearfit.workbench.inputs import predictors_of
-from nearfit.workbench.model import TableModel
+from nearfit.table.parser import Parser
+from nearfit.validation.schemes import at_random
+from nearfit.workbench.holdout import cross_validate
 from nearfit.workbench.notes import coding_notes
-from nearfit.workbench.parts import GroupModel
 from nearfit.workbench.reading import read_dataset, read_weights
 from nearfit.workbench.roles import (
     Roles,
@@ -48,10 +48,11 @@ from nearfit.workbench.roles import (
     listed_missing,
     one_name,
     several_names,
-    split_missing,
 )
-from nearfit.workbench.validation import would_hold_out_stretches
+from nearfit.workbench.signature import Signature
+from nearfit.workbench.trials import would_hold_out_stretches
 
+# A larger sample cuts more even regions, and smaller regions have more seams; `scale` suite.
 _SAMPLE_ROWS = 50_000
 _SAMPLE_ROWS_PER_REGION = 100
 _SMALLEST_REGION = 5000
@@ -61,12 +62,13 @@ _SMALLEST_REGION = 5000
 class Survey:
     """What a sample says about the whole table."""
 
-    reader: TableModel  # Codes the columns; its one fit has no model yet.
+    reader: Reader
     share: float  # Of each partition's rows, that the sample took.
     coded: Ints  # The features that are a category's effect on y,
     codes: list[Floats]  # and their values, without its own y, for each row of the sample.
     weight: str | None
-    plan: Plan
+    options: Options
+    geometry: Geometry
     tree: Node
     margins: list[float]
     notes: list[str]
@@ -93,7 +95,7 @@ def fit(
     Parameters
     ----------
     data : dask.dataframe.DataFrame, or the path of a folder of Parquet files
-        Dates, text and gaps are treated as by ``nearfit fit``, as far as a sample shows them.
+        Dates, text and missing values are read as by ``nearfit fit``, as far as a sample shows.
     y : str, optional
         The target; by default the last column.
     x : list of str, optional
@@ -117,7 +119,7 @@ def fit(
     estimator = PiecewiseSVR() if estimator is None else clone(estimator)
     if getattr(estimator, "partition", None) != "auto":
         raise ValueError("Only PiecewiseSVR with partition='auto' can be fitted on a cluster.")
-    estimator.settings()  # Checks the parameters before any work.
+    piecewise_options(estimator)  # Checks the parameters before any work.
     client = default_client()
     parts = as_frame(data).to_delayed()
     sizes = client.gather(client.compute([delayed(len)(part) for part in parts]))
@@ -147,24 +149,25 @@ def fit(
     shared = _opaque(survey)
     regions = len(survey.margins)
     routed = [delayed(_route)(part, number, shared) for number, part in enumerate(parts)]
-    arrivals = deliver(routed, 3 + survey.plan.metric.scale.size, regions)
-    rank = posterior_rank(n / MAX_ROWS)
+    arrivals = deliver(routed, 3 + survey.geometry.metric.scale.size, regions)
+    rank = posterior_rank(n / CELL_ROWS)
     models = client.compute(
         [delayed(_fit)(rows, i, shared, rank) for i, rows in enumerate(arrivals)]
     )
-    most = math.ceil(CALIBRATION_ROWS / regions)
-    summaries = [client.submit(_summarize, model, most) for model in models]
-    calibration, rows, rmse = client.submit(_combine, summaries).result()
+    size = math.ceil(LARGE_SAMPLE / regions)
+    summaries = [client.submit(_summarize, model, size) for model in models]
+    calibration, totals = client.submit(_combine, summaries).result()
     return ClusterModel(
-        survey.reader,
-        survey.plan.metric,
-        survey.tree,
-        models,
-        calibration,
-        rows,
-        rmse,
-        survey.linear_rmse,
-        survey.notes,
+        reader=survey.reader,
+        estimator=estimator,
+        metric=survey.geometry.metric,
+        tree=survey.tree,
+        regions=models,
+        calibration=calibration,
+        rows=totals.rows,
+        rmse=totals.rmse,
+        linear_rmse=survey.linear_rmse,
+        notes=survey.notes,
     )
 
 
@@ -191,31 +194,26 @@ def _survey(
         coded = np.flatnonzero((rows.X != encoder.encode(data.inputs).X).any(axis=0))
         codes = np.split(rows.X[:, coded], np.cumsum([len(sample) for sample in samples])[:-1])
         rows, _ = merge_rows(rows)
-        plan = make_plan(rows, estimator.settings())
-        linear = cross_validate(data, deal(data), LinearRegressor(), 0.95)
+        options = piecewise_options(estimator)
+        geometry = learn_geometry(rows, options, rounds=2)
+        linear = cross_validate(data, at_random(data), LinearRegressor(), 0.95)
     root = Branch(Region.whole(len(rows)), None)
-    _divide(root, plan.metric.locate(rows.X), regions)
+    _divide(root, geometry.metric.locate(rows.X), regions)
     margins = [leaf.region.margin for leaf in root.leaves()]
-    shell: Any = Fit(encoder, None, pick_donors(rows.X))  # type: ignore[type-var]
-    notes = [f"In a sample: {note}" for note in data.notes + coding_notes(data, encoder.columns)]
-    groups = [GroupModel("", estimator.with_fits([estimator.bounded(shell, rows)]))]
-    reader = TableModel(
-        data.target,
-        None,
-        predictors_of(data),
-        groups,
-        notes,
+    reader = Reader(
+        Signature.of(data, roles), encoder, pick_donors(rows.X), natural_bounds(rows, clips=True)
     )
-    reader.target_codes = data.codes.get(data.target, [])
-    reader.missing, reader.finds_codes = split_missing(roles.missing)
+    notes = [f"In a sample: {note}" for note in data.notes + coding_notes(data, encoder.columns)]
     rmse = linear.score("linear", data.weights).rmse
     tree = root.frozen(count())
-    return Survey(reader, share, coded, codes, roles.weight, plan, tree, margins, notes, rmse)
+    return Survey(
+        reader, share, coded, codes, roles.weight, options, geometry, tree, margins, notes, rmse
+    )
 
 
 def _refuse_record(data: Dataset, estimator: PiecewiseSVR) -> None:
     # Leave-one-out errors would promise far too much.
-    estimator._check_width(len(data.inputs.kinds))
+    check_width(estimator, len(data.inputs.kinds))
     if data.times is not None:
         reason = "The rows are a record in time"
     elif would_hold_out_stretches(data, estimator):
@@ -241,43 +239,66 @@ def _divide(branch: Branch, points: Floats, regions: int) -> None:
 
 def _route(frame: pd.DataFrame, number: int, survey: Survey) -> pd.DataFrame:
     # Columns: the excess in the destination, y, the weight, and the features.
-    data = survey.reader.read(frame)
-    (fit,) = survey.reader.groups[0].estimator.fits_
-    weights = read_weights(as_dataframe(frame), survey.weight, data.y, survey.reader.parser())
-    X = fit.complete(fit.encoder.encode(data.inputs)).X[: len(frame)]
+    reader = survey.reader
+    data = reader.read(frame)
+    weights = read_weights(
+        as_dataframe(frame), survey.weight, data.y, Parser(reader.signature.missing)
+    )
+    X = reader.features(data).X[: len(frame)]
     X[np.ix_(_sampled(len(frame), survey.share, number), survey.coded)] = survey.codes[number]
     rows = np.column_stack([data.y, weights, X])[data.usable & (weights > 0)]
     parts = [addressed([], np.empty((0, 1 + rows.shape[1])))]
-    for region, near, excess, _ in survey.tree.reach(survey.plan.metric.locate(rows[:, 2:])):
+    for region, near, excess, _ in survey.tree.route(survey.geometry.metric.locate(rows[:, 2:])):
         parts.append(addressed(np.full(near.size, region), np.column_stack([excess, rows[near]])))
     return pd.concat(parts)
 
 
-def _fit(frame: pd.DataFrame, number: int, survey: Survey, rank: int) -> PiecewiseModel:
-    rows = frame.to_numpy(float)
-    data, origins = merge_rows(Training(rows[:, 3:], rows[:, 1], rows[:, 2].copy()))
-    excess = np.empty(len(data))
-    excess[origins.row] = rows[:, 0]
+def _fit(frame: pd.DataFrame, number: int, survey: Survey, rank: int) -> tuple[RegionFit, Floats]:
+    # Also returns the held-out residuals of the region's own rows.
+    columns = frame.to_numpy(float)
+    rows, origins = merge_rows(Training(columns[:, 3:], columns[:, 1], columns[:, 2].copy()))
+    excess = np.empty(len(rows))
+    excess[origins.row] = columns[:, 0]
     order = np.argsort(excess >= 0, kind="stable")
-    region = Region(
-        np.arange(len(data)), excess[order], int((excess < 0).sum()), survey.margins[number]
+    size = int((excess < 0).sum())
+    region = Region(np.arange(len(rows)), excess[order], size, survey.margins[number])
+    with threads(1):
+        if survey.options.loss != "squared":
+            rows = replace(rows, y=without_typos(survey.geometry.metric.locate(rows.X), rows.y))
+        rows = rows.take(order)
+        partition = tune_partition(rows, survey.geometry, survey.options, region=region)
+        component = replace(solve_partition(rows, partition, excess=region.excess), rank=rank)
+    errors = partition.errors_by_cell(partition.residuals)
+    return RegionFit(component, errors, rows.take(slice(size))), partition.residuals
+
+
+class _Summary(NamedTuple):
+    held_out: HeldOut
+    rows: int
+    weight: float
+    squares: float
+
+
+class Totals(NamedTuple):
+    """The distinct rows of all regions, and their held-out error."""
+
+    rows: int
+    rmse: float
+
+
+def _summarize(fitted: tuple[RegionFit, Floats], size: int) -> _Summary:
+    region, residuals = fitted
+    rows = region.rows
+    with threads(1):
+        sample = held_out(rows, np.arange(len(rows)), residuals, region.component, size)
+    return _Summary(sample, len(rows), rows.weights.sum(), rows.weights @ residuals**2)
+
+
+def _combine(summaries: list[_Summary]) -> tuple[Calibration, Totals]:
+    samples, rows, weights, squares = zip(*summaries, strict=True)
+    columns = zip(
+        *((s.features, s.predicted, s.residuals, s.variances) for s in samples), strict=True
     )
+    pooled = HeldOut(*map(np.concatenate, columns))
     with threads(1):
-        if survey.plan.settings.loss != "squared":
-            data = replace(data, y=without_typos(survey.plan.metric.locate(data.X), data.y))
-        model = fit_region(data.take(order), region, survey.plan, silent)
-    model.main.rank = rank
-    return model
-
-
-def _summarize(model: PiecewiseModel, most: int) -> tuple[Any, ...]:
-    with threads(1):
-        sample = model.calibration_sample(most)[:4]
-    return sample, model.y.size, model.weights.sum(), model.weights @ model.errors**2
-
-
-def _combine(summaries: list[tuple[Any, ...]]) -> tuple[Any, int, float]:
-    samples, sizes, masses, squares = zip(*summaries, strict=True)
-    with threads(1):
-        calibration = calibrate_kernel(*map(np.concatenate, zip(*samples, strict=True)))
-    return calibration, sum(sizes), math.sqrt(sum(squares) / sum(masses))
+        return calibrate(pooled), Totals(sum(rows), math.sqrt(sum(squares) / sum(weights)))

@@ -13,19 +13,43 @@ from dask import delayed
 
 from nearfit._runtime.threads import threads
 from nearfit._runtime.types import Floats
-from nearfit.calibration.calibration import Calibration
+from nearfit.calibration.bounds import Bounds
+from nearfit.calibration.calibration import BayesianErrors, Calibration
 from nearfit.cluster.frames import addressed, as_frame, deliver
 from nearfit.io.table import Table
 from nearfit.io.writer import output_header
-from nearfit.piecewise.model import Assembly, PiecewiseModel
+from nearfit.models.base import with_fits
+from nearfit.models.fit import Fit, with_imputation
+from nearfit.models.piecewise import PiecewiseSVR
+from nearfit.piecewise.blend import RegionFit, Regions
 from nearfit.piecewise.tree import Node
 from nearfit.storage.models import save
 from nearfit.svr.tuning.metric import Metric
 from nearfit.table.arguments import check_level
-from nearfit.table.imputation import Imputed
+from nearfit.table.dataset import Dataset
+from nearfit.table.encoding import Encoder
+from nearfit.table.imputation import Imputed, impute
 from nearfit.workbench.model import TableModel
+from nearfit.workbench.parts import GroupModel
+from nearfit.workbench.signature import Signature
 
 ADDED = "predicted", "lower", "upper"
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How a partition becomes features, and the bounds of its answers."""
+
+    signature: Signature
+    encoder: Encoder
+    donors: Floats
+    bounds: Bounds
+
+    def read(self, frame: pd.DataFrame, with_target: bool = True) -> Dataset:
+        return self.signature.read(frame, [self.encoder.columns], with_target)
+
+    def features(self, data: Dataset) -> Imputed:
+        return impute(self.encoder.encode(data.inputs), self.donors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +68,11 @@ class ClusterModel:
         What was done to the columns.
     """
 
-    reader: TableModel = field(repr=False)
+    reader: Reader = field(repr=False)
+    estimator: PiecewiseSVR = field(repr=False)
     metric: Metric = field(repr=False)
     tree: Node = field(repr=False)
-    regions: list[Any] = field(repr=False)  # Futures of PiecewiseModel.
+    regions: list[Any] = field(repr=False)  # Futures of a `RegionFit` and its residuals.
     calibration: Calibration = field(repr=False)
     rows: int
     rmse: float
@@ -90,13 +115,18 @@ class ClusterModel:
         ----------
         path : str or path-like
         """
-        (group,) = self.reader.groups
-        regions: Any = (future.result() for future in self.regions)
-        fit = replace(
-            group.estimator.fits_[0], model=Assembly(self.tree, regions, self.calibration)
+        regions: Any = (future.result()[0] for future in self.regions)
+        reader = self.reader
+        predictor: Any = Regions(self.tree, regions)
+        fit = Fit(
+            reader.encoder,
+            reader.donors,
+            predictor,
+            reader.bounds,
+            BayesianErrors(self.calibration),
         )
-        estimator = group.estimator.with_fits([fit])
-        save(replace(self.reader, groups=[replace(group, estimator=estimator)]), path)
+        group = GroupModel("", with_fits(self.estimator, [fit]))
+        save(TableModel(reader.signature, [group], self.notes), path)
 
 
 def with_band(frame: pd.DataFrame, band: Floats) -> pd.DataFrame:
@@ -105,39 +135,36 @@ def with_band(frame: pd.DataFrame, band: Floats) -> pd.DataFrame:
     return frame.assign(**dict(zip(names, band, strict=True)))
 
 
-def _features(frame: pd.DataFrame, model: ClusterModel) -> Imputed:
-    (fit,) = model.reader.groups[0].estimator.fits_
-    return fit.complete(fit.encoder.encode(model.reader.read(frame, with_target=False).inputs))
-
-
 def _ask(frame: pd.DataFrame, number: int, model: ClusterModel) -> pd.DataFrame:
     # Columns: the partition and place to answer to, the excess in the region, and the point.
-    points = model.metric.locate(_features(frame, model).X)
+    points = model.metric.locate(
+        model.reader.features(model.reader.read(frame, with_target=False)).X
+    )
     parts = [addressed([], np.empty((0, 3 + points.shape[1])))]
-    for region, near, excess, _ in model.tree.reach(points):
+    for region, near, excess, _ in model.tree.route(points):
         numbers = np.column_stack([np.full(near.size, number), near, excess, points[near]])
         parts.append(addressed(np.full(near.size, region), numbers))
     return pd.concat(parts)
 
 
-def _answer(questions: pd.DataFrame, region: PiecewiseModel) -> pd.DataFrame:
+def _answer(questions: pd.DataFrame, fitted: tuple[RegionFit, Floats]) -> pd.DataFrame:
     rows = questions.to_numpy(float)
     with threads(1):
-        view = region.main
-        values, weights = view.weighted_sums(rows[:, 3:], view.cell_values, rows[:, 2])
-        variances, _ = view.weighted_sums(rows[:, 3:], view.cell_variances, rows[:, 2])
+        component = fitted[0].component
+        values, weights = component.weighted_sums(rows[:, 3:], component.cell_values, rows[:, 2])
+        variances, _ = component.weighted_sums(rows[:, 3:], component.cell_variances, rows[:, 2])
     return addressed(rows[:, 0], np.column_stack([rows[:, 1], weights, values, variances]))
 
 
 def _finish(
     frame: pd.DataFrame, answers: pd.DataFrame, model: ClusterModel, level: float
 ) -> pd.DataFrame:
-    rows = _features(frame, model)
+    rows = model.reader.features(model.reader.read(frame, with_target=False))
     places, *parts = answers.to_numpy(float).T
     weights, values, variances = (np.bincount(places.astype(int), p, len(rows.X)) for p in parts)
-    own = slice(rows.size)
+    given = slice(rows.size)
     fitted = values / weights
-    spread = variances / weights
-    found = model.calibration.kernel_distribution(rows.X[own], fitted[own], spread[own])
-    found = model.reader.groups[0].estimator.fits_[0].finish(rows, found, fitted[rows.size :])
-    return with_band(frame, np.vstack([found.value, found.interval(level).T]))
+    variance = variances / weights
+    distribution = model.calibration.from_variances(rows.X[given], fitted[given], variance[given])
+    distribution = with_imputation(distribution, rows, fitted[rows.size :], model.reader.bounds)
+    return with_band(frame, np.vstack([distribution.value, distribution.interval(level).T]))

@@ -1,10 +1,17 @@
-"""R's standard errors and intervals, which assume one noise level everywhere."""
+"""R's standard errors and intervals, which assume one noise level everywhere.
+
+The formulas are those of Cleveland, Grosse and Shyu (1992).
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from nearfit._runtime.state import derived
+from nearfit._runtime.state import State, cached_on, derived
 from nearfit._runtime.types import Floats
-from nearfit.calibration.distribution import Distribution, Student
+from nearfit.calibration.distribution import Distribution
+from nearfit.calibration.laws import Student
+from nearfit.local.average import Average
 from nearfit.local.dense import dense_window
 from nearfit.local.engine.smoother import Smoother
 from nearfit.local.regression import Regression
@@ -14,7 +21,7 @@ from nearfit.local.robust import median
 _EXACT_DF_ROWS = 1000
 
 
-class ClassicalErrors:
+class _Inference:
     """With L the first fit's hat matrix and M = (I - L)(I - L)': s^2 = sum(w r^2) / tr(M)."""
 
     def __init__(self, model: Regression) -> None:
@@ -50,12 +57,24 @@ class ClassicalErrors:
         residual_maker = np.eye(len(hat)) - hat
         return self.one_delta**2 / float(np.square(residual_maker @ residual_maker.T).sum())
 
-    def standard_errors(self, queries: Floats, term: int) -> Floats:
-        """Return those of one coefficient."""
-        return self.noise * np.sqrt(self.model.at(queries, self.smoother, term=term).variance)
 
-    def distribution(self, queries: Floats, values: Floats, added: Floats) -> Distribution:
-        variance = self.model.at(queries, self.smoother).variance
-        std = self.noise * np.sqrt(variance)
-        scale = self.noise * np.sqrt(1 + variance)
-        return Distribution(values, std, 0.0, self.df, scale, Student(self.df))
+@dataclass(frozen=True)
+class ClassicalErrors(State):
+    """Everything follows from the regression's own rows, so nothing is stored."""
+
+    def _inference(self, model: Regression) -> _Inference:
+        return cached_on(self, "inference", lambda: _Inference(model))
+
+    def standard_errors(self, model: Regression, queries: Floats, term: int) -> Floats:
+        """Return those of one coefficient."""
+        inference = self._inference(model)
+        return inference.noise * np.sqrt(model.at(queries, inference.smoother, term=term).variance)
+
+    def distribution(self, model: Average, X: Floats) -> Distribution:
+        regression = model.lead.regression
+        inference = self._inference(regression)
+        values, disagreement, _ = model.consensus(X)
+        variance = regression.at(model.lead.locate(X), inference.smoother).variance
+        std = np.hypot(inference.noise * np.sqrt(variance), disagreement)
+        scale = np.hypot(inference.noise * np.sqrt(1 + variance), disagreement)
+        return Distribution(values, std, 0.0, inference.df, scale, Student(inference.df))

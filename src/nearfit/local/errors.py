@@ -1,124 +1,208 @@
-"""A local regression's side of the shared uncertainty layer."""
+"""The error models of a local regression.
 
-from dataclasses import replace
+A fit is sum_i l_i y_i, so its variance is sum_i l_i^2 var(y_i) (Loader 1999, section 2.3).
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nearfit._runtime.state import State, cached_on
 from nearfit._runtime.types import Floats
-from nearfit._stats.sampling import sample_rows
+from nearfit._stats.rows import Training
+from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
 from nearfit._stats.serial import inflation
-from nearfit.calibration.calibration import MAX_ROWS, Calibration, calibrate
+from nearfit.calibration.calibration import Calibration, HeldOut
 from nearfit.calibration.distribution import Distribution
+from nearfit.local.average import Average, linear_terms
+from nearfit.local.classical import ClassicalErrors
 from nearfit.local.engine.smoother import Smoother
+from nearfit.local.families import Bernoulli, ScoreDistribution
 from nearfit.local.regression import Regression
 
-_BIAS_RADIUS = 0.7  # Residuals are smoothed with this share of the radius to show the bias.
+# Residuals are smoothed with this share of the radius to show the bias. Smaller finds more of it,
+# with more noise; the `adaptive` suite measures the bands' coverage.
+_BIAS_RADIUS = 0.7
+_EVEN_SHARE = 1.5  # No value rests on more than this many even shares of the rows.
+_MAX_DISAGREEMENT = 3.0  # Under a link, where all-zero stretches differ by much and mean the same.
 
 
-def calibrations(model: Regression) -> list[Calibration]:
-    """Calibrate on the studentised residuals; with uneven weights, also at unit weight."""
+def studentized_residuals(model: Regression, scales_df: float) -> tuple[HeldOut, Floats | float]:
+    """Return leave-one-out residuals over their own sds, and the weights of their rows."""
     n = model.y.size
-    weights = model.weights * model.robustness
-    rows = sample_rows(n, MAX_ROWS)
+    rows = sample_rows(n, LARGE_SAMPLE)
     points = model.points[rows]
     if model.groups is not None:
         errors, _ = model.validation(rows).errors(model.radii(points), model.degree, capped=False)
-        return [calibrate(points, model.y[rows] - errors, errors, blocks=model.groups[rows])]
+        weights = model.weights[rows] if model.is_weighted else 1.0
+        return HeldOut(points, model.y[rows] - errors, errors, blocks=model.groups[rows]), weights
+    weights = model.weights * model.robustness
     smoother = Smoother(model.engine, model.y, weights, model.copies / model.weights)
     fits = smoother.fit(points, model.radii(points), model.window, model.degree)
-    # A residual's variance is 1 - 2 l_ii + sum_j l_ij^2 of the noise's; this is the leave-one-out
-    # error over its own sd.
+    # A residual's variance is 1 - 2 l_ii + sum_j l_ij^2 of the noise's.
     leverage = (weights * model.copies)[rows] * fits.influence
-    spread = model.weights[rows] * fits.variance
-    left = 1 - 2 * leverage + spread
+    fit_variance = model.weights[rows] * fits.variance
+    variance = 1 - 2 * leverage + fit_variance
     if model.correlation:
-        taken = (2 * leverage - spread) * inflation(
-            model.correlation, 1 / np.maximum(spread, 1e-12)
-        )
-        left = np.clip(1 - taken, 0.3 * left, left)
-    errors = model.y[rows] - fits.values
-    usable = (left > 1e-6) & (leverage < 1 - 1e-6)
-    held_out = model.y[rows] - errors / np.maximum(1 - leverage, 1e-6)
+        factor = inflation(model.correlation, 1 / np.maximum(fit_variance, 1e-12))
+        variance = np.clip(1 - (2 * leverage - fit_variance) * factor, 0.3 * variance, variance)
+    residuals = model.y[rows] - fits.values
+    predicted = model.y[rows] - residuals / np.maximum(1 - leverage, 1e-6)
+    usable = (variance > 1e-6) & (leverage < 1 - 1e-6)
     if usable.sum() < max(2, 0.1 * rows.size):  # The fit interpolates: all of y may be noise.
-        errors = model.y[rows] - model.y.mean()
-        left = np.ones(rows.size)
+        residuals = model.y[rows] - model.y.mean()
+        variance = np.ones(rows.size)
         usable = np.full(rows.size, True)
     rows = rows[usable]
-    values = held_out[usable]
-    errors = errors[usable] / np.sqrt(left[usable])
-    # Scales that were tuned on these errors flatter them, by Akaike's (n + k) / (n - k).
-    spent = min(model.learned / n, 0.6)
-    errors *= np.sqrt((1 + spent) / (1 - spent))
-    factors: list[Floats | float] = (
-        [1.0] if np.ptp(model.weights) == 0 else [1.0, np.sqrt(model.weights[rows])]
-    )
+    residuals = residuals[usable] / np.sqrt(variance[usable])
+    # Scales that were tuned on these errors flatter them, by (n + k) / (n - k) (Akaike 1970).
+    spent = min(scales_df / n, 0.6)
+    residuals *= np.sqrt((1 + spent) / (1 - spent))
     # The sizes of AR(1) errors are correlated by about rho^2.
-    stride = max(int(inflation(model.correlation**2) * rows.size / n), 1)
-    points = model.points[rows]
-    trust = model.robustness[rows]
-    runs = np.arange(rows.size) // stride
-    return [calibrate(points, values, errors * factor, trust, runs) for factor in factors]
+    runs = np.arange(rows.size) // max(int(inflation(model.correlation**2) * rows.size / n), 1)
+    held_out = HeldOut(
+        points[usable], predicted[usable], residuals, blocks=runs, robustness=model.robustness[rows]
+    )
+    return held_out, model.weights[rows] if model.is_weighted else 1.0
 
 
-class LocalErrors:
-    """Standard errors as sum_i l_i^2 var(y_i), and the bias that smoothed residuals reveal."""
+def residuals_of_readings(model: Average, rows: Training) -> HeldOut:
+    """Return the residuals of rows that the members saw only pooled, or through a link."""
+    sample = rows.sample(LARGE_SAMPLE)
+    values = model.predict(sample.X)
+    residuals = (sample.y - values) / np.sqrt(1 - min(model.df / len(sample), 0.5))
+    return HeldOut(model.lead.locate(sample.X), values, residuals)
 
-    def __init__(self, model: Regression, calibrated: list[Calibration]) -> None:
-        self.model = model
-        self.calibration = calibrated[0]
-        weights = model.weights * model.robustness
-        fitted = model.fitted
-        noise = calibrated[-1].noise(model.points, fitted)
-        self.unit = float(noise.max())  # Keeps the squares in range.
-        variances = (
-            model.copies * (noise / self.unit) ** 2 / (model.weights if len(calibrated) > 1 else 1)
+
+def _jackknife(model: Regression, queries: Floats, term: int) -> tuple[Floats, float]:
+    # Delete-a-group standard errors (Kott 2001), and their degrees of freedom.
+    smoothers = model.validation(slice(0)).smoothers
+    values = np.array([model.at(queries, one).coefficients[:, term] for one in smoothers])
+    return np.sqrt(len(smoothers) - 1) * values.std(axis=0), len(smoothers) - 1
+
+
+def _smoothing_bias(model: Regression, queries: Floats, degree: int = 0) -> Floats:
+    # What a narrower window finds in the residuals, as in twicing (Tukey 1977).
+    return model.at(queries, model.residuals, _BIAS_RADIUS, degree).coefficients
+
+
+@dataclass(frozen=True)
+class LocalErrors(State):
+    """Noise that varies from place to place, and perhaps is serially correlated."""
+
+    noise: Calibration  # Of the regression's rows; at weight 1, if their weights vary.
+    reading: Calibration | None = None  # Of a new reading, where that is not the same.
+
+    def _independent(self, model: Regression, queries: Floats, term: int) -> Floats:
+        def prepared() -> tuple[Smoother, float]:
+            sds = self.noise.noise(model.points, model.fitted)
+            unit = float(sds.max())  # Keeps the squares in range.
+            variances = (
+                model.copies * (sds / unit) ** 2 / (model.weights if model.is_weighted else 1)
+            )
+            return Smoother(
+                model.engine, model.y, model.weights * model.robustness, variances
+            ), unit
+
+        smoother, unit = cached_on(self, "smoother", prepared)
+        return unit * np.sqrt(model.at(queries, smoother, term=term).variance)
+
+    def _serial_factor(
+        self, model: Regression, queries: Floats, values: Floats, std: Floats
+    ) -> Floats:
+        # A fit is as good as a mean of (noise / std)^2 rows.
+        noise = self.noise.noise(queries, values) / np.sqrt(
+            model.mean_weight if model.is_weighted else 1
         )
-        self.smoother = Smoother(model.engine, model.y, weights, variances)
+        return np.sqrt(inflation(model.correlation, (noise / np.maximum(std, 1e-6 * noise)) ** 2))
 
-    def _independent(self, queries: Floats, term: int) -> Floats:
-        return self.unit * np.sqrt(self.model.at(queries, self.smoother, term=term).variance)
-
-    def _inflated(self, std: Floats, noise: Floats) -> Floats:
-        rows = (noise / np.maximum(std, 1e-6 * noise)) ** 2
-        return np.sqrt(inflation(self.model.correlation, rows))
-
-    def standard_errors(self, queries: Floats, term: int) -> Floats:
-        """Return those of one linear coefficient."""
-        if self.model.groups is not None:
-            return standard_errors(self.model, queries, term)[0]
-        std = self._independent(queries, term)
-        if self.model.correlation:
-            noise = self.calibration.noise(queries, self.model.at(queries, self.smoother).values)
-            std *= self._inflated(self._independent(queries, 0), noise)
+    def standard_errors(self, model: Regression, queries: Floats, term: int) -> Floats:
+        """Return those of one coefficient."""
+        if model.groups is not None:
+            return _jackknife(model, queries, term)[0]
+        std = self._independent(model, queries, term)
+        if model.correlation:
+            values = model.at(queries, model.smoother).values
+            std *= self._serial_factor(model, queries, values, self._independent(model, queries, 0))
         return std
 
-    def distribution(self, queries: Floats, values: Floats, added: Floats) -> Distribution:
-        """Return the distribution about these values; distance from the rows has `added` an sd."""
-        model = self.model
-        noise = self.calibration.noise(queries, values)
-        std = self._independent(queries, 0)
-        if model.correlation:
-            std *= self._inflated(std, noise)
-        bias = smoothing_bias(model, queries)[:, 0]
-        found = self.calibration.distribution(values, noise, np.hypot(std, added), bias)
-        if model.groups is None:
-            return found
-        std, df = standard_errors(model, queries)
-        return replace(found, std=np.hypot(std, added), df=df)
+    def distribution(self, model: Average, X: Floats) -> Distribution:
+        regression = model.lead.regression
+        queries = model.lead.locate(X)
+        values, disagreement, extrapolation = model.consensus(X)
+        unmodelled = np.hypot(disagreement, extrapolation)
+        std = self._independent(regression, queries, 0)
+        if regression.correlation:
+            std *= self._serial_factor(regression, queries, values, std)
+        reading = self.reading or self.noise
+        bias = _smoothing_bias(regression, queries)[:, 0]
+        noise = reading.noise(queries, values)
+        distribution = reading.distribution(values, noise, np.hypot(std, unmodelled), bias)
+        if regression.groups is None:
+            return replace(distribution, df=self.noise.df)
+        std, df = _jackknife(regression, queries, 0)
+        return replace(distribution, std=np.hypot(std, unmodelled), df=df)
 
 
-def standard_errors(model: Regression, queries: Floats, term: int = 0) -> tuple[Floats, float]:
-    """Return those of one coefficient and their degrees of freedom, given groups or dispersions."""
-    if model.groups is not None:  # The jackknife, since rows of a group share an error.
-        smoothers = model.validation(slice(0)).smoothers
-        values = np.array([model.at(queries, one).coefficients[:, term] for one in smoothers])
-        return np.sqrt(len(smoothers) - 1) * values.std(axis=0), len(smoothers) - 1
-    assert model.dispersions is not None
-    weights = model.weights * model.robustness
-    smoother = Smoother(model.engine, model.y, weights, model.dispersions / model.weights)
-    return np.sqrt(model.at(queries, smoother, term=term).variance), max(model.y.size - 2, 1)
+@dataclass(frozen=True)
+class LikelihoodErrors(State):
+    """Under a link: the working response has known variances, and the delta method applies."""
+
+    reading: Calibration | None  # None for 0/1 outcomes.
+
+    def _with_df(self, model: Regression, queries: Floats, term: int) -> tuple[Floats, float]:
+        if model.groups is not None:
+            return _jackknife(model, queries, term)
+        assert model.dispersions is not None
+        weights = model.weights * model.robustness
+        smoother = Smoother(model.engine, model.y, weights, model.dispersions / model.weights)
+        return np.sqrt(model.at(queries, smoother, term=term).variance), max(model.y.size - 2, 1)
+
+    def standard_errors(self, model: Regression, queries: Floats, term: int) -> Floats:
+        """Return those of one coefficient, on the scale of the link."""
+        return self._with_df(model, queries, term)[0]
+
+    def distribution(self, model: Average, X: Floats) -> Distribution:
+        link = model.link
+        assert link is not None
+        regression = model.lead.regression
+        queries = model.lead.locate(X)
+        linear, disagreement, _ = model.consensus(X)
+        mean = link.mean(linear)
+        values = link.outward(mean)
+        std, df = self._with_df(regression, queries, 0)
+        std = link.variance(mean) * np.hypot(std, np.minimum(disagreement, _MAX_DISAGREEMENT))
+        if model.limits is not None:  # Near a bound, a link promises more than the rows can tell.
+            assert regression.dispersions is not None
+            given = regression.weights / link.variance(link.mean(regression.fitted))
+            rows = _EVEN_SHARE * np.sum(given / regression.dispersions) / max(model.df, 1)
+            std = np.maximum(std, np.sqrt(link.variance(mean) / rows))
+        if self.reading is None:
+            plain = Distribution(values, std, 0.0, df, np.ones(values.size), Bernoulli(mean))
+        else:
+            plain = self.reading.distribution(values, self.reading.noise(queries, values), std)
+        return ScoreDistribution.of(replace(plain, df=df), link)
 
 
-def smoothing_bias(model: Regression, queries: Floats, degree: int = 0) -> Floats:
-    """Return what a narrower window finds in the residuals: coefficients, up to this degree."""
-    return model.at(queries, model.residuals, _BIAS_RADIUS, degree).coefficients
+AnyErrors = LocalErrors | LikelihoodErrors | ClassicalErrors
+
+
+def slope_errors(model: Average, errors: AnyErrors, X: Floats) -> Floats:
+    """Return the standard errors of `model.slopes`; for the default, with their likely bias."""
+    lead = model.lead
+    regression = lead.regression
+    queries = lead.locate(X)
+    std = np.zeros(X.shape)
+    for term, j in enumerate(np.flatnonzero(regression.scale * regression.degree), 1):
+        std[:, j] = regression.scale[j] * errors.standard_errors(regression, queries, term)
+    if lead.noise_share is None and model.link is None:
+        return std
+    std = np.hypot(std, regression.in_units(_smoothing_bias(regression, queries, 1), 1)[:, 1:])
+    if lead.warp is not None:
+        std *= lead.warp.slope(X[:, lead.axis])[:, None]
+    polynomials = model.polynomials(X)
+    slopes = linear_terms(polynomials, X.shape[1])
+    for member in model.members:
+        other = linear_terms(member.polynomials(X, member.regression.degree), X.shape[1])
+        std = np.hypot(std, np.sqrt(member.band_weight) * (other - slopes))
+    return std * model.link_slope(polynomials)

@@ -1,6 +1,6 @@
 """Families for local likelihood: binomial with the logit link, and Poisson with the log link.
 
-Both are quasi-likelihoods: y need only have a variance in proportion to V(mean).
+Both are quasi-likelihoods (Wedderburn 1974): y's variance need only be in proportion to V(mean).
 """
 
 from dataclasses import dataclass, replace
@@ -10,7 +10,9 @@ from scipy.special import expit, logit, xlogy
 
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
-from nearfit.calibration.distribution import Distribution, Student
+from nearfit._stats.rows import Training
+from nearfit.calibration.distribution import Distribution
+from nearfit.calibration.laws import Student
 
 FAMILIES = "gaussian", "binomial", "poisson"
 _MIN_ROWS = 20
@@ -19,7 +21,7 @@ _MANY = 30  # Counts beyond this are as good as normal.
 _COUNTING = 0.6, 2.5  # The variance over the mean of plain counts.
 
 
-@dataclass
+@dataclass(frozen=True)
 class Link(State):
     """A family's link. Its means are y's, moved `margin` off their bounds to keep it finite."""
 
@@ -67,10 +69,16 @@ def link_for(family: str, y: Floats) -> Link:
     return Link(family, 0.1 / y.size * (1 if family == "binomial" else float(y.mean()) or 1))
 
 
-def choose_family(y: Floats, is_ordered: bool) -> str:
-    """Name the family that y plainly has. If it `is_ordered`, neighbours in y are so in x."""
+def choose_family(rows: Training) -> str:
+    """Name the family that the y of sorted rows plainly has."""
+    y = rows.y
+    is_ordered = rows.X.shape[1] == 1
     if y.min() < 0 or y.size < _MIN_ROWS or np.ptp(y) == 0:
         return "gaussian"
+    if (
+        is_ordered and not np.diff(rows.X[:, 0]).all()
+    ):  # Ties are sorted by y, which hides the noise.
+        y = y[np.lexsort((np.random.default_rng(0).random(y.size), rows.X[:, 0]))]
     zero = y == 0
     flips = np.count_nonzero(zero[1:] != zero[:-1])
     if (zero | (y == 1)).all():  # One or two clean switches are jumps.
@@ -100,7 +108,7 @@ class Bernoulli:
 
 @dataclass(frozen=True)
 class ScoreDistribution(Distribution):
-    """Its confidence band is Wilson's: the means m with (mean - m)^2 <= k V(m)."""
+    """Its confidence band is Wilson's (1927): the means m with (mean - m)^2 <= k V(m)."""
 
     link: Link | None = None
 

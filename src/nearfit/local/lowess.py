@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 from nearfit._runtime.jit import kernel
 from nearfit._runtime.threads import threads
 from nearfit._runtime.types import Bools, Floats, Ints
+from nearfit.local.bandwidths import span_radii
 from nearfit.local.engine.least_squares import LocalFits
 from nearfit.local.engine.line import Line
 from nearfit.local.engine.smoother import Smoother
 from nearfit.local.engine.windows import TRICUBE
-from nearfit.local.extent import span_radii
+from nearfit.local.pooling import snap_rounding
 from nearfit.local.robust import robustness_weights
-from nearfit.local.ties import snap_rounding
 
 _COUNTS = 1e-12  # statsmodels counts a row as part of a window above this weight.
 

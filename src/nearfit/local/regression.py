@@ -7,20 +7,19 @@ import numpy as np
 
 from nearfit._runtime.state import State, derived
 from nearfit._runtime.types import Floats, Ints
-from nearfit._stats.folds import assign_folds
+from nearfit._stats.folds import CHEAP_FOLDS, assign_folds
 from nearfit._stats.rows import Training, take_rows
-from nearfit._stats.sampling import sample_rows
+from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
 from nearfit._stats.scaling import moments
+from nearfit._stats.ties import count_copies
+from nearfit.local.bandwidths import Bandwidth
 from nearfit.local.engine.broken import BrokenLine
 from nearfit.local.engine.least_squares import LocalFits
 from nearfit.local.engine.ring import Ring
 from nearfit.local.engine.smoother import Engine, Smoother, engine_type
 from nearfit.local.engine.terms import MAX_TERMS, term_count, term_table
 from nearfit.local.engine.windows import WINDOWS
-from nearfit.local.extent import Extent
-from nearfit.local.tuning.selection import LeaveOneOut, count_copies
-
-GROUP_FOLDS = 10
+from nearfit.local.tuning.selection import LeaveOneOut
 
 
 def located(X: Floats, center: Floats, scale: Floats) -> Floats:
@@ -30,7 +29,7 @@ def located(X: Floats, center: Floats, scale: Floats) -> Floats:
     return np.ascontiguousarray(((columns - center[used, None]) * scale[used, None]).T)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Regression(State):
     """The rows and the settings: a local regression does its work when it is asked."""
 
@@ -40,12 +39,11 @@ class Regression(State):
     robustness: Annotated[Floats, "rows"]
     center: Annotated[Floats, "features"]
     scale: Annotated[Floats, "features"]
-    extent: Extent
+    bandwidth: Bandwidth
     window: int
     degree: int
     jumps: Annotated[Floats, "jumps"]  # Along one predictor; no window reaches across one.
     correlation: float = 0.0  # Of the noise, from one distinct x to the next.
-    learned: float = 0.0  # The degrees of freedom spent on choosing columns and their scales.
     groups: Annotated[Ints, "rows"] | None = None
     period: float | None = None  # Of the one predictor, whose points lie from 0 up to it.
     dispersions: Annotated[Floats, "rows"] | None = None  # Variances times weights, where known.
@@ -86,7 +84,11 @@ class Regression(State):
         return float(self.weights.mean())
 
     @derived
-    def spread(self) -> float:
+    def is_weighted(self) -> bool:
+        return bool(np.ptp(self.weights))
+
+    @derived
+    def sd(self) -> float:
         return float(moments(self.y, self.weights * self.robustness)[1])
 
     @derived
@@ -102,20 +104,12 @@ class Regression(State):
     @derived
     def folds(self) -> Ints | None:
         """With groups, each row's fold."""
-        return None if self.groups is None else assign_folds(self.groups, GROUP_FOLDS)
-
-    @property
-    def X(self) -> Floats:
-        """The rows, as features."""
-        X = np.tile(self.center, (self.y.size, 1))
-        used = self.scale > 0
-        X[:, used] += self.points / self.scale[used]
-        return X
+        return None if self.groups is None else assign_folds(self.groups, CHEAP_FOLDS)
 
     @derived
-    def freedom(self) -> float:
+    def df(self) -> float:
         """The degrees of freedom: the trace of the smoother, from a sample of its diagonal."""
-        rows = sample_rows(self.y.size, 20_000)
+        rows = sample_rows(self.y.size, LARGE_SAMPLE)
         influence = self.at(self.points[rows], self.smoother).influence
         return float(self.y.size * np.mean((self.weights * self.robustness)[rows] * influence))
 
@@ -123,9 +117,11 @@ class Regression(State):
         vars(other).update({name: getattr(self, name) for name in names})
         return other
 
-    def with_extent(self, extent: Extent, degree: int) -> "Regression":
+    def with_bandwidth(
+        self, bandwidth: Bandwidth, degree: int, correlation: float = 0.0
+    ) -> "Regression":
         """Return the same rows under other windows, keeping what is already computed."""
-        other = replace(self, extent=extent, degree=degree)
+        other = replace(self, bandwidth=bandwidth, degree=degree, correlation=correlation)
         return self._sharing(other, "engine", "smoother", "copies")
 
     def with_target(self, y: Floats, weights: Floats) -> "Regression":
@@ -137,6 +133,13 @@ class Regression(State):
         names = "points", "y", "weights", "robustness", "groups"
         arrays = {n: getattr(self, n)[rows] for n in names if getattr(self, n) is not None}
         return replace(self, **arrays)
+
+    def rescaled(self, factors: Floats) -> "Regression":
+        """Return the rows with each column of the points multiplied; 0 leaves it out."""
+        scale = self.scale.copy()
+        scale[scale > 0] *= factors
+        points = np.ascontiguousarray(self.points[:, factors > 0] * factors[factors > 0])
+        return replace(self, points=points, scale=scale).take(engine_type(points).order(points))
 
     def offsets(self, query: Floats) -> Floats:
         """Return the rows' places relative to a query; with a period, the short way round."""
@@ -158,7 +161,7 @@ class Regression(State):
         return term_count(self.points.shape[1], self.degree)
 
     def radii(self, queries: Floats) -> Floats:
-        return self.extent.radii(self.engine, queries, self.y.size)
+        return self.bandwidth.radii(self.engine, queries, self.y.size)
 
     def at_rows(self, smoother: Smoother) -> LocalFits:
         """Fit at the training rows."""
@@ -196,8 +199,8 @@ class Regression(State):
     def in_units(self, coefficients: Floats, degree: int) -> Floats:
         """Return polynomials of the points as ones of X, with zeros for unused columns."""
         exponents = term_table(self.scale.size, degree)[0]
-        kept = ~exponents[:, self.scale == 0].any(axis=1)
+        in_use = ~exponents[:, self.scale == 0].any(axis=1)
         result = np.zeros((len(coefficients), len(exponents)))
-        coefficients = np.pad(coefficients, ((0, 0), (0, kept.sum() - coefficients.shape[1])))
-        result[:, kept] = coefficients * np.prod(self.scale ** exponents[kept], axis=1)
+        coefficients = np.pad(coefficients, ((0, 0), (0, in_use.sum() - coefficients.shape[1])))
+        result[:, in_use] = coefficients * np.prod(self.scale ** exponents[in_use], axis=1)
         return result

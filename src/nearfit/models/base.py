@@ -1,26 +1,22 @@
-"""What every estimator shares: one road for tables, one fit a target, and its distribution."""
+"""What every estimator shares: it validates, encodes, and runs its stages for each target."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from copy import copy
 from numbers import Integral
-from typing import Annotated, Any, ClassVar, Generic, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
-from nearfit._runtime.progress import Report, part_of, progress
-from nearfit._runtime.state import State, derived
+from nearfit._runtime.progress import Report, part_of, progress, silent
 from nearfit._runtime.threads import threads
-from nearfit._runtime.types import Floats
-from nearfit._stats.curves import Curve
-from nearfit._stats.rows import Training
-from nearfit.calibration.bounds import natural_bounds
-from nearfit.calibration.distribution import Distribution
+from nearfit._runtime.types import Floats, Ints
+from nearfit.calibration.bounds import Bounds, natural_bounds
+from nearfit.models.fit import Fit, Model, Stages, Tuned, solve_target
 from nearfit.models.parameters import Constraints, Interval, check_parameters
 from nearfit.table.arguments import (
     aligned_with_rows,
@@ -32,92 +28,20 @@ from nearfit.table.arguments import (
 from nearfit.table.encoding import Coding, Encoded, Encoder, learn_encoder
 from nearfit.table.evidence import merge_all_spellings
 from nearfit.table.frame import Frame, as_frame
-from nearfit.table.imputation import Imputed, impute, pick_donors
 
-_BRIEF = 1000  # Cells of X.
-
-
-class TargetModel(Protocol):
-    """The fit to one target, on features."""
-
-    @property
-    def X(self) -> Floats: ...
-
-    def predict(self, X: Floats) -> Floats: ...
-
-    def calibrate(self) -> object: ...
-
-    def distribution(self, X: Floats) -> Distribution: ...
+_BRIEF = 1000  # Cells of X whose products are too small for BLAS to share out.
 
 
-Model = TypeVar("Model", bound=TargetModel)
 Value = TypeVar("Value")
 
 
-@dataclass
-class Fit(State, Generic[Model]):
-    """One target's model, with the encoder that feeds it."""
-
-    encoder: Encoder
-    model: Model
-    donors: Annotated[Floats, "donors features"] | None = None  # By default, from the model's rows.
-    floor: float = -math.inf  # The target's natural bounds, which intervals keep to,
-    ceiling: float = math.inf
-    clips: bool = False  # and with this, predictions too.
-    widening: Curve | None = None  # A factor on the intervals, by their remoteness.
-
-    def is_consistent(self) -> bool:
-        return bool(
-            getattr(self.model, "n_features", self.encoder.order.size) == self.encoder.order.size
-        )
-
-    def _clipped(self, values: Floats) -> Floats:
-        return np.clip(values, self.floor, self.ceiling) if self.clips else values
-
-    @derived
-    def _donors(self) -> Floats:
-        return pick_donors(self.model.X) if self.donors is None else self.donors
-
-    def complete(self, encoded: Encoded) -> Imputed:
-        return impute(encoded, encoded.X if encoded.unknown is None else self._donors)
-
-    def at(self, encoded: Encoded, compute: Callable[[Model, Floats], Floats]) -> Floats:
-        """Return compute(model, features), with gaps at their likeliest values."""
-        rows = self.complete(encoded)
-        values = compute(self.model, rows.X[: rows.size])
-        if rows.blank.size:
-            values[rows.blank] = np.nan if values.dtype.kind == "f" else -1
-        return values
-
-    def predict(self, encoded: Encoded) -> Floats:
-        if encoded.unknown is encoded.blank is None:
-            return self._clipped(self.model.predict(encoded.X))
-        rows = self.complete(encoded)
-        return rows.combine(self._clipped(self.model.predict(rows.X)))[0]
-
-    def distribution(self, encoded: Encoded) -> Distribution:
-        rows = self.complete(encoded)
-        found = self.model.distribution(rows.X[: rows.size])
-        return self.finish(
-            rows, found, self.model.predict(rows.X[rows.size :]) if rows.rows.size else np.empty(0)
-        )
-
-    def finish(self, rows: Imputed, found: Distribution, draws: Floats) -> Distribution:
-        """Allow for the bounds, and for gaps, given the model's values at their draws."""
-        if self.widening is not None:
-            factors = self.widening(found.remoteness[:, None])
-            found = replace(found, std=found.std * factors, scale=found.scale * factors)
-        value, sd = rows.combine(self._clipped(np.concatenate([found.value, draws])))
-        return replace(
-            found.widened(value, sd),
-            floor=max(self.floor, found.floor),
-            ceiling=min(self.ceiling, found.ceiling),
-        )
-
-
 class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model]):
-    """The base of nearfit's estimators. Fitted attributes are views of `fits_`."""
+    """The base of nearfit's estimators. Fitted attributes are views of `fits_`.
 
+    A subclass names its `_stages`, and turns its parameters into their `_options`.
+    """
+
+    _stages: ClassVar[Stages]
     _parameter_constraints: ClassVar[Constraints] = {
         "n_jobs": [
             None,
@@ -133,7 +57,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self._coding().gaps
+        tags.input_tags.allow_nan = not self._coding().is_kernel
         tags.input_tags.sparse = True
         return tags
 
@@ -147,8 +71,11 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
     def _check_width(self, features: int) -> None:
         """Refuse more features than the method's limit."""
 
-    def _fit_target(self, data: Training, encoder: Encoder, target: int, report: Report) -> Model:
-        raise NotImplementedError
+    def _options(self, encoder: Encoder) -> Any:
+        return None
+
+    def _solve(self, tuned: Tuned, target: int, report: Report) -> Fit[Model]:
+        return solve_target(tuned, report)
 
     def fit(
         self,
@@ -189,26 +116,14 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         fits = []
         with threads(self.n_jobs), progress(type(self).__name__, self.verbose) as report:
             for target, column in enumerate(columns):
-                own = frame
+                labelled = frame
                 if has_new_labels:
-                    own = frame.with_columns(
-                        merge_all_spellings(frame.columns, column, weights > 0)[0]
-                    )
-                encoder, data = learn_encoder(own, column, weights, blocks, self._coding())
-                self._check_width(encoder.owners.size)
+                    merged, _ = merge_all_spellings(frame.columns, column, weights > 0)
+                    labelled = frame.with_columns(merged)
                 part = part_of(report, target / len(columns), 1 / len(columns))
-                fits.append(
-                    self.bounded(Fit(encoder, self._fit_target(data, encoder, target, part)), data)
-                )
+                tuned = tune_target(self, labelled, column, weights, blocks, part_of(part, 0, 0.7))
+                fits.append(self._solve(tuned, target, part_of(part, 0.7, 0.3)))
         return self._adopt(fits, targets.ndim == 1)
-
-    def bounded(self, fit: Fit[Model], data: Training) -> Fit[Model]:
-        """Internal: return the fit with those natural bounds of y that it is to heed."""
-        if self._bounds() is None:
-            return fit
-        data = data if data.weights.all() else data.take(data.weights > 0)
-        floor, ceiling = natural_bounds(data.X, data.y)
-        return replace(fit, floor=floor, ceiling=ceiling, clips=self._bounds() == "predictions")
 
     def _adopt(self, fits: list[Fit[Model]], y_is_vector: bool) -> Self:
         # All at once, so that a fit that fails or is interrupted leaves the last one whole.
@@ -219,10 +134,6 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         if fits[0].encoder.named:
             self.feature_names_in_ = np.array(fits[0].encoder.names, dtype=object)
         return self
-
-    def with_fits(self, fits: list[Fit[Model]], y_is_vector: bool = True) -> Self:
-        """Internal: return a copy that holds fits made elsewhere, as on a cluster."""
-        return clone(self)._adopt(fits, y_is_vector)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "fits_" in vars(self)
@@ -245,7 +156,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         self, X: Any, compute: Callable[[Fit[Model], Encoded], Value], plain: bool = False
     ) -> list[Value]:
         frame = self._fits[0].encoder.read(X, type(self).__name__)
-        if not self._coding().gaps:
+        if self._coding().is_kernel:
             require_finite(frame.data, "X", frame.names)
         with threads(self.n_jobs, brief=plain and frame.data.size <= _BRIEF):
             return [compute(fit, fit.encoder.encode(frame)) for fit in self.fits_]
@@ -270,8 +181,10 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         """
         if not return_std:
             return self._stack(self._evaluate(X, Fit.predict, plain=True))
-        found = self._evaluate(X, Fit.distribution)
-        return self._stack([d.value for d in found]), self._stack([d.std for d in found])
+        distributions = self._evaluate(X, Fit.distribution)
+        return self._stack([d.value for d in distributions]), self._stack(
+            [d.std for d in distributions]
+        )
 
     def predict_distribution(self, X: Any) -> Any:
         """Return the predictive distribution, to ask several things of it at the cost of one.
@@ -285,8 +198,8 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         Distribution, or a list with one for each target
             It has `value`, `std`, `interval(level, kind)`, `quantile(share)` and `p_values(y)`.
         """
-        found = self._evaluate(X, Fit.distribution)
-        return found[0] if self.y_is_vector_ else found
+        distributions = self._evaluate(X, Fit.distribution)
+        return distributions[0] if self.y_is_vector_ else distributions
 
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Floats:
         """Return intervals for new readings, or for the curve itself.
@@ -335,9 +248,40 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         ndarray of y's shape
             Two-sided p-values: uniform on healthy readings, and small at likely faults.
         """
-        found = self._evaluate(X, Fit.distribution)
-        readings = check_targets(y, len(found[0].value))
+        distributions = self._evaluate(X, Fit.distribution)
+        readings = check_targets(y, len(distributions[0].value))
         columns = readings[None] if readings.ndim == 1 else readings.T
-        if len(columns) != len(found):
-            raise ValueError(f"y has {len(columns)} targets but the model has {len(found)}.")
-        return self._stack([d.p_values(c) for d, c in zip(found, columns, strict=True)])
+        if len(columns) != len(distributions):
+            raise ValueError(
+                f"y has {len(columns)} targets but the model has {len(distributions)}."
+            )
+        return self._stack([d.p_values(c) for d, c in zip(distributions, columns, strict=True)])
+
+
+def check_width(estimator: Regressor[Any], features: int) -> None:
+    """Refuse more features than the estimator's limit, before any work is done."""
+    estimator._check_width(features)
+
+
+def tune_target(
+    estimator: Regressor[Any],
+    frame: Frame,
+    y: Floats,
+    weights: Floats,
+    groups: Ints | None,
+    report: Report = silent,
+) -> Tuned:
+    """Encode the columns for one target, and run the estimator's first stage."""
+    encoder, given = learn_encoder(frame, y, weights, groups, estimator._coding())
+    check_width(estimator, encoder.owners.size)
+    stages = estimator._stages
+    options = estimator._options(encoder)
+    prepared = stages.prepare(given, options)
+    heeded = estimator._bounds()
+    bounds = Bounds() if heeded is None else natural_bounds(given, heeded == "predictions")
+    return Tuned(stages, encoder, prepared, stages.tune(prepared.rows, options, report), bounds)
+
+
+def with_fits(estimator: Regressor[Any], fits: list[Fit[Any]], y_is_vector: bool = True) -> Any:
+    """Return a copy of the estimator that holds fits made elsewhere, as on a cluster."""
+    return copy(estimator)._adopt(fits, y_is_vector)

@@ -12,14 +12,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from nearfit._runtime.progress import Report
-from nearfit._runtime.types import Floats, Ints
-from nearfit._stats.rows import Training
+from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit.models.base import Regressor
-from nearfit.models.parameters import Constraints, Interval, Options, StrOptions
-from nearfit.svr.fitting import MAX_FEATURES, Settings, fit_kernel
+from nearfit.models.fit import Fit, Stages, Tuned, solve_target
+from nearfit.predictors.parameters import Constraints, Interval, Options, StrOptions
+from nearfit.svr import stages
+from nearfit.svr.expansion import Expansion
 from nearfit.svr.kernels import KERNELS, LINEAR, PRECOMPUTED, Kernel
 from nearfit.svr.losses import Loss
-from nearfit.svr.model import KernelModel
 from nearfit.svr.solver import Limits
 from nearfit.table.encoding import Coding, Encoder
 
@@ -58,15 +58,16 @@ _SHARED_ATTRIBUTES = """\
     intercept_ : ndarray of shape (n_targets,)
     coef_ : ndarray of shape (n_targets, n_features), with the linear kernel
     encoded_names_ : list of str
-        The features that text and gaps became. Where a shape says n_features, it counts these.
+        The features that text and missing values became; n_features counts these in a shape.
     n_iter_, n_support_, fit_status_, shape_fit_ : as in scikit-learn
     gap_ : float
         The optimality gap that is left, in y's units."""
 
 
-class KernelRegressor(Regressor[KernelModel]):
+class KernelRegressor(Regressor[Expansion]):
     """Subclasses name the loss and list their parameters."""
 
+    _stages = Stages(stages.prepare, stages.tune, stages.solve, stages.calibrate_svr)
     _parameter_constraints: ClassVar[Constraints] = {
         **Regressor._parameter_constraints,
         "C": [None, Interval(Real, 0, math.inf, closed="right")],
@@ -135,7 +136,7 @@ class KernelRegressor(Regressor[KernelModel]):
         # A constant feature is part of a polynomial kernel, and counts toward gamma="scale".
         prune = self.gamma is None and self.kernel != "poly"
         chooses = self.gamma is None or self.C is None or bool(self._loss()[1])
-        return Coding(reorder=chooses and not is_matrix, prune=prune, gaps=not is_matrix)
+        return Coding(reorder=chooses, prune=prune, is_kernel=is_matrix)
 
     def _gamma(self, encoder: Encoder) -> Floats | str | None:
         if self.gamma is None or isinstance(self.gamma, str):
@@ -150,17 +151,15 @@ class KernelRegressor(Regressor[KernelModel]):
         return gamma[encoder.order] if gamma.ndim else gamma
 
     def _check_width(self, features: int) -> None:
-        if self._kernel_name != "precomputed" and features > MAX_FEATURES:
+        if self._kernel_name != "precomputed" and features > stages.MAX_FEATURES:
             raise ValueError(
-                f"X has {features:,} features, and the limit is {MAX_FEATURES:,}. "
+                f"X has {features:,} features, and the limit is {stages.MAX_FEATURES:,}. "
                 "Reduce them first, or pass kernel='precomputed'."
             )
 
-    def _fit_target(
-        self, data: Training, encoder: Encoder, target: int, report: Report
-    ) -> KernelModel:
+    def _options(self, encoder: Encoder) -> stages.Options:
         loss, free = self._loss()
-        settings = Settings(
+        return stages.Options(
             Kernel(KERNELS.index(self._kernel_name), int(self.degree), float(self.coef0)),
             replace(loss, C=_HARD) if math.isinf(loss.C) else loss,
             free + ["C"] * (self.C is None),
@@ -168,29 +167,41 @@ class KernelRegressor(Regressor[KernelModel]):
             Limits(self.tol, None if self.max_iter < 0 else int(self.max_iter), self.shrinking),
             float(self.cache_size),
         )
-        last = getattr(self, "fits_", [])[target:] if self.warm_start else []
-        return fit_kernel(data, settings, last[0].model if last else None, report)
+
+    def _solve(self, tuned: Tuned, target: int, report: Report) -> Fit[Expansion]:
+        last = getattr(self, "fits_", [])[target:]
+        if not (self.warm_start and last):
+            return solve_target(tuned, report)
+        rows, origins, _ = tuned.prepared
+        assert origins is not None
+        z = _given_variables(last[0])
+        given = np.flatnonzero(origins.row[: z.shape[1]] >= 0)
+        start = np.stack([np.bincount(origins.row[given], side[given], len(rows)) for side in z])
+        return solve_target(tuned, report, start=start)
 
     @property
-    def _models(self) -> list[KernelModel]:
-        return [fit.model for fit in self._fits]
+    def _models(self) -> list[Expansion]:
+        return [fit.predictor for fit in self._fits]
 
     @property
     def C_(self) -> float | list[float]:
-        return self._each(lambda fit: fit.model.loss.C)
+        return self._each(lambda fit: fit.predictor.loss.C)
 
     @property
     def gamma_(self) -> float | list[float] | Floats | list[Floats]:
         if self.gamma is not None and np.ndim(self.gamma) == 0:
-            return self._each(lambda fit: float(fit.model.scale[0] ** 2))
+            return self._each(lambda fit: float(fit.predictor.scale[0] ** 2))
         if self._kernel_name == "precomputed":
-            return self._each(lambda fit: fit.model.scale**2)
-        return self._each(lambda fit: fit.encoder.restored(fit.model.scale**2))
+            return self._each(lambda fit: fit.predictor.scale**2)
+        return self._each(lambda fit: fit.encoder.restored(fit.predictor.scale**2))
 
     @property
     def support_(self) -> Ints:
-        used = [m.origins.given(np.isin(np.arange(m.y.size), m.support)) for m in self._models]
-        return np.unique(np.concatenate(used))
+        def is_used(fit: Fit[Expansion]) -> Bools:
+            z = _given_variables(fit)  # A learned tube rests on rows whose a and a* cancel, too.
+            return (np.abs(z) if fit.predictor.loss.tube_scale else z).sum(axis=0) != 0
+
+        return np.flatnonzero(np.any([is_used(fit) for fit in self._fits], axis=0))
 
     @property
     def n_support_(self) -> Ints:
@@ -198,21 +209,21 @@ class KernelRegressor(Regressor[KernelModel]):
 
     @property
     def support_vectors_(self) -> Floats:
-        encoder = self._fits[0].encoder
-        model = self._fits[0].model
-        if model.kernel.code == PRECOMPUTED:
+        fit = self._fits[0]
+        if fit.predictor.kernel.code == PRECOMPUTED:
             return np.empty((0, 0))
-        return encoder.restored(model.X[model.origins.row[self.support_]], encoder.constants)
+        vectors = fit.training.rows.X[fit.training.origins.row[self.support_]]
+        return fit.encoder.restored(vectors, fit.encoder.constants)
 
     @property
     def dual_coef_(self) -> Floats:
-        return np.stack([m.origins.spread(m.z.sum(axis=0)) for m in self._models])[:, self.support_]
+        return np.stack([_given_variables(fit).sum(axis=0) for fit in self._fits])[:, self.support_]
 
     @property
     def coef_(self) -> Floats:
         if self._models[0].kernel.code != LINEAR:
             raise AttributeError("coef_ exists only with the linear kernel.")
-        slopes = np.stack([fit.encoder.restored(fit.model.slopes) for fit in self._fits])
+        slopes = np.stack([fit.encoder.restored(fit.predictor.slopes) for fit in self._fits])
         slopes.flags.writeable = False  # Writing to it would not change the model.
         return slopes
 
@@ -225,16 +236,23 @@ class KernelRegressor(Regressor[KernelModel]):
 
     @property
     def n_iter_(self) -> int:
-        return max(model.steps for model in self._models)
+        return max(model.convergence.steps for model in self._models)
 
     @property
     def gap_(self) -> float:
-        return max(model.gap for model in self._models)
+        return max(model.convergence.violation for model in self._models)
 
     @property
     def fit_status_(self) -> int:
-        return int(any(model.gap > model.tolerance for model in self._models))
+        return int(
+            any(end.violation > end.tolerance for end in (m.convergence for m in self._models))
+        )
 
     @property
     def shape_fit_(self) -> tuple[int, int]:
-        return self._models[0].origins.row.size, self.n_features_in_
+        return self._fits[0].training.origins.row.size, self.n_features_in_
+
+
+def _given_variables(fit: Fit[Expansion]) -> Floats:
+    # a and -a*, for each of the user's rows.
+    return fit.training.origins.spread(fit.predictor.all_variables(len(fit.training.rows)))

@@ -1,93 +1,80 @@
-"""Linear regression: the baseline that every method should beat."""
+"""Linear regression: the baseline that every method should beat, and the smallest family."""
 
 from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 
-from nearfit._runtime.progress import Report
+from nearfit._runtime.progress import Report, silent
 from nearfit._runtime.state import State
-from nearfit._runtime.types import Floats, Ints
-from nearfit._stats.folds import out_of_fold, random_splits
-from nearfit._stats.rows import Training, row_order
-from nearfit._stats.sampling import sample_rows
-from nearfit._stats.scaling import moments
-from nearfit.calibration.calibration import MAX_ROWS, Calibration, calibrate_kernel
-from nearfit.calibration.distribution import Distribution
+from nearfit._runtime.types import Floats
+from nearfit._stats.folds import CHEAP_FOLDS, fold_residuals, random_splits
+from nearfit._stats.ridge import Linear, RidgePath, best_level
+from nearfit._stats.rows import Prepared, Training, row_order
+from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
+from nearfit.calibration.calibration import BayesianErrors, HeldOut, calibrate
 from nearfit.models.base import Regressor
-from nearfit.table.encoding import Encoder
-from nearfit.table.imputation import pick_donors
-
-_RIDGES = np.geomspace(1e-10, 10, 34)  # Per row, on standardised features.
+from nearfit.models.fit import Stages
 
 
-@dataclass
-class LinearModel(State):
-    """y = intercept + (X - center) @ slopes."""
+@dataclass(frozen=True)
+class Settings:
+    """The penalty, with the leave-one-out residuals that chose it, at a sample of the rows."""
 
-    X: Annotated[Floats, "rows features"]  # A sample of the rows, to fill gaps from.
-    center: Annotated[Floats, "features"]
-    slopes: Annotated[Floats, "features"]
-    intercept: float
-    root: Annotated[Floats, "features rank"]  # Of the slopes' covariance, over the noise's.
-    floor: float  # The variance at the centre.
-    calibration: Calibration | None = None
-    held_out: tuple[Training, Floats] | None = None  # Some rows and their errors, until then.
+    level: int  # Among the ridge's PENALTIES.
+    residuals: Floats
+    options: None = None
+
+
+@dataclass(frozen=True)
+class BayesianLinear(State):
+    """A linear function, with the posterior variance of its value over the noise's."""
+
+    linear: Linear
+    covariance_root: Annotated[Floats, "features rank"]
+    central_variance: float
 
     def predict(self, X: Floats) -> Floats:
-        return self.intercept + (X - self.center) @ self.slopes
+        return self.linear.predict(X)
 
     def variances(self, X: Floats) -> Floats:
-        return self.floor + np.square((X - self.center) @ self.root).sum(axis=1)
-
-    def calibrate(self) -> Calibration:
-        if self.calibration is None:
-            assert self.held_out is not None
-            rows, errors = self.held_out
-            self.calibration = calibrate_kernel(
-                rows.X, rows.y - errors, errors, self.variances(rows.X), rows.groups
-            )
-        return self.calibration
-
-    def distribution(self, X: Floats) -> Distribution:
-        return self.calibrate().kernel_distribution(X, self.predict(X), self.variances(X))
+        scores = (X - self.linear.center) @ self.covariance_root
+        return self.central_variance + np.square(scores).sum(axis=1)
 
 
-def fit_linear(data: Training) -> LinearModel:
-    """Fit ridge regression, with the ridge that has the least leave-one-out error."""
-    weights = data.weights / data.weights.mean()
-    n = len(data)
-    center, spread = moments(data.X, weights)
-    intercept, size = moments(data.y, weights)
-    spread = np.where(spread > 0, spread, np.inf)
-    unit = float(size) or 1.0
-    Z = (data.X - center) / spread
-    y = (data.y - intercept) / unit
-    if Z.shape[1] > n:
-        _, sizes, axes = np.linalg.svd(Z * np.sqrt(weights)[:, None], full_matrices=False)
-        values = sizes**2
-        axes = axes.T
-    else:
-        values, axes = np.linalg.eigh(Z.T @ (Z * weights[:, None]))
-    gains = (values > 1e-13 * n) / (np.maximum(values, 0) + n * _RIDGES[:, None])
-    slopes = gains * ((weights * y) @ Z @ axes)
-    rows = sample_rows(n, MAX_ROWS)
-    scores = Z[rows] @ axes
-    leverage = weights[rows] * (1 / n + gains @ np.square(scores).T)
-    errors = (y[rows] - slopes @ scores.T) / np.maximum(1 - leverage, 1e-9)
-    best = int(np.argmin(np.square(errors) @ weights[rows]))
-    return LinearModel(
-        pick_donors(data.X),
-        center,
-        unit * (axes @ slopes[best]) / spread,
-        float(intercept),
-        np.ascontiguousarray(axes * np.sqrt(gains[best]) / spread[:, None]),
-        1 / n,
-        held_out=(data.take(rows), unit * errors[best]),
-    )
+def prepare(given: Training, options: None = None) -> Prepared:
+    """Sort the rows."""
+    return Prepared(given.take(row_order(given)))
 
 
-class LinearRegressor(Regressor[LinearModel]):
+def tune(rows: Training, options: None = None, report: Report = silent) -> Settings:
+    """Choose the penalty that has the least leave-one-out error."""
+    sample = sample_rows(len(rows), LARGE_SAMPLE)
+    residuals = RidgePath(rows).leave_one_out(sample)
+    level = best_level(residuals, rows.weights[sample])
+    return Settings(level, residuals[level].copy())
+
+
+def solve(rows: Training, settings: Settings, report: Report = silent) -> BayesianLinear:
+    """Fit at that penalty."""
+    path = RidgePath(rows)
+    level = settings.level
+    return BayesianLinear(path.fit(level), path.covariance_root(level), 1 / len(rows))
+
+
+def calibrate_linear(rows: Training, settings: Settings, model: BayesianLinear) -> BayesianErrors:
+    """Learn the noise from leave-one-out residuals, or from those of whole groups."""
+    tested = sample_rows(len(rows), LARGE_SAMPLE)
+    residuals = settings.residuals
+    if rows.groups is not None:
+        splits = random_splits(rows.groups, CHEAP_FOLDS, LARGE_SAMPLE)
+        tested, residuals = fold_residuals(rows, lambda train: solve(train, tune(train)), splits)
+    test = rows.take(tested)
+    held_out = HeldOut(test.X, test.y - residuals, residuals, model.variances(test.X), test.groups)
+    return BayesianErrors(calibrate(held_out))
+
+
+class LinearRegressor(Regressor[BayesianLinear]):
     """Ridge regression on standardised features, with the ridge chosen by leave-one-out error.
 
     Parameters
@@ -96,20 +83,8 @@ class LinearRegressor(Regressor[LinearModel]):
     verbose : bool, default=False
     """
 
+    _stages = Stages(prepare, tune, solve, calibrate_linear)
+
     def __init__(self, n_jobs: int | None = None, verbose: bool | int = False) -> None:
         self.n_jobs = n_jobs
         self.verbose = verbose
-
-    def _fit_target(
-        self, data: Training, encoder: Encoder, target: int, report: Report
-    ) -> LinearModel:
-        data = data.take(row_order(data))
-        model = fit_linear(data)
-        if data.groups is not None:
-
-            def errors(kept: Ints, held: Ints) -> Floats:
-                return data.y[held] - fit_linear(data.take(kept)).predict(data.X[held])
-
-            rows, found = out_of_fold(errors, random_splits(data.groups, 10, MAX_ROWS))
-            model.held_out = data.take(rows), found
-        return model

@@ -11,26 +11,25 @@ import numpy as np
 from nearfit._runtime.progress import Report
 from nearfit._runtime.threads import threads
 from nearfit._runtime.types import Floats
-from nearfit._stats.rows import Training
-from nearfit._stats.sampling import sample_rows
+from nearfit.local import stages
 from nearfit.local.average import Average
+from nearfit.local.bandwidths import FixedRadius
 from nearfit.local.engine.terms import term_table
 from nearfit.local.engine.windows import WINDOWS
-from nearfit.local.extent import FixedRadius
+from nearfit.local.errors import slope_errors
 from nearfit.local.families import FAMILIES
-from nearfit.local.fitting import Settings, fit_local
-from nearfit.local.model import LocalModel
+from nearfit.local.options import Options
 from nearfit.local.regression import Regression
-from nearfit.models.base import Fit, Regressor
-from nearfit.models.parameters import Constraints, Interval, StrOptions
+from nearfit.models.base import Regressor
+from nearfit.models.fit import Fit, Stages, Tuned, solve_target
+from nearfit.predictors.parameters import Constraints, Interval, StrOptions
 from nearfit.table.encoding import Coding, Encoded, Encoder
 from nearfit.table.values import as_times
 
-Model = LocalModel | Average
 _LIKELY_ROWS = 5  # A span above this was probably meant as a number of rows.
 
 
-class LocalRegressor(Regressor[Model]):
+class LocalRegressor(Regressor[Average]):
     """Locally weighted regression (LWR, LOESS), computed exactly at every query.
 
     Parameters
@@ -80,7 +79,7 @@ class LocalRegressor(Regressor[Model]):
         The serial correlation of the noise that the default allowed for.
     degree_ : int
     encoded_names_ : list of str
-        The features that text and gaps became.
+        The features that text and missing values became.
     scale_ : ndarray of shape (n_features,)
         What each predictor is multiplied by before distances are taken; 0 if it is ignored.
 
@@ -96,6 +95,7 @@ class LocalRegressor(Regressor[Model]):
     (array([4.]), array([[4.]]))
     """
 
+    _stages = Stages(stages.prepare, stages.tune, stages.solve, stages.calibrate_local)
     _parameter_constraints: ClassVar[Constraints] = {
         **Regressor._parameter_constraints,
         "span": [None, StrOptions({"cv"}), Interval(Real, 0, None, closed="neither")],
@@ -140,23 +140,26 @@ class LocalRegressor(Regressor[Model]):
 
     def _coding(self) -> Coding:
         # Each feature multiplies the terms of the polynomial, so a category gets only one.
-        return Coding(most_indicators=2, reorder=self.span is None and self.bandwidth is None)
+        return Coding(max_indicators=2, reorder=self.span is None and self.bandwidth is None)
 
     def _bounds(self) -> str | None:
         is_default = self.span is None and self.bandwidth is None and self.noise == "auto"
         return "predictions" if is_default else None
 
-    def _fit_target(self, data: Training, encoder: Encoder, target: int, report: Report) -> Model:
+    def _options(self, encoder: Encoder) -> Options:
         if self.span is not None and self.bandwidth is not None:
             raise ValueError("Give a span or a bandwidth, not both.")
+        return Options(**{name: getattr(self, name) for name in Options.__annotations__})
+
+    def _solve(self, tuned: Tuned, target: int, report: Report) -> Fit[Average]:
         if not isinstance(self.span, str | None) and self.span > _LIKELY_ROWS:
+            share = self.span / len(tuned.prepared.rows)
             warnings.warn(
                 f"span is a share of the rows, so {self.span:g} gives one polynomial for all. "
-                f"For windows of {self.span:g} rows, give span={self.span / len(data):.3g}.",
+                f"For windows of {self.span:g} rows, give span={share:.3g}.",
                 stacklevel=3,
             )
-        settings = Settings(**{name: getattr(self, name) for name in Settings.__annotations__})
-        return fit_local(data, settings, report)
+        return solve_target(tuned, report)
 
     def local_model(self, X: Any) -> Floats:
         """Return the polynomial fitted at each query, centred on it and in X's units.
@@ -191,9 +194,11 @@ class LocalRegressor(Regressor[Model]):
         std : ndarray of the same shape, only with `return_std`
         """
 
-        def compute(fit: Fit[Model], rows: Encoded) -> list[Floats]:
-            found = fit.at(rows, lambda model, features: model.slopes(features, return_std))
-            return [fit.encoder.by_column(part) for part in np.hsplit(found, 1 + return_std)]
+        def compute(fit: Fit[Average], rows: Encoded) -> list[Floats]:
+            parts = [fit.at(rows, Average.slopes)]
+            if return_std:
+                parts.append(fit.at(rows, lambda model, X: slope_errors(model, fit.errors, X)))
+            return [fit.encoder.by_column(part) for part in parts]
 
         results = tuple(map(self._stack, zip(*self._evaluate(X, compute), strict=True)))
         return results if return_std else results[0]
@@ -210,17 +215,14 @@ class LocalRegressor(Regressor[Model]):
         ndarray of shape (n_samples,) or (n_samples, n_targets)
             Shares of the rows; above 1, the window is wider than the data. NaN with a bandwidth.
         """
-        return self._stack(
-            self._evaluate(X, lambda fit, rows: fit.at(rows, lambda m, X: m.spans(X)))
-        )
+        return self._stack(self._evaluate(X, lambda fit, rows: fit.at(rows, Average.spans)))
 
     @property
     def span_(self) -> float | list[float | None] | None:
-        def typical(fit: Fit[Model]) -> float | None:
-            if isinstance(_lead(fit).extent, FixedRadius):
+        def typical(fit: Fit[Average]) -> float | None:
+            if isinstance(_lead(fit).bandwidth, FixedRadius):
                 return None
-            X = fit.model.X
-            return float(np.median(fit.model.spans(X[sample_rows(len(X), 2000)])))
+            return float(np.median(fit.predictor.spans(fit.donors)))
 
         return self._each(typical)
 
@@ -234,11 +236,11 @@ class LocalRegressor(Regressor[Model]):
 
     @property
     def bandwidth_(self) -> float | list[float | None] | None:
-        return self._each(lambda fit: getattr(_lead(fit).extent, "bandwidth", None))
+        return self._each(lambda fit: getattr(_lead(fit).bandwidth, "radius", None))
 
     @property
     def degree_(self) -> int | list[int]:
-        return self._each(lambda fit: fit.model.degree)
+        return self._each(lambda fit: fit.predictor.degree)
 
     @property
     def scale_(self) -> Floats | list[Floats]:
@@ -246,25 +248,23 @@ class LocalRegressor(Regressor[Model]):
 
     @property
     def family_(self) -> str | list[str]:
-        return self._each(
-            lambda fit: getattr(getattr(fit.model, "link", None), "family", "gaussian")
-        )
+        return self._each(lambda fit: getattr(fit.predictor.link, "family", "gaussian"))
 
     @property
     def df_(self) -> float | list[float]:
         with threads(self.n_jobs):
-            return self._each(lambda fit: fit.model.freedom)
+            return self._each(lambda fit: fit.predictor.df)
 
 
-def _lead(fit: Fit[Model]) -> Regression:
-    return (fit.model.members[0].model if isinstance(fit.model, Average) else fit.model).regression
+def _lead(fit: Fit[Average]) -> Regression:
+    return fit.predictor.lead.regression
 
 
-def _jumps(fit: Fit[Model]) -> np.ndarray:
-    own = _lead(fit)
+def _jumps(fit: Fit[Average]) -> np.ndarray:
+    lead = _lead(fit)
     axis = int(_lead(fit).scale.argmax())
-    places = own.jumps / own.scale[axis] + own.center[axis]
-    if isinstance(fit.model, Average) and (warp := fit.model.members[0].warp):
+    places = lead.jumps / lead.scale[axis] + lead.center[axis]
+    if warp := fit.predictor.lead.warp:
         places = warp.inverse(places)
     kind = fit.encoder.kinds[fit.encoder.owners[fit.encoder.order[axis]]]
     return as_times(places, kind) if kind in ("date", "duration") else places
@@ -274,14 +274,14 @@ def _pad(coefficients: Floats, terms: int) -> Floats:
     return np.pad(coefficients, ((0, 0), (0, terms - coefficients.shape[1])))
 
 
-def _polynomials(fit: Fit[Model], rows: Encoded) -> Floats:
+def _polynomials(fit: Fit[Average], rows: Encoded) -> Floats:
     # The model's terms are in its own order of the features.
-    found = fit.at(rows, lambda model, X: model.polynomials(X))
+    coefficients = fit.at(rows, Average.polynomials)
     encoder = fit.encoder
-    degree = fit.model.degree
+    degree = fit.predictor.degree
     terms = term_table(encoder.owners.size, degree)[0]
     places = {term.tobytes(): t for t, term in enumerate(terms)}
-    own = encoder.restored(term_table(encoder.order.size, degree)[0], 0)
-    result = np.zeros((len(found), len(terms)))
-    result[:, [places[term.tobytes()] for term in own]] = found
+    used = encoder.restored(term_table(encoder.order.size, degree)[0], 0)
+    result = np.zeros((len(coefficients), len(terms)))
+    result[:, [places[term.tobytes()] for term in used]] = coefficients
     return result

@@ -36,5 +36,5 @@ def as_estimator(model: Any) -> Regressor[Any]:
 
 def method_name(estimator: Regressor[Any]) -> str:
     """Return the name that scores are listed under."""
-    name = getattr(estimator, "method", type(estimator).__name__)
+    name = type(estimator).__name__
     return "linear" if name == LinearRegressor.__name__ else name

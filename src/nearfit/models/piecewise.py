@@ -8,18 +8,16 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from sklearn.utils import check_random_state
 
-from nearfit._runtime.progress import Report
 from nearfit._runtime.threads import threads
 from nearfit._runtime.types import Floats, Ints
-from nearfit._stats.rows import Training
-from nearfit._stats.sampling import sample_rows
-from nearfit.models.base import Fit, Regressor
+from nearfit.models.base import Regressor
+from nearfit.models.fit import Fit, Stages
 from nearfit.models.parameters import Constraints, StrOptions, check_parameters
-from nearfit.piecewise.fitting import fit_piecewise
-from nearfit.piecewise.model import PiecewiseModel
+from nearfit.piecewise import stages
+from nearfit.piecewise.blend import Blend
+from nearfit.piecewise.options import Options
 from nearfit.piecewise.published.center import CenterRule
 from nearfit.piecewise.published.complexity import Division
-from nearfit.piecewise.training import MAX_FEATURES, Settings
 from nearfit.table.effects import importance_shares, local_effects
 from nearfit.table.encoding import Encoder
 
@@ -60,7 +58,7 @@ class CellSummary:
     preselection: CenterRule | None = field(repr=False)
 
 
-class PiecewiseSVR(Regressor[PiecewiseModel]):
+class PiecewiseSVR(Regressor[Blend]):
     """Support vector regression with parameters of its own for each cell of the data.
 
     It needs no scaling and no tuning, and its cost grows in proportion to the rows.
@@ -86,12 +84,12 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
     Attributes
     ----------
     views_ : dict
-        The share of the prediction that the trend and each view of the table gives.
+        The weight in the blend of the trend and of each base learner (view).
     cells_ : list of CellSummary
         The cells of the view on y itself, which `apply` and `plot` refer to as well.
         ``pandas.DataFrame(model.cells_)`` makes a table of them.
     encoded_names_ : list of str
-        The features that text and gaps became.
+        The features that text and missing values became.
     support_ : ndarray
         The training rows that are support vectors in some cell of some view.
     dropped_ : ndarray
@@ -113,6 +111,7 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
     (array([0.49, 1.51]), array([0, 1]))
     """
 
+    _stages = Stages(stages.prepare, stages.tune, stages.solve, stages.calibrate_blend)
     _parameter_constraints: ClassVar[Constraints] = {
         **Regressor._parameter_constraints,
         "partition": [StrOptions({"auto", "complexity"})],
@@ -137,26 +136,18 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def settings(self) -> Settings:
-        """Internal: return the checked parameters, with a seed drawn, for fitting regions."""
-        check_parameters(self)
-        seed = int(check_random_state(self.random_state).randint(2**31))
-        return Settings(self.partition, self.preselect, self.loss, seed)
+    def _options(self, encoder: Encoder) -> Options:
+        return piecewise_options(self)
 
     def _bounds(self) -> str | None:
         return "predictions" if self.partition == "auto" else "intervals"
 
     def _check_width(self, features: int) -> None:
-        if features > MAX_FEATURES:
+        if features > stages.MAX_FEATURES:
             raise ValueError(
                 f"X has {features:,} features, and PiecewiseSVR's limit is "
-                f"{MAX_FEATURES:,}. Reduce them first, or use LSSVR or SVR."
+                f"{stages.MAX_FEATURES:,}. Reduce them first, or use LSSVR or SVR."
             )
-
-    def _fit_target(
-        self, data: Training, encoder: Encoder, target: int, report: Report
-    ) -> PiecewiseModel:
-        return fit_piecewise(data, self.settings(), report)
 
     def apply(self, X: Any) -> Ints:
         """Return the cell that each row lies in.
@@ -170,7 +161,7 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
         ndarray of shape (n_samples,) or (n_samples, n_targets)
             Positions in `cells_`.
         """
-        return self._stack(self._evaluate(X, lambda fit, rows: fit.at(rows, PiecewiseModel.apply)))
+        return self._stack(self._evaluate(X, lambda fit, rows: fit.at(rows, Blend.apply)))
 
     def plot(self, target: int = 0) -> Figure:
         """Draw the cells, support vectors, dropped rows, parameters and feature relevance.
@@ -189,19 +180,19 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
 
         with styled():
             fit = self._fits[target]
-            return cells_figure(fit, summarize_cells(fit.model), relevance(fit), "y", managed=True)
+            return cells_figure(fit, summarize_cells(fit), relevance(fit), "y", managed=True)
 
     @property
     def cells_(self) -> list[CellSummary] | list[list[CellSummary]]:
-        return self._each(lambda fit: summarize_cells(fit.model))
+        return self._each(summarize_cells)
 
     @property
     def support_(self) -> Ints | list[Ints]:
-        return self._each(lambda fit: fit.model.origins.given(fit.model.roles()[0]))
+        return self._each(lambda fit: _given_rows(fit, 0))
 
     @property
     def dropped_(self) -> Ints | list[Ints]:
-        return self._each(lambda fit: fit.model.origins.given(fit.model.roles()[1]))
+        return self._each(lambda fit: _given_rows(fit, 1))
 
     @property
     def relevance_(self) -> Floats | list[Floats]:
@@ -209,20 +200,20 @@ class PiecewiseSVR(Regressor[PiecewiseModel]):
 
     @property
     def views_(self) -> dict[str, float] | list[dict[str, float]]:
-        def shares(model: PiecewiseModel) -> dict[str, float]:
-            own = {view.name: view.share for view in model.views} | {"trend": model.trend_share}
-            return {name: share for name, share in own.items() if share}
+        def weights(model: Blend) -> dict[str, float]:
+            named = {part.name: part.weight for part in model.components}
+            return {name: w for name, w in (named | {"trend": model.trend_weight}).items() if w}
 
-        return self._each(lambda fit: shares(fit.model))
+        return self._each(lambda fit: weights(fit.predictor))
 
     @property
     def division_(self) -> Division | list[Division | None] | None:
-        return self._each(lambda fit: fit.model.division)
+        return self._each(lambda fit: fit.predictor.division)
 
 
-def relevance(fit: Fit[PiecewiseModel]) -> Floats:
+def relevance(fit: Fit[Blend]) -> Floats:
     """Return each column's share of the importance of the effects, at a sample of the rows."""
-    frame = fit.encoder.decode(fit.model.X[sample_rows(fit.model.y.size, 1500)])
+    frame = fit.encoder.decode(fit.donors)
 
     def predict(table: Floats) -> Floats:
         return fit.predict(fit.encoder.encode(replace(frame, data=table)))
@@ -232,25 +223,35 @@ def relevance(fit: Fit[PiecewiseModel]) -> Floats:
     return importance_shares(effects)
 
 
-def summarize_cells(model: PiecewiseModel) -> list[CellSummary]:
+def piecewise_options(estimator: PiecewiseSVR) -> Options:
+    """Return the checked parameters, with a seed drawn."""
+    check_parameters(estimator)
+    seed = int(check_random_state(estimator.random_state).randint(2**31))
+    return Options(estimator.partition, estimator.preselect, estimator.loss, seed)
+
+
+def _given_rows(fit: Fit[Blend], role: int) -> Ints:
+    return fit.training.origins.given(fit.predictor.roles(len(fit.training.rows))[role])
+
+
+def summarize_cells(fit: Fit[Blend]) -> list[CellSummary]:
     """Describe each cell in the units of the data."""
-    sizes = np.bincount(model.owners)
-    masses = np.bincount(model.owners, model.weights)
-    errors = np.sqrt(np.bincount(model.owners, model.weights * model.errors**2) / masses)
-    view = model.main
-    to_x = float(view.metric.unit[0]) if model.X.shape[1] == 1 else 1.0
+    main = fit.predictor.main
+    with threads(None):
+        sizes = np.bincount(main.apply(fit.training.rows.X), minlength=len(main.cells))
+    to_x = float(main.metric.unit[0]) if main.X.shape[1] == 1 else 1.0
     return [
         CellSummary(
-            int(size),
-            cell.support.size,
-            cell.dropped.size,
-            cell.loss.kind,
-            cell.loss.C * (view.unit if cell.loss.kind == "epsilon" else 1),
-            cell.loss.epsilon * view.unit,
-            (cell.scale * to_x) ** 2,
-            cell.complexity * view.unit,
-            float(error),
-            cell.rule,
+            rows=int(size),
+            support_vectors=cell.support.size,
+            dropped=cell.dropped.size,
+            loss=cell.loss.kind,
+            C=cell.loss.C * (main.unit if cell.loss.kind == "epsilon" else 1),
+            epsilon=cell.loss.epsilon * main.unit,
+            gamma=(cell.scale * to_x) ** 2,
+            complexity=cell.complexity * main.unit,
+            validation_error=float(error),
+            preselection=cell.rule,
         )
-        for cell, size, error in zip(view.cells, sizes, errors, strict=True)
+        for cell, size, error in zip(main.cells, sizes, fit.predictor.cell_errors, strict=True)
     ]

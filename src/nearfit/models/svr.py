@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -12,13 +13,13 @@ from numpy.typing import ArrayLike
 
 from nearfit._runtime.threads import threads
 from nearfit._runtime.types import Floats
-from nearfit._stats.rows import Training
 from nearfit._stats.scaling import moments
+from nearfit.models.fit import Fit
 from nearfit.models.kernel_base import POSITIVE, KernelRegressor
 from nearfit.models.parameters import Constraints, Interval, StrOptions
+from nearfit.svr.expansion import Expansion
 from nearfit.svr.gram import fits_in
 from nearfit.svr.losses import Loss
-from nearfit.svr.model import KernelModel
 from nearfit.svr.validation import leave_one_out
 
 _SMO = {
@@ -99,7 +100,7 @@ class SVR(KernelRegressor):
 
     @property
     def epsilon_(self) -> float | list[float]:
-        return self._each(lambda fit: fit.model.loss.epsilon)
+        return self._each(lambda fit: fit.predictor.loss.epsilon)
 
 
 class NuSVR(KernelRegressor):
@@ -160,7 +161,7 @@ class NuSVR(KernelRegressor):
 
     @property
     def epsilon_(self) -> float | list[float]:
-        return self._each(lambda fit: max(fit.model.width, 0.0))
+        return self._each(lambda fit: max(fit.predictor.tube_width, 0.0))
 
 
 class ParNuSVR(KernelRegressor):
@@ -240,11 +241,11 @@ class ParNuSVR(KernelRegressor):
         ndarray of shape (n_samples,) or (n_samples, n_targets)
             In y's units, and never negative.
         """
-        return self._stack(self._evaluate(X, lambda fit, rows: fit.at(rows, KernelModel.tube)))
+        return self._stack(self._evaluate(X, lambda fit, rows: fit.at(rows, Expansion.tube)))
 
     @property
     def tube_scale_(self) -> float | list[float]:
-        return self._each(lambda fit: fit.model.loss.tube_scale)
+        return self._each(lambda fit: fit.predictor.loss.tube_scale)
 
 
 class LSSVR(KernelRegressor):
@@ -297,22 +298,23 @@ class LSSVR(KernelRegressor):
     def _loss(self) -> tuple[Loss, list[str]]:
         return Loss("squared", float(self.C or 1)), []
 
-    def _leave_one_out(self, model: KernelModel) -> Floats:
-        if not fits_in(model.y.size, model.cache_mb):
+    def _leave_one_out(self, fit: Fit[Expansion]) -> Floats:
+        rows = fit.training.rows
+        model = fit.predictor
+        if not fits_in(len(rows), self.cache_size):
             raise AttributeError("Leave-one-out needs the kernel matrix: raise cache_size.")
         with threads(self.n_jobs):
-            rows = Training(model.points, model.y, model.weights, model.groups)
-            return leave_one_out(model.kernel, rows, model.loss.C)
+            return leave_one_out(model.kernel, replace(rows, X=model.locate(rows.X)), model.loss.C)
 
     @property
     def loo_residuals_(self) -> Floats:
-        return self._stack(
-            [np.append(self._leave_one_out(m), np.nan)[m.origins.row] for m in self._models]
-        )
+        def residuals(fit: Fit[Expansion]) -> Floats:
+            return np.append(self._leave_one_out(fit), np.nan)[fit.training.origins.row]
+
+        return self._stack([residuals(fit) for fit in self._fits])
 
     @property
     def loo_error_(self) -> float | list[float]:
-        def error(model: KernelModel) -> float:
-            return math.hypot(*moments(self._leave_one_out(model), model.weights))
-
-        return self._each(lambda fit: error(fit.model))
+        return self._each(
+            lambda fit: math.hypot(*moments(self._leave_one_out(fit), fit.training.rows.weights))
+        )

@@ -1,6 +1,7 @@
-"""One cell's final model: its loss, its pre-selection and its solve."""
+"""One cell's stages: the choice of its loss, and its pre-selection and solve."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -9,26 +10,35 @@ from nearfit._runtime.state import State, derived
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.linalg import principal_axis
 from nearfit._stats.robust import is_heavy_tailed
-from nearfit._stats.sampling import sample_rows
-from nearfit.piecewise.pilot import Pilot, Rows, fit_pilot
+from nearfit._stats.sampling import MIN_SAMPLE, sample_rows
+from nearfit.piecewise.pilot import CellRows, CellTrial, Pooled, Tuning, fit_pilot
 from nearfit.piecewise.preselection import solve_safely
 from nearfit.piecewise.problem import TOLERANCE, Problem, with_epsilon_loss
 from nearfit.piecewise.published.center import CenterRule, center_distances, drop_by_center
 from nearfit.piecewise.published.complexity import complexity
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.losses import Loss, warn_if_unfinished
+from nearfit.svr.validation import DENSE_ROWS
 
-MAX_EPSILON_ROWS = 4000  # The default partition gives the epsilon loss no larger cell.
-_MIN_EPSILON_ROWS = 30
-_MAX_LOPSIDED = 0.5
-_MAX_PILOT_ROWS = 1500
+MAX_EPSILON_ROWS = 4000  # SMO's time grows with their square; `piecewise` suite.
+_MAX_LOPSIDED = 0.5  # The share of the squared error by which one sign may exceed the other.
 
 
-@dataclass
+@dataclass(frozen=True)
+class CellSettings:
+    """Every parameter of a cell's problem."""
+
+    tuning: Tuning
+    loss: Loss
+    preselect: str | None
+    seed: int
+
+
+@dataclass(frozen=True)
 class Cell(State):
     """A kernel expansion, for standardised y."""
 
-    members: Annotated[Ints, "members"]  # The rows of its view that are its centres,
+    members: Annotated[Ints, "members"]  # The rows of its component that are its centres,
     centers: Annotated[Floats, "centers axes"] | None  # or points of its own, along a line.
     masses: Annotated[Floats, "centers"]
     coefficients: Annotated[Floats, "centers"]
@@ -54,92 +64,90 @@ class Cell(State):
         return kernel.expansion(centers, coefficients, points * self.scale) + self.intercept
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """How to train every cell."""
-
-    kernel: Kernel
-    loss: str
-    preselect: str | None
-
-    def tries_epsilon(self, pilot: Pilot) -> bool:
-        if self.loss != "auto":
-            return self.loss == "epsilon"
-        in_range = _MIN_EPSILON_ROWS <= pilot.errors.size <= MAX_EPSILON_ROWS
-        errors = pilot.errors  # A tube would find the median of skewed ones, so they must not be.
-        is_even = abs(np.sign(errors) @ errors**2) < _MAX_LOPSIDED * (errors @ errors)
-        return in_range and pilot.independent and bool(is_even) and is_heavy_tailed(errors)
-
-    def needs_training(self, pilot: Pilot | None) -> bool:
-        """Say whether the cell's model may be anything but its pilot."""
-        return pilot is None or self.preselect == "center" or self.tries_epsilon(pilot)
+def tries_epsilon(rows: CellRows, pilot: CellTrial, loss: str) -> bool:
+    """Say whether the epsilon loss is asked for, or might beat the pilot's squared one."""
+    if loss != "auto":
+        return loss == "epsilon"
+    residuals = pilot.residuals
+    if rows.groups is not None or not MIN_SAMPLE <= residuals.size <= MAX_EPSILON_ROWS:
+        return False
+    # A tube would find the median of skewed errors, and not their mean.
+    is_even = abs(np.sign(residuals) @ residuals**2) < _MAX_LOPSIDED * (residuals @ residuals)
+    return bool(is_even) and is_heavy_tailed(residuals)
 
 
-def fit_cell(
-    rows: Rows, names: Ints, pilot: Pilot | None, recipe: Recipe, seed: int
-) -> tuple[Cell, Floats]:
-    """Return the cell, and its own rows' out-of-sample errors. `names` numbers the rows."""
-    n = len(rows)
-    along_line = rows.points.shape[1] == 1
-    few = sample_rows(n, _MAX_PILOT_ROWS if pilot is None and not along_line else n)
-    sample = rows.within(few)
-    if pilot is None:
-        pilot = fit_pilot(sample, recipe.kernel, None)
-    order = np.argsort(rows.points @ principal_axis(rows.points[: rows.size]), kind="stable")
-    problem = Problem(rows, recipe.kernel, pilot.tuning, Loss("squared", 1 / pilot.tuning.ridge))
-    cell = Cell(
-        members=names[:0] if along_line else names[few][pilot.firsts],
-        centers=pilot.centers if along_line else None,
-        masses=pilot.masses,
-        coefficients=pilot.coefficients,
-        support=names,
-        dropped=names[:0],
-        intercept=pilot.intercept,
-        scale=pilot.tuning.scale,
-        ridge=pilot.tuning.ridge,
-        loss=problem.loss,
-        complexity=complexity(rows.y[order[order < rows.size]]),
-        rule=None,
+def _affordable(rows: CellRows) -> CellRows:
+    # Along a line, any number of rows are pooled into a few.
+    is_pooled = rows.points.shape[1] == 1
+    return rows if is_pooled else rows.within(sample_rows(len(rows), DENSE_ROWS))
+
+
+def tune_cell(rows: CellRows, kernel: Kernel, pilot: CellTrial | None, loss: str) -> CellTrial:
+    """Return the pilot, or the epsilon loss if it is asked for or validates better."""
+    sample = rows if pilot else _affordable(rows)
+    pilot = pilot or fit_pilot(sample, kernel, None)
+    problem = Problem(rows, kernel, pilot.tuning, pilot.loss)
+    if loss == "epsilon":
+        return with_epsilon_loss(problem, pilot, sample, None) or pilot
+    squared = (
+        pilot._replace(residuals=problem.cross_validate()) if len(sample) < len(rows) else pilot
     )
-    sampled = sample.y.size < n
-    forced = recipe.loss == "epsilon"
-    errors = problem.cross_validate() if sampled and not forced else pilot.errors
-    if recipe.tries_epsilon(pilot):
-        chosen = with_epsilon_loss(problem, pilot, sample, None if forced else errors)
-        problem, errors = chosen or (problem, errors)
-    if sampled or problem.loss.kind == "epsilon" or recipe.preselect == "center":
-        residuals = rows.y - cell.predict(recipe.kernel, pilot.centers, rows.points)
-        cell = _trained(cell, problem, residuals, recipe.preselect, order, seed)
-    return cell, errors[: rows.size]
+    if not tries_epsilon(rows, pilot, loss):
+        return squared
+    return with_epsilon_loss(problem, pilot, sample, squared.residuals) or squared
 
 
-def _trained(
-    pilot: Cell, problem: Problem, residuals: Floats, preselect: str | None, order: Ints, seed: int
-) -> Cell:
-    rows = problem.rows
-    names = pilot.support
-    dropped = np.zeros(order.size, bool)
+def solve_cell(rows: CellRows, names: Ints, kernel: Kernel, settings: CellSettings) -> Cell:
+    """Return the cell's expansion. `names` numbers the rows."""
+    order = np.argsort(rows.points @ principal_axis(rows.points[: rows.size]), kind="stable")
+    cell = partial(
+        Cell,
+        scale=settings.tuning.scale,
+        ridge=settings.tuning.ridge,
+        loss=settings.loss,
+        complexity=complexity(rows.y[order[order < rows.size]]),
+    )
+    pooled = Pooled(rows, kernel)
+    if (
+        settings.loss.kind == "squared"
+        and settings.preselect != "center"
+        and pooled.y.size <= DENSE_ROWS
+    ):
+        _, solved = pooled.solve(settings.tuning)
+        along_line = rows.points.shape[1] == 1
+        return cell(
+            members=names[:0] if along_line else names[pooled.firsts],
+            centers=pooled.centers if along_line else None,
+            masses=pooled.effective_masses(),
+            coefficients=solved.coefficients,
+            support=names,
+            dropped=names[:0],
+            intercept=solved.intercept,
+            rule=None,
+        )
+    problem = Problem(rows, kernel, settings.tuning, settings.loss)
+    dropped = np.zeros(len(rows), bool)
     rule = None
-    if preselect == "safe" and problem.loss.kind == "epsilon":
-        found, dropped = solve_safely(problem.solve, residuals, problem.loss.epsilon, TOLERANCE)
+    if settings.preselect == "safe" and settings.loss.kind == "epsilon":
+        pilot = Pooled(_affordable(rows), kernel)
+        residuals = rows.y - pilot.predict(
+            settings.tuning, pilot.solve(settings.tuning)[1], rows.points
+        )
+        solution, dropped = solve_safely(problem.solve, residuals, settings.loss.epsilon, TOLERANCE)
     else:
-        if preselect == "center":
-            distances = center_distances(problem.kernel, problem.points, rows.weights)
-            rng = np.random.default_rng(seed)
+        if settings.preselect == "center":
+            distances = center_distances(kernel, problem.points, rows.weights)
+            rng = np.random.default_rng(settings.seed)
             dropped, rule = drop_by_center(problem.solve, distances, rows.y, np.argsort(order), rng)
-        found, _ = problem.solve(np.flatnonzero(~dropped))
-    warn_if_unfinished(found.gap, TOLERANCE, found.steps)
-    return replace(
-        pilot,
+        solution, _ = problem.solve(np.flatnonzero(~dropped))
+    warn_if_unfinished(solution.gap, TOLERANCE, solution.steps)
+    return cell(
         members=names,
         centers=None,
         masses=rows.weights,
-        coefficients=found.coefficients,
-        support=names[found.coefficients != 0],
+        coefficients=solution.coefficients,
+        support=names[solution.coefficients != 0],
         dropped=names[dropped],
-        intercept=found.intercept,
-        scale=problem.tuning.scale,
-        ridge=problem.tuning.ridge,
-        loss=problem.loss,
+        intercept=solution.intercept,
         rule=rule,
     )

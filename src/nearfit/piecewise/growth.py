@@ -1,4 +1,7 @@
-"""The default partition: cut wherever it might pay, then keep the cuts that validation confirms."""
+"""The default partition: cut wherever it might pay, then keep the cuts that validation confirms.
+
+That is CART's growing and cost-complexity pruning (Breiman et al. 1984), with leave-one-out error.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -10,13 +13,13 @@ from nearfit._runtime.threads import map_threads, run_fits
 from nearfit._runtime.types import Floats
 from nearfit._stats.sampling import sample_rows
 from nearfit.local.tuning.jumps import find_jumps
-from nearfit.piecewise.pilot import Pilot, Rows, Tuning, fit_pilot, pool
+from nearfit.piecewise.pilot import CellRows, CellTrial, Tuning, bin_points, fit_pilot
 from nearfit.piecewise.regions import Region
 from nearfit.piecewise.tree import Cut, Node
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.tuning.metric import Metric
 
-MAX_ROWS = 560  # Of a cell's own, with several predictors: this keeps the cost linear.
+CELL_ROWS = 560  # Of a cell's own, with several predictors: this keeps the cost linear.
 _WHOLE_TABLE = 1000  # But a table this small is first tried as one cell.
 _PENALTY = 6.0  # What a further cell must gain, in noise variances.
 _UNEVEN = 2.0  # In standard errors.
@@ -33,7 +36,7 @@ class Branch:
     start: Tuning | None
     jumps: list[Cut] = field(default_factory=list)
     failures: int = 0  # Cuts in a row, above it, that did not pay.
-    pilot: Pilot | None = None
+    pilot: CellTrial | None = None
     error: float = np.inf  # The weighted sum of its own rows' squared leave-one-out errors.
     cut: Cut | None = None
     children: list["Branch"] = field(default_factory=list)
@@ -50,12 +53,12 @@ class Branch:
         return Node(self.region.margin, self.cut, children, -1 if children else next(numbers))
 
 
-def region_rows(data: Rows, region: Region) -> Rows:
+def region_rows(data: CellRows, region: Region) -> CellRows:
     """Copy out a region's rows."""
     return replace(data.take(region.rows), size=region.size)
 
 
-def jump_cuts(data: Rows, metric: Metric) -> list[Cut]:
+def jump_cuts(data: CellRows, metric: Metric) -> list[Cut]:
     """Return a hard cut for each jump of y along one of the most relevant features."""
     if data.groups is not None:  # The edge of a group would pass for a jump.
         return []
@@ -94,10 +97,10 @@ def _dominates(y: Floats, place: int) -> bool:
 class Grower:
     """Grows the tree a level at a time, so that each level's cells can train in parallel."""
 
-    def __init__(self, data: Rows, kernel: Kernel, most_rows: int | None) -> None:
+    def __init__(self, data: CellRows, kernel: Kernel, largest: int | None) -> None:
         self.data = data
         self.kernel = kernel
-        self.most_rows = most_rows
+        self.largest = largest
         p = data.points.shape[1]
         self.fewest = _MIN_ROWS * min(p, 4)
         # Along a line, one cut may pay only after the next; elsewhere looking ahead costs too much.
@@ -129,17 +132,15 @@ class Grower:
     def _is_too_large(self, branch: Branch) -> bool:
         size = branch.region.size
         points = self.data.points
-        if self.most_rows is None or size <= max(
-            self.most_rows, _WHOLE_TABLE * (size == len(points))
-        ):
+        if self.largest is None or size <= max(self.largest, _WHOLE_TABLE * (size == len(points))):
             return False
         # Identical points are pooled, so a great many rows at a few settings need no cut.
-        few = branch.region.own[sample_rows(size, 2 * self.most_rows)]
-        return points.shape[1] == 1 or pool(points[few]).max() > self.most_rows / 8
+        few = branch.region.own[sample_rows(size, 2 * self.largest)]
+        return points.shape[1] == 1 or bin_points(points[few]).max() > self.largest / 8
 
     def _cut_large(self, branch: Branch) -> bool:
         # Uneven cuts leave every cell nearly full, so the cost a row is the same at any size.
-        cells = max(-(-branch.region.size // (self.most_rows or 1)), 2)
+        cells = max(-(-branch.region.size // (self.largest or 1)), 2)
         cut = self._jump(branch) or branch.region.cut_across(self.data.points, cells // 2 / cells)
         done = self._split(branch, cut)
         if done:
@@ -162,7 +163,7 @@ class Grower:
     def _divides_errors(self, branch: Branch, cut: Cut) -> bool:
         # Parameters of its own seldom help a half whose errors are just like the other's.
         assert branch.pilot is not None
-        sizes = np.abs(branch.pilot.errors[: branch.region.size])
+        sizes = np.abs(branch.pilot.residuals[: branch.region.size])
         below = self.data.points[branch.region.own] @ cut.direction < cut.offset
         difference = abs(sizes[below].mean() - sizes[~below].mean())
         return bool(difference > _UNEVEN * 2 * sizes.std() / np.sqrt(sizes.size))
@@ -196,7 +197,7 @@ class Grower:
             branch = branches[done]
             own = branch.region.own
             branch.pilot = pilot
-            branch.error = float(self.data.weights[own] @ pilot.errors[: own.size] ** 2)
+            branch.error = float(self.data.weights[own] @ pilot.residuals[: own.size] ** 2)
             report((done + 1) / len(branches))
 
     def _cost(self, children: list[Branch]) -> float:

@@ -1,4 +1,7 @@
-"""Safe pre-selection: train a cell on fewer rows, and get the answer of all."""
+"""Safe pre-selection: train a cell on fewer rows, and get the answer of all.
+
+It screens and then checks the KKT conditions, as strong rules do (Tibshirani et al. 2012).
+"""
 
 from collections.abc import Callable
 
@@ -10,7 +13,7 @@ from nearfit.svr.solver import Solution
 # Trains on some rows from a start; returns the solution over all rows, and their residuals.
 Solve = Callable[[Ints, Floats | None], tuple[Solution, Floats]]
 
-_WELL_INSIDE = 0.6  # Of the tube's half-width.
+_WELL_INSIDE = 0.6  # Of the tube's half-width. More drops more rows, and more must come back.
 
 
 def solve_safely(
@@ -25,11 +28,11 @@ def solve_safely(
     start = None
     dropped[[pilot_residuals.argmin(), pilot_residuals.argmax()]] = False
     while True:
-        found, residuals = solve(np.flatnonzero(~dropped), start)
-        if not found.z.any():  # With no support vector, every row has a say in the intercept.
+        solution, residuals = solve(np.flatnonzero(~dropped), start)
+        if not solution.z.any():  # With no support vector, every row has a say in the intercept.
             return solve(np.arange(dropped.size), None)[0], np.zeros_like(dropped)
         violating = dropped & (np.abs(residuals) > epsilon + tolerance / 2)
         if not violating.any():
-            return found, dropped
+            return solution, dropped
         dropped = dropped & ~violating
-        start = found.z
+        start = solution.z

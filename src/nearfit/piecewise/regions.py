@@ -6,9 +6,10 @@ import numpy as np
 
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.linalg import principal_axis
-from nearfit._stats.sampling import sample_rows
-from nearfit.piecewise.tree import Cut
+from nearfit._stats.sampling import SMALL_SAMPLE, sample_rows
+from nearfit.piecewise.tree import Cut, Node
 
+# Rows borrowed for each of a cell's own: better seams, at the cost of the cube; `tables` suite.
 _HALO = 0.6
 _WIDEST_MARGIN = 1e6
 _TIE = 1e-7  # Positions closer than this share of their range are equal, in any units.
@@ -37,13 +38,13 @@ class Region:
         for excess in cut.excesses(points[self.rows], self.excess):
             own = np.flatnonzero(excess[: self.size] < 0)
             outside = np.flatnonzero((excess >= 0) & (excess < self.margin))
-            most = int(halo * own.size)
+            size = int(halo * own.size)
             margin = self.margin
-            if outside.size > most:
-                margin = float(np.partition(excess[outside], most)[most])
+            if outside.size > size:
+                margin = float(np.partition(excess[outside], size)[size])
                 outside = outside[excess[outside] < margin * (1 - _TIE)]
-            kept = np.concatenate([own, outside])
-            sides.append(Region(self.rows[kept], excess[kept], own.size, max(margin, 1e-300)))
+            used = np.concatenate([own, outside])
+            sides.append(Region(self.rows[used], excess[used], own.size, max(margin, 1e-300)))
         return sides
 
     def cut_across(self, points: Floats, share: float = 0.5, fewest: int = 1) -> Cut | None:
@@ -51,7 +52,7 @@ class Region:
         own = points[self.own]
         if self.size < 2 * fewest:
             return None
-        direction = principal_axis(own[sample_rows(self.size, 4000)])
+        direction = principal_axis(own[sample_rows(self.size, SMALL_SAMPLE)])
         if np.ptp(own @ direction) == 0:  # The sample missed the few rows that differ.
             direction = principal_axis(own)
         along = np.sort(own @ direction)
@@ -61,3 +62,13 @@ class Region:
             return None
         at = gaps[np.abs(gaps - self.size * share).argmin()]
         return Cut(direction, float(along[at - 1] + along[at]) / 2, False)
+
+
+def leaf_regions(tree: Node, points: Floats, so_far: Floats | None = None) -> list[Region]:
+    """Return the region of each leaf that some of the points reach, in the leaves' order."""
+    regions = []
+    for _, rows, excess, margin in sorted(tree.route(points, so_far), key=lambda at: at.leaf):
+        own = np.flatnonzero(excess < 0)
+        used = np.concatenate([own, np.flatnonzero((excess >= 0) & (excess < margin * (1 - _TIE)))])
+        regions.append(Region(rows[used], excess[used], own.size, margin))
+    return regions

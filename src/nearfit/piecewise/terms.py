@@ -33,7 +33,7 @@ def _interpolated(x: Floats, knots: Floats, heights: Floats) -> Floats:
     return heights[left] + share[:, None] * np.diff(heights, axis=0)[left]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Surface(State):
     """Bilinear in two features between its knots, and level beyond them."""
 

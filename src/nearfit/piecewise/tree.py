@@ -2,12 +2,13 @@
 
 A point's `excess` for a cell is its largest distance beyond any of the cell's cuts: negative
 inside. The cell's weight falls by a smoothstep from 1 at an excess of -margin to 0 at +margin,
-and the weights are then normalised. Across a hard cut the excess is infinite.
+and the weights are then normalised: a partition of unity (Shepard 1968).
+Across a hard cut the excess is infinite.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,16 @@ from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats, Ints
 
 
-@dataclass
+class Arrival(NamedTuple):
+    """The points within one leaf's margin."""
+
+    leaf: int
+    rows: Ints
+    excess: Floats
+    margin: float
+
+
+@dataclass(frozen=True)
 class Cut(State):
     """The plane points @ direction = offset."""
 
@@ -31,7 +41,7 @@ class Cut(State):
         return np.maximum(so_far, beyond), np.maximum(so_far, -beyond)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Node(State):
     """A region: a leaf, or a cut with the regions below and above it."""
 
@@ -47,16 +57,14 @@ class Node(State):
         """Return the leaves' numbers, from below to above."""
         return [leaf for child in self.children for leaf in child.leaves()] or [self.leaf]
 
-    def reach(
-        self, points: Floats, so_far: Floats | None = None
-    ) -> Iterator[tuple[int, Ints, Floats, float]]:
-        """Yield each leaf within whose margin some points lie: those, their excess, the margin."""
+    def route(self, points: Floats, so_far: Floats | None = None) -> Iterator[Arrival]:
+        """Yield each leaf within whose margin some points lie."""
         so_far = np.full(len(points), -np.inf) if so_far is None else so_far
         stack = [(self, np.arange(len(points)), so_far)]
         while stack:
             node, rows, excess = stack.pop()
             if node.cut is None:
-                yield node.leaf, rows, excess, node.margin
+                yield Arrival(node.leaf, rows, excess, node.margin)
                 continue
             if rows.size == 1:  # Mostly well to one side, where scalars decide in a microsecond.
                 beyond = float(points[rows[0]] @ node.cut.direction) - node.cut.offset
@@ -78,7 +86,7 @@ class Node(State):
 
         `so_far` is the points' excess for this node, if it lies within a larger tree.
         """
-        for leaf, rows, excess, margin in self.reach(points, so_far):
+        for leaf, rows, excess, margin in self.route(points, so_far):
             inside = np.clip(0.5 - excess / (2 * margin), 0, 1)
             yield leaf, rows, inside * inside * (3 - 2 * inside)
 
@@ -92,6 +100,6 @@ class Node(State):
     def owners(self, points: Floats) -> Ints:
         """Return the leaf that each point lies in."""
         owners = np.empty(len(points), np.int64)
-        for leaf, rows, excess, _ in self.reach(points):
+        for leaf, rows, excess, _ in self.route(points):
             owners[rows[excess <= 0]] = leaf
         return owners

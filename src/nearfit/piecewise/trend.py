@@ -1,12 +1,13 @@
 """A global trend: a curve for each feature, and a surface for the few pairs that interact.
 
-All terms are random effects. Their variances come from MacKay's fixed point of the marginal
-likelihood, each drawn toward that of its kind, so a feature without effect fades out.
+It is an additive model whose terms are all random effects. Their variances come from the fixed
+point of the marginal likelihood (MacKay 1992), each drawn toward that of its kind, so a feature
+without effect fades out.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,31 +15,29 @@ from nearfit._runtime.state import State, derived
 from nearfit._runtime.threads import map_threads, run_chunks, stop_if_cancelled
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.curves import Curve, summed
-from nearfit._stats.folds import out_of_fold, random_splits
+from nearfit._stats.folds import CHEAP_FOLDS, out_of_fold, random_splits
 from nearfit._stats.linalg import cholesky, cholesky_solve, inverse_diagonal, solve_lower
-from nearfit._stats.rows import Training
-from nearfit._stats.sampling import sample_rows
-from nearfit._stats.scaling import moments
+from nearfit._stats.rows import PIECE_ROWS, Training
+from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
+from nearfit._stats.scaling import moments, relative_weights
 from nearfit.piecewise.terms import PairTerms, Surface, Terms, additive_terms, interacting_pairs
 
-_MAX_ROWS = 30_000  # Cells take up whatever a trend from so many rows leaves.
-_STEPS = 8
+# These trade error against time in the `tables` suite.
+_ITERATIONS = 8
 _PRIOR_TERMS = 0.5  # How many terms' worth of evidence a kind's variance has for each member.
 _ROWS_PER_VARIANCE = 3  # With fewer, that prior tightens.
-_PIECE = 2048
 
 
-@dataclass
+@dataclass(frozen=True)
 class Trend(State):
     """The sum of a constant, curves and surfaces."""
 
     level: float
-    curves: list[Curve]
+    curves: list[Curve]  # One a feature.
     surfaces: list[Surface]
-    ranges: Annotated[Floats, "2 features"]  # Of the rows.
 
     def is_consistent(self) -> bool:
-        return [curve.feature for curve in self.curves] == list(range(self.ranges.shape[1]))
+        return [curve.feature for curve in self.curves] == list(range(len(self.curves)))
 
     def predict(self, X: Floats) -> Floats:
         values = np.empty(len(X))
@@ -46,10 +45,10 @@ class Trend(State):
         def work(a: int, b: int) -> None:
             values[a:b] = self.level + summed([*self.curves, *self.surfaces], X[a:b])
 
-        run_chunks(work, len(X), 8 * _PIECE)
+        run_chunks(work, len(X), 8 * PIECE_ROWS)
         return values
 
-    def within_reach(self, X: Floats) -> Floats:
+    def clipped(self, X: Floats) -> Floats:
         """Clip each feature to where its curve ends."""
         return np.clip(X, *self._ends)
 
@@ -57,96 +56,149 @@ class Trend(State):
     def _ends(self) -> Floats:
         return np.array([curve.knots[[0, -1]] for curve in self.curves]).T
 
-    def extrapolated(self, X: Floats) -> Floats:
-        """Return the part of each value that comes from following slopes beyond the rows."""
-        inside = np.clip(X, *self.ranges)
-        size = np.zeros(len(X))
-        rows = np.flatnonzero((inside != X).any(axis=1))
-        for curve in self.curves:
-            size[rows] += (curve(X[rows]) - curve(inside[rows])) ** 2
-        return np.sqrt(size)
+
+class Layer(NamedTuple):
+    """Terms that are fitted together, and each one's noise variance over its prior variance."""
+
+    terms: Sequence[Terms | PairTerms]
+    penalties: Floats
 
 
-def _penalties(gram: Floats, pulls: Floats, total: float, n: int, owners: Ints) -> Floats:
-    # Each term's noise variance over its prior variance. y is standardised and centred.
-    sizes = np.bincount(owners)
-    kinds = np.arange(sizes.size) % 2
-    penalties = np.full(sizes.size, sizes.size / 4.0)
-    members = [(kinds == kind) & (sizes > 0) for kind in (0, 1)]
-    prior = _PRIOR_TERMS * max(_ROWS_PER_VARIANCE * sizes.size / n, 1) ** 2
-    for _ in range(_STEPS):
-        stop_if_cancelled()
-        ridge = penalties[owners]
-        factor = cholesky(gram + np.diag(ridge))
-        effects = cholesky_solve(factor, pulls[None])[0]
-        used = np.bincount(owners, np.maximum(1 - ridge * inverse_diagonal(factor), 0))
-        noise = (total - effects @ pulls - ridge @ effects**2) / max(n - 1 - used.sum(), 1)
-        squares = np.bincount(owners, effects**2) / max(noise, 1e-10)
-        own = squares / np.maximum(used, 1e-9)
-        usual = np.array([np.median(own[some]) if some.any() else 0 for some in members])
-        variances = (squares + prior * usual[kinds]) / (used + prior)
-        penalties = 1 / np.clip(variances, 1e-9, 1e8 / n)
-    return penalties[owners]
+class TrendSettings(NamedTuple):
+    """The curves, and the surfaces that fit their residuals."""
+
+    curves: Layer
+    surfaces: Layer | None
 
 
-def _fit_terms(
-    data: Training, terms: Sequence[Terms | PairTerms]
-) -> tuple[float, Any, Floats, Floats]:
-    # Returns the constant, the fitted terms, and the rows' residuals: in and out of sample.
-    center = moments(data.y, data.weights)[0]
-    spread = float(moments(data.y, data.weights**0)[1]) or 1
-    root = np.sqrt(data.weights)
-    total = data.weights.sum()
-    pieces = [slice(i, i + _PIECE) for i in range(0, len(data), _PIECE)]
-    design = np.vstack(
-        map_threads(lambda rows: np.hstack([own.design(data.X[rows]) for own in terms]), pieces)
-    )
-    means = data.weights @ design / total
-    design -= means
-    design *= root[:, None]
-    y = (data.y - center) / spread * root
-    gram = np.sum(map_threads(lambda rows: design[rows].T @ design[rows], pieces), 0)
-    pulls = y @ design
-    owners = np.concatenate([2 * j + np.array(own.kinds) for j, own in enumerate(terms)])
-    ridge = np.diag(_penalties(gram, pulls, float(y @ y), len(data), owners))
-    factor = cholesky(gram + ridge)
-    effects = cholesky_solve(factor, pulls[None])[0]
-    residuals = y - design @ effects
+class TunedTrend(NamedTuple):
+    """The settings, their fit, and each row's residual when it or its group is left out."""
 
-    def leverages(rows: slice) -> Floats:
-        return np.square(solve_lower(factor, design[rows].copy())).sum(axis=1)
-
-    def fold_errors(kept: Ints, held: Ints) -> Floats:
-        own = design[held]
-        rest = cholesky(gram - own.T @ own + ridge)
-        return y[held] - own @ cholesky_solve(rest, (pulls - y[held] @ own)[None])[0]
-
-    if data.groups is None:
-        slack = 1 - data.weights / total - np.concatenate(map_threads(leverages, pieces))
-        errors = residuals / np.maximum(slack, 1e-6)
-    else:
-        errors = residuals.copy()
-        held, found = out_of_fold(fold_errors, random_splits(data.groups, 10))
-        errors[held] = found
-    parts = np.split(spread * effects, np.cumsum([len(own.kinds) for own in terms])[:-1])
-    fitted = [own.fitted(part) for own, part in zip(terms, parts, strict=True)]
-    level = float(center - spread * (means @ effects))
-    return level, fitted, spread * residuals / root, spread * errors / root
+    settings: TrendSettings
+    fit: Trend
+    residuals: Floats
 
 
-def fit_trend(data: Training) -> tuple[Trend, Floats]:
-    """Return the trend, and its value at each row when that row, or its group, is left out."""
-    rows = sample_rows(len(data), _MAX_ROWS)
-    few = data.take(rows)
-    level, curves, residuals, errors = _fit_terms(few, additive_terms(few.X))
-    trend = Trend(level, curves, [], np.stack([data.X.min(axis=0), data.X.max(axis=0)]))
-    left = replace(few, y=residuals)
-    strengths = np.array([c(few.X).std() for c in curves])
-    if few.groups is None and (pairs := interacting_pairs(left, strengths)):
-        shift, surfaces, _, later = _fit_terms(left, pairs)
-        trend = replace(trend, level=level + shift, surfaces=surfaces)
+class _Solution(NamedTuple):
+    level: float
+    parts: Any  # A curve or a surface for each of the terms.
+    residuals: Floats
+
+
+class _Equations:
+    """The normal equations of some terms, centred, for standardised y."""
+
+    def __init__(self, data: Training, terms: Sequence[Terms | PairTerms]) -> None:
+        self.data = data
+        self.terms = terms
+        self.center = moments(data.y, data.weights)[0]
+        self.unit = float(moments(data.y, data.weights**0)[1]) or 1
+        self.root = np.sqrt(data.weights)
+        self.pieces = [slice(i, i + PIECE_ROWS) for i in range(0, len(data), PIECE_ROWS)]
+        design = np.vstack(
+            map_threads(
+                lambda rows: np.hstack([t.design(data.X[rows]) for t in terms]), self.pieces
+            )
+        )
+        self.means = data.weights @ design / data.weights.sum()
+        design -= self.means
+        design *= self.root[:, None]
+        self.design = design
+        self.y = (data.y - self.center) / self.unit * self.root
+        self.gram = np.sum(map_threads(lambda rows: design[rows].T @ design[rows], self.pieces), 0)
+        self.products = self.y @ design
+
+    def _effects(self, penalties: Floats) -> tuple[Floats, Floats]:
+        factor = cholesky(self.gram + np.diag(penalties))
+        return cholesky_solve(factor, self.products[None])[0], factor
+
+    def likeliest_penalties(self) -> Floats:
+        n = len(self.data)
+        owners = np.concatenate([2 * j + np.array(t.kinds) for j, t in enumerate(self.terms)])
+        sizes = np.bincount(owners)
+        kinds = np.arange(sizes.size) % 2
+        members = [(kinds == kind) & (sizes > 0) for kind in (0, 1)]
+        prior = _PRIOR_TERMS * max(_ROWS_PER_VARIANCE * sizes.size / n, 1) ** 2
+        penalties = np.full(owners.size, sizes.size / 4.0)
+        for _ in range(_ITERATIONS):
+            stop_if_cancelled()
+            effects, factor = self._effects(penalties)
+            df = np.bincount(owners, np.maximum(1 - penalties * inverse_diagonal(factor), 0))
+            rss = self.y @ self.y - effects @ self.products - penalties @ effects**2
+            squares = np.bincount(owners, effects**2) / max(rss / max(n - 1 - df.sum(), 1), 1e-10)
+            alone = squares / np.maximum(df, 1e-9)
+            usual = np.array([np.median(alone[some]) if some.any() else 0 for some in members])
+            variances = (squares + prior * usual[kinds]) / (df + prior)
+            penalties = 1 / np.clip(variances, 1e-9, 1e8 / n)[owners]
+        return penalties
+
+    def solve(self, penalties: Floats) -> _Solution:
+        effects, _ = self._effects(penalties)
+        parts = np.split(self.unit * effects, np.cumsum([len(t.kinds) for t in self.terms])[:-1])
+        return _Solution(
+            float(self.center - self.unit * (self.means @ effects)),
+            [terms.fitted(part) for terms, part in zip(self.terms, parts, strict=True)],
+            self.unit * (self.y - self.design @ effects) / self.root,
+        )
+
+    def held_out(self, penalties: Floats, residuals: Floats) -> Floats:
+        """Return the residuals when each row, or each fold of groups, is left out."""
+        data = self.data
+
+        def fold_residuals(train: Ints, test: Ints) -> Floats:
+            rows = self.design[test]
+            rest = cholesky(self.gram - rows.T @ rows + np.diag(penalties))
+            effects = cholesky_solve(rest, (self.products - self.y[test] @ rows)[None])[0]
+            return self.unit * (self.y[test] - rows @ effects) / self.root[test]
+
+        def leverages(rows: slice) -> Floats:
+            return np.square(solve_lower(factor, self.design[rows].copy())).sum(axis=1)
+
+        if data.groups is not None:
+            tested, values = out_of_fold(fold_residuals, random_splits(data.groups, CHEAP_FOLDS))
+            return values if tested.size else residuals
+        _, factor = self._effects(penalties)
+        leverage = data.weights / data.weights.sum() + np.concatenate(
+            map_threads(leverages, self.pieces)
+        )
+        return residuals / np.maximum(1 - leverage, 1e-6)
+
+
+def _sample(data: Training) -> Training:
+    # Cells take up whatever a trend from so many rows leaves.
+    return replace(data, weights=relative_weights(data.weights)).sample(LARGE_SAMPLE)
+
+
+def tune_trend(data: Training) -> TunedTrend:
+    """Choose the knots, the pairs and the penalties."""
+    sample = _sample(data)
+    equations = _Equations(sample, additive_terms(sample.X))
+    curves = Layer(equations.terms, equations.likeliest_penalties())
+    first = equations.solve(curves.penalties)
+    held_out = equations.held_out(curves.penalties, first.residuals)
+    trend = Trend(first.level, first.parts, [])
+    rest = replace(sample, y=first.residuals)
+    strengths = np.array([curve(sample.X).std() for curve in trend.curves])
+    surfaces = None
+    if sample.groups is None and (pairs := interacting_pairs(rest, strengths)):
+        equations = _Equations(rest, pairs)
+        surfaces = Layer(pairs, equations.likeliest_penalties())
+        second = equations.solve(surfaces.penalties)
+        trend = Trend(first.level + second.level, first.parts, second.parts)
         # Leaving a row out raises its first residual by the same factor as its second.
-        errors = later * np.divide(errors, residuals, np.ones(rows.size), where=residuals != 0)
-    values = trend.predict(data.X)
-    values[rows] = few.y - errors
-    return trend, values
+        factors = np.divide(held_out, rest.y, np.ones(len(rest)), where=rest.y != 0)
+        held_out = factors * equations.held_out(surfaces.penalties, second.residuals)
+    residuals = data.y - trend.predict(data.X)
+    residuals[sample_rows(len(data), len(sample))] = held_out
+    return TunedTrend(TrendSettings(curves, surfaces), trend, residuals)
+
+
+def solve_trend(data: Training, settings: TrendSettings) -> Trend:
+    """Fit the curves, and then the surfaces to their residuals."""
+    sample = _sample(data)
+    first = _Equations(sample, settings.curves.terms).solve(settings.curves.penalties)
+    if settings.surfaces is None:
+        return Trend(first.level, first.parts, [])
+    rest = replace(sample, y=first.residuals)
+    second = _Equations(rest, settings.surfaces.terms).solve(settings.surfaces.penalties)
+    return Trend(first.level + second.level, first.parts, second.parts)

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from nearfit._runtime.types import Floats
-from nearfit.local.limits import long_gaps
+from nearfit.local.extrapolation import long_gaps
 from nearfit.report.panels import Panel
 from nearfit.report.style import BLUE, COLORS, DATA, INK, literal, scatter
 

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearfit.report.style import BLUE, DATA, INK, literal, new_figure, scatter
-from nearfit.workbench.holdout import Assessment, Score
+from nearfit.validation.scores import Assessment, Score
 
 
 def draw_residuals(ax: Axes, found: Assessment, target: str) -> None:

@@ -22,8 +22,9 @@ from nearfit.report.scores import event_rows, number, score_table
 from nearfit.report.style import literal, new_figure, styled
 from nearfit.report.timelines import axis_name, causes_figure, check_figure, timeline_figure
 from nearfit.table.effects import Effect
-from nearfit.workbench.checking import Check
-from nearfit.workbench.model import Evidence, TableModel, Validation
+from nearfit.workbench.checking import Check, check_table
+from nearfit.workbench.model import TableModel
+from nearfit.workbench.summary import Evidence, Validation, evidence_of
 
 _MAX_EVENTS = 50
 _MAX_MISSES = 10
@@ -35,7 +36,7 @@ def write_report(model: TableModel, path: str | os.PathLike[str], table: Any) ->
     if table is None:
         page = fit_page(model, f"A model of {model.target}")
     else:
-        check = model.checked(table)[1]
+        check = check_table(model.signature, model.groups, table)[1]
         page = check_page(model, check, f"A check of {model.target}", check.stream.notes())
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
@@ -64,33 +65,37 @@ def check_page(model: TableModel, check: Check, title: str, notes: list[str]) ->
     return str(page)
 
 
-def _fit_verdict(model: TableModel, own: Validation) -> str:
-    best = own.scores[0]
-    linear = next((s for s in own.scores if s.method == "linear"), None)
+def _fit_verdict(model: TableModel, validation: Validation) -> str:
+    best = validation.scores[0]
+    linear = next((s for s in validation.scores if s.method == "linear"), None)
     if best.rmse is None:
-        return own.method
+        return validation.method
     rows = "later rows" if model.time else "rows that it has not seen"
     text = f"On {rows}, {model.target} is predicted with a typical error of {number(best.rmse)}"
     if linear is not None and linear is not best and linear.rmse:
         text += f", against {number(linear.rmse)} for linear regression"
-    return f"{text}; the {own.level:.0%} intervals held {best.coverage:.0%} of the readings."
+    return f"{text}; the {validation.level:.0%} intervals held {best.coverage:.0%} of the readings."
 
 
 def fit_page(model: TableModel, title: str) -> str:
     """Return the page of a fit."""
-    evidence = model.evidence()
-    own = model.validation
+    evidence = evidence_of(model.validation)
+    validation = model.validation
     page = Page(title)
-    assert own is not None
-    page.verdict(_fit_verdict(model, own))
-    page.paragraph(f"{model} {own.method}")
-    header, *rows = score_table(own.scores, own.level)
+    assert validation is not None
+    page.verdict(_fit_verdict(model, validation))
+    page.paragraph(f"{model} {validation.method}")
+    header, *rows = score_table(validation.scores, validation.level)
     page.table(header, rows)
-    panels = group_panels(model.groups, evidence.dataset(model.target), own.level, "prediction")
+    panels = group_panels(
+        model.groups, evidence.dataset(model.target), validation.level, "prediction"
+    )
     with styled():
-        if len(own.scores) > 2:
-            page.picture(diagnostics.scores_figure(own.scores, model.target), "Each method's error")
-        if own.held_out_rows:
+        if len(validation.scores) > 2:
+            page.picture(
+                diagnostics.scores_figure(validation.scores, model.target), "Each method's error"
+            )
+        if validation.held_out_rows:
             _add_errors(page, model, evidence, panels)
         if panels:
             largest = max(panels, key=lambda panel: panel.y.size)
@@ -113,15 +118,22 @@ def _small(draw: Callable[..., None], *arguments: Any) -> Figure:
 
 
 def _add_errors(page: Page, model: TableModel, evidence: Evidence, panels: list[Panel]) -> None:
-    found = evidence.found
+    found = evidence.answers
     target = model.target
     page.section("Actual against predicted", "Each prediction was made without its own row.")
     if model.time is not None:
-        times = evidence.times if model.clock and evidence.times is not None else evidence.rows
-        axis = axis_name(model.time), model.clock is not None and model.clock.kind == "date"
+        times = (
+            evidence.times
+            if model.signature.clock and evidence.times is not None
+            else evidence.rows
+        )
+        axis = (
+            axis_name(model.time),
+            model.signature.clock is not None and model.signature.clock.kind == "date",
+        )
         figure = timeline_figure(times, found, np.zeros(times.size, bool), target, axis, [])
         page.picture(figure, "Actual against predicted, over time")
-    elif panels and len(model.inputs) == 1:
+    elif panels and len(model.predictors) == 1:
         page.picture(fit_figure(panels), "The fitted curve and its band")
     agreement = _small(draw_agreement, found.predicted, found.y, target, "predicted")
     residuals = _small(diagnostics.draw_residuals, found, target)

@@ -94,16 +94,18 @@ class Panel:
 
     @property
     def has_varying_span(self) -> bool:
-        own = self.group.estimator
-        return isinstance(own, LocalRegressor) and own.span is own.bandwidth is None
+        estimator = self.group.estimator
+        return (
+            isinstance(estimator, LocalRegressor) and estimator.span is estimator.bandwidth is None
+        )
 
     def predict(self, table: Floats) -> Floats:
-        return self.group.estimator.predict(self._seen(table))
+        return self.group.predict(self._seen(table))
 
     def band(self, table: Floats) -> Floats:
         """Return the values, lower ends and upper ends."""
-        found = self.group.estimator.predict_distribution(self._seen(table))
-        return np.vstack([found.value, found.interval(self.level, self.kind).T])
+        distribution = self.group.distribution(self._seen(table))
+        return np.vstack([distribution.value, distribution.interval(self.level, self.kind).T])
 
     def span(self, table: Floats) -> Floats:
         return self.group.estimator.span_at(self._seen(table))

@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from nearfit.workbench.holdout import Score
+from nearfit.validation.scores import Score
 
 
 def number(value: float | None) -> str:

@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 
 from nearfit._runtime.types import Bools, Floats
 from nearfit.report.style import BLUE, DATA, INK, RED, date_axis, literal, new_figure, scatter
+from nearfit.validation.scores import Assessment
 from nearfit.workbench.checking import Check
-from nearfit.workbench.holdout import Assessment
 
 _MAX_SHADED = 300
 _NO_TIME = "row of the table"

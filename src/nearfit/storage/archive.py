@@ -8,15 +8,16 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearfit import __version__
 from nearfit._runtime.atomic import replacing
+from nearfit._runtime.messages import shortened
 
 FORMAT = "nearfit-model"
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 8 * 2**30
 _MAX_DOCUMENT_BYTES = 256 * 2**20
 _MAX_COMPRESSION = 100  # Of a file beyond 64 MB; see `_is_worth_packing`.
@@ -36,6 +37,13 @@ def damaged(path: Path, detail: object) -> ModelFileError:
     """Return the error for a model file that is not as it was written."""
     return ModelFileError(
         f"{str(path)!r} is cut short or damaged ({detail}). Copy or fit it again."
+    )
+
+
+def newer(path: Path, detail: str) -> ModelFileError:
+    """Return the error for a whole model file that this release does not understand."""
+    return ModelFileError(
+        f"{str(path)!r} was written by a newer release: {detail}. Upgrade nearfit."
     )
 
 
@@ -87,8 +95,16 @@ def _is_worth_packing(content: bytes) -> bool:
     return ratio > 1.2 and (len(content) < 8 << 20 or ratio < _MAX_COMPRESSION / 4)
 
 
-def read_archive(path: Path) -> tuple[int, Any, list[np.ndarray]]:
-    """Return the format version, the document's model and the arrays."""
+class Contents(NamedTuple):
+    """What a model file holds."""
+
+    version: int
+    model: Any
+    arrays: list[np.ndarray]
+
+
+def read_archive(path: Path) -> Contents:
+    """Read a model file whose checksum holds."""
     foreign = ModelFileError(
         f"{str(path)!r} is not a nearfit model. Make one with `nearfit fit` or nearfit.save."
     )
@@ -105,10 +121,7 @@ def read_archive(path: Path) -> tuple[int, Any, list[np.ndarray]]:
                 if not isinstance(document, dict) or document.get("format") != FORMAT:
                     raise foreign
                 if document["version"] > VERSION:
-                    raise ModelFileError(
-                        f"{str(path)!r} has format version {document['version']}, which is newer "
-                        f"than this nearfit's {VERSION}. Upgrade nearfit."
-                    )
+                    raise newer(path, f"its format is version {document['version']}, not {VERSION}")
                 checksum = hashlib.sha256()
                 arrays = []
                 for number in range(sum(name.endswith(".npy") for name in archive.namelist())):
@@ -118,7 +131,9 @@ def read_archive(path: Path) -> tuple[int, Any, list[np.ndarray]]:
                 checksum.update(text)
                 if archive.read(_CHECKSUM) != checksum.hexdigest().encode():
                     raise damaged(path, "its checksum differs")
-                return document["version"], document["model"], arrays
+                if unknown := document.keys() - {"format", "version", "written_by", "model"}:
+                    raise newer(path, f"it has the key {shortened(min(unknown))!r}")
+                return Contents(document["version"], document["model"], arrays)
         except ModelFileError:
             raise
         except (*_DAMAGE, OSError, ValueError, KeyError, TypeError) as error:

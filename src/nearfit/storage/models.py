@@ -4,35 +4,54 @@ from __future__ import annotations
 
 import math
 import os
-import types
-import typing
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from nearfit._runtime.messages import shortened
 from nearfit._runtime.state import State
 from nearfit._runtime.threads import threads
-from nearfit._runtime.types import Ints
-from nearfit.models.base import Fit, Regressor
+from nearfit._stats.rows import Origins
+from nearfit.models.base import Regressor, with_fits
+from nearfit.models.fit import Fit, KeptRows
 from nearfit.models.parameters import check_parameters
-from nearfit.piecewise.model import Assembly
-from nearfit.storage import version1
-from nearfit.storage.archive import Path, Store, damaged, read_archive, write_archive
-from nearfit.storage.schema import ESTIMATORS, NAMED, RECORDS
+from nearfit.piecewise.blend import Regions, join_regions
+from nearfit.storage import version1, version2
+from nearfit.storage.archive import (
+    VERSION,
+    Path,
+    Store,
+    damaged,
+    newer,
+    read_archive,
+    write_archive,
+)
+from nearfit.storage.checks import check_types
+from nearfit.storage.schema import LAYOUTS, METHODS, NAMED, TAGS
 from nearfit.workbench.model import TableModel
 
-_METHODS = {kind: method for method, (kind, _) in ESTIMATORS.items()}
-_TAGS = {layout.kind: tag for tag, layout in RECORDS.items()}
-_INHERITED = "features", "used"  # Dimensions that a record shares with those inside it.
+_METHOD_NAMES = {method.estimator: name for name, method in METHODS.items()}
+_UPGRADES = {1: version1.upgrade, 2: version2.upgrade}  # Each to the next version.
+_OTHER_KEYS = {
+    "array": ["number"],
+    "float": ["value"],
+    "random-state": ["state"],
+    "estimator": ["method", "parameters", "y_is_vector", "fits"],
+}
+
+
+class _Unknown(Exception):
+    """A name that the format does not have yet."""
 
 
 def save(model: Any, path: Path) -> None:
     """Write a fitted model to a file, which appears whole or not at all.
 
-    The file holds the training rows, or the support vectors, and so reveals them.
+    The file holds the training rows, or the support vectors, and so reveals them. The model
+    is not changed.
 
     Parameters
     ----------
@@ -41,8 +60,12 @@ def save(model: Any, path: Path) -> None:
     """
     if isinstance(model, str | os.PathLike):
         raise TypeError("The model comes first: save(model, path).")
-    estimators = [g.estimator for g in model.groups] if type(model) is TableModel else [model]
-    for kind in {type(estimator) for estimator in estimators} - _METHODS.keys():
+    estimators = (
+        [g.estimator for g in model.groups if g.record is None]
+        if type(model) is TableModel
+        else [model]
+    )
+    for kind in {type(estimator) for estimator in estimators} - _METHOD_NAMES.keys():
         raise TypeError(f"save takes one of nearfit's estimators, not a {kind.__name__}.")
     write_archive(path, lambda store: _encode(model, store))
 
@@ -65,11 +88,13 @@ def load(path: Path) -> Any:
     """
     version, document, arrays = read_archive(path)
     try:
-        if version == 1:
-            document = version1.upgrade(document, arrays)
+        for older in range(version, VERSION):
+            document = _UPGRADES[older](document, arrays)
         model = _decode(document, arrays)
         if not isinstance(model, Regressor):
-            _check(model, TableModel, {})
+            check_types(model, TableModel, {})
+    except _Unknown as name:
+        raise newer(path, f"it has {name}") from None
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise damaged(path, error) from None
     return model
@@ -81,19 +106,18 @@ def _encode(value: Any, store: Store) -> Any:
         check_is_fitted(value)
         if callable(getattr(value, "kernel", None)):
             raise ValueError("A model file holds no code, so no callable kernel. Use pickle.")
-        with threads(value.n_jobs):
-            for fit in value.fits_:
-                fit.model.calibrate()  # Stored, so that intervals never depend on a later refit.
+        with threads(value.n_jobs):  # Stored, so that intervals never depend on a later release.
+            fits = [replace(fit, calibrated=fit.errors) for fit in value.fits_]
         tag = "estimator"
         parts = {
-            "method": _METHODS[type(value)],
+            "method": _METHOD_NAMES[type(value)],
             "parameters": list(value.get_params().items()),
             "y_is_vector": value.y_is_vector_,
-            "fits": value.fits_,
+            "fits": fits,
         }
     elif isinstance(value, State):
-        tag = _TAGS[type(value)]
-        parts = {key: getattr(value, field) for key, field in RECORDS[tag].fields.items()}
+        tag = TAGS[type(value)]
+        parts = {key: getattr(value, field) for key, field in LAYOUTS[tag].fields.items()}
         parts |= {key: NAMED[tag, key][parts[key]] for key in parts if (tag, key) in NAMED}
     elif isinstance(value, np.random.RandomState):
         tag = "random-state"
@@ -104,15 +128,25 @@ def _encode(value: Any, store: Store) -> Any:
         return {"type": "array", "number": store(np.asarray(value))}
     else:
         value = value.item() if isinstance(value, np.generic | np.ndarray) else value
-        unspeakable = isinstance(value, float) and not math.isfinite(value)
-        return {"type": "float", "value": str(value)} if unspeakable else value
+        is_json = not isinstance(value, float) or math.isfinite(value)
+        return value if is_json else {"type": "float", "value": str(value)}
     return {"type": tag} | {key: _encode(part, store) for key, part in parts.items()}
+
+
+def _require_known(names: Iterable[Any], known: Container[str], what: str) -> None:
+    for name in names:
+        if not isinstance(name, str):
+            raise TypeError(f"a {what} is not a name")
+        if name not in known:
+            raise _Unknown(f"the {what} {shortened(name)!r}")
 
 
 def _decode(node: Any, arrays: list[np.ndarray]) -> Any:
     if not isinstance(node, dict):
         return [_decode(item, arrays) for item in node] if isinstance(node, list) else node
     tag = node["type"]
+    _require_known([tag], LAYOUTS.keys() | _OTHER_KEYS.keys(), "type")
+    _require_known(node.keys() - {"type"}, _OTHER_KEYS.get(tag) or LAYOUTS[tag].fields, "key")
     parts = {key: _decode(part, arrays) for key, part in node.items() if key != "type"}
     match tag:
         case "array":
@@ -125,62 +159,33 @@ def _decode(node: Any, arrays: list[np.ndarray]) -> Any:
             return generator
         case "estimator":
             return _estimator(**parts)
-    parts |= {key: NAMED[tag, key].index(parts[key]) for key in parts if (tag, key) in NAMED}
-    kind, fields = RECORDS[tag]
-    record = kind(**{fields[key]: part for key, part in parts.items()})
-    return record.joined() if isinstance(record, Assembly) else record
+    for key in parts:
+        if (tag, key) in NAMED:
+            _require_known([parts[key]], NAMED[tag, key], f"{tag} {key}")
+            parts[key] = NAMED[tag, key].index(parts[key])
+    kind, fields = LAYOUTS[tag]
+    return kind(**{fields[key]: part for key, part in parts.items()})
+
+
+def _joined(fit: Fit[Any]) -> Fit[Any]:
+    if not isinstance(fit.predictor, Regions):
+        return fit
+    predictor, rows = join_regions(fit.predictor)
+    origins = Origins(np.arange(len(rows)), np.ones(len(rows)))
+    return replace(fit, predictor=predictor, kept=KeptRows(rows, origins))
 
 
 def _estimator(method: str, parameters: Any, y_is_vector: bool, fits: list[Fit[Any]]) -> Any:
-    kind, model_kind = ESTIMATORS[method]
-    estimator = kind(**dict(parameters))
+    _require_known([method], METHODS, "method")
+    kinds = METHODS[method]
+    _require_known(dict(parameters), kinds.estimator().get_params(), "parameter")
+    estimator = kinds.estimator(**dict(parameters))
     check_parameters(estimator)
+    fits = [_joined(fit) for fit in fits]
     for fit in fits:
-        _check(fit, Fit, {})
-        if not isinstance(fit.model, model_kind):
-            raise TypeError(f"its model is not one of {kind.__name__}")
-    return estimator.with_fits(fits, y_is_vector)
-
-
-@cache
-def _field_types(kind: Any) -> dict[str, Any]:
-    hints = typing.get_type_hints(kind, include_extras=True)
-    return {field: hints[field] for field in RECORDS[_TAGS[kind]].fields.values()}
-
-
-def _outer_type(hint: Any) -> Any:
-    origin = typing.get_origin(hint)
-    return np.ndarray if origin is typing.Annotated else origin or hint
-
-
-def _check(value: Any, hint: Any, sizes: dict[str, int]) -> None:
-    # Compiled code trusts its arrays, so their types and shapes are verified here.
-    origin = typing.get_origin(hint)
-    arguments = typing.get_args(hint)
-    if origin is typing.Annotated:
-        dtype = np.int64 if arguments[0] == Ints else np.float64
-        if not isinstance(value, np.ndarray) or value.dtype != dtype:
-            raise TypeError("an array is missing or has the wrong type")
-        for name, size in zip(arguments[1].split(), value.shape, strict=True):
-            if size != (int(name) if name.isdigit() else sizes.setdefault(name, size)):
-                raise ValueError("an array has the wrong shape")
-    elif origin in (types.UnionType, typing.Union):
-        fitting = [a for a in arguments if isinstance(value, _outer_type(a))]
-        _check(value, (fitting or arguments)[0], sizes)
-    elif hint is Any:
-        return  # An estimator, which `_estimator` has checked.
-    elif isinstance(hint, typing.TypeVar):
-        _check(value, State, sizes)
-    elif not isinstance(value, int | float if hint is float else origin or hint):
-        raise TypeError(f"found {type(value).__name__} in place of {hint.__name__}")
-    elif origin is list:
-        for item in typing.cast(list[Any], value):
-            _check(item, arguments[0], sizes)
-    elif isinstance(value, State):
-        sizes = {name: size for name, size in sizes.items() if name in _INHERITED}
-        if isinstance(value, Fit):
-            sizes = {"features": value.encoder.order.size}
-        for name, field_type in _field_types(typing.cast(Any, type(value))).items():
-            _check(getattr(value, name), field_type, sizes)
-        if not value.is_consistent():
-            raise ValueError(f"its {type(value).__name__} is inconsistent")
+        check_types(fit, Fit, {})
+        if not (
+            isinstance(fit.predictor, kinds.predictor) and isinstance(fit.errors, kinds.errors)
+        ):
+            raise TypeError(f"its model is not one of {kinds.estimator.__name__}")
+    return with_fits(estimator, fits, y_is_vector)

@@ -1,49 +1,58 @@
-"""Format version 2: each tag's keys, and the record that holds them today.
+"""Format version 3: each tag's keys, and the dataclass that holds them.
 
-Tags and keys are the format, and never change. If a class or a field is renamed, only the right
-side changes here: write "key=field". A key may be added if its field has a default.
+Tags and keys are the format, which docs/model-files.md explains. If a class or a field is renamed,
+only the right side changes here: write "key=field". A key may be added if its field has a default.
 """
 
 from typing import Any, NamedTuple
 
 from nearfit._stats.curves import Curve
-from nearfit._stats.rows import Origins
+from nearfit._stats.ridge import Linear
+from nearfit._stats.rows import Origins, Training
 from nearfit._stats.warping import Warp
-from nearfit.calibration.calibration import Calibration
+from nearfit.calibration.bounds import Bounds
+from nearfit.calibration.calibration import BayesianErrors, Calibration
 from nearfit.calibration.scale import Scale
 from nearfit.local.average import Average, Member
+from nearfit.local.bandwidths import FixedRadius, FixedSpan, VaryingRadius, VaryingSpan
+from nearfit.local.classical import ClassicalErrors
 from nearfit.local.engine.windows import WINDOWS
-from nearfit.local.extent import FixedRadius, FixedSpan, VaryingRadius, VaryingSpan
+from nearfit.local.errors import AnyErrors, LikelihoodErrors, LocalErrors
+from nearfit.local.extrapolation import SoftLimits
 from nearfit.local.families import Link
-from nearfit.local.limits import Limits
-from nearfit.local.model import LocalModel
 from nearfit.local.regression import Regression
-from nearfit.models.base import Fit
-from nearfit.models.linear import LinearModel, LinearRegressor
+from nearfit.models.fit import Fit, KeptRows
+from nearfit.models.linear import BayesianLinear, LinearRegressor
 from nearfit.models.local import LocalRegressor
 from nearfit.models.piecewise import PiecewiseSVR
 from nearfit.models.svr import LSSVR, SVR, NuSVR, ParNuSVR
-from nearfit.monitor.inputs import Agreement, Drift, Monitor
+from nearfit.monitor.combined import Monitor
+from nearfit.monitor.drift import DriftTest
+from nearfit.monitor.inputs import Agreement, InputTest
+from nearfit.piecewise.blend import Blend, RegionFit, Regions
 from nearfit.piecewise.cell import Cell
-from nearfit.piecewise.model import Assembly, PiecewiseModel
+from nearfit.piecewise.component import Component, LogLink
 from nearfit.piecewise.published.center import CenterRule
 from nearfit.piecewise.published.complexity import Division
 from nearfit.piecewise.terms import Surface
 from nearfit.piecewise.tree import Cut, Node
 from nearfit.piecewise.trend import Trend
-from nearfit.piecewise.view import LogLink, View
+from nearfit.svr.errors import Process, ProcessErrors
+from nearfit.svr.expansion import Convergence, Expansion
 from nearfit.svr.kernels import KERNELS, Kernel
 from nearfit.svr.losses import Loss
-from nearfit.svr.model import KernelModel
 from nearfit.svr.tuning.metric import Metric
 from nearfit.table.encoding import Column, Encoder
 from nearfit.table.frame import Frame
-from nearfit.timeseries.forward import ForwardMember, ForwardModel, RecordRegressor, Ridge
+from nearfit.timeseries.blend import ForwardBlend, ForwardErrors, Learner
 from nearfit.timeseries.history import History, Position
-from nearfit.workbench.holdout import Assessment, Score
+from nearfit.timeseries.record import RecordModel
+from nearfit.validation.scores import Assessment, Score
 from nearfit.workbench.inputs import Input
-from nearfit.workbench.model import Evidence, TableModel, Validation
+from nearfit.workbench.model import TableModel
 from nearfit.workbench.parts import GroupModel
+from nearfit.workbench.signature import Signature
+from nearfit.workbench.summary import Evidence, Validation
 
 
 class Layout(NamedTuple):
@@ -53,89 +62,73 @@ class Layout(NamedTuple):
     fields: dict[str, str]
 
 
+class Method(NamedTuple):
+    """An estimator, and the kinds of predictor and of error model that it makes."""
+
+    estimator: Any
+    predictor: Any
+    errors: Any
+
+
 def _layout(kind: type, keys: str) -> Layout:
     return Layout(kind, {key.split("=")[0]: key.split("=")[-1] for key in keys.split()})
 
 
-# Each method's estimator, and the record of one target's model.
-ESTIMATORS: dict[str, tuple[Any, Any]] = {
-    "local": (LocalRegressor, LocalModel | Average),
-    "piecewise": (PiecewiseSVR, PiecewiseModel),
-    "svr": (SVR, KernelModel),
-    "nu-svr": (NuSVR, KernelModel),
-    "par-nu-svr": (ParNuSVR, KernelModel),
-    "ls-svr": (LSSVR, KernelModel),
-    "linear": (LinearRegressor, LinearModel),
-    "record": (RecordRegressor, ForwardModel),
+METHODS = {
+    "local": Method(LocalRegressor, Average, AnyErrors),
+    "piecewise": Method(PiecewiseSVR, Blend, BayesianErrors),
+    "svr": Method(SVR, Expansion, ProcessErrors),
+    "nu-svr": Method(NuSVR, Expansion, ProcessErrors),
+    "par-nu-svr": Method(ParNuSVR, Expansion, ProcessErrors),
+    "ls-svr": Method(LSSVR, Expansion, ProcessErrors),
+    "linear": Method(LinearRegressor, BayesianLinear, BayesianErrors),
 }
 
-RECORDS = {
-    # Tables
-    "table-model": _layout(
-        TableModel,
-        "target by inputs groups notes validation clock target_codes missing "
-        "finds_codes pivot target_unit",
-    ),
-    "input": _layout(Input, "name kind day_first decimal codes unit time_of_day"),
-    "group": _layout(GroupModel, "label estimator history monitor drift"),
-    "validation": _layout(Validation, "trained_rows held_out_rows level method scores evidence"),
-    "score": _layout(Score, "method rmse mae r2 coverage"),
-    "evidence": _layout(Evidence, "inputs parts rows times found"),
-    "answers": _layout(Assessment, "y predicted lower upper p_values"),
-    "frame": _layout(Frame, "data names kinds labels"),
-    # Records in time, and checks
-    "history": _layout(History, "sources half_lives step cycles end last strides"),
-    "position": _layout(Position, "time means"),
-    "forward": _layout(ForwardModel, "X ranges present members calibration"),
-    "forward-member": _layout(ForwardMember, "ridge curved share"),
-    "ridge": _layout(Ridge, "slopes intercept"),
-    "monitor": _layout(Monitor, "columns agreement sizes limits rarity tail"),
-    "agreement": _layout(Agreement, "center unit knee precision"),
-    "drift": _layout(Drift, "sizes"),
-    # Every estimator
-    "fit": _layout(Fit, "encoder model donors floor ceiling clips widening"),
+LAYOUTS = {
+    # One target's model
+    "fit": _layout(Fit, "encoder donors predictor bounds errors=calibrated widening training=kept"),
     "encoder": _layout(Encoder, "columns named order constants"),
     "column": _layout(
         Column, "name kind lowest highest fill imputes categories codes decimal day_first unit"
     ),
+    "bounds": _layout(Bounds, "floor ceiling clips"),
+    "training": _layout(KeptRows, "rows origins"),
+    "rows": _layout(Training, "X y weights groups"),
     "origins": _layout(Origins, "row share"),
-    "calibration": _layout(Calibration, "scale groups log_scales spread usual_variance least_bias"),
-    "scale": _layout(Scale, "level curves highest"),
+    # Predictors: linear
+    "linear": _layout(Linear, "center slopes intercept"),
+    "bayesian-linear": _layout(BayesianLinear, "linear covariance_root central_variance"),
     "curve": _layout(Curve, "feature knots heights"),
-    "linear": _layout(LinearModel, "X center slopes intercept root floor calibration"),
-    # Local regression
-    "local": _layout(LocalModel, "regression solver noise noise_share calibrations"),
+    "surface": _layout(Surface, "first second across up heights"),
+    "trend": _layout(Trend, "level curves surfaces"),
+    # Predictors: local regression
+    "average": _layout(Average, "members link solver limits"),
+    "member": _layout(Member, "regression warp weight band_weight noise_share"),
     "regression": _layout(
         Regression,
-        "points y weights robustness center scale extent window degree jumps correlation learned "
+        "points y weights robustness center scale bandwidth window degree jumps correlation "
         "groups period dispersions",
     ),
-    "average": _layout(Average, "X y members link limits is_pooled calibration"),
-    "member": _layout(Member, "model warp share weight"),
-    "warp": _layout(Warp, "sign edge knee"),
-    "link": _layout(Link, "family margin"),
-    "limits": _layout(Limits, "low high slack box gaps"),
     "fixed-span": _layout(FixedSpan, "span"),
-    "fixed-radius": _layout(FixedRadius, "bandwidth"),
-    "varying-radius": _layout(VaryingRadius, "knots knot_radii knot_spans fewest"),
+    "fixed-radius": _layout(FixedRadius, "radius"),
+    "varying-radius": _layout(VaryingRadius, "knots knot_radii knot_spans min_rows"),
     "varying-span": _layout(VaryingSpan, "anchors log_spans"),
-    # Support vector regression
+    "warp": _layout(Warp, "origin knee"),
+    "link": _layout(Link, "family margin"),
+    "limits": _layout(SoftLimits, "low high slack box gaps"),
+    # Predictors: support vector regression
     "expansion": _layout(
-        KernelModel,
-        "X y weights z center scale origins kernel loss intercept width gap tolerance steps "
-        "cache_mb calibration ridge posterior_weights groups",
+        Expansion,
+        "kernel center scale support vectors z intercept loss tube_width tube_coupling convergence",
     ),
     "kernel": _layout(Kernel, "name=code degree coef0"),
     "loss": _layout(Loss, "kind C epsilon nu tube_scale"),
-    # Piecewise SVR
-    "piecewise": _layout(
-        PiecewiseModel,
-        "X y errors weights owners origins views division trend trend_share calibration groups",
+    "convergence": _layout(Convergence, "violation tolerance steps"),
+    # Predictors: piecewise
+    "blend": _layout(Blend, "components trend trend_weight cell_errors division"),
+    "component": _layout(
+        Component, "X center unit metric kernel tree cells rank name weight trend link"
     ),
-    "assembly": _layout(Assembly, "tree regions calibration"),
-    "view": _layout(View, "X center unit metric kernel tree cells rank name share trend link"),
-    "trend": _layout(Trend, "level curves surfaces ranges"),
-    "surface": _layout(Surface, "first second across up heights"),
     "log-link": _layout(LogLink, "sign shift highest smearing"),
     "metric": _layout(Metric, "center unit floor knee stretch bend scale mixing warps"),
     "node": _layout(Node, "margin cut children leaf"),
@@ -147,7 +140,43 @@ RECORDS = {
     ),
     "center-rule": _layout(CenterRule, "a b c CB CA M sigma neighbor_share r2"),
     "division": _layout(Division, "cp piece_cp curve_features h h_by_pieces"),
+    "regions": _layout(Regions, "tree regions"),
+    "region": _layout(RegionFit, "component cell_errors rows"),
+    # Error models
+    "calibration": _layout(Calibration, "scale strata log_scales sd"),
+    "scale": _layout(Scale, "level curves highest"),
+    "bayesian-errors": _layout(BayesianErrors, "calibration"),
+    "process-errors": _layout(ProcessErrors, "process calibration"),
+    "process": _layout(Process, "X weights ridge"),
+    "local-errors": _layout(LocalErrors, "noise reading"),
+    "likelihood-errors": _layout(LikelihoodErrors, "reading"),
+    "classical-errors": _layout(ClassicalErrors, ""),
+    "forward-errors": _layout(ForwardErrors, "calibration variance"),
+    # Records in time
+    "record": _layout(RecordModel, "method history fit n_jobs"),
+    "history": _layout(History, "sources half_lives step cycles end last strides"),
+    "position": _layout(Position, "time means"),
+    "forward-blend": _layout(ForwardBlend, "ranges present learners"),
+    "learner": _layout(Learner, "linear nonlinear weight"),
+    # Monitors
+    "monitor": _layout(Monitor, "tests"),
+    "drift-test": _layout(DriftTest, "sizes"),
+    "input-test": _layout(InputTest, "columns agreement sizes limits rarity tail"),
+    "agreement": _layout(Agreement, "center unit knee precision"),
+    # Tables
+    "table-model": _layout(TableModel, "signature groups notes validation"),
+    "signature": _layout(Signature, "target inputs by is_record clock missing finds_codes pivot"),
+    "input": _layout(Input, "name kind day_first decimal codes unit time_of_day"),
+    "group": _layout(GroupModel, "label estimator record monitor"),
+    "validation": _layout(Validation, "trained_rows held_out_rows level method scores evidence"),
+    "score": _layout(Score, "method rmse mae r2 coverage"),
+    "evidence": _layout(Evidence, "inputs parts rows times answers"),
+    "answers": _layout(Assessment, "y predicted lower upper p_values"),
+    "frame": _layout(Frame, "data names kinds labels"),
 }
 
 # Fields that are numbers in memory, and names in a file.
 NAMED = {("kernel", "name"): KERNELS, ("regression", "window"): WINDOWS}
+
+
+TAGS = {layout.kind: tag for tag, layout in LAYOUTS.items()}

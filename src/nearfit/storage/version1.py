@@ -1,10 +1,8 @@
 """Rewrite a document of format version 1 as one of version 2."""
 
-from typing import Any
-
 import numpy as np
 
-Node = Any
+from nearfit.storage.migration import Json, Migration, moved
 
 _METHODS = {
     "LocalRegressor": "local",
@@ -32,24 +30,13 @@ _KERNELS = "rbf", "matern32", "matern52", "linear", "poly", "precomputed"
 _WINDOWS = "tricube", "biweight", "epanechnikov", "uniform", "gaussian"
 
 
-def upgrade(document: Node, arrays: list[np.ndarray]) -> Node:
+def upgrade(document: Json, arrays: list[np.ndarray]) -> Json:
     """Return the new document. Arrays that it needs are added to the list."""
     return _Migration(arrays).node(document)
 
 
-def _moved(source: Node, keys: str) -> Node:
-    return {key: source.pop(key) for key in keys.split() if key in source}
-
-
-class _Migration:
-    def __init__(self, arrays: list[np.ndarray]) -> None:
-        self.arrays = arrays
-
-    def array(self, values: np.ndarray) -> Node:
-        self.arrays.append(values)
-        return {"type": "array", "number": len(self.arrays) - 1}
-
-    def node(self, old: Node) -> Node:
+class _Migration(Migration):
+    def node(self, old: Json) -> Json:
         if not isinstance(old, dict):
             return [self.node(item) for item in old] if isinstance(old, list) else old
         kind = old["type"]
@@ -60,11 +47,11 @@ class _Migration:
             case "Cell":
                 return new | {"type": "cell", "members": self.array(np.arange(0))}
             case "LocalModel":
-                outer = _moved(new, "solver noise noise_share calibrations")
+                outer = moved(new, "solver noise noise_share calibrations")
                 regression = new | {"type": "regression", "window": _WINDOWS[new["window"]]}
                 return outer | {"type": "local", "regression": regression}
             case "PiecewiseModel":
-                view = _moved(new, "center unit metric kernel tree cells rank")
+                view = moved(new, "center unit metric kernel tree cells rank")
                 return new | {
                     "type": "piecewise",
                     "views": [view | {"type": "view", "X": new["X"]}],
@@ -75,18 +62,18 @@ class _Migration:
                 return self.table_model(new)
         return self.estimator(new) if kind in _METHODS else new | {"type": _TAGS[kind]}
 
-    def encoder(self, columns: list[Node], named: bool, order: np.ndarray) -> Node:
+    def encoder(self, columns: list[Json], named: bool, order: np.ndarray) -> Json:
         arrays = {"order": self.array(order), "constants": self.array(np.zeros(order.size))}
         return {"type": "encoder", "columns": columns, "named": named} | arrays
 
-    def estimator(self, old: Node) -> Node:
+    def estimator(self, old: Json) -> Json:
         # It took numbers and times alike, and kept no range of them.
         names = old["feature_names"]
         count = old["n_features"]
         if count > sum(array.size for array in self.arrays) or len(names or range(count)) != count:
             raise ValueError("the estimator is incomplete")
         ends = {end: {"type": "float", "value": v} for end, v in _UNBOUNDED.items()}
-        column: Node = ends | {"type": "column", "kind": None, "fill": None, "imputes": True}
+        column: Json = ends | {"type": "column", "kind": None, "fill": None, "imputes": True}
         column |= {"categories": [], "codes": self.array(np.empty((0, 0)))}
         columns = [column | {"name": name} for name in names or [f"x{j + 1}" for j in range(count)]]
         encoder = self.encoder(columns, names is not None, np.arange(count))
@@ -98,12 +85,12 @@ class _Migration:
             "fits": [{"type": "fit", "encoder": encoder, "model": m} for m in old["models"]],
         }
 
-    def width(self, column: Node) -> int:
+    def width(self, column: Json) -> int:
         if column["kind"] == "category":
             return int(self.arrays[column["codes"]["number"]].shape[1])
         return 1 + (column["fill"] is not None)
 
-    def table_model(self, old: Node) -> Node:
+    def table_model(self, old: Json) -> Json:
         # Each group's column codings move into its estimator.
         groups = []
         inputs = []
@@ -111,7 +98,7 @@ class _Migration:
             columns = group["columns"]
             inputs = [
                 {"type": "input", "name": c["name"], "kind": c["kind"]}
-                | _moved(c, "day_first decimal")
+                | moved(c, "day_first decimal")
                 for c in columns
             ]
             for column in columns:
@@ -121,7 +108,5 @@ class _Migration:
             order = np.concatenate([np.arange(edges[j], edges[j + 1]) for j in group["order"]])
             (fit,) = group["estimator"]["fits"]
             fit["encoder"] = self.encoder(columns, True, order)
-            groups.append({"type": "group"} | _moved(group, "label estimator"))
-        return {"type": "table-model", "inputs": inputs, "groups": groups} | _moved(
-            old, "target by"
-        )
+            groups.append({"type": "group"} | moved(group, "label estimator"))
+        return {"type": "table-model", "inputs": inputs, "groups": groups} | moved(old, "target by")

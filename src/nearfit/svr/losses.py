@@ -1,4 +1,8 @@
-"""The four training problems, in the units of y."""
+"""The four training problems, in the units of y.
+
+Epsilon-SVR (Vapnik 1995), nu-SVR (Schölkopf et al. 2000) and par-nu-SVR (Hao 2010) share one dual
+and its solver. LS-SVR (Suykens et al. 2002) is a linear system.
+"""
 
 import math
 import warnings
@@ -14,11 +18,11 @@ from nearfit.svr.gram import Gram, fits_in
 from nearfit.svr.least_squares import solve_directly, solve_iteratively
 from nearfit.svr.solver import Dual, Limits, Solution, solve
 
-_MAX_CG_STEPS = 2000
-_MAX_RANK = 2000
+_MAX_CG_STEPS = 2000  # Bounds the time; reaching it warns.
+_MAX_RANK = 2000  # Of the preconditioner: fewer steps, at the cost of its square a row.
 
 
-@dataclass
+@dataclass(frozen=True)
 class Loss(State):
     """A problem and its parameters, less the kernel."""
 
@@ -53,7 +57,7 @@ def train(
     scaled = (y - center) / unit
     tolerance = max(limits.tolerance / unit, 1e-11)
     if loss.kind == "squared":
-        found = _least_squares(
+        solution = _least_squares(
             gram, scaled, 1 / (loss.C * weights), tolerance, limits.steps, report
         )
     else:
@@ -62,12 +66,12 @@ def train(
         if loss.kind != "epsilon":
             dual = Dual(scaled, bounds, 0.0, loss.nu * bounds.sum(), loss.coupling(weights))
         inner = Limits(tolerance, limits.steps, limits.shrinking)
-        found = solve(
+        solution = solve(
             gram.for_rounds(), dual, inner, None if start is None else start / unit, report
         )
-    gap = 0.0 if found.gap <= 1e-11 else found.gap * unit
-    intercept = center + found.intercept * unit
-    return Solution(found.z * unit, intercept, found.width * unit, gap, found.steps)
+    gap = 0.0 if solution.gap <= 1e-11 else solution.gap * unit
+    intercept = center + solution.intercept * unit
+    return Solution(solution.z * unit, intercept, solution.width * unit, gap, solution.steps)
 
 
 def _least_squares(

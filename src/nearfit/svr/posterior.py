@@ -5,6 +5,7 @@ import numpy as np
 from nearfit._runtime.threads import run_chunks
 from nearfit._runtime.types import Floats
 from nearfit._stats.linalg import cholesky, inverse_diagonal, solve_lower
+from nearfit._stats.rows import PIECE_ROWS
 from nearfit._stats.ties import number_points
 from nearfit.svr.gram import make_gram
 from nearfit.svr.kernels import PRECOMPUTED, Kernel
@@ -12,7 +13,9 @@ from nearfit.svr.least_squares import low_rank_factor
 
 
 class Posterior:
-    """K is split into a low-rank part and a remainder that counts as noise (FITC).
+    """K is split into a low-rank part and a remainder that counts as noise.
+
+    That is FITC (Snelson and Ghahramani 2006).
 
     Variances are relative to the noise at weight 1. They grow to 1 / ridge far from the rows.
     """
@@ -30,12 +33,14 @@ class Posterior:
         self.typical_rest = float(rest.mean())
         design = np.vstack([factor, np.ones(len(points))]) / np.sqrt(self.ridge / weights + rest)
         precision = np.diag(np.append(np.ones(len(factor)), 0))  # The intercept has a flat prior.
-        for start in range(0, len(points), 4096):
-            precision += design[:, start : start + 4096] @ design[:, start : start + 4096].T
+        for start in range(0, len(points), PIECE_ROWS):
+            precision += (
+                design[:, start : start + PIECE_ROWS] @ design[:, start : start + PIECE_ROWS].T
+            )
         np.einsum("ii->i", precision)[:] *= 1 + 1e-13
         self.precision_root = cholesky(precision)
 
-    def variance(self, points: Floats, own_weights: Floats | None = None) -> Floats:
+    def variance(self, points: Floats, left_out: Floats | None = None) -> Floats:
         """Return the fit's variance; for training rows and their weights, with each left out."""
         rest, explained = np.empty((2, len(points)))
         nearest = np.full(len(points), -1)
@@ -47,7 +52,7 @@ class Posterior:
                 rest[a:b] = self.typical_rest
             else:
                 features[:, :-1] = self.kernel.matrix(points[a:b], self.landmarks)
-            if own_weights is not None and self.pivots.size and self.kernel.is_stationary:
+            if left_out is not None and self.pivots.size and self.kernel.is_stationary:
                 on_landmark = features[:, :-1].max(axis=1) > 1 - 1e-12
                 nearest[a:b] = np.where(on_landmark, features[:, :-1].argmax(axis=1), -1)
             if self.pivots.size:
@@ -59,10 +64,10 @@ class Posterior:
             explained[a:b] = np.einsum("ij,ij->i", features, features)
 
         run_chunks(work, len(points), 1024)
-        if own_weights is not None:
+        if left_out is not None:
             # Without its only row, a landmark would have the remainder that the others leave it.
-            alone = own_weights > 0.6 * np.append(self.landmark_masses, 0)[nearest]
+            alone = left_out > 0.6 * np.append(self.landmark_masses, 0)[nearest]
             unexplained = explained + alone * np.append(1 / inverse_diagonal(self.root), 0)[nearest]
-            explained /= np.maximum(1 - explained / (self.ridge / own_weights + rest), 1e-9)
+            explained /= np.maximum(1 - explained / (self.ridge / left_out + rest), 1e-9)
             explained = np.maximum(explained, unexplained)
         return (rest + explained) / self.ridge

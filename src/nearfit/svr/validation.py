@@ -10,6 +10,9 @@ from nearfit.svr.least_squares import solve_directly
 from nearfit.svr.losses import Loss, train
 from nearfit.svr.solver import Limits
 
+# Closed-form residuals cost the cube of the rows: a tenth of a second for these.
+DENSE_ROWS = 1500
+
 
 def leave_one_out(kernel: Kernel, data: Training, C: float) -> Floats:
     """Return LS-SVR's residuals when each row, or group, is left out: in closed form."""
@@ -22,19 +25,19 @@ def fold_errors(
     data: Training,
     loss: Loss,
     limits: Limits,
-    kept: Ints,
-    held: Ints,
+    train_rows: Ints,
+    test_rows: Ints,
     start: Floats | None = None,
     cache_mb: float = 200,
 ) -> Floats:
-    """Train on the kept rows; return the held rows' errors, and the tube's half-width there."""
-    rows = subset(kernel, data, kept)
-    new = subset(kernel, data, held, kept)
-    start = None if start is None else start[:, kept]
-    found = train(make_gram(kernel, rows.X, cache_mb), rows.y, rows.weights, loss, limits, start)
-    errors = new.y - kernel.expansion(rows.X, found.coefficients, new.X) - found.intercept
-    tube = np.full(held.size, found.width)
+    """Return the test rows' residuals, and the tube's half-width there."""
+    rows = subset(kernel, data, train_rows)
+    new = subset(kernel, data, test_rows, train_rows)
+    start = None if start is None else start[:, train_rows]
+    solution = train(make_gram(kernel, rows.X, cache_mb), rows.y, rows.weights, loss, limits, start)
+    errors = new.y - kernel.expansion(rows.X, solution.coefficients, new.X) - solution.intercept
+    tube = np.full(test_rows.size, solution.width)
     if loss.kind == "par-nu":
-        sizes = loss.coupling(rows.weights) * (found.z[0] - found.z[1])
+        sizes = loss.coupling(rows.weights) * (solution.z[0] - solution.z[1])
         tube += kernel.expansion(rows.X, sizes, new.X)
     return np.stack([errors, tube])

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit.table.frame import Frame
@@ -28,7 +29,9 @@ class Dataset:
     time_kind: str | None = None
     times: Floats | None = None  # Only for a record; NaN throughout if it has no time column.
     may_be_record: bool = False  # Nobody has said that the rows are independent.
-    codes: dict[str, list[float]] = field(default_factory=dict)  # By column: what stands for a gap.
+    codes: dict[str, list[float]] = field(
+        default_factory=dict
+    )  # By column: what stands for missing.
     spellings: dict[str, Spelling] = field(default_factory=dict)  # By column.
     times_of_day: dict[str, str] = field(default_factory=dict)  # By column of dates.
 
@@ -49,3 +52,22 @@ class Dataset:
             groups=None if self.groups is None else self.groups[rows],
             times=None if self.times is None else self.times[rows],
         )
+
+
+def rows_by_place(data: Dataset, places: Ints | None) -> dict[int, Ints]:
+    """Return the rows that have each of these numbers, in time order if there is one."""
+    order = np.arange(data.y.size)
+    if data.times is not None:  # A row without a time stays behind the one before it.
+        order = np.argsort(pd.Series(data.times).ffill().fillna(-np.inf).to_numpy(), kind="stable")
+    if places is None:
+        return {0: order}
+    positions = pd.Series(places[order]).groupby(places[order], sort=False).indices
+    return {int(place): order[rows] for place, rows in positions.items()}
+
+
+def rows_by_label(data: Dataset) -> dict[str, Ints]:
+    """Return each label's rows, in time order if there is one."""
+    if data.parts is None:
+        return {"": rows_by_place(data, None)[0]}
+    positions = rows_by_place(data, data.parts.numbers.astype(np.int64))
+    return {data.parts.labels[place]: rows for place, rows in positions.items()}

@@ -1,15 +1,16 @@
 """How a table's columns become the features that a model sees."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from nearfit._runtime.state import State, derived
 from nearfit._runtime.types import Bools, Floats, Ints
-from nearfit._stats.folds import assign_folds
+from nearfit._stats.folds import CHEAP_FOLDS, assign_folds
 from nearfit._stats.rows import Training, feature_order
+from nearfit._stats.sampling import MIN_SAMPLE
 from nearfit._stats.ties import row_keys
 from nearfit.table.arguments import require_finite
 from nearfit.table.categories import category_effects
@@ -18,8 +19,6 @@ from nearfit.table.labels import Levels
 from nearfit.table.values import Spelling, Values
 
 MAX_CATEGORIES = 10_000
-_FOLDS = 10
-_ENOUGH_GAPS = 30  # From so many, a model learns what a gap means; with fewer, it is imputed.
 _NO_CODES = np.empty((0, 0))
 
 
@@ -27,13 +26,13 @@ _NO_CODES = np.empty((0, 0))
 class Coding:
     """What an estimator asks of its features."""
 
-    most_indicators: int = 12  # A category of more levels becomes one feature: its effect on y.
+    max_indicators: int = 12  # A category of more levels becomes one feature: its effect on y.
     reorder: bool = True  # Put them in an order that their values decide.
     prune: bool = True  # With `reorder`, leave constant ones out.
-    gaps: bool = True
+    is_kernel: bool = False  # X is a precomputed kernel: column j belongs to row j.
 
 
-@dataclass
+@dataclass(frozen=True)
 class Column(State):
     """One predictor, and what a model remembers about it."""
 
@@ -41,8 +40,8 @@ class Column(State):
     kind: str | None  # As in `Values`; None takes numbers and times alike.
     lowest: float
     highest: float
-    fill: float | None  # Stands in for gaps, which a second, 0/1 feature marks.
-    imputes: bool  # A gap, or an unseen level, borrows the values of similar rows.
+    fill: float | None  # Stands in for missing values, which a second, 0/1 feature marks.
+    imputes: bool  # A missing value, or an unseen level, borrows the values of similar rows.
     categories: list[str]
     codes: Annotated[Floats, "codes width"]  # One more row, last, is for unseen levels.
     decimal: str | None = None  # These three are its `Spelling`.
@@ -66,20 +65,22 @@ class Column(State):
         """Return each row's place among the categories, or -1 for an unseen one."""
         return self._levels.positions(values)
 
-    def encode(self, values: Values) -> tuple[Floats, Bools, Bools]:
-        """Return the features, the rows that training did not prepare for, and the blank ones."""
+    def encode(self, values: Values) -> "Encoded":
+        """Return the features, with one mark a row for unknown values."""
         if self.kind == "category":
             positions = self.positions(values)
             blank = np.array([not label for label in values.labels], bool)
             unseen = positions < 0
-            return self.codes[positions], unseen, unseen & blank[values.numbers.astype(np.int64)]
-        gaps = np.isnan(values.numbers)
-        filled = np.where(gaps, self.fill or 0.0, values.numbers)
-        return np.column_stack([filled] + [gaps] * (self.fill is not None)), gaps, gaps
+            is_blank = unseen & blank[values.numbers.astype(np.int64)]
+            return Encoded(self.codes[positions], unseen, is_blank)
+        missing = np.isnan(values.numbers)
+        filled = np.where(missing, self.fill or 0.0, values.numbers)
+        return Encoded(
+            np.column_stack([filled] + [missing] * (self.fill is not None)), missing, missing
+        )
 
 
-@dataclass(frozen=True)
-class Encoded:
+class Encoded(NamedTuple):
     """A table's features. Masks are None where nothing is marked."""
 
     X: Floats
@@ -87,7 +88,7 @@ class Encoded:
     blank: Bools | None = None  # The rows without any predictor.
 
 
-@dataclass
+@dataclass(frozen=True)
 class Encoder(State):
     """The columns' features, in the columns' order, and which of them the model sees."""
 
@@ -115,7 +116,7 @@ class Encoder(State):
         return [column.kind for column in self.columns]
 
     @derived
-    def _habits(self) -> list[Spelling]:
+    def _spellings(self) -> list[Spelling]:
         return [Spelling(column.decimal, column.day_first, column.unit) for column in self.columns]
 
     @derived
@@ -123,7 +124,8 @@ class Encoder(State):
         return self.owners.size == len(self.columns) and "category" not in self.kinds
 
     @derived
-    def _seen(self) -> Ints | slice:
+    def selection(self) -> Ints | slice:
+        """`order`, as an index that copies nothing where it can."""
         return slice(None) if np.array_equal(self.order, range(self.owners.size)) else self.order
 
     @property
@@ -134,32 +136,32 @@ class Encoder(State):
         """Find the columns in a new table."""
         if len(self.columns) == 1 and not isinstance(X, Frame) and np.ndim(X := as_pandas(X)) == 1:
             X = pd.DataFrame(as_table(X)).set_axis([0], axis=1)  # A vector can mean only one thing.
-        frame = as_frame(X, self.names, self.kinds, self._habits)
+        frame = as_frame(X, self.names, self.kinds, self._spellings)
         if len(frame.kinds) != len(self.columns):
             raise ValueError(
                 f"X has {len(frame.kinds)} features, but {model} is expecting "
                 f"{len(self.columns)} features as input."
             )
         if "category" in frame.kinds:
-            for j, (own, found) in enumerate(zip(self.kinds, frame.kinds, strict=True)):
-                if found == "category" != own:
+            for j, (trained, given) in enumerate(zip(self.kinds, frame.kinds, strict=True)):
+                if given == "category" != trained:
                     raise ValueError(f"The model was fitted to numbers in {frame.describe(j)}.")
         return frame
 
     def encode(self, frame: Frame) -> Encoded:
         """Return the features that the model sees."""
         if self._is_plain and np.isfinite(frame.data).all():
-            return Encoded(np.ascontiguousarray(frame.data[:, self._seen]))
+            return Encoded(np.ascontiguousarray(frame.data[:, self.selection]))
         require_finite(frame.data, "X", frame.names, gaps=True)
-        features, odd, blank = zip(
+        features, unknowns, blank = zip(
             *(column.encode(frame.column(j)) for j, column in enumerate(self.columns)), strict=True
         )
-        imputed = np.column_stack(odd) & [column.imputes for column in self.columns]
+        imputed = np.column_stack(unknowns) & [column.imputes for column in self.columns]
         unknown = imputed[:, self.owners[self.order]]
         empty = np.all(blank, axis=0)
         unknown[empty] = False
         return Encoded(
-            np.ascontiguousarray(np.hstack(features)[:, self._seen], float),
+            np.ascontiguousarray(np.hstack(features)[:, self.selection], float),
             unknown if unknown.any() else None,
             empty if empty.any() else None,
         )
@@ -175,11 +177,13 @@ class Encoder(State):
         features = self.restored(X, self.constants)
         columns = []
         for j, column in enumerate(self.columns):
-            own = features[:, self.owners == j]
-            numbers = own[:, 0] if column.fill is None else np.where(own[:, 1], np.nan, own[:, 0])
+            block = features[:, self.owners == j]
+            numbers = (
+                block[:, 0] if column.fill is None else np.where(block[:, 1], np.nan, block[:, 0])
+            )
             if column.kind == "category":
                 codes = column.codes[:-1]
-                numbers = np.argmin((codes * codes).sum(axis=1) - 2 * own @ codes.T, axis=1) * 1.0
+                numbers = np.argmin((codes * codes).sum(axis=1) - 2 * block @ codes.T, axis=1) * 1.0
             columns.append(Values(column.kind or "number", numbers, column.categories))
         return Frame.of(self.names, columns)
 
@@ -188,14 +192,17 @@ class Encoder(State):
         return self.restored(values)[..., np.unique(self.owners, return_index=True)[1]]
 
 
-def _number_column(name: str, values: Values, lowest: float, highest: float, gaps: int) -> Column:
-    if gaps == values.numbers.size:
+def _number_column(
+    name: str, values: Values, lowest: float, highest: float, missing: int
+) -> Column:
+    if missing == values.numbers.size:
         return Column(name, values.kind, 0.0, 0.0, None, False, [], _NO_CODES)
-    fill = float(np.nanmedian(values.numbers)) if gaps else None
-    return Column(name, values.kind, lowest, highest, fill, gaps < _ENOUGH_GAPS, [], _NO_CODES)
+    fill = float(np.nanmedian(values.numbers)) if missing else None
+    # From enough missing values, a model learns what they mean; with fewer, they are imputed.
+    return Column(name, values.kind, lowest, highest, fill, missing < MIN_SAMPLE, [], _NO_CODES)
 
 
-def _category_column(name: str, values: Values, most_indicators: int) -> Column:
+def _category_column(name: str, values: Values, max_indicators: int) -> Column:
     # A category of many levels gets zeros here, and its effects once the others are coded.
     seen, counts = np.unique(values.numbers.astype(np.int64), return_counts=True)
     if seen.size > MAX_CATEGORIES and seen.size < 0.9 * values.numbers.size:
@@ -206,7 +213,7 @@ def _category_column(name: str, values: Values, most_indicators: int) -> Column:
     codes = np.zeros((seen.size, 1))
     if seen.size == 2:
         codes[counts.argmin()] = 1
-    elif 2 < seen.size <= most_indicators:
+    elif 2 < seen.size <= max_indicators:
         codes = np.eye(seen.size)
     codes = np.vstack([codes, counts @ codes / counts.sum()])
     return Column(name, "category", 0.0, 0.0, None, True, [values.labels[i] for i in seen], codes)
@@ -216,12 +223,12 @@ def _describe(frame: Frame, coding: Coding) -> list[Column]:
     names = frame.names or [f"x{j + 1}" for j in range(len(frame.kinds))]
     by_column = np.ascontiguousarray(frame.data.T)
     ranges = (reduce(by_column, axis=1).tolist() for reduce in (np.fmin.reduce, np.fmax.reduce))
-    gaps = np.isnan(by_column).sum(axis=1).tolist()
+    missing = np.isnan(by_column).sum(axis=1).tolist()
     return [
-        _category_column(names[j], frame.column(j), coding.most_indicators)
+        _category_column(names[j], frame.column(j), coding.max_indicators)
         if frame.kinds[j] == "category"
         else _number_column(names[j], frame.column(j), *facts)
-        for j, facts in enumerate(zip(*ranges, gaps, strict=True))
+        for j, facts in enumerate(zip(*ranges, missing, strict=True))
     ]
 
 
@@ -230,31 +237,36 @@ def learn_encoder(
 ) -> tuple[Encoder, Training]:
     """Return the encoder and the training rows. Rows without any predictor get weight zero."""
     if not np.isfinite(frame.data).all():
-        require_finite(frame.data, "X", frame.names, coding.gaps)
+        require_finite(frame.data, "X", frame.names, not coding.is_kernel)
         weights = weights * ~np.isnan(frame.data).all(axis=1)
         if not weights.any():
             raise ValueError("No usable row is left: none has a value in X.")
     rows = slice(None) if weights.all() else np.flatnonzero(weights)
     columns = _describe(frame.take(rows), coding)
     for j, spelling in frame.spellings.items():
-        columns[j].decimal, columns[j].day_first, columns[j].unit = spelling
+        columns[j] = replace(columns[j], **spelling._asdict())
     width = sum(len(column.feature_names) for column in columns)
     encoder = Encoder(columns, frame.names is not None, np.arange(width), np.zeros(width))
     X = encoder.encode(frame).X
-    many = [j for j, c in enumerate(columns) if len(c.categories) > max(coding.most_indicators, 2)]
+    many = [j for j, c in enumerate(columns) if len(c.categories) > max(coding.max_indicators, 2)]
     if many:
         levels = [columns[j].positions(frame.take(rows).column(j)) for j in many]
         sizes = [len(columns[j].categories) for j in many]
         blocks = row_keys(frame.data[rows], y[rows]) if groups is None else groups[rows]
-        found = category_effects(
-            X[rows], levels, sizes, y[rows], weights[rows], assign_folds(blocks, _FOLDS)
+        codings = category_effects(
+            X[rows], levels, sizes, y[rows], weights[rows], assign_folds(blocks, CHEAP_FOLDS)
         )
-        for j, effects in zip(many, found, strict=True):
+        for j, effects in zip(many, codings, strict=True):
             columns[j].codes[:-1, 0] = effects.of_levels
             X[rows, np.searchsorted(encoder.owners, j)] = effects.of_rows
-    encoder = replace(encoder, constants=X[np.argmax(weights > 0)].copy())
-    if coding.reorder and width > 1:
-        encoder.order = feature_order(X[rows], y[rows], weights[rows], coding.prune)
-        X = np.ascontiguousarray(X[:, encoder.order])
-    encoder.constants[encoder.order] = 0
-    return encoder, Training(X, y, weights, groups)
+    constants = X[np.argmax(weights > 0)].copy()
+    order = encoder.order
+    if coding.is_kernel:
+        if width != len(X):
+            raise ValueError(f"A precomputed kernel must be a square matrix; got shape {X.shape}.")
+        order = order[rows]
+    elif coding.reorder and width > 1:
+        order = feature_order(X[rows], y[rows], weights[rows], coding.prune)
+    constants[order] = 0
+    encoder = replace(encoder, order=order, constants=constants)
+    return encoder, Training(np.ascontiguousarray(X[:, encoder.selection]), y, weights, groups)

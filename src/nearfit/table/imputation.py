@@ -1,27 +1,26 @@
-"""Hot-deck imputation: a row with a gap borrows from the training rows most like it."""
+"""Hot-deck imputation: a row with a missing value borrows from the training rows most like it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from nearfit._runtime.types import Floats, Ints
-from nearfit._stats.sampling import sample_rows
+from nearfit._stats.rows import PIECE_ROWS
+from nearfit._stats.sampling import SMALL_SAMPLE, sample_rows
 from nearfit.table.encoding import Encoded
 
-_DRAWS = 12
-_MAX_DONORS = 2000
-_MAX_DONOR_CELLS = 2_000_000
-_BLOCK = 1024
+_DRAWS = 12  # Each costs a prediction; their mean adds 1/12 of their variance (Rubin 1987).
+_MAX_DONOR_CELLS = 2_000_000  # Bounds the time of a search in a wide table.
 
 
 def pick_donors(X: Floats) -> Floats:
     """Return a sample of the training rows that is cheap to search."""
-    return X[sample_rows(len(X), min(_MAX_DONORS, _MAX_DONOR_CELLS // X.shape[1] + _DRAWS))]
+    return X[sample_rows(len(X), min(SMALL_SAMPLE, _MAX_DONOR_CELLS // X.shape[1] + _DRAWS))]
 
 
 @dataclass(frozen=True)
 class Imputed:
-    """Rows to predict: first every row, its gaps at their draws' mean, and then the draws."""
+    """Rows to predict: every row, with what is missing at its draws' mean; then the draws."""
 
     X: Floats
     size: int  # How many rows the table has.
@@ -29,7 +28,7 @@ class Imputed:
     blank: Ints  # Those that get no answer.
 
     def combine(self, values: Floats) -> tuple[Floats, Floats]:
-        """From a value at each row of X, return the table's values and the sd that gaps add."""
+        """From a value at each row of X, return the table's values and their added sd."""
         result = values[: self.size].copy()
         sd = np.zeros(self.size)
         if self.rows.size:
@@ -59,12 +58,12 @@ def impute(encoded: Encoded, donors: Floats) -> Imputed:
     count = min(_DRAWS, len(donors))
     jitter = 1e-7 * np.random.default_rng(0).random(len(donors))  # Breaks ties evenly.
     draws = np.empty((rows.size, count, X.shape[1]))
-    for start in range(0, rows.size, _BLOCK):
-        part = rows[start : start + _BLOCK]
+    for start in range(0, rows.size, PIECE_ROWS):
+        part = rows[start : start + PIECE_ROWS]
         known = ~encoded.unknown[part]
         distances = known @ (places * places).T - 2 * (known * located(X[part])) @ places.T
         nearest = np.sort(np.argpartition(distances + jitter, count - 1)[:, :count])
-        draws[start : start + _BLOCK] = np.where(known[:, None], X[part, None], donors[nearest])
+        draws[start : start + PIECE_ROWS] = np.where(known[:, None], X[part, None], donors[nearest])
     whole = np.concatenate([X, draws.reshape(-1, X.shape[1])])
     whole[rows] = np.where(encoded.unknown[rows], draws.mean(axis=1), X[rows])
     return Imputed(whole, len(X), rows, blank)

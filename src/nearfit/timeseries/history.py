@@ -6,40 +6,19 @@ from typing import Annotated
 
 import numpy as np
 
-from nearfit._runtime.jit import kernel
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
+from nearfit._stats.moving import moving_averages
 from nearfit.table.frame import Frame
 
+# More averages follow slower processes, and cost their square a row; `records` suite.
 _HALF_LIVES = 2.0 ** np.arange(7)  # In usual steps between rows.
 _MAX_MEANS = 420  # With more inputs, fewer half-lives are kept.
 _CYCLES = 1, 1 / 2, 1 / 3, 7, 7 / 2, 365.25, 365.25 / 2  # In days: three periods, and harmonics.
 _SAME_RECORD = 1.5  # A first row continues the record if its step is within this of the largest.
 
 
-@kernel
-def _follow(values: Floats, gains: Floats, state: Floats, out: Floats) -> None:
-    for i in range(values.shape[0]):
-        for j in range(values.shape[1]):
-            for k in range(gains.shape[1]):
-                if not math.isnan(values[i, j]):
-                    state[j, k] += gains[i, k] * (values[i, j] - state[j, k])
-                out[i, j, k] = state[j, k]
-
-
-def running_means(values: Floats, steps: Floats, half_lives: Floats, state: Floats) -> Floats:
-    """Return exponentially weighted means, (rows, columns, half-lives), and advance the state.
-
-    `steps` is the time since the row before. A gap leaves its means as they are.
-    """
-    with np.errstate(divide="ignore", invalid="ignore"):
-        gains = np.where(half_lives > 0, 1 - np.exp2(-steps[:, None] / half_lives), 1)
-    out = np.empty((*values.shape, half_lives.size))
-    _follow(np.ascontiguousarray(values), gains, state, out)
-    return out
-
-
-@dataclass
+@dataclass(frozen=True)
 class Position(State):
     """How far along a record one has come."""
 
@@ -47,9 +26,9 @@ class Position(State):
     means: Annotated[Floats, "sources half_lives"]
 
 
-@dataclass
+@dataclass(frozen=True)
 class History(State):
-    """Adds to a record's inputs their running means, and then sines and cosines of the time."""
+    """Adds to a record's inputs their moving averages, and then sines and cosines of the time."""
 
     sources: list[int]
     half_lives: Annotated[Floats, "half_lives"]
@@ -69,30 +48,31 @@ class History(State):
         else:
             moves = (inputs.data[0, self.sources] - self.last) / self.strides
             follows = np.nansum(moves**2) < _SAME_RECORD**2
-        return replace(self.end, means=self.end.means.copy()) if follows else None
+        return self.end if follows else None
 
     def cold(self) -> Position:
         """Return a position from which the first row fills the memory."""
-        return Position(-math.inf, self.end.means.copy())
+        return Position(-math.inf, self.end.means)
 
-    def steps(self, times: Floats, position: Position) -> Floats:
-        """Return the time since the row before, in usual steps, and advance the position's."""
+    def steps(self, times: Floats, position: Position) -> tuple[Floats, float]:
+        """Return the time since the row before, in usual steps, and the last time that is known."""
         known = np.r_[position.time, times]
         known = known[np.maximum.accumulate(np.arange(known.size) * ~np.isnan(known))]
         with np.errstate(invalid="ignore"):
             steps = np.where(np.isnan(times), 1, np.diff(known) / self.step)
         steps[0] = math.inf if position.time == -math.inf else steps[0]
-        position.time = float(known[-1]) if np.isfinite(known[-1]) else math.nan
-        return np.where(steps >= 0, steps, math.inf)  # After a step back, it starts afresh.
+        steps = np.where(steps >= 0, steps, math.inf)  # After a step back, it starts afresh.
+        return steps, float(known[-1]) if np.isfinite(known[-1]) else math.nan
 
-    def extended(self, inputs: Frame, times: Floats, position: Position) -> Frame:
-        """Return the next rows with what the model remembers, and advance the position."""
-        steps = self.steps(times, position)
-        means = running_means(inputs.data[:, self.sources], steps, self.half_lives, position.means)
+    def extended(self, inputs: Frame, times: Floats, position: Position) -> tuple[Frame, Position]:
+        """Return the next rows with what the model remembers, and the position after them."""
+        steps, time = self.steps(times, position)
+        state = position.means.copy()
+        means = moving_averages(inputs.data[:, self.sources], steps, self.half_lives, state)
         angles = 2 * np.pi * (times[:, None] % self.cycles) / self.cycles
         # Rounded, so that one time of day is one value and not a rank for each rounding error.
         calendar = np.nan_to_num(np.hstack([np.sin(angles), np.cos(angles)])).round(6)
-        return _joined(inputs, means.reshape(len(inputs), -1), calendar)
+        return _joined(inputs, means.reshape(len(inputs), -1), calendar), Position(time, state)
 
     def steady(self, inputs: Frame) -> Frame:
         """Return the rows as if their inputs had long been so, at no time in particular."""
@@ -103,9 +83,14 @@ class History(State):
         return _joined(inputs, means, np.zeros((len(inputs), 2 * self.cycles.size)))
 
     @property
+    def averages(self) -> int:
+        """The number of moving averages."""
+        return len(self.sources) * self.half_lives.size
+
+    @property
     def width(self) -> int:
         """The number of columns that it adds."""
-        return len(self.sources) * self.half_lives.size + 2 * self.cycles.size
+        return self.averages + 2 * self.cycles.size
 
 
 def _joined(inputs: Frame, *parts: Floats) -> Frame:
@@ -144,5 +129,5 @@ def learn_history(inputs: Frame, times: Floats, is_dated: bool) -> tuple[History
         values[-1].copy(),
         sizes * (longest or 1),
     )
-    history.end = history.cold()
-    return history, history.extended(inputs, times, history.end)
+    extended, end = history.extended(inputs, times, history.cold())
+    return replace(history, end=end), extended

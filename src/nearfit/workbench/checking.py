@@ -1,133 +1,111 @@
 """A check of new rows, a block at a time: p-values first, and then flags and events."""
 
-from dataclasses import dataclass, field, replace
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from nearfit._runtime.messages import counted, listing
+from nearfit._runtime.messages import counted, listing, matches
 from nearfit._runtime.types import Bools, Floats, Ints
-from nearfit.monitor.inputs import fit_drift, normal_scores
+from nearfit.monitor.combined import READING_SHARE
+from nearfit.monitor.events import Event, add_events, discovery_cutoff
+from nearfit.monitor.findings import Finding, Observed, normal_scores
+from nearfit.table.arguments import check_level
 from nearfit.table.dataset import Dataset
+from nearfit.table.parser import Parser, stray_notes
 from nearfit.table.values import as_times
-from nearfit.workbench.holdout import Assessment, Score, assess
+from nearfit.validation.scores import Assessment, Score
+from nearfit.workbench.conditions import selected
+from nearfit.workbench.holdout import assess
 from nearfit.workbench.parts import GroupModel, Stream, split
+from nearfit.workbench.roles import as_dataframe, several_names
+from nearfit.workbench.signature import Signature
 
-_OTHER_TESTS = 4  # The inputs and the drift each get this much less of the level than the reading,
-_SUSPICIOUS = 1e-3  # and count only below this, where their modelled tails begin.
-_JOINED = 12  # Flags with one cause, and at most so many rows apart, are one event.
-_CLOSELY = 0.2  # In sds: the error of a stand-in, which then adds 4% of its effect's variance.
-_MAX_EVENTS = 10_000
 _MAX_ROWS_DRAWN = 4000
 
 
-@dataclass(frozen=True)
-class Suspicions:
-    """For each row of a block: where it is, how unlikely, and why."""
+class Judged(NamedTuple):
+    """A block of rows that has its p-values, and waits for its flags."""
 
-    found: Assessment
+    answers: Assessment
     rows: Ints
     places: Floats  # The time, or else the row's number.
-    p_values: Floats  # NaN if the row was not checked.
-    causes: Ints  # Among the predictors; one more stands for the target.
-    sizes: Floats  # In sds.
-    onsets: Floats  # The place at which a lasting shift began.
-    alone: Bools  # Nothing but the row's own reading speaks against it.
+    finding: Finding
+    is_alone: Bools  # Nothing but the row's own reading speaks against it.
 
 
-@dataclass
-class Event:
-    """A run of flagged rows."""
-
-    start: float
-    end: float
-    last: int  # How many rows had been seen at its end.
-    votes: Floats  # Its flagged rows, by cause,
-    sizes: Floats  # and their summed sizes.
-
-
-@dataclass
 class Check:
     """Call `judge` for each block, then `flag` for each again, in the same order."""
 
-    groups: list[GroupModel]
-    names: list[str]  # The predictors, and last the target.
-    level: float = 0.95
-    threshold: float | None = None
-    is_dated: bool = False
-    muted: list[int] = field(default_factory=list)  # The predictors that are all gaps on purpose.
-    notes: list[str] = field(default_factory=list)
-    checked: int = 0
-    flagged: int = 0
-    events: list[Event] = field(default_factory=list)
-    stream: Stream = field(default_factory=Stream)
-
-    def __post_init__(self) -> None:
-        self._states: dict[str, tuple[Any, Floats]] = {}
+    def __init__(
+        self,
+        signature: Signature,
+        groups: list[GroupModel],
+        level: float = 0.95,
+        threshold: float | None = None,
+        ignore: Sequence[str] = (),
+    ) -> None:
+        check_level(level)
+        self.groups = groups
+        self.names = [*signature.predictors, signature.target.name]
+        self.level = level
+        self.threshold = threshold
+        self.is_dated = signature.clock is not None and signature.clock.kind == "date"
+        self.muted = [j for name in ignore for j in matches(signature.predictors, name)]
+        self.notes: list[str] = []
+        self.checked = 0
+        self.flagged = 0
+        self.events: list[Event] = []
+        self.stream = Stream()
+        self._states = {group.label: group.monitor.start() for group in groups}
         self._small: tuple[list[Floats], list[Floats]] = [], []  # Of all rows; of those alone.
         self._scores: list[list[Any]] = []
         self._drawn: list[Floats] = []
         self._seen = 0
         self._total = 0
 
-    def judge(self, data: Dataset) -> Suspicions:
-        """Give each row the least of its p-values: of the reading, a drift, and the inputs."""
-        found = assess(self.groups, self._with_stand_ins(data), self.level, stream=self.stream)
-        is_included = data.weights > 0
-        timed = data.times is not None and not np.isnan(data.times).all()
-        places = np.asarray(data.times if timed else data.rows, float)
-        p_values = np.where(is_included, found.p_values, np.nan)
-        onsets = places.copy()
-        sizes = normal_scores(data.y - found.predicted, p_values)
-        causes = np.full(places.size, len(self.names) - 1)
-        alone = np.ones(places.size, bool)
+    def judge(self, data: Dataset) -> Judged:
+        """Give each row the least of its p-values: of its reading, and of the monitor's tests."""
+        answers = assess(self.groups, self._with_stand_ins(data), self.level, stream=self.stream)
+        is_timed = data.times is not None and not np.isnan(data.times).all()
+        places = np.asarray(data.times if is_timed else data.rows, float)
+        scores = normal_scores(data.y - answers.predicted, answers.p_values)
+        n = places.size
+        finding = Finding(np.full(n, np.nan), np.zeros(n, np.int64), np.zeros(n), places.copy())
+        is_alone = np.ones(n, bool)
         for group, rows in split(self.groups, data):
-            rows = rows[is_included[rows]]
-            drift = group.drift or fit_drift(None)
-            if not rows.size:
-                continue
-            start = group.monitor and group.monitor.start(), drift.start()
-            inputs, readings = self._states.setdefault(group.label, start)
-            lasting, began = drift.judge(sizes[rows], places[rows], readings)
-            rows_drifting = _lower(p_values, rows, lasting)
-            alone[rows] = _OTHER_TESTS * lasting >= _SUSPICIOUS
-            onsets[rows[rows_drifting]] = np.fmin(began, places[rows])[rows_drifting]
-            if group.monitor is not None:
-                odd, blamed, size = group.monitor.judge(data.inputs.take(rows), inputs)
-                unread = np.isnan(p_values[rows]) & ~np.isnan(found.predicted[rows])
-                p_values[rows[unread]] = 1
-                _lower(p_values, rows, odd)
-                own = _OTHER_TESTS * odd < _SUSPICIOUS  # A wrong input also spoils the reading.
-                causes[rows[own]] = blamed[own]
-                sizes[rows[own]] = size[own]
-                alone[rows[own]] = False
+            if (rows := rows[data.weights[rows] > 0]).size:
+                observed = Observed(data.inputs.data[rows], scores[rows], places[rows])
+                state = self._states[group.label]
+                part, is_alone[rows] = group.monitor.judge(observed, answers.p_values[rows], state)
+                for whole, values in zip(finding, part, strict=True):
+                    whole[rows] = values
+        p_values = finding.p_values
+        p_values[np.isnan(answers.predicted)] = np.nan
         self.checked += int(np.count_nonzero(~np.isnan(p_values)))
-        self._total += places.size
-        if (score := found.score("")).rmse is not None:
-            y = data.y[found.answered]
+        self._total += n
+        if (score := answers.score("")).rmse is not None:
+            y = data.y[answers.answered]
             self._scores.append([y.size, score.rmse, score.mae, score.coverage, y.mean(), y.std()])
-        for pool, some in zip(self._small, (p_values, p_values[alone]), strict=True):
+        for pool, some in zip(self._small, (p_values, p_values[is_alone]), strict=True):
             pool.append(some[some < 1 - self.level].astype(np.float32))
-        return Suspicions(found, data.rows, places, p_values, causes, sizes, onsets, alone)
+        return Judged(answers, data.rows, places, finding, is_alone)
 
     def _with_stand_ins(self, data: Dataset) -> Dataset:
-        # A record's model remembers its inputs, so a muted one cannot just be a gap. The others
+        # A record's model remembers its inputs, so a muted one cannot just be missing. The others
         # stand in for it where they follow it closely; otherwise no reading can be judged.
         if not self.muted or data.times is None:
             return data
         X = data.inputs.data.copy()
         y = data.y.copy()
         for group, rows in split(self.groups, data):
-            monitor = group.monitor
-            is_known = False
-            if monitor is not None and set(self.muted) < set(monitor.columns):
-                lost = np.isin(monitor.columns, self.muted)
-                values, sds = monitor.agreement.expected(X[rows][:, monitor.columns], lost)
-                X[np.ix_(rows, np.array(monitor.columns)[lost])] = values
-                is_known = sds.max() < _CLOSELY
-            if not is_known:
+            X[rows], is_close = group.monitor.with_stand_ins(X[rows], self.muted)
+            if not is_close:
                 y[rows] = np.nan
                 names = listing([self.names[j] for j in self.muted])
                 self.notes = [f"No other input follows {names}, so only the inputs are checked."]
@@ -135,59 +113,26 @@ class Check:
 
     @cached_property
     def _cutoffs(self) -> list[float]:
-        # Benjamini and Hochberg's rule, at the share of the level that the reading has. The rows
-        # of a lasting fault are one discovery, and must not lower the bar for lone readings.
+        # The rows of a lasting fault are one discovery, and must not lower the bar for lone ones.
         if self.threshold is not None:
             return [self.threshold] * 2
-        step = (1 - self.level) / (1 + 2 / _OTHER_TESTS) / max(self.checked, 1)
-        cutoffs = []
-        for pool in self._small:
-            small = np.sort(np.concatenate(pool))
-            count = small.size
-            while (passing := int(np.searchsorted(small, np.float32(step * count)))) < count:
-                count = passing
-            cutoffs.append(step * count)
-        return cutoffs
+        rate = READING_SHARE * (1 - self.level)
+        return [discovery_cutoff(np.concatenate(pool), self.checked, rate) for pool in self._small]
 
-    def flag(self, block: Suspicions) -> pd.DataFrame:
+    def flag(self, block: Judged) -> pd.DataFrame:
         """Return the block's predicted, p_value, flagged and cause, and add to the events."""
-        flags = block.p_values < np.take(self._cutoffs, block.alone)
-        self._add_events(block, flags)
+        answers, _, places, finding, is_alone = block
+        flags = finding.p_values < np.take(self._cutoffs, is_alone)
+        add_events(self.events, finding, flags, places, self._seen, len(self.names))
         shown = (self._seen + np.arange(flags.size)) % (1 + self._total // _MAX_ROWS_DRAWN) == 0
         shown |= flags & ~np.r_[False, flags[:-1]] & (len(self.events) < _MAX_ROWS_DRAWN / 4)
-        own = block.found
-        self._drawn.append(
-            np.stack(
-                [block.places, flags, own.y, own.predicted, own.lower, own.upper, own.p_values]
-            )[:, shown]
-        )
-        self._seen = self._seen + flags.size
-        self.flagged = self.flagged + int(flags.sum())
-        causes = np.array([*self.names, None], object)[np.where(flags, block.causes, -1)]
-        columns = {"predicted": own.predicted, "p_value": block.p_values, "flagged": flags}
+        band = answers.predicted, answers.lower, answers.upper, answers.p_values
+        self._drawn.append(np.stack([places, flags, answers.y, *band])[:, shown])
+        self._seen += flags.size
+        self.flagged += int(flags.sum())
+        causes = np.array([*self.names, None], object)[np.where(flags, finding.causes, -1)]
+        columns = {"predicted": answers.predicted, "p_value": finding.p_values, "flagged": flags}
         return pd.DataFrame(columns | {"cause": pd.array(causes, "string")})
-
-    def _add_events(self, block: Suspicions, flags: Bools) -> None:
-        order = np.argsort(block.places, kind="stable")
-        at = np.flatnonzero(flags[order])
-        for run in np.split(at, 1 + np.flatnonzero(np.diff(at) > _JOINED)) if at.size else []:
-            rows = order[run]
-            count = len(self.names)
-            votes = np.bincount(block.causes[rows], minlength=count)
-            sizes = np.bincount(block.causes[rows], np.nan_to_num(block.sizes[rows]), count)
-            start = np.nanmin(block.onsets[rows])
-            end = np.nanmax(block.places[rows])
-            new = Event(float(start), float(end), self._seen + int(run[-1]), votes, sizes)
-            while self.events and (
-                self._seen + run[0] - self.events[-1].last <= _JOINED
-                or self.events[-1].start <= new.start <= self.events[-1].end
-                or new.start <= self.events[-1].start <= new.end
-                or len(self.events) >= _MAX_EVENTS
-            ):
-                old = self.events.pop()
-                joined: Any = {"votes": old.votes + new.votes, "sizes": old.sizes + new.sizes}
-                new = replace(new, start=min(old.start, new.start), **joined)
-            self.events.append(new)
 
     def shown(self, places: Any) -> np.ndarray:
         """Return places as dates, or as numbers."""
@@ -219,8 +164,8 @@ class Check:
 
     def sample(self) -> tuple[Floats, Bools, Assessment]:
         """Return the places, flags and answers of enough rows to draw."""
-        places, flags, *found = np.hstack(self._drawn)
-        return places, flags > 0, Assessment(*found)
+        places, flags, *answers = np.hstack(self._drawn)
+        return places, flags > 0, Assessment(*answers)
 
     def score(self, method: str) -> Score:
         """Return the errors over all blocks."""
@@ -250,8 +195,24 @@ class Check:
         return f"{text}, in {events}. Most often, {why}."
 
 
-def _lower(p_values: Floats, rows: Ints, others: Floats) -> Bools:
-    others = _OTHER_TESTS * others
-    lower = (others < _SUSPICIOUS) & (others < p_values[rows])
-    p_values[rows[lower]] = others[lower]
-    return lower
+def check_table(
+    signature: Signature,
+    groups: list[GroupModel],
+    table: Any,
+    level: float = 0.95,
+    threshold: float | None = None,
+    where: Any = None,
+    ignore: Any = None,
+) -> tuple[pd.DataFrame, Check]:
+    """Check a whole table: return what `TableModel.check` does, and the finished check."""
+    where = where(table) if callable(where) else where
+    ignore = several_names(ignore, "ignore", table)
+    table = as_dataframe(table)
+    check = Check(signature, groups, level, threshold, ignore)
+    parser = Parser(signature.missing, strays=Counter())
+    data = signature.read(table, [group.columns for group in groups], True, parser, ignore)
+    notes = stray_notes(parser)
+    judged = check.judge(replace(data, weights=1.0 * selected(table, where, parser)))
+    for note in notes + check.notes:
+        warnings.warn(note, stacklevel=3)
+    return check.flag(judged).set_axis(table.index), check

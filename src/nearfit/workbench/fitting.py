@@ -12,21 +12,24 @@ import numpy as np
 from nearfit._runtime.messages import refuse_unknown
 from nearfit._runtime.threads import threads
 from nearfit._stats.sampling import sample_rows
-from nearfit.models.base import Regressor
+from nearfit.models.base import Regressor, check_width
 from nearfit.models.linear import LinearRegressor
 from nearfit.models.methods import as_estimator, method_name
-from nearfit.monitor.inputs import fit_drift, fit_monitor, normal_scores
+from nearfit.monitor.combined import fit_monitor
+from nearfit.monitor.findings import normal_scores
 from nearfit.table.arguments import check_level
 from nearfit.table.dataset import Dataset
 from nearfit.table.parser import Parser
-from nearfit.workbench.holdout import Score, cross_validate
-from nearfit.workbench.inputs import described, predictors_of
-from nearfit.workbench.model import Evidence, TableModel, Validation
+from nearfit.validation.scores import Score
+from nearfit.workbench.holdout import cross_validate
+from nearfit.workbench.model import TableModel
 from nearfit.workbench.notes import coding_notes, target_notes
 from nearfit.workbench.parts import split
 from nearfit.workbench.reading import read_dataset
-from nearfit.workbench.roles import Roles, listed_missing, one_name, several_names, split_missing
-from nearfit.workbench.validation import Trial, final_fit, try_estimator
+from nearfit.workbench.roles import Roles, listed_missing, one_name, several_names
+from nearfit.workbench.signature import Signature
+from nearfit.workbench.summary import Evidence, Validation
+from nearfit.workbench.trials import Trial, final_fit, try_estimator
 
 # For reports.
 _MAX_ROWS_KEPT = 5000
@@ -85,8 +88,8 @@ def fit(
     level : float, default=0.95
         The level of the intervals whose coverage is scored.
     missing : value, list of values or "none", optional
-        What stands for a gap. Classic codes, such as -9999 among temperatures, are found anyway
-        where the data contradict them. With "none", no other number is a code.
+        What stands for a missing value. Classic codes, such as -9999 among temperatures, are found
+        anyway where the data contradict them. With "none", no other number is a code.
     where : str, array-like of bool or callable, optional
         Train on these rows alone, such as "speed > 3". A Series is aligned by its index.
     ignore : str or list of str, optional
@@ -127,48 +130,52 @@ def fit_table(
     """Return the model of a table, and the rows as they were read."""
     check_level(level)
     data = read_dataset(table, roles, parser)
-    estimator._check_width(len(data.inputs.kinds))
+    check_width(estimator, len(data.inputs.kinds))
     with threads(estimator.n_jobs):
         trial = try_estimator(data, estimator, level)
-        fitted = finished(data, estimator, trial, level)
-        if fitted.validation and not isinstance(estimator, LinearRegressor):
-            fitted.validation.scores.append(linear_score(data, trial, level))
-    fitted.missing, fitted.finds_codes = split_missing(roles.missing)
-    return fitted, data
+        baselines = (
+            [] if isinstance(estimator, LinearRegressor) else [_linear_score(data, trial, level)]
+        )
+        return finished(data, roles, estimator, trial, level, baselines), data
 
 
-def linear_score(data: Dataset, trial: Trial, level: float) -> Score:
-    """Score linear regression, on each row's own inputs, at the rows that a trial answered."""
-    floor = cross_validate(data, trial.splits, LinearRegressor(), level)
-    return floor.take(trial.found.answered).score("linear", data.weights[trial.found.answered])
+def _linear_score(data: Dataset, trial: Trial, level: float) -> Score:
+    # On each row's own inputs, at the rows that the trial answered.
+    answered = trial.answers.answered
+    answers = cross_validate(data, trial.splits, LinearRegressor(), level)
+    return answers.take(answered).score("linear", data.weights[answered])
 
 
-def finished(data: Dataset, estimator: Regressor[Any], trial: Trial, level: float) -> TableModel:
-    """Return the model of all rows, with its limits and what the trial measured."""
-    groups, found = final_fit(data, estimator, trial, level)
-    is_record = data.times is not None
+def finished(
+    data: Dataset,
+    roles: Roles,
+    estimator: Regressor[Any],
+    trial: Trial,
+    level: float,
+    baselines: Sequence[Score] = (),
+) -> TableModel:
+    """Return the model of all rows, with its monitors and what the trial measured."""
+    groups, answers = final_fit(data, estimator, trial, level)
+    in_order = data.times is not None or trial.nearby is not None
+    scores = normal_scores(data.y - answers.predicted, answers.p_values)
+    monitors = {}
     for group, rows in split(groups, data):
         healthy = rows[data.weights[rows] > 0]
-        group.monitor = fit_monitor(
-            data.inputs.take(healthy), is_record or trial.nearby is not None
-        )
-        scores = normal_scores(data.y - found.predicted, found.p_values)[healthy]
-        group.drift = fit_drift(scores if is_record or trial.nearby else None)
-    held = np.flatnonzero(found.answered)
-    rows = held if held.size else np.flatnonzero(data.usable)
-    rows = rows[
-        sample_rows(rows.size, min(_MAX_ROWS_KEPT, _MAX_CELLS_KEPT // len(data.inputs.kinds)))
+        monitors[group.label] = fit_monitor(data.inputs.take(healthy), scores[healthy], in_order)
+    groups = [replace(group, monitor=monitors.get(group.label, group.monitor)) for group in groups]
+
+    tested = np.flatnonzero(answers.answered)
+    shown = tested if tested.size else np.flatnonzero(data.usable)
+    shown = shown[
+        sample_rows(shown.size, min(_MAX_ROWS_KEPT, _MAX_CELLS_KEPT // len(data.inputs.kinds)))
     ]
-    evidence = Evidence.of(data.take(rows), replace(found.take(rows), remoteness=None))
-    score = found.score(method_name(estimator), data.weights)
-    return TableModel(
-        data.target,
-        data.by,
-        predictors_of(data),
-        groups,
-        data.notes + coding_notes(data, groups[0].columns) + target_notes(data, groups),
-        Validation(int(data.usable.sum()), held.size, level, trial.method, [score], evidence),
-        None if data.time is None else described(data, data.time, data.time_kind),
-        data.codes.get(data.target, []),
-        target_unit=described(data, data.target, "number").unit,
+    validation = Validation(
+        trained_rows=int(data.usable.sum()),
+        held_out_rows=tested.size,
+        level=level,
+        method=trial.method,
+        scores=[answers.score(method_name(estimator), data.weights), *baselines],
+        evidence=Evidence.of(data.take(shown), replace(answers.take(shown), remoteness=None)),
     )
+    notes = data.notes + coding_notes(data, groups[0].columns) + target_notes(data, groups)
+    return TableModel(Signature.of(data, roles), groups, notes, validation)

@@ -2,73 +2,31 @@
 
 import os
 import warnings
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nearfit._runtime.messages import counted, find, listing, matches
+from nearfit._runtime.messages import counted, listing
 from nearfit._runtime.state import State
-from nearfit._runtime.types import Floats, Ints
+from nearfit._runtime.types import Floats
 from nearfit.models.methods import method_name
-from nearfit.table.arguments import as_floats, check_level
+from nearfit.table.arguments import as_floats
 from nearfit.table.dataset import Dataset
 from nearfit.table.effects import Effect, local_effects
 from nearfit.table.frame import Frame
 from nearfit.table.labels import Levels
-from nearfit.table.parser import Parser, stray_notes
-from nearfit.table.values import row_numbers
-from nearfit.workbench.checking import Check
-from nearfit.workbench.conditions import selected
-from nearfit.workbench.holdout import Assessment, Score, assess
-from nearfit.workbench.inputs import Input, muted_names, read_inputs
+from nearfit.validation.scores import Score
+from nearfit.workbench.checking import check_table
+from nearfit.workbench.holdout import assess
 from nearfit.workbench.parts import GroupModel, Stream, collect, split
-from nearfit.workbench.roles import (
-    as_dataframe,
-    several_names,
-)
-from nearfit.workbench.suspects import without_new_codes
+from nearfit.workbench.signature import Signature
+from nearfit.workbench.summary import Validation, evidence_of
 
 
-@dataclass
-class Evidence(State):
-    """Some training rows, and the held-out answers for them."""
-
-    inputs: Frame
-    parts: Frame | None  # The column `by`.
-    rows: Annotated[Ints, "rows"]
-    times: Annotated[Floats, "rows"] | None
-    found: Assessment
-
-    @classmethod
-    def of(cls, data: Dataset, found: Assessment) -> "Evidence":
-        parts = data.parts and Frame.of(None, [data.parts])
-        return cls(data.inputs, parts, data.rows, data.times, found)
-
-    def dataset(self, target: str) -> Dataset:
-        parts = None if self.parts is None else self.parts.column(0)
-        y = self.found.y
-        return Dataset(
-            target, y, self.inputs, np.ones(y.size), self.rows, parts=parts, times=self.times
-        )
-
-
-@dataclass
-class Validation(State):
-    """What `fit` measured."""
-
-    trained_rows: int
-    held_out_rows: int
-    level: float
-    method: str  # How rows were held out, in a sentence.
-    scores: list[Score]
-    evidence: Evidence | None = None  # A sample of the training rows, with held-out answers.
-
-
-@dataclass(repr=False)
+@dataclass(frozen=True, repr=False)
 class TableModel(State):
     """What `nearfit.fit` returns and ``nearfit fit`` saves.
 
@@ -86,47 +44,43 @@ class TableModel(State):
     time : str or None
         The column that orders the rows, "row", or None if they are independent.
     groups : list
-        One entry a group, with its ``label``, ``columns`` and fitted ``estimator``.
+        One entry a group, with its ``label``, ``columns`` and fitted ``estimator``, which is None
+        for a record.
     scores : pandas.DataFrame
         The held-out rmse, mae, r2 and coverage: a row for the model, and one for "linear".
     notes : list of str
         What was done to the columns.
     """
 
-    target: str
-    by: str | None
-    inputs: list[Input]
+    signature: Signature
     groups: list[GroupModel]
     notes: list[str] = field(default_factory=list)
     validation: Validation | None = None
-    clock: Input | None = None  # A record's time column.
-    target_codes: list[float] = field(default_factory=list)
-    missing: list[str] = field(default_factory=list)  # Named by the user as gaps, in any column.
-    finds_codes: bool = True  # In new rows too.
-    pivot: str | None = None  # The column of tags, if the training file was long.
-    target_unit: str | None = None
 
     def is_consistent(self) -> bool:
-        widths = {len(group.columns) for group in self.groups}
-        return widths == {len(self.inputs)}
+        return {len(group.columns) for group in self.groups} == {len(self.signature.inputs)}
+
+    @property
+    def target(self) -> str:
+        return self.signature.target.name
 
     @property
     def predictors(self) -> list[str]:
-        return [column.name for column in self.inputs]
+        return self.signature.predictors
 
     @property
-    def needed(self) -> list[Input]:
-        """Internal: the columns that a new table must have."""
-        by = None if self.by is None else Input(self.by, "category")
-        return self.inputs + [column for column in (self.clock, by) if column is not None]
+    def by(self) -> str | None:
+        return self.signature.by
 
     @property
     def time(self) -> str | None:
-        return self.clock.name if self.clock else "row" if self.groups[0].history else None
+        clock = self.signature.clock
+        return clock.name if clock else "row" if self.signature.is_record else None
 
     @property
     def method(self) -> str:
-        return method_name(self.groups[0].estimator)
+        group = self.groups[0]
+        return method_name(group.estimator) if group.record is None else group.record.method
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -135,53 +89,12 @@ class TableModel(State):
         return table.set_index("method").astype(float)
 
     def __repr__(self) -> str:
-        text = f"{self.method} predicts {self.target!r} from {listing(self.predictors)}"
+        text = self.signature.describe(self.method)
         if self.validation is not None:
             text += f", trained on {counted(self.validation.trained_rows, 'row')}"
         if self.by is not None:
             text += f" in {counted(len(self.groups), 'group')} of {self.by!r}"
         return text + "."
-
-    def parser(self) -> Parser:
-        """Internal: return a parser that knows the model's spellings of a gap."""
-        return Parser(self.missing)
-
-    def read(
-        self,
-        table: Any,
-        with_target: bool = True,
-        parser: Parser | None = None,
-        ignore: Sequence[str] = (),
-        source: str = "The table",
-    ) -> Dataset:
-        """Internal: find and read the model's columns, and the target's if it is there.
-
-        A `parser` that counts strays is a check's: to it, a code that training did not have is a
-        reading. The columns in `ignore` are all gaps.
-        """
-        table = as_dataframe(table)
-        parser = parser or self.parser()
-        names = list(table.columns)
-        notes = []
-        muted = muted_names([*self.predictors, self.target], table, ignore)
-        columns = read_inputs(self.needed, table, parser, muted, source)
-        for j, column in enumerate(self.inputs):
-            if column.kind == "number" and self.finds_codes and parser.strays is None:
-                trained = (group.columns[j] for group in self.groups)
-                columns[j], found = without_new_codes(column.name, columns[j], trained)
-                notes += found
-        y = np.full(len(table), np.nan)
-        if with_target and self.target not in muted and matches(names, self.target):
-            target = Input(self.target, "number", codes=self.target_codes, unit=self.target_unit)
-            y = target.read(table, find(names, self.target), parser).numbers
-        inputs = Frame.of(self.predictors, columns[: len(self.inputs)])
-        rows = row_numbers(table.index)
-        data = Dataset(self.target, y, inputs, np.ones(y.size), rows, self.by, notes=notes)
-        if self.time is not None:
-            data = replace(
-                data, times=columns[len(self.inputs)].numbers if self.clock else y * np.nan
-            )
-        return data if self.by is None else replace(data, parts=columns[-1])
 
     def _notes_on_new_groups(self, data: Dataset) -> list[str]:
         if data.parts is None:
@@ -192,77 +105,41 @@ class TableModel(State):
         return [note] if new else []
 
     def _collect(self, table: Any, compute: Any, width: int) -> Floats:
-        data = self.read(table, with_target=False)
+        data = read_rows(self, table, with_target=False)
         stream = Stream()
-        found = collect(self.groups, data, compute, width, stream)
+        answers = collect(self.groups, data, compute, width, stream)
         for note in data.notes + stream.notes() + self._notes_on_new_groups(data):
             warnings.warn(note, stacklevel=3)
-        return found
-
-    def assess(
-        self, data: Dataset, level: float = 0.95, stream: Stream | None = None
-    ) -> Assessment:
-        """Internal: answer rows that `read` returned. A `stream` carries a record on."""
-        check_level(level)
-        return assess(self.groups, data, level, stream=stream)
+        return answers
 
     def predict(self, X: Any) -> Floats:
         """Predict the target for each row of a table; the result has shape (n,)."""
-        return self._collect(X, lambda estimator, rows, _: estimator.predict(rows), 1)[:, 0]
+        return self._collect(X, lambda group, rows, _: group.predict(rows), 1)[:, 0]
 
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Floats:
         """Return intervals of shape (n, 2), as the estimators' `predict_interval` does."""
-        return self._collect(X, lambda e, rows, _: e.predict_interval(rows, level, kind), 2)
+        return self._collect(
+            X, lambda group, rows, _: group.distribution(rows).interval(level, kind), 2
+        )
 
     def predict_quantile(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> Floats:
         """Return quantiles of a new reading, as the estimators' `predict_quantile` does."""
-        found = self._collect(
-            X, lambda e, rows, _: e.predict_quantile(rows, quantiles), np.size(quantiles)
+        answers = self._collect(
+            X,
+            lambda group, rows, _: group.distribution(rows).quantiles(quantiles),
+            np.size(quantiles),
         )
-        return found.reshape(len(found), *np.shape(quantiles))
+        return answers.reshape(len(answers), *np.shape(quantiles))
 
     def p_values(self, X: Any, y: Any) -> Floats:
-        """Return each reading's p-value, as the estimators' `p_values` does; NaN for a gap."""
-        data = self.read(X, with_target=False)
+        """Return each reading's p-value, as the estimators' `p_values` does; NaN if missing."""
+        data = read_rows(self, X, with_target=False)
         readings = as_floats(y, "y")
         if readings.shape != data.y.shape:
             raise ValueError(f"y must be a vector of {data.y.size} readings.")
         for note in data.notes:
             warnings.warn(note, stacklevel=2)
-        return self.assess(replace(data, y=readings)).p_values
-
-    def start_check(
-        self, level: float = 0.95, threshold: float | None = None, ignore: Sequence[str] = ()
-    ) -> Check:
-        """Internal: return a check that takes rows a block at a time."""
-        check_level(level)
-        is_dated = self.clock is not None and self.clock.kind == "date"
-        muted = [j for name in ignore for j in matches(self.predictors, name)]
-        return Check(
-            self.groups, [*self.predictors, self.target], level, threshold, is_dated, muted
-        )
-
-    def checked(
-        self,
-        table: Any,
-        level: float = 0.95,
-        threshold: float | None = None,
-        where: Any = None,
-        ignore: Any = None,
-    ) -> tuple[pd.DataFrame, Check]:
-        """Internal: return what `check` does, and the check, with its verdict and events."""
-        where = where(table) if callable(where) else where
-        ignore = several_names(ignore, "ignore", table)
-        table = as_dataframe(table)
-        check = self.start_check(level, threshold, ignore)
-        parser = self.parser()
-        parser.strays = Counter()
-        data = self.read(table, parser=parser, ignore=ignore)
-        notes = stray_notes(parser)
-        judged = check.judge(replace(data, weights=1.0 * selected(table, where, parser)))
-        for note in notes + check.notes:
-            warnings.warn(note, stacklevel=3)
-        return check.flag(judged).set_axis(table.index), check
+        return assess(self.groups, replace(data, y=readings), 0.95).p_values
 
     def check(
         self,
@@ -292,7 +169,7 @@ class TableModel(State):
         pandas.DataFrame
             For each row: predicted, p_value, flagged, and cause, the column most to blame.
         """
-        return self.checked(table, level, threshold, where, ignore)[0]
+        return check_table(self.signature, self.groups, table, level, threshold, where, ignore)[0]
 
     def events(
         self,
@@ -306,7 +183,9 @@ class TableModel(State):
         The columns are start, end, rows (the number flagged), cause (the column most to blame)
         and size (its mean deviation, in standard deviations).
         """
-        return self.checked(table, level, None, where, ignore)[1].event_table()
+        return check_table(self.signature, self.groups, table, level, None, where, ignore)[
+            1
+        ].event_table()
 
     def effects(self, table: Any = None) -> pd.DataFrame:
         """Return each predictor's accumulated local effect on the target, the strongest first.
@@ -323,7 +202,11 @@ class TableModel(State):
             about its mean. `importance` is the sd of what the predictor adds. Collinear columns
             move together, and `together_with` names the others. With `by`, that column leads.
         """
-        data = self.evidence().dataset(self.target) if table is None else self.read(table, False)
+        data = (
+            evidence_of(self.validation).dataset(self.target)
+            if table is None
+            else read_rows(self, table, False)
+        )
         inputs = data.inputs
         names = self.predictors
         frames = []
@@ -336,12 +219,6 @@ class TableModel(State):
                 columns["together_with"] = ", ".join(names[k] for k in others)
                 frames.append(pd.DataFrame(columns).astype({"value": object}))
         return pd.concat(frames, ignore_index=True)
-
-    def evidence(self) -> Evidence:
-        """Internal: return a sample of the training rows, with their held-out answers."""
-        if self.validation is None or self.validation.evidence is None:
-            raise ValueError("This model keeps no sample of its training table. Give a table.")
-        return self.validation.evidence
 
     def report(self, path: str | os.PathLike[str], table: Any = None) -> None:
         """Write a self-contained HTML page: of the fit, or of a check of a table.
@@ -357,10 +234,15 @@ class TableModel(State):
         write_report(self, path, table)
 
 
+def read_rows(model: TableModel, table: Any, with_target: bool = True, **options: Any) -> Dataset:
+    """Read a table for the model, as `Signature.read` does."""
+    return model.signature.read(table, [g.columns for g in model.groups], with_target, **options)
+
+
 def frame_effects(group: GroupModel, frame: Frame) -> list[Effect]:
     """Return the effect of each of a frame's columns; in a record, once it has settled."""
 
     def predict(data: Floats) -> Floats:
-        return group.estimator.predict(group.steady(replace(frame, data=data)))
+        return group.predict(group.steady(replace(frame, data=data)))
 
     return local_effects(predict, frame.data, [kind == "category" for kind in frame.kinds])

@@ -11,11 +11,13 @@ from nearfit.workbench.parts import GroupModel, split
 
 def coding_notes(data: Dataset, columns: list[Column]) -> list[str]:
     """Say what was done to the columns beyond reading them."""
-    gaps = np.isnan(data.inputs.data[data.usable]).sum(axis=0)
+    missing = np.isnan(data.inputs.data[data.usable]).sum(axis=0)
     notes = []
-    if gappy := [column.name for column, count in zip(columns, gaps, strict=True) if count]:
+    if incomplete := [column.name for column, count in zip(columns, missing, strict=True) if count]:
         rows = int(np.isnan(data.inputs.data[data.usable]).any(axis=1).sum())
-        notes.append(f"Gaps in {listing(gappy)} ({counted(rows, 'row')}) are marked for the model.")
+        notes.append(
+            f"Gaps in {listing(incomplete)} ({counted(rows, 'row')}) are marked for the model."
+        )
     return notes + [
         f"{column.name!r} is read as categories: {listing(column.categories, 5)}."
         for column in columns
@@ -30,9 +32,9 @@ def target_notes(data: Dataset, groups: list[GroupModel]) -> list[str]:
     usable = data.usable
     for group, rows in split(groups, data):
         rows = rows[usable[rows]]
-        model = group.estimator.fits_[0].model
-        typos[rows] = np.isin(data.y[rows], getattr(model, "typos", []))
-        if group.history is not None and (starts := held_readings(data.y[rows])) is not None:
+        if group.fit.tuned is not None:
+            typos[rows] = np.isin(data.y[rows], group.fit.tuned.prepared.winsorized)
+        if group.record is not None and (starts := held_readings(data.y[rows])) is not None:
             repeats += int((~starts).sum())
     notes = []
     if typos.any():
@@ -46,8 +48,8 @@ def target_notes(data: Dataset, groups: list[GroupModel]) -> list[str]:
             f"{data.target!r} is held from the row before in {counted(repeats, 'row')}, which "
             "count as no new reading."
         )
-    fits = [group.estimator.fits_[0] for group in groups]
-    bounds = {"below": min(fit.floor for fit in fits), "above": max(fit.ceiling for fit in fits)}
+    limits = [group.fit.bounds for group in groups]
+    bounds = {"below": min(b.floor for b in limits), "above": max(b.ceiling for b in limits)}
     y = data.y[usable]  # A bound that lies further off than their range changes nothing near them.
     near = {side: end for side, end in bounds.items() if np.abs(y - end).min() <= np.ptp(y)}
     if sides := [f"{side} {end:.6g}" for side, end in near.items()]:

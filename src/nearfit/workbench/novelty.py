@@ -54,10 +54,12 @@ class Novelties:
     def messages(self) -> Iterator[str]:
         """Yield one for each kind of novelty."""
         for kind, (what, result) in _WORDS.items():
-            found = {name: count for (own, name), count in (+self.counts).items() if own == kind}
-            names = sorted(found, key=lambda name: -found[name])
+            counts = {
+                name: count for (other, name), count in (+self.counts).items() if other == kind
+            }
+            names = sorted(counts, key=lambda name: -counts[name])
             if names:
                 such = f" ({listing(self.examples[names[0]])})" * (kind in ("category", "group"))
                 others = f", and so for {listing(names[1:], 4)}" * (len(names) > 1)
-                rows = counted(found[names[0]], "row")
+                rows = counted(counts[names[0]], "row")
                 yield f"{names[0]!r} {what}{such} in {rows}{others}: {result}."

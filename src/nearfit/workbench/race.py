@@ -9,8 +9,9 @@ from nearfit._runtime.progress import progress
 from nearfit._runtime.threads import map_threads, threads
 from nearfit._stats.folds import Split
 from nearfit.table.dataset import Dataset
-from nearfit.workbench.holdout import Assessment, answer_folds, pooled
-from nearfit.workbench.validation import Trial, try_estimator
+from nearfit.validation.scores import Assessment
+from nearfit.workbench.holdout import answer_folds, pooled
+from nearfit.workbench.trials import Trial, try_estimator
 
 Results = dict[str, tuple[Trial, float]]  # With the seconds that each took.
 
@@ -29,7 +30,7 @@ def race(data: Dataset, estimators: dict[str, Any], level: float, note: Note) ->
         except ValueError as refusal:
             note(f"Skipped {name}: {refusal}")
             continue
-        if trial.found.answered.any():
+        if trial.answers.answered.any():
             results[name] = trial, perf_counter() - start
     if waiting:
         results |= _follow(data, waiting, trial, level, note)
@@ -48,11 +49,11 @@ def _follow(
     def run(job: tuple[str, Split]) -> tuple[Assessment | ValueError, float]:
         began = perf_counter()
         try:
-            found: Any = answer_folds(data, [job[1]], estimators[job[0]], level)[0]
+            answer: Any = answer_folds(data, [job[1]], estimators[job[0]], level)[0]
         except ValueError as refusal:
-            found = refusal
+            answer = refusal
         report(next(done) / len(jobs))
-        return found, perf_counter() - began
+        return answer, perf_counter() - began
 
     with progress("The other methods, held out", first.verbose) as report, threads(first.n_jobs):
         answers = map_threads(run, jobs)

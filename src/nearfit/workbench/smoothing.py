@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MAX_ROWS_DROPPED = 0.1  # With more rows incomplete, they are fitted with their gaps marked.
+_MAX_ROWS_DROPPED = 0.1  # With more rows incomplete, they are fitted with what is missing marked.
 _MAX_GROUPS_SHOWN = 8
 _OTHER_NAMES = {
     "frac": "span",
@@ -69,7 +69,7 @@ class Smooth:
     level : float
         The band's confidence level.
     notes : list of str
-        What was done to the data, such as reading -9999 as a gap.
+        What was done to the data, such as reading -9999 as missing.
     x, y : the input, with x as a table
     """
 
@@ -112,19 +112,19 @@ class Smooth:
         pandas.DataFrame
         """
         x = as_pandas([x] if np.ndim(x) == 0 else x)
-        own = self.rows
-        if by is None and isinstance(x, pd.DataFrame) and own.by in x:
-            by = x[own.by]
+        data = self.rows
+        if by is None and isinstance(x, pd.DataFrame) and data.by in x:
+            by = x[data.by]
         frame = self.groups[0].estimator.fits_[0].encoder.read(x, "the smooth")
-        pairs = zip(frame.columns, own.inputs.display_names, strict=True)
+        pairs = zip(frame.columns, data.inputs.display_names, strict=True)
         frame = frame.with_columns(
-            [column.without(own.codes.get(name, [])) for column, name in pairs]
+            [column.without(data.codes.get(name, [])) for column, name in pairs]
         )
         index = x.index if isinstance(x, pd.Series | pd.DataFrame) else pd.RangeIndex(len(frame))
-        if own.parts is not None and by is None:
+        if data.parts is not None and by is None:
             each = {group.label: self.predict(x, group.label) for group in self.groups}
-            return pd.concat(each, names=[own.by])
-        parts = None if own.parts is None else _labels(by, len(frame))
+            return pd.concat(each, names=[data.by])
+        parts = None if data.parts is None else _labels(by, len(frame))
         return _band_frame(_band(self.groups, frame, parts, self.level), index)
 
     def plot(
@@ -161,14 +161,18 @@ class Smooth:
 
     def summary(self) -> str:
         """Describe each curve in a few lines."""
-        own = self.rows
-        names = listing(own.inputs.names or ["x"])
-        lines = [f"Smooth of {own.target!r} against {names}, on {counted(own.usable.sum(), 'row')}"]
-        parts = list(split(self.groups, own))
+        data = self.rows
+        names = listing(data.inputs.names or ["x"])
+        lines = [
+            f"Smooth of {data.target!r} against {names}, on {counted(data.usable.sum(), 'row')}"
+        ]
+        parts = list(split(self.groups, data))
         for group, rows in parts[:_MAX_GROUPS_SHOWN]:
-            facts = _facts(group.estimator, own.y[rows] - self.fitted[rows])
+            facts = _facts(group.estimator, data.y[rows] - self.fitted[rows])
             lines += (
-                [f"  {group.label}: {', '.join(facts)}"] if own.parts else [f"  {f}" for f in facts]
+                [f"  {group.label}: {', '.join(facts)}"]
+                if data.parts
+                else [f"  {f}" for f in facts]
             )
         if len(parts) > _MAX_GROUPS_SHOWN:
             lines.append(f"  and {counted(len(parts) - _MAX_GROUPS_SHOWN, 'more group')}")
@@ -176,8 +180,8 @@ class Smooth:
 
 
 def _facts(model: Any, residuals: Floats) -> list[str]:
-    extent = f"span {model.span_:.3g}" if model.span_ else f"bandwidth {model.bandwidth_:.4g}"
-    facts = [f"family {model.family_}", f"{extent}, degree {model.degree_}"]
+    window = f"span {model.span_:.3g}" if model.span_ else f"bandwidth {model.bandwidth_:.4g}"
+    facts = [f"family {model.family_}", f"{window}, degree {model.degree_}"]
     facts.append(f"{model.df_:.1f} degrees of freedom")
     if model.span is model.bandwidth is None:
         jumps = model.jumps_
@@ -200,8 +204,8 @@ def _band(
 ) -> list[Floats]:
     n = len(frame)
     rows = Dataset("", np.full(n, np.nan), frame, np.ones(n), np.arange(n), parts=parts)
-    found = assess(groups, rows, level, "confidence")
-    return [found.predicted, found.lower, found.upper]
+    answers = assess(groups, rows, level, "confidence")
+    return [answers.predicted, answers.lower, answers.upper]
 
 
 def _band_frame(band: list[Floats], index: pd.Index) -> pd.DataFrame:
@@ -263,7 +267,7 @@ def smooth(
     level : float, default=0.95
         The band's confidence level.
     missing : value, list of values or "none", optional
-        What stands for a gap, as in `fit`.
+        What stands for a missing value, as in `fit`.
     **params
         Parameters of `LocalRegressor`, such as `span`, `family` and `period`.
 
@@ -313,12 +317,12 @@ def smooth(
 
 def smooth_rows(rows: Dataset, estimator: Regressor[Any], level: float) -> Smooth:
     """Smooth rows that have been read."""
-    gaps = np.isnan(rows.inputs.data)
-    usable = ~np.isnan(rows.y) & ~gaps.all(axis=1)
+    is_missing = np.isnan(rows.inputs.data)
+    usable = ~np.isnan(rows.y) & ~is_missing.all(axis=1)
     notes = list(rows.notes)
     if not usable.any():
         raise ValueError("No usable row is left: none has both x and y.")
-    incomplete = usable & gaps.any(axis=1)
+    incomplete = usable & is_missing.any(axis=1)
     if 0 < incomplete.sum() <= _MAX_ROWS_DROPPED * usable.sum():
         usable &= ~incomplete
         count = counted(int(incomplete.sum()), "row")

@@ -1,12 +1,13 @@
 """A span that varies along one predictor.
 
-Every span on a geometric ladder is fitted, and scored at each row by its leave-one-out error.
-The span is then a hidden Markov chain along x, which changes rung about once a window, and
+Every span on a geometric grid is fitted, and scored at each row by its leave-one-out error.
+The span is then a hidden Markov chain along x, which changes level about once a window, and
 whose likelihood is those scores. Its posterior mean is narrow where narrow fits do clearly
 better, wide elsewhere, and smooth.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, cast
@@ -18,25 +19,25 @@ from nearfit._runtime.progress import Report
 from nearfit._runtime.threads import map_threads
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats import serial
-from nearfit.local.extent import VaryingRadius, span_radii
+from nearfit.local.bandwidths import VaryingRadius, span_radii
 from nearfit.local.regression import Regression
 from nearfit.local.tuning.selection import WIDEST_SPAN, fewest_rows
 
-_RUNG = 1.4
+_STEP = 1.4
 _MAX_BLOCKS = 1 << 14  # The chain steps from one block of rows to the next.
 _SLAB_ROWS = 1 << 16  # Scored at a time, so that their arrays stay in cache.
-# Expected changes of rung while a window passes, and the log prior of each: an even curve, or not.
+# Expected changes of level while a window passes, and the log prior of each: an even curve, or not.
 _CHANGES = {0.01: 0.0, 0.5: -1.0}
 _TAILS = 20.0  # Errors are scored as under a t law of this order, so no one row bends the curve.
-_FURTHER = 0.4  # The odds of a change going one rung further.
+_FURTHER = 0.4  # The odds of a change going one level further.
 # Leave-one-out error charges 2 for a degree of freedom. Choosing locally spends a little more.
-_SURCHARGE = 1.0
+_DF_PENALTY = 1.0
 _TEMPERATURE = 1.3  # The scores rest on a rough noise level, so they count for a little less.
 
 
 @dataclass(frozen=True)
-class Ladder:
-    """Sums over blocks, (blocks, rungs), for one degree."""
+class SpanGrid:
+    """Sums over blocks, (blocks, levels), for one degree."""
 
     degree: int
     ranks: Floats
@@ -44,7 +45,7 @@ class Ladder:
     leverage: Floats  # h / (1 - h)
 
 
-class Search:
+class SpanSearch:
     """The spans along a regression's one predictor, given its jumps and each row's rough noise."""
 
     def __init__(self, model: Regression, noise: Floats) -> None:
@@ -64,14 +65,19 @@ class Search:
         self.validation = self.model.validation(slice(None))
 
     def ranks(self, degree: int) -> Floats:
-        """Return the rows in each rung's windows, from the narrowest."""
+        """Return the rows in each level's windows, from the narrowest."""
         narrowest = max(fewest_rows(1, degree, self.model.window), self.x.size / _MAX_BLOCKS / 2)
         widest = self.x.size * (1 if self.model.period else WIDEST_SPAN)
-        count = max(math.ceil(math.log(widest / narrowest, _RUNG)), 1)
-        return widest / _RUNG ** np.arange(count)[::-1]
+        count = max(math.ceil(math.log(widest / narrowest, _STEP)), 1)
+        return widest / _STEP ** np.arange(count)[::-1]
 
-    def climb(self, degree: int, report: Report) -> Ladder:
-        """Score every rung at every row."""
+    def widest_first(self, degree: int) -> Iterator[VaryingRadius]:
+        """Yield each level's even span."""
+        for rank in self.ranks(degree)[::-1]:
+            yield self.bandwidth(np.full(self.starts.size, math.log(rank)), degree)
+
+    def score_grid(self, degree: int, report: Report) -> SpanGrid:
+        """Score every level at every row."""
         model = self.model
         n = self.x.size
         ranks = self.ranks(degree)
@@ -82,44 +88,44 @@ class Search:
         slab = max(self.starts.size * _SLAB_ROWS // n, 1)  # In blocks.
 
         def score(job: tuple[int, int]) -> None:
-            rung = job[0]
+            level = job[0]
             blocks = slice(job[1], job[1] + slab)
             starts = self.starts[blocks]
             rows = slice(starts[0], edges[job[1] + starts.size])
-            radii = span_radii(model.engine, model.points[rows], ranks[rung], n)
+            radii = span_radii(model.engine, model.points[rows], ranks[level], n)
             errors, own = self.validation.errors(radii, degree, rows)
-            squares[blocks, rung] = np.add.reduceat(
+            squares[blocks, level] = np.add.reduceat(
                 _TAILS * np.log1p((errors * precision[rows]) ** 2 / _TAILS), starts - starts[0]
             )
             own = np.minimum(own, 0.9)
             odds = own / (1 - own) / model.copies[rows]
-            leverage[blocks, rung] = np.add.reduceat(odds, starts - starts[0])
-            report((rung + 1) / count)
+            leverage[blocks, level] = np.add.reduceat(odds, starts - starts[0])
+            report((level + 1) / count)
 
         map_threads(score, list(product(range(count), range(0, self.starts.size, slab))))
-        return Ladder(degree, ranks, squares, leverage)
+        return SpanGrid(degree, ranks, squares, leverage)
 
-    def _posterior(self, ladder: Ladder, rho: float, changes: float) -> tuple[Floats, float]:
-        """Return each block's distribution over the rungs, and the log evidence."""
+    def _posterior(self, grid: SpanGrid, rho: float, changes: float) -> tuple[Floats, float]:
+        """Return each block's distribution over the levels, and the log evidence."""
         # Correlated neighbours tell on a row that is left out. On average that lowers its squared
         # error by 2 sigma^2 sum_j l_ij rho^|i - j|, which is put back.
-        mean_leverage = ladder.leverage / self.sizes[:, None] + 1e-12
-        shared = ladder.leverage * serial.inflation(rho, 2 + 2 / mean_leverage)
-        losses = ladder.squares * serial.chord_variance(rho) + 2 * (shared - ladder.leverage)
-        losses += _SURCHARGE * shared
+        mean_leverage = grid.leverage / self.sizes[:, None] + 1e-12
+        shared = grid.leverage * serial.inflation(rho, 2 + 2 / mean_leverage)
+        losses = grid.squares * serial.chord_variance(rho) + 2 * (shared - grid.leverage)
+        losses += _DF_PENALTY * shared
         losses /= 2 * _TEMPERATURE * serial.inflation(rho)
         least = losses.min(axis=1, keepdims=True)
         likelihood = np.exp(-np.minimum(losses - least, 200))
-        rungs = np.arange(ladder.ranks.size)
-        moves = _FURTHER ** np.abs(rungs[:, None] - rungs) * (rungs[:, None] != rungs)
+        levels = np.arange(grid.ranks.size)
+        moves = _FURTHER ** np.abs(levels[:, None] - levels) * (levels[:, None] != levels)
         moves /= 2 * _FURTHER / (1 - _FURTHER)
-        leaving = -np.expm1(-changes * self.sizes[:, None] / ladder.ranks)
+        leaving = -np.expm1(-changes * self.sizes[:, None] / grid.ranks)
         result = np.empty(likelihood.shape)
         evidence = -float(least.sum())
         for a, b in zip(self.stretches[:-1], self.stretches[1:], strict=True):
             own = (np.tile(part[a:b], (self.laps, 1)) for part in (likelihood, leaving))
-            work = np.empty((3, rungs.size))
-            found = np.empty((self.laps * (b - a), rungs.size))
+            work = np.empty((3, levels.size))
+            found = np.empty((self.laps * (b - a), levels.size))
             evidence += _forward_backward(*own, moves, work, found) / self.laps  # type: ignore[call-arg]
             result[a:b] = np.split(found, self.laps)[self.laps // 2]
         return result, evidence + _CHANGES[changes]
@@ -129,14 +135,14 @@ class Search:
         """With a period, passes go round three times and keep the middle, so the ends meet."""
         return 3 if self.model.period else 1
 
-    def log_ranks(self, ladder: Ladder, rho: float) -> tuple[Floats, Floats]:
+    def log_ranks(self, grid: SpanGrid, rho: float) -> tuple[Floats, Floats]:
         """Return each block's posterior mean log rank, and the same if the span hardly changes."""
-        shares, evidence = zip(*(self._posterior(ladder, rho, c) for c in _CHANGES), strict=True)
+        shares, evidence = zip(*(self._posterior(grid, rho, c) for c in _CHANGES), strict=True)
         odds = np.exp(np.array(evidence) - max(evidence))
-        means = shares @ np.log(ladder.ranks)
+        means = shares @ np.log(grid.ranks)
         return np.average(means, 0, odds), means[0]
 
-    def extent(self, log_ranks: Floats, degree: int) -> VaryingRadius:
+    def bandwidth(self, log_ranks: Floats, degree: int) -> VaryingRadius:
         """Return smooth radii that hold about so many rows in each block."""
         knots = self.x[self.middles]
         n = self.x.size
@@ -149,24 +155,28 @@ class Search:
         laps = np.arange(self.laps)[:, None]
         for a, b in zip(self.stretches[:-1], self.stretches[1:], strict=True):
             places = (self.middles[a:b] + n * laps).ravel()
-            reach = np.tile(np.exp(log_ranks[a:b]) / 4, self.laps)
+            half_widths = np.tile(np.exp(log_ranks[a:b]) / 4, self.laps)
             for _ in range(2):  # Neighbour distances are jagged, and would make the curve so.
-                means = _running_mean(np.tile(log_radii[a:b], self.laps), places, reach)
+                means = _running_mean(np.tile(log_radii[a:b], self.laps), places, half_widths)
                 log_radii[a:b] = np.split(means, self.laps)[self.laps // 2]
-        fewest = min(fewest_rows(1, degree, self.model.window), n)
-        radii = np.maximum(np.exp(log_radii), engine.reach_of_distinct(knots[:, None], fewest - 1))
+        min_rows = min(fewest_rows(1, degree, self.model.window), n)
+        radii = np.maximum(
+            np.exp(log_radii), engine.reach_of_distinct(knots[:, None], min_rows - 1)
+        )
         spans = np.exp(log_ranks) / n
         if period := self.model.period:
             knots = np.r_[knots[-1] - period, knots, knots[0] + period]
             radii, spans = (np.pad(values, 1, "wrap") for values in (radii, spans))
-        return VaryingRadius(knots, radii, spans, fewest)
+        return VaryingRadius(knots, radii, spans, min_rows)
 
 
-def _running_mean(values: Floats, positions: Ints, reach: Floats) -> Floats:
+def _running_mean(values: Floats, positions: Ints, half_widths: Floats) -> Floats:
     # Symmetric even at the ends, so that a steady trend passes through unchanged.
-    reach = np.minimum(reach, np.minimum(positions - positions[0], positions[-1] - positions))
-    low = np.searchsorted(positions, positions - reach)
-    high = np.searchsorted(positions, positions + reach, "right")
+    half_widths = np.minimum(
+        half_widths, np.minimum(positions - positions[0], positions[-1] - positions)
+    )
+    low = np.searchsorted(positions, positions - half_widths)
+    high = np.searchsorted(positions, positions + half_widths, "right")
     sums = np.r_[0, np.cumsum(values - values[0])]
     return values[0] + (sums[high] - sums[low]) / (high - low)
 
@@ -175,24 +185,24 @@ def _running_mean(values: Floats, positions: Ints, reach: Floats) -> Floats:
 def _forward_backward(
     likelihood: Floats, leaving: Floats, moves: Floats, work: Floats, result: Floats
 ) -> float:
-    # From rung r the chain goes to s with probability leaving[r] moves[r, s], and otherwise stays.
+    # From level r the chain goes to s with probability leaving[r] moves[r, s], and otherwise stays.
     # The forward and backward passes then share one step, since `moves` is symmetric.
-    blocks, rungs = likelihood.shape
+    blocks, levels = likelihood.shape
     message = work[0]
     mixed = work[1]
     outflow = work[2]
     evidence = 0.0
-    for r in range(rungs):
+    for r in range(levels):
         outflow[r] = 0.0
-        for s in range(rungs):
+        for s in range(levels):
             outflow[r] += moves[r, s]
     for backward in range(2):
-        for r in range(rungs):
-            message[r] = 1 / rungs
+        for r in range(levels):
+            message[r] = 1 / levels
         for step in range(blocks):
             block = blocks - 1 - step if backward else step
             norm = joint = 0.0
-            for r in range(rungs):
+            for r in range(levels):
                 weighted = message[r] * likelihood[block, r]
                 result[block, r] = result[block, r] * message[r] if backward else weighted
                 message[r] = weighted
@@ -200,13 +210,13 @@ def _forward_backward(
                 joint = joint + result[block, r]
             evidence += 0.0 if backward else math.log(norm)
             chance = leaving[max(block - backward, 0)]
-            for r in range(rungs):
+            for r in range(levels):
                 result[block, r] /= joint
                 message[r] /= norm
                 mixed[r] = message[r] * (1.0 if backward else chance[r])
-            for r in range(rungs):
+            for r in range(levels):
                 inflow = 0.0
-                for s in range(rungs):
+                for s in range(levels):
                     inflow += moves[r, s] * mixed[s]
                 message[r] *= 1 - chance[r] * outflow[r]
                 message[r] += inflow * (chance[r] if backward else 1.0)

@@ -8,6 +8,7 @@ import numpy as np
 from nearfit._runtime.jit import kernel
 from nearfit._runtime.threads import run_chunks
 from nearfit._runtime.types import Floats
+from nearfit._stats.ties import merge_ties
 from nearfit.local.robust import rounding_level
 
 _SMALLEST_WINDOW = 16
@@ -16,15 +17,6 @@ _LARGEST_WINDOW = 1 << 14
 _BACKGROUND = 2
 _RIVAL = 6
 _RAMP_MARGIN = 9.0  # The gain, in noise variances, by which a ramp shows that a step is smooth.
-
-
-def merge_ties(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return the distinct values of sorted x, with their mean y and total weight."""
-    starts = np.flatnonzero(np.r_[True, x[1:] != x[:-1]])
-    if starts.size == x.size:
-        return x, y, weights
-    total = np.add.reduceat(weights, starts)
-    return x[starts], y[0] + np.add.reduceat(weights * (y - y[0]), starts) / total, total
 
 
 def find_jumps(

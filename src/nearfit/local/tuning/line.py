@@ -1,4 +1,9 @@
-"""The default's rivals along one predictor: degrees, warps, jumps and serial correlations."""
+"""The default's candidates along one predictor.
+
+Each combines a warp of x or none, a set of jumps, a degree, a serial correlation of the noise, and
+a span that varies or hardly does. Its score is n log(leave-one-out mean squared error), plus
+penalties that act as minus twice a log prior.
+"""
 
 import math
 from collections.abc import Iterator
@@ -9,63 +14,67 @@ import numpy as np
 from nearfit._runtime.progress import Report, part_of, silent
 from nearfit._runtime.types import Floats
 from nearfit._stats import serial
-from nearfit._stats.sampling import sample_rows
-from nearfit._stats.warping import Warp, log_warp
-from nearfit.local.extent import Extent
+from nearfit._stats.sampling import SMALL_SAMPLE, sample_rows
+from nearfit._stats.ties import Series, merge_ties
+from nearfit._stats.warping import Warp, evening_warp
+from nearfit.local.bandwidths import Bandwidth
 from nearfit.local.families import Link
 from nearfit.local.regression import Regression
-from nearfit.local.tuning.adaptive import Search
-from nearfit.local.tuning.jumps import find_jumps, merge_ties, strongest_step
+from nearfit.local.tuning.adaptive import SpanGrid, SpanSearch
+from nearfit.local.tuning.candidates import DF_PENALTY, Candidate
+from nearfit.local.tuning.jumps import find_jumps, strongest_step
 from nearfit.local.tuning.noise import rough_noise
-from nearfit.local.tuning.rivals import SURCHARGE, Rival
-from nearfit.local.tuning.scoring import likelihood_rivals
+from nearfit.local.tuning.scoring import likelihood_candidates
 
-_MANY_ROWS = 5000  # With more, the evidence is seldom close, and fewer rivals are tried.
+_MANY_ROWS = 5000  # With more, the evidence is seldom close, and fewer candidates are tried.
 _CORRELATIONS = np.array([0, 0.2, 0.4, 0.55, 0.7, 0.8, 0.9])
-_CORRELATED = 9.0  # The price, in the score, of each row that the noise remembers.
+# Penalties, set in the `curves` suite. Each is higher for a plainer curve.
+_MEMORY = 9.0  # For each row that the noise remembers, rho / (1 - rho).
 _WANDERING = 1.0  # It rises where even the highest correlation is too low: a walk is not noise.
-_UNEVEN = 2.0  # That of each e-fold change of the span, which was chosen on the same errors.
-_JUMP = 3.5  # That of a jump, times the logarithm of the places that it could be at.
+_UNEVEN = 2.0  # For each e-fold change of the span, which was chosen on the same errors.
+_JUMP = 3.5  # For a jump, times the logarithm of the places that it could be at.
 _CORNERS = 20.0
-_STRAIGHT = 15.0  # That of leaving x unwarped, times how much more uneven it then is.
-_CERTAIN = 2.5  # A jump with this many times the least evidence needs no rival.
+_STRAIGHT = 15.0  # For leaving x unwarped, times how much more uneven it then is.
+_CERTAIN = 2.5  # A jump with this many times the least evidence is in every candidate.
 
 
-def line_rivals(
+def line_candidates(
     rows: Regression, degrees: list[int], link: Link | None, report: Report
-) -> list[Rival]:
-    """Fit and score every reading worth trying."""
-    x = rows.points.ravel()
-    noise = None
-    found = None if rows.period else log_warp(x)
-    prices: list[tuple[Warp | None, float]] = [(None, 0.0)]
-    if found is not None:
-        prices = [(None, _STRAIGHT * found[1]), (found[0], 0.0)]
-        if x.size > _MANY_ROWS:
-            few = rows.take(sample_rows(x.size, _MANY_ROWS // 2))
-            best = min(line_rivals(few, degrees, link, silent), key=lambda rival: rival.score)
-            prices = [prices[best.warp is not None]]
-    rivals = []
-    for i, (warp, price) in enumerate(prices):
-        own = rows if warp is None else replace(rows, points=warp(rows.points))
+) -> list[Candidate]:
+    """Fit and score every candidate worth trying."""
+    penalties = _warps_to_try(rows, degrees, link)
+    noise = _noise(rows) if link is None else np.ones(rows.y.size)
+    candidates = []
+    for i, (warp, penalty) in enumerate(penalties.items()):
+        warped = rows if warp is None else replace(rows, points=warp(rows.points))
         if link is None:
-            noise = _noise(rows) if noise is None else noise
-            part = part_of(report, i / len(prices), 1 / len(prices))
-            found_here = list(_gaussian_rivals(own, degrees, noise, part))
+            part = part_of(report, i / len(penalties), 1 / len(penalties))
+            scored = list(_gaussian_candidates(warped, degrees, noise, part))
         else:
-            search = Search(own, np.ones(x.size))
-            found_here = likelihood_rivals(
-                own, link, {d: _widest_first(search, d) for d in degrees}
+            search = SpanSearch(warped, noise)
+            scored = likelihood_candidates(
+                warped, link, {d: search.widest_first(d) for d in degrees}
             )
-        for rival in found_here:  # Only a simple curve may be trusted between such uneven x.
-            extra = price and price * max(min(rival.regression.freedom, 6) - 2, 1)
-            rivals.append(Rival(rival.regression, rival.score + extra, warp))
-    return rivals
+        # Only a simple curve may be trusted between such uneven x.
+        candidates += [
+            replace(c, warp=warp, score=c.score + penalty * max(min(c.df, 6) - 2, 1))
+            for c in scored
+        ]
+    return candidates
 
 
-def _widest_first(search: Search, degree: int) -> Iterator[Extent]:
-    for rank in search.ranks(degree)[::-1]:
-        yield search.extent(np.full(search.starts.size, math.log(rank)), degree)
+def _warps_to_try(
+    rows: Regression, degrees: list[int], link: Link | None
+) -> dict[Warp | None, float]:
+    # Each with its penalty. With many rows, a sample chooses one.
+    n = rows.y.size
+    if rows.period or (evening := evening_warp(rows.points.ravel())) is None:
+        return {None: 0.0}
+    warp, gain = evening
+    if n <= _MANY_ROWS:
+        return {None: _STRAIGHT * gain, warp: 0.0}
+    candidates = line_candidates(rows.take(sample_rows(n, SMALL_SAMPLE)), degrees, link, silent)
+    return {None if min(candidates, key=lambda c: c.score).warp is None else warp: 0.0}
 
 
 def _noise(rows: Regression) -> Floats:
@@ -76,74 +85,89 @@ def _noise(rows: Regression) -> Floats:
     return noise if present.all() else np.interp(x, x[present], noise)
 
 
-def _gaussian_rivals(
+def _gaussian_candidates(
     rows: Regression, degrees: list[int], noise: Floats, report: Report
-) -> Iterator[Rival]:
-    x = rows.points.ravel()
-    weights = rows.weights * rows.robustness
-    present = weights > 0
-    series = merge_ties(
-        x[present], rows.y[present], (weights * (noise.min() / noise) ** 2)[present]
-    )
+) -> Iterator[Candidate]:
+    precisions = rows.weights * rows.robustness * (noise.min() / noise) ** 2
+    present = precisions > 0
+    series = merge_ties(rows.points[present, 0], rows.y[present], precisions[present])
+    correlations = [0.0]
+    jump_sets = [rows.jumps]
     # With groups, the edge of one would pass for a jump, and its course for correlated noise.
-    is_series = rows.groups is None and not rows.period
-    guess = serial.correlation_from_differences(*series) if is_series else 0.0
-    correlations = _CORRELATIONS[: None if is_series and series[0].size >= serial.MIN_ROWS else 1]
-    if series[0].size > _MANY_ROWS:
-        correlations = np.unique(
-            np.clip(guess + np.array([-1, -0.4, -0.1, 0, 0.05]), 0, _CORRELATIONS[-1])
-        )
-        correlations = correlations[: None if guess > 0.05 else 1]
-    choices = _jump_choices(series, float(serial.inflation(guess))) if is_series else [rows.jumps]
-    for i, jumps in enumerate(choices):
-        search = Search(replace(rows, jumps=jumps), noise)
-        price = (jumps.size - choices[0].size) * _JUMP * math.log(series[0].size)
+    if rows.groups is None and not rows.period:
+        estimate = serial.correlation_from_differences(*series)
+        correlations = _correlations_to_try(series.x.size, estimate)
+        jump_sets = _jumps_to_try(series, float(serial.inflation(estimate)))
+    count = len(jump_sets) * len(degrees)
+    for i, jumps in enumerate(jump_sets):
+        search = SpanSearch(replace(rows, jumps=jumps), noise)
+        penalty = (jumps.size - jump_sets[0].size) * _JUMP * math.log(series.x.size)
         for j, degree in enumerate(degrees):
-            count = len(choices) * len(degrees)
-            ladder = search.climb(
+            grid = search.score_grid(
                 degree, part_of(report, (i * len(degrees) + j) / count, 1 / count)
             )
-            price_of_memory = _CORRELATED
-            for rho in correlations[::-1].tolist():
-                varying, even = search.log_ranks(ladder, rho)
-                is_close = x.size <= _MANY_ROWS and np.abs(varying - even).max() > 0.2
-                for log_ranks in [varying, even][: 1 + is_close]:
-                    fit = search.model.with_extent(search.extent(log_ranks, degree), degree)
-                    fit.correlation = rho
-                    score, seen = _score(search, fit)
-                    if rho == correlations[-1] and log_ranks is varying:
-                        price_of_memory += _WANDERING * x.size * max(seen - _CORRELATIONS[-1], 0)
-                    # The choice leans to a low correlation; the band allows for all that is left.
-                    fit.correlation = round(min(max(rho, seen), serial.HIGHEST), 2)
-                    score += _UNEVEN * np.abs(np.diff(log_ranks)).sum()
-                    yield Rival(fit, score + price + price_of_memory * rho / (1 - rho))
+            for candidate in _spans_for_each(correlations, search, grid):
+                yield replace(candidate, score=candidate.score + penalty)
 
 
-def _jump_choices(series: tuple[Floats, Floats, Floats], inflation: float) -> list[Floats]:
+def _correlations_to_try(n: int, estimate: float) -> list[float]:
+    if n <= _MANY_ROWS:
+        return _CORRELATIONS.tolist() if n >= serial.MIN_ROWS else [0.0]
+    near = np.clip(estimate + np.array([-1, -0.4, -0.1, 0, 0.05]), 0, _CORRELATIONS[-1])
+    return np.unique(near).tolist() if estimate > 0.05 else [0.0]
+
+
+def _jumps_to_try(series: Series, inflation: float) -> list[Floats]:
     likely = find_jumps(*series, inflation)
-    if series[0].size > _MANY_ROWS:
+    if series.x.size > _MANY_ROWS:
         return [likely]
     certain = find_jumps(*series, inflation, _CERTAIN) if likely.size else likely
     likely = likely if likely.size else strongest_step(*series)
     return [certain, likely] if likely.size > certain.size else [likely]
 
 
-def _score(search: Search, fit: Regression) -> tuple[float, float]:
-    # Also returns the residuals' serial correlation, if the fit allows for any.
-    errors, leverage = search.validation.errors(fit.row_radii, fit.degree)
+def _spans_for_each(
+    correlations: list[float], search: SpanSearch, grid: SpanGrid
+) -> Iterator[Candidate]:
+    n = search.x.size
+    memory = _MEMORY
+    for rho in correlations[::-1]:
+        varying, even = search.log_ranks(grid, rho)
+        are_distinct = n <= _MANY_ROWS and np.abs(varying - even).max() > 0.2
+        for log_ranks in [varying, even][: 1 + are_distinct]:
+            bandwidth = search.bandwidth(log_ranks, grid.degree)
+            candidate, observed = _scored(search, bandwidth, grid.degree, rho)
+            if rho == correlations[-1] and log_ranks is varying:
+                memory += _WANDERING * n * max(observed - _CORRELATIONS[-1], 0)
+            penalty = _UNEVEN * np.abs(np.diff(log_ranks)).sum() + memory * rho / (1 - rho)
+            yield replace(candidate, score=candidate.score + penalty)
+
+
+def _scored(
+    search: SpanSearch, bandwidth: Bandwidth, degree: int, rho: float
+) -> tuple[Candidate, float]:
+    # Also returns the residuals' serial correlation, if the candidate allows for any.
+    model = search.model
+    radii = bandwidth.radii(model.engine, model.points, model.y.size)
+    errors, leverage = search.validation.errors(radii, degree)
     errors = errors * search.precision
     leverage = np.minimum(leverage, 1)
-    price = 0.0
-    seen = 0.0
-    if fit.correlation:  # This reading also predicts a row from its neighbours' residuals.
+    penalty = 0.0
+    observed = 0.0
+    if rho:  # This candidate also predicts a row from its neighbours' residuals.
         r = serial.autocorrelations(search.x, errors * (1 - leverage))
-        price = serial.cycle_evidence(r, errors.size)
-        seen = float(r[1])
-        errors = serial.interpolation_errors(errors, leverage, fit.correlation)
-    count = float(np.sum((search.precision > 0) / fit.copies))
-    freedom = float(leverage @ (1 / fit.copies))
+        penalty = serial.cycle_evidence(r, errors.size)
+        observed = float(r[1])
+        errors = serial.interpolation_errors(errors, leverage, rho)
+    shares = 1 / model.copies
+    count = float(shares @ (search.precision > 0))
+    df = float(leverage @ shares)
     # Where both pass through the means of a few settings, a parabola is rounder between them.
     distinct = 1 + np.count_nonzero(np.diff(search.x))
-    price += _CORNERS * (freedom / distinct) ** 4 * (fit.degree == 1)
-    variance = max(float(errors**2 @ (1 / fit.copies)) / count, 1e-12)
-    return count * math.log(variance) + price + SURCHARGE * freedom, seen
+    penalty += _CORNERS * (df / distinct) ** 4 * (degree == 1)
+    score = (
+        count * math.log(max(float(errors**2 @ shares) / count, 1e-12)) + penalty + DF_PENALTY * df
+    )
+    # The choice leans to a low correlation; the band allows for all that is left.
+    correlation = round(min(max(rho, observed), serial.HIGHEST_CORRELATION), 2)
+    return Candidate(bandwidth, degree, model.jumps, correlation, df=df, score=score), observed

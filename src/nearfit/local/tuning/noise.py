@@ -5,9 +5,9 @@ import numpy as np
 from nearfit._runtime.types import Floats
 from nearfit._stats.sampling import sample_rows
 from nearfit._stats.serial import chord_errors
+from nearfit._stats.ties import merge_ties
 from nearfit.calibration.scale import fit_scale
 from nearfit.local.robust import rounding_level
-from nearfit.local.tuning.jumps import merge_ties
 
 _MAX_ROWS = 20_000
 _MAX_ZEROS = 0.2

@@ -11,16 +11,17 @@ from nearfit._runtime.progress import Report
 from nearfit._runtime.types import Floats
 from nearfit._stats.rows import Training
 from nearfit._stats.sampling import sample_rows
+from nearfit._stats.ties import count_copies
+from nearfit.local.bandwidths import Bandwidth, FixedSpan, VaryingSpan, span_radii
 from nearfit.local.engine.smoother import Smoother, engine_type
 from nearfit.local.engine.terms import affordable_degrees
 from nearfit.local.engine.windows import TRICUBE
-from nearfit.local.extent import Extent, FixedSpan, VaryingSpan, span_radii
 from nearfit.local.regression import Regression
 from nearfit.local.tuning.selection import (
+    Choice,
     LeaveOneOut,
     affordable_span,
-    best_extent,
-    count_copies,
+    best_bandwidth,
     fewest_rows,
     scored_rows,
 )
@@ -54,20 +55,18 @@ class _Trials:
         engine = engine_type(points)(data.X)
         return LeaveOneOut(engine, data, self.window, scored, self.copies[order])
 
-    def score(self, extent: Extent, degree: int, factors: Floats) -> float:
-        return self.validation(factors).score(extent, degree)
+    def score(self, bandwidth: Bandwidth, degree: int, factors: Floats) -> float:
+        return self.validation(factors).score(bandwidth, degree)
 
-    def retune(
-        self, factors: Floats, degrees: list[int], most: int = _MAX_SCORED
-    ) -> tuple[Extent, int, float]:
+    def retune(self, factors: Floats, degrees: list[int], most: int = _MAX_SCORED) -> Choice:
         # A higher degree makes every trial several times dearer, so it must be clearly better.
         degrees = affordable_degrees(degrees, int(np.count_nonzero(factors)))
         validation = self.validation(factors, most)
-        return best_extent(validation, degrees, FixedSpan, rounds=1, margin=_DEGREE_MARGIN)
+        return best_bandwidth(validation, degrees, FixedSpan, rounds=1, margin=_DEGREE_MARGIN)
 
     def is_better(self, many: Floats, factors: Floats, degrees: list[int]) -> bool:
         most = min(scored_rows(len(self.data), int(many.sum())).size, _MAX_SCORED)
-        return self.retune(many, degrees, most)[2] < self.retune(factors, degrees, most)[2]
+        return self.retune(many, degrees, most).error < self.retune(factors, degrees, most).error
 
 
 def learn_factors(model: Regression, degrees: list[int], report: Report) -> Floats:
@@ -80,10 +79,12 @@ def learn_factors(model: Regression, degrees: list[int], report: Report) -> Floa
     clear = max(0.005, 2 / (1 / trials.copies[sample_rows(len(trials.data), _MAX_SCORED)]).sum())
     for number, step in enumerate(_STEPS):
         # Planes, which cost several times less, find the rough scales just as well.
-        extent, degree, lowest = trials.retune(factors, degrees[: None if step < _STEPS[0] else 1])
+        bandwidth, degree, lowest = trials.retune(
+            factors, degrees[: None if step < _STEPS[0] else 1]
+        )
         for j in np.flatnonzero(factors).tolist():
             factors, lowest = _adjust(
-                partial(trials.score, extent, degree), factors, lowest, j, step, clear
+                partial(trials.score, bandwidth, degree), factors, lowest, j, step, clear
             )
         report((number + 1) / len(_STEPS))
     if p > _MAX_SEARCHED:  # Many small effects may add up to more than a few tuned ones.
@@ -148,17 +149,17 @@ def _screen(points: Floats, y: Floats, most: int, only_clear: bool = False) -> F
     return chosen
 
 
-def vary_span(model: Regression) -> Regression:
-    """Let a fixed span vary from place to place, if that lowers the leave-one-out error."""
+def varying_span(model: Regression) -> Bandwidth:
+    """Return a span that varies from place to place, or the fixed one if that validates as well."""
     n, p = model.points.shape
     rows = scored_rows(n, p)
-    if rows.size < 2 * _ANCHOR_NEIGHBORS or not isinstance(model.extent, FixedSpan):
-        return model
+    if rows.size < 2 * _ANCHOR_NEIGHBORS or not isinstance(model.bandwidth, FixedSpan):
+        return model.bandwidth
     validation = model.validation(rows)
     anchors = validation.queries
-    widest = max(affordable_span(n, p, model.degree), model.extent.span)
+    widest = max(affordable_span(n, p, model.degree), model.bandwidth.span)
     spans = np.clip(
-        model.extent.span * _RUNGS, fewest_rows(p, model.degree, model.window) / n, widest
+        model.bandwidth.span * _RUNGS, fewest_rows(p, model.degree, model.window) / n, widest
     )
 
     def losses(span: Floats | float) -> Floats:
@@ -181,5 +182,5 @@ def vary_span(model: Regression) -> Regression:
 
     held_out = losses(np.exp(log_spans((around - share * own) / (1 - share)))).sum()
     if not held_out < (1 - 1 / math.sqrt(10 * rows.size)) * own[_RUNGS.size // 2].sum():
-        return model
-    return replace(model, extent=VaryingSpan(anchors, log_spans(around)))
+        return model.bandwidth
+    return VaryingSpan(anchors, log_spans(around))

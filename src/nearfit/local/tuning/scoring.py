@@ -10,14 +10,16 @@ import numpy as np
 from scipy.optimize import nnls
 
 from nearfit._runtime.types import Floats
-from nearfit.local.extent import Extent
+from nearfit._stats.curves import Curve
+from nearfit._stats.sampling import SMALL_SAMPLE, sample_rows
+from nearfit.local.bandwidths import Bandwidth
 from nearfit.local.families import Link
 from nearfit.local.regression import Regression
-from nearfit.local.tuning.rivals import SURCHARGE, Rival
+from nearfit.local.tuning.candidates import DF_PENALTY, Candidate
 
-_MAX_STEPS = 30
-_LONGEST_STEP = 2.0
-_SETTLED = 0.01
+_MAX_STEPS = 30  # Bounds the time where outcomes separate.
+_LONGEST_STEP = 2.0  # On the scale of the link: longer steps overshoot where outcomes separate.
+_SETTLED = 0.01  # A change of 1% in the odds or the mean.
 _PATIENCE = 12.0  # The search ends once a narrower span scores this much worse than the best.
 
 
@@ -31,7 +33,7 @@ class Scored:
 
 
 def converge(rows: Regression, link: Link, start: Floats | None = None) -> Scored:
-    """Fit `rows`, whose y are on the scale of the mean, with their extent and degree."""
+    """Fit `rows`, whose y are on the scale of the mean, with their bandwidth and degree."""
     y = link.inward(rows.y)
     weights = rows.weights * rows.robustness
     linear = np.full(y.size, link(np.average(y, weights=weights))) if start is None else start
@@ -68,39 +70,45 @@ def dispersions(rows: Regression, link: Link, fit: Scored) -> Floats:
     return level * (terms @ sizes)
 
 
-def likelihood_rivals(
-    rows: Regression, link: Link, ladders: dict[int, Iterable[Extent]]
-) -> list[Rival]:
-    """Fit each degree's extents from the widest on, and score them by leave-one-out deviance."""
+def likelihood_candidates(
+    rows: Regression, link: Link, grids: dict[int, Iterable[Bandwidth]]
+) -> list[Candidate]:
+    """Fit each degree's bandwidths from the widest on, and score them by leave-one-out deviance."""
     y = link.inward(rows.y)
-    fits = list[Scored]()
-    losses = list[Floats]()
-    scale = np.ones(y.size)
+    knots = sample_rows(y.size, SMALL_SAMPLE)
+    candidates: list[Candidate] = []
+    deviances: list[Floats] = []
+    dispersion = np.ones(y.size)  # That of the best fit so far.
 
     def score(i: int) -> float:
-        return float(losses[i] @ (1 / scale) + SURCHARGE * fits[i].leverage.sum())
+        return float(deviances[i] @ (1 / dispersion) + DF_PENALTY * candidates[i].df)
 
-    for degree, extents in ladders.items():
-        first = len(fits)
-        start = None
-        for extent in extents:
-            fit = converge(rows.with_extent(extent, degree), link, start)
-            working = fit.regression
-            start = fit.linear
-            if rows.groups is None:
-                errors = (working.y - fit.linear) / np.maximum(1 - fit.leverage, 1e-3)
-            else:
-                errors, _ = working.validation(slice(None)).errors(
-                    working.row_radii, degree, capped=False
-                )
-            moved = np.clip(working.y - errors - fit.linear, -2 * _LONGEST_STEP, 2 * _LONGEST_STEP)
-            fits.append(fit)
-            losses.append(rows.weights * link.deviance(y, link.mean(fit.linear + moved)))
-            if len(fits) == 1 or score(-1) < min(map(score, range(len(fits) - 1))):
-                scale = dispersions(rows, link, fit)
-            lowest = min(map(score, range(first, len(fits))))
-            if score(-1) > lowest + _PATIENCE + 0.02 * min(y.size, 2000):
+    for degree, bandwidths in grids.items():
+        first = len(candidates)
+        linear = None
+        for bandwidth in bandwidths:
+            fit = converge(rows.with_bandwidth(bandwidth, degree), link, linear)
+            linear = fit.linear
+            start = Curve(0, rows.points[knots, 0], linear[knots])
+            candidates.append(
+                Candidate(bandwidth, degree, start=start, df=float(fit.leverage.sum()))
+            )
+            deviances.append(rows.weights * link.deviance(y, link.mean(_held_out(fit))))
+            if len(candidates) == 1 or score(-1) < min(map(score, range(len(candidates) - 1))):
+                dispersion = dispersions(rows, link, fit)
+            lowest = min(map(score, range(first, len(candidates))))
+            if score(-1) > lowest + _PATIENCE + 0.02 * min(y.size, SMALL_SAMPLE):
                 break
-    return [
-        Rival(replace(fit.regression, dispersions=scale), score(i)) for i, fit in enumerate(fits)
-    ]
+    return [replace(candidate, score=score(i)) for i, candidate in enumerate(candidates)]
+
+
+def _held_out(fit: Scored) -> Floats:
+    # The linear predictor at each row, one step after that row or its fold is left out.
+    working = fit.regression
+    if working.groups is None:
+        residuals = (working.y - fit.linear) / np.maximum(1 - fit.leverage, 1e-3)
+    else:
+        validation = working.validation(slice(None))
+        residuals, _ = validation.errors(working.row_radii, working.degree, capped=False)
+    change = working.y - residuals - fit.linear
+    return fit.linear + np.clip(change, -2 * _LONGEST_STEP, 2 * _LONGEST_STEP)

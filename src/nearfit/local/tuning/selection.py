@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,11 +10,10 @@ from nearfit._runtime.progress import Report, silent
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.rows import Training
 from nearfit._stats.sampling import sample_rows
-from nearfit._stats.ties import are_replicates, number_points
+from nearfit.local.bandwidths import Bandwidth, FixedRadius, FixedSpan
 from nearfit.local.engine.smoother import Engine, Smoother
 from nearfit.local.engine.terms import term_count
 from nearfit.local.engine.windows import GAUSSIAN
-from nearfit.local.extent import Extent, FixedRadius, FixedSpan
 from nearfit.local.robust import rounding_level
 
 WIDEST_SPAN = 4.0
@@ -22,23 +22,11 @@ _WINDOW_WORK = 4e6
 _TABLE_WORK = 5e10
 _SCORING_WORK = 5e6
 _ROWS_SCORED = (200, 2000)
-_PATIENCE = 4  # Rungs past the best, and well above it, after which the search stops.
+_PATIENCE = 4  # Levels past the best, and well above it, after which the search stops.
 # A fit's variance is at most about this many times terms / rows of its error, since in several
 # dimensions most of a window's rows lie near its edge.
 _VARIANCE_PER_TERM = 8.0
-_MAX_REFINED = 0.15  # The share of the error that lies between two rungs, per log of their ratio.
-
-
-def count_copies(points: Floats, y: Floats, weights: Floats) -> Floats:
-    """Return the weight of each row and its copies, over its own.
-
-    Rows that all have one y at one x are copies, not replicates: each would give the others away.
-    """
-    numbers = number_points(points)
-    if numbers.max() + 1 == y.size:
-        return np.ones(y.size)
-    copies = np.bincount(numbers, weights)[numbers] / weights
-    return np.where(are_replicates(numbers, y), 1.0, copies)
+_MAX_REFINED = 0.15  # The share of the error that lies between two levels, per log of their ratio.
 
 
 class LeaveOneOut:
@@ -96,9 +84,9 @@ class LeaveOneOut:
             leverage /= 1 + leverage
         return np.clip(errors, -worst, worst, out=errors) if capped else errors, leverage
 
-    def score(self, extent: Extent, degree: int) -> float:
+    def score(self, bandwidth: Bandwidth, degree: int) -> float:
         """Return the mean squared error, which is never below the rounding level."""
-        errors, _ = self.errors(extent.radii(self.engine, self.queries, self.n), degree)
+        errors, _ = self.errors(bandwidth.radii(self.engine, self.queries, self.n), degree)
         return max(float(self.weights @ errors**2), self.floor)
 
 
@@ -123,13 +111,13 @@ def affordable_span(n: int, n_features: int, degree: int) -> float:
 
 def _minimize(
     score: Callable[[float], float],
-    ladder: tuple[float, float, float],
+    grid: tuple[float, float, float],
     rounds: int,
     variance_share: Callable[[float], float],
-    rival: float,
+    to_beat: float,
 ) -> tuple[float, float]:
-    # Walk a geometric ladder upward, then halve the step around the best. Ties go to the widest.
-    narrowest, widest, step = ladder
+    # Walk a geometric grid upward, then halve the step around the best. Ties go to the widest.
+    narrowest, widest, step = grid
     scores: dict[float, float] = {}
 
     def best() -> float:
@@ -144,7 +132,7 @@ def _minimize(
         if scores[size] * (1 - variance_share(size)) > scores[best()]:  # The rest is bias.
             break
     for _ in range(rounds):
-        if scores[best()] > rival * (1 + _MAX_REFINED * math.log(step)):
+        if scores[best()] > to_beat * (1 + _MAX_REFINED * math.log(step)):
             break
         step = math.sqrt(step)
         center = best()
@@ -159,9 +147,9 @@ def _best_size(
     kind: type[FixedSpan] | type[FixedRadius],
     degree: int,
     rounds: int,
-    rival: float,
+    to_beat: float,
     widest: float,
-) -> tuple[Extent, float]:
+) -> tuple[Bandwidth, float]:
     n = validation.n
     p = validation.queries.shape[1]
     narrowest = min(fewest_rows(p, degree, validation.window) / n, 1.0, widest)
@@ -179,39 +167,47 @@ def _best_size(
             return 1.0
         return _VARIANCE_PER_TERM * term_count(p, degree) / (size * n)
 
-    ladder = narrowest, widest, 1.5 if p == 1 else 2.0
+    grid = narrowest, widest, 1.5 if p == 1 else 2.0
     size, score = _minimize(
-        lambda size: validation.score(kind(size), degree), ladder, rounds, variance_share, rival
+        lambda size: validation.score(kind(size), degree), grid, rounds, variance_share, to_beat
     )
     return kind(size), score
 
 
-def best_extent(
+class Choice(NamedTuple):
+    """A bandwidth and a degree, with their mean squared leave-one-out error."""
+
+    bandwidth: Bandwidth
+    degree: int
+    error: float
+
+
+def best_bandwidth(
     validation: LeaveOneOut,
     degrees: Sequence[int],
-    given: Extent | type[FixedSpan] | type[FixedRadius],
+    given: Bandwidth | type[FixedSpan] | type[FixedRadius],
     report: Report = silent,
     rounds: int = 3,
     margin: float = 1e-9,
     thrifty: bool = False,
-) -> tuple[Extent, int, float]:
-    """Return the best extent of the given type (or the given one), degree and score.
+) -> Choice:
+    """Return the best bandwidth of the given type (or the given one), degree and score.
 
     The degree is the lowest whose score is within a share `margin` of the best. A `thrifty` search
     keeps to affordable spans.
     """
-    results: list[tuple[Extent, int, float]] = []
+    results: list[Choice] = []
     for degree in degrees:
         if isinstance(given, type):
-            rival = min((score for _, _, score in results), default=math.inf)
+            to_beat = min((result.error for result in results), default=math.inf)
             widest = WIDEST_SPAN
             if thrifty and results:
                 widest = affordable_span(validation.n, validation.queries.shape[1], degree)
-            extent, score = _best_size(validation, given, degree, rounds, rival, widest)
+            bandwidth, score = _best_size(validation, given, degree, rounds, to_beat, widest)
         else:
-            extent = given
+            bandwidth = given
             score = validation.score(given, degree)
-        results.append((extent, degree, score))
+        results.append(Choice(bandwidth, degree, score))
         report(len(results) / len(degrees))
-    lowest = min(score for _, _, score in results)
-    return next(result for result in results if result[2] <= lowest * (1 + margin))
+    lowest = min(result.error for result in results)
+    return next(result for result in results if result.error <= lowest * (1 + margin))

@@ -1,6 +1,6 @@
 """The published pre-selection, by distance to the centre in kernel space."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit.piecewise.preselection import Solve
 from nearfit.svr.kernels import Kernel
 
+# The paper's values, or reconstructions from its prose: docs/piecewise.md says which.
 _SUPPORT_SHARE = 0.4
 _SMALL_RING = 0.3
 _SIGMAS = np.arange(0.1, 0.51, 0.05)
@@ -18,7 +19,7 @@ _MAX_HARM = 1.1
 _DRAWS = 40
 
 
-@dataclass
+@dataclass(frozen=True)
 class CenterRule(State):
     """What the published pre-selection computed in one cell.
 
@@ -67,8 +68,8 @@ def drop_by_center(
     if trial.all() or np.ptp(y) == 0:
         return dropped, rule
 
-    def trial_error(kept: Bools) -> float:
-        return float(np.linalg.norm(solve(rows[trial & kept], None)[1][~trial]))
+    def trial_error(used: Bools) -> float:
+        return float(np.linalg.norm(solve(rows[trial & used], None)[1][~trial]))
 
     baseline = trial_error(~dropped)
     for sigma in _SIGMAS:
@@ -84,10 +85,7 @@ def drop_by_center(
             continue
         r2 = 1 - float(np.mean(solve(rows[~doomed], None)[1] ** 2) / y.var())
         if r2 > _LEAST_R2:
-            rule.sigma = round(float(sigma), 2)
-            rule.neighbor_share = share
-            rule.r2 = r2
-            return doomed, rule
+            return doomed, replace(rule, sigma=round(float(sigma), 2), neighbor_share=share, r2=r2)
     return dropped, rule
 
 

@@ -11,16 +11,17 @@ import numpy as np
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
 from nearfit.piecewise.growth import Branch
-from nearfit.piecewise.pilot import Rows
+from nearfit.piecewise.pilot import CellRows
 from nearfit.piecewise.regions import Region
 from nearfit.piecewise.tree import Cut
 
+# The paper's values, or reconstructions from its prose: docs/piecewise.md says which.
 _MAX_PIECES = 5
 _DRAWS = 200
 _MIN_ROWS = 20
 
 
-@dataclass
+@dataclass(frozen=True)
 class Division(State):
     """The outcome of the random search.
 
@@ -43,7 +44,7 @@ class Division(State):
     h_by_pieces: Annotated[Floats, "5"]
 
 
-def ordering_direction(data: Rows) -> Floats:
+def ordering_direction(data: CellRows) -> Floats:
     """Return the direction of a ridge regression: ordering rows by y itself would leak it."""
     if data.points.shape[1] == 1:
         return np.ones(1)
@@ -59,7 +60,7 @@ def complexity(y: Floats) -> float:
     return float(np.abs(np.diff(y)).mean()) if y.size > 1 else 0.0
 
 
-def divide(data: Rows, unit: float, rng: np.random.Generator) -> tuple[Branch, Division]:
+def divide(data: CellRows, unit: float, rng: np.random.Generator) -> tuple[Branch, Division]:
     """Return the tree of hard cuts, and the search's figures for y in multiples of `unit`."""
     direction = ordering_direction(data)
     along = data.points @ direction

@@ -1,6 +1,7 @@
 """The space in which cells are cut and kernels measure distance, learned by marginal likelihood.
 
-Each feature is standardised, bent part of the way toward a logarithm if it is skewed, and scaled.
+Each feature is standardised, warped part of the way toward a logarithm if it is skewed (Snoek et
+al. 2014), and scaled: automatic relevance determination (MacKay 1994).
 With few features they are also mixed, so that ratios and contrasts can matter.
 """
 
@@ -15,23 +16,24 @@ from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
 from nearfit._stats.curves import Curve
 from nearfit._stats.robust import bulk_range
-from nearfit._stats.rows import Training
-from nearfit._stats.sampling import sample_rows
+from nearfit._stats.rows import PIECE_ROWS, Training
+from nearfit._stats.sampling import SMALL_SAMPLE, sample_rows
 from nearfit._stats.scaling import moments, snapped
+from nearfit._stats.warping import Warp, log_modulus
 from nearfit.svr.kernels import FARTHEST, LAPLACE, Kernel
 from nearfit.svr.tuning.scales import Effort, Scales, learn_scales
 
-_MAX_MIXED = 16
+_MAX_MIXED = 16  # Mixing has their square of parameters; `tables` suite.
 _RANK_KNOTS = 65
 
 
-@dataclass
+@dataclass(frozen=True)
 class Metric(State):
     """Maps rows of X to points."""
 
     center: Annotated[Floats, "axes"]
     unit: Annotated[Floats, "axes"]  # 1 / sd, negative for a left-skewed feature; 0 if constant
-    floor: Annotated[Floats, "axes"]  # The logarithm is log(1 + (u - floor) / knee),
+    floor: Annotated[Floats, "axes"]  # The logarithm is log_modulus((u - floor) / knee),
     knee: Annotated[Floats, "axes"]
     stretch: Annotated[Floats, "axes"]  # times this, which gives it a unit sd.
     bend: Annotated[Floats, "axes"]  # 0 keeps u, and 1 takes its logarithm.
@@ -51,14 +53,14 @@ class Metric(State):
         if not self.stretch.any():
             return straight, straight
         above = (straight - self.floor) / self.knee
-        bent = np.sign(above) * np.log1p(np.abs(above)) - np.log1p(-self.floor / self.knee)
+        bent = log_modulus(above) - log_modulus(-self.floor / self.knee)
         return straight, np.where(self.stretch > 0, bent * self.stretch, straight)
 
     def locate(self, X: Floats) -> Floats:
         """Return the points, shape (n, features)."""
         points = np.empty(X.shape)
-        for start in range(0, len(X), 1 << 15):
-            straight, bent = self.straight_and_bent(X[start : start + (1 << 15)])
+        for start in range(0, len(X), 8 * PIECE_ROWS):
+            straight, bent = self.straight_and_bent(X[start : start + (8 * PIECE_ROWS)])
             part = (straight + self.bend * (bent - straight)) * self.scale
             np.clip(part, -FARTHEST, FARTHEST, out=part)
             points[start : start + len(part)] = part @ self.mixing if self.mixing.size else part
@@ -90,12 +92,14 @@ def standard_metric(X: Floats, weights: Floats, warps: Sequence[Curve] = ()) -> 
     return replace(metric, center=center, unit=np.divide(1, sd, zeros.copy(), where=sd > 0))
 
 
-def on_log_scale(X: Floats, weights: Floats, sign: float, edge: float, knee: float) -> Metric:
-    """Return the metric of one feature that takes log(1 + sign (x - edge) / knee)."""
+def on_log_scale(X: Floats, weights: Floats, warp: Warp) -> Metric:
+    """Return the metric of one feature under this warp."""
     metric = standard_metric(X, weights)
     one = np.ones(1)
-    unit = sign * metric.unit
-    metric = replace(metric, unit=unit, floor=(edge - metric.center) * unit, knee=knee * abs(unit))
+    unit = metric.unit
+    metric = replace(
+        metric, unit=unit, floor=(warp.origin - metric.center) * unit, knee=warp.knee * unit
+    )
     metric = replace(metric, stretch=one, bend=one)
     return replace(metric, stretch=1 / metric.locate(X).std(axis=0))
 
@@ -147,7 +151,7 @@ def _with_logarithms(metric: Metric, X: Floats) -> Metric:
     knee = np.ones(floor.size)
     stretch = np.zeros(floor.size)
     for candidate in 4.0 ** np.arange(1, -5, -1):
-        bent = np.log1p((straight - floor) / candidate)
+        bent = log_modulus((straight - floor) / candidate)
         skew = np.abs(_skew(bent))
         better = skew < lowest - 0.1
         knee[better] = candidate
@@ -168,13 +172,13 @@ def learn_metric(
     warps = (rank_warps if on_ranks else gap_closing_warps)(data.X)
     metric = standard_metric(data.X, data.weights, warps)
     if not on_ranks:
-        metric = _with_logarithms(metric, data.X[sample_rows(n, 4000)])
+        metric = _with_logarithms(metric, data.X[sample_rows(n, SMALL_SAMPLE)])
     straight, bent = map(snapped, metric.straight_and_bent(data.X))
     rows = replace(data, X=straight, y=snapped(data.y))
     if on_ranks:
-        found = learn_scales(kernel, rows, effort, hint=hint)
-        return replace(metric, scale=found.scale), found
-    found = learn_scales(
+        scales = learn_scales(kernel, rows, effort, hint=hint)
+        return replace(metric, scale=scales.scale), scales
+    scales = learn_scales(
         kernel, rows, effort, bent - straight, p <= _MAX_MIXED and n > 4 * p * p, hint
     )
-    return replace(metric, scale=found.scale, bend=found.bend, mixing=found.mixing), found
+    return replace(metric, scale=scales.scale, bend=scales.bend, mixing=scales.mixing), scales

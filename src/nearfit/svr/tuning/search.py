@@ -40,13 +40,13 @@ _LARGEST_C = 100  # In sd(y) over the variation of K, at the start; SMO slows be
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Proposal:
     """A loss, in standardised y, and a common factor on the points."""
 
     loss: Loss
     scale: float = 1.0
 
-    def moved(self, name: str, factor: float) -> "Candidate":
+    def moved(self, name: str, factor: float) -> "Proposal":
         if name == "scale":
             return replace(self, scale=self.scale * factor)
         return replace(self, loss=replace(self.loss, **{name: getattr(self.loss, name) * factor}))
@@ -113,9 +113,9 @@ def choose(kernel: Kernel, data: Training, loss: Loss, free: list[str]) -> tuple
         name: proposed[name] if name in free else getattr(loss, name) / units[name]
         for name in units
     }
-    best = Candidate(replace(loss, **start))
+    best = Proposal(replace(loss, **start))
     if spread > 0:
-        best = refine(Validation(kernel, data, noise), best, free)
+        best = refine(Validator(kernel, data, noise), best, free)
     chosen = {name: getattr(best.loss, name) * units[name] for name in units if name in free}
     return replace(loss, **chosen), factors * best.scale
 
@@ -132,8 +132,8 @@ def _rotated(points: Floats) -> Floats:
     return np.tril(cholesky(products))
 
 
-class Validation:
-    """Held-out error of candidates, on a sample of the rows."""
+class Validator:
+    """Held-out error of proposals, on a sample of the rows."""
 
     def __init__(self, kernel: Kernel, data: Training, noise: float) -> None:
         self.kernel = kernel
@@ -143,30 +143,30 @@ class Validation:
         self.splits = random_splits(self.data.blocks, _FOLDS, _HELD_OUT)
         self.limits = Limits(max(noise / 10, 1e-3), 10_000 + 100 * len(self.data))
 
-    def errors(self, candidates: list[Candidate]) -> Floats:
+    def errors(self, proposals: list[Proposal]) -> Floats:
         """Return each one's mean squared error; for a learned tube, the square of its own loss."""
-        kind = candidates[0].loss.kind
+        kind = proposals[0].loss.kind
         if kind == "squared":
-            return np.array(map_threads(self._leave_one_out, candidates))
-        jobs = [(candidate, split) for candidate in candidates for split in self.splits]
-        found = np.reshape(map_threads(lambda job: self._fold(*job), jobs), (len(candidates), -1))
+            return np.array(map_threads(self._leave_one_out, proposals))
+        jobs = [(proposal, split) for proposal in proposals for split in self.splits]
+        found = np.reshape(map_threads(lambda job: self._fold(*job), jobs), (len(proposals), -1))
         return found.sum(axis=1) ** (2 if kind == "par-nu" else 1)
 
-    def _leave_one_out(self, candidate: Candidate) -> float:
+    def _leave_one_out(self, proposal: Proposal) -> float:
         rows = subset(self.kernel, self.data, sample_rows(len(self.data), _LEAVE_ONE_OUT_ROWS))
-        rows = replace(rows, X=rows.X * candidate.scale)
-        return float(rows.weights @ leave_one_out(self.kernel, rows, candidate.loss.C) ** 2)
+        rows = replace(rows, X=rows.X * proposal.scale)
+        return float(rows.weights @ leave_one_out(self.kernel, rows, proposal.loss.C) ** 2)
 
-    def _fold(self, candidate: Candidate, split: Split) -> float:
-        data = replace(self.data, X=self.data.X * candidate.scale)
-        loss = candidate.loss
+    def _fold(self, proposal: Proposal, split: Split) -> float:
+        data = replace(self.data, X=self.data.X * proposal.scale)
+        loss = proposal.loss
         errors, tube = fold_errors(self.kernel, data, loss, self.limits, *split)
         if loss.kind == "par-nu":
-            return float(data.weights[split.held] @ (loss.nu * tube + (abs(errors) - tube).clip(0)))
-        return float(data.weights[split.held] @ errors**2)
+            return float(data.weights[split.test] @ (loss.nu * tube + (abs(errors) - tube).clip(0)))
+        return float(data.weights[split.test] @ errors**2)
 
 
-def refine(validation: Validation, best: Candidate, free: list[str]) -> Candidate:
+def refine(validation: Validator, best: Proposal, free: list[str]) -> Proposal:
     """Move each free parameter for as long as that clearly lowers the held-out error."""
     if len(validation.data) < 2 * _FOLDS or not validation.splits:
         return best

@@ -1,4 +1,4 @@
-"""One view of the table: a metric, a tree of cuts in it, and a kernel expansion in each cell."""
+"""One base learner: a metric, a tree of cuts in it, and a kernel expansion in each cell."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ import numpy as np
 from nearfit._runtime.state import State, derived
 from nearfit._runtime.threads import map_threads
 from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.rows import BLOCK_ROWS, PIECE_ROWS
 from nearfit._stats.scaling import moments
 from nearfit.piecewise.cell import Cell
 from nearfit.piecewise.tree import Node
@@ -17,15 +18,16 @@ from nearfit.svr.kernels import Kernel
 from nearfit.svr.posterior import Posterior
 from nearfit.svr.tuning.metric import Metric
 
-_BLOCK = 1 << 18  # Rows predicted at a time, which bounds memory.
-_PIECE = 4096  # Rows for one thread at a time.
 _FEW_ROWS = 256  # Not worth waking a thread for.
-_KNEE = 0.3  # In sds of y: the logarithm is nearly straight over this much.
+_KNEE = (
+    0.3  # In sds of y. Smaller is nearer a plain logarithm, whose low end is noisy; `tables` suite.
+)
+# The posteriors' rank. Higher is closer to the exact variance, and costs its square a row.
 _MAX_RANK = 192
-_POSTERIOR_CELLS = 1e7
+_MAX_CELLS = 1e7  # Of all posteriors together, which bounds memory.
 
 
-@dataclass
+@dataclass(frozen=True)
 class LogLink(State):
     """Cells fit v = log(sign y - shift), and the mean of y is sign (smearing exp(v) + shift)."""
 
@@ -51,8 +53,8 @@ class LogLink(State):
         return replace(self, smearing=float(weights @ (self.sign * y - self.shift) / total))
 
 
-@dataclass
-class View(State):
+@dataclass(frozen=True)
+class Component(State):
     """Its value is center + unit * (the blend of the cells at the metric's point)."""
 
     X: Annotated[Floats, "members features"]  # The rows that its cells name.
@@ -64,7 +66,7 @@ class View(State):
     cells: list[Cell]
     rank: int  # Of the cells' posteriors.
     name: str = "y"
-    share: float = 1.0  # Of the blend.
+    weight: float = 1.0  # In the blend.
     trend: Trend | None = None  # If the cells fit its residuals, with its value as a feature.
     link: LogLink | None = None
 
@@ -92,9 +94,9 @@ class View(State):
     ) -> Floats:
         """Return the sums over cells of weight * compute(cell number, points), and of weight."""
         parts = [
-            (leaf, rows[i : i + _PIECE], weights[i : i + _PIECE])
+            (leaf, rows[i : i + PIECE_ROWS], weights[i : i + PIECE_ROWS])
             for leaf, rows, weights in self.tree.weights(points, excess)
-            for i in range(0, rows.size, _PIECE)
+            for i in range(0, rows.size, PIECE_ROWS)
         ]
 
         def work(part: tuple[int, Ints, Floats]) -> Floats:
@@ -111,9 +113,9 @@ class View(State):
 
     def _blended(self, X: Floats, compute: Callable[[int, Floats], Floats]) -> Floats:
         result = np.empty(len(X))
-        for start in range(0, len(X), _BLOCK):
-            points = self.metric.locate(X[start : start + _BLOCK])
-            result[start : start + _BLOCK] = np.divide(*self.weighted_sums(points, compute))
+        for start in range(0, len(X), BLOCK_ROWS):
+            points = self.metric.locate(X[start : start + BLOCK_ROWS])
+            result[start : start + BLOCK_ROWS] = np.divide(*self.weighted_sums(points, compute))
         return result
 
     def cell_values(self, leaf: int, points: Floats) -> Floats:
@@ -122,7 +124,7 @@ class View(State):
         return self.center + self.unit * values
 
     def predict(self, X: Floats, trend: Floats) -> Floats:
-        """Return the view's values, given those of the trend."""
+        """Return the component's values, given those of the trend."""
         if self.trend is not None:
             return trend + self._blended(np.column_stack([X, trend]), self.cell_values)
         values = self._blended(X, self.cell_values)
@@ -138,9 +140,7 @@ class View(State):
     def _posteriors(self) -> dict[int, Posterior]:
         return {}
 
-    def cell_variances(
-        self, leaf: int, points: Floats, own_weights: Floats | None = None
-    ) -> Floats:
+    def cell_variances(self, leaf: int, points: Floats, left_out: Floats | None = None) -> Floats:
         """Return the variance of one cell's fit, relative to the noise."""
         cell = self.cells[leaf]
         if leaf not in self._posteriors:
@@ -148,17 +148,18 @@ class View(State):
             centers = self.centers(leaf) * cell.scale
             self._posteriors[leaf] = Posterior(self.kernel, centers, cell.masses, ridge, self.rank)
         return cell.loss.inefficiency * self._posteriors[leaf].variance(
-            points * cell.scale, own_weights
+            points * cell.scale, left_out
         )
 
-    def held_out_variances(self, X: Floats, owners: Ints, weights: Floats) -> Floats:
+    def held_out_variances(self, X: Floats, weights: Floats) -> Floats:
         """Return the variance at training rows, with each left out of the cell that owns it."""
         points = self.metric.locate(X)
+        owners = self.tree.owners(points)
         variances = np.empty(len(X))
 
         def work(leaf: int) -> None:
-            own = owners == leaf
-            variances[own] = self.cell_variances(leaf, points[own], weights[own])
+            rows = owners == leaf
+            variances[rows] = self.cell_variances(leaf, points[rows], weights[rows])
 
         map_threads(work, np.unique(owners).tolist())
         return variances
@@ -166,4 +167,4 @@ class View(State):
 
 def posterior_rank(cells: float) -> int:
     """Return a rank at which all cells' variances fit in memory together."""
-    return int(np.clip(np.sqrt(_POSTERIOR_CELLS / cells), 32, _MAX_RANK))
+    return int(np.clip(np.sqrt(_MAX_CELLS / cells), 32, _MAX_RANK))

@@ -1,4 +1,4 @@
-"""How far the window reaches at each query."""
+"""Bandwidths: the window's radius at each query."""
 
 import math
 from dataclasses import dataclass
@@ -12,9 +12,10 @@ from nearfit.local.engine.smoother import Engine, Smoother
 from nearfit.local.engine.space import Space
 from nearfit.local.engine.windows import TRICUBE
 
-_SLACK = 1.25
-_GAP_GROWTH = 3.0
-_ANCHOR_NEIGHBORS = 40
+# Stored bandwidths are read through these, so they are part of the model file's format.
+_SLACK = 1.25  # A smooth radius holds its span's rows to within this factor.
+_GAP_GROWTH = 3.0  # Of the radius, with the distance into a gap.
+_ANCHOR_NEIGHBORS = 40  # Whose log spans are averaged.
 
 
 def span_radii(engine: Engine, queries: Floats, ranks: Floats | float, n: int) -> Floats:
@@ -26,7 +27,7 @@ def span_radii(engine: Engine, queries: Floats, ranks: Floats | float, n: int) -
     return radii
 
 
-@dataclass
+@dataclass(frozen=True)
 class FixedSpan(State):
     """The same share of the rows everywhere."""
 
@@ -40,29 +41,29 @@ class FixedSpan(State):
         return span_radii(engine, queries, rank, n)
 
 
-@dataclass
+@dataclass(frozen=True)
 class FixedRadius(State):
     """The same radius everywhere."""
 
-    bandwidth: float
+    radius: float
 
     def spans(self, queries: Floats) -> Floats:
         return np.full(len(queries), np.nan)
 
     def radii(self, engine: Engine, queries: Floats, n: int) -> Floats:
-        if math.isinf(self.bandwidth):  # Paired with the uniform window: every row, equally.
+        if math.isinf(self.radius):  # Paired with the uniform window: every row, equally.
             return span_radii(engine, queries, 4 * n, n)
-        return np.full(len(queries), self.bandwidth)
+        return np.full(len(queries), self.radius)
 
 
-@dataclass
+@dataclass(frozen=True)
 class VaryingRadius(State):
     """Along one predictor, a radius that is interpolated between knots."""
 
     knots: Annotated[Floats, "knots"]
     knot_radii: Annotated[Floats, "knots"]
     knot_spans: Annotated[Floats, "knots"]
-    fewest: int  # Rows that every window reaches.
+    min_rows: int  # Rows that every window reaches.
 
     def spans(self, queries: Floats) -> Floats:
         return np.interp(queries.ravel(), self.knots, self.knot_spans)
@@ -75,9 +76,9 @@ class VaryingRadius(State):
         smooth = self.smooth_radii(queries)
         # Where x is very uneven, a slightly wider window holds many times the rows.
         ranks = n * self.spans(queries)
-        least = span_radii(engine, queries, np.maximum(ranks / _SLACK, self.fewest), n)
+        least = span_radii(engine, queries, np.maximum(ranks / _SLACK, self.min_rows), n)
         # A polynomial through as few tied x as it has terms gives their means, and no staircase.
-        least = np.maximum(least, engine.reach_of_distinct(queries, self.fewest - 1))
+        least = np.maximum(least, engine.reach_of_distinct(queries, self.min_rows - 1))
         radii = np.maximum(
             np.minimum(smooth, span_radii(engine, queries, ranks * _SLACK, n)), least
         )
@@ -86,7 +87,7 @@ class VaryingRadius(State):
         return np.maximum(radii, np.minimum(radii, smooth) + _GAP_GROWTH * beyond)
 
 
-@dataclass
+@dataclass(frozen=True)
 class VaryingSpan(State):
     """With several predictors, a span whose logarithm is a local mean over anchor points."""
 
@@ -105,4 +106,4 @@ class VaryingSpan(State):
         return span_radii(engine, queries, n * self.spans(queries), n)
 
 
-Extent = FixedSpan | FixedRadius | VaryingRadius | VaryingSpan
+Bandwidth = FixedSpan | FixedRadius | VaryingRadius | VaryingSpan

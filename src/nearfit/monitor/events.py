@@ -1,0 +1,63 @@
+"""From p-values to flags, and from flags to events."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfit._runtime.types import Bools, Floats
+from nearfit.monitor.findings import Finding
+
+_JOINED = 12  # Flags at most so many rows apart are one event. More merges separate faults.
+_MAX_EVENTS = 10_000  # Bounds memory; the last one then takes all further flags.
+
+
+def discovery_cutoff(small: Floats, tested: int, rate: float) -> float:
+    """Return the p-value under which to flag, by Benjamini and Hochberg's (1995) rule.
+
+    Of the `tested` p-values, only the `small` ones under `rate` are needed.
+    """
+    step = rate / max(tested, 1)
+    small = np.sort(small)
+    count = small.size
+    while (passing := int(np.searchsorted(small, small.dtype.type(step * count)))) < count:
+        count = passing
+    return step * count
+
+
+class Event(NamedTuple):
+    """A run of flagged rows."""
+
+    start: float
+    end: float
+    last: int  # How many rows had been seen at its end.
+    votes: Floats  # Its flagged rows, by cause,
+    sizes: Floats  # and their summed sizes.
+
+
+def add_events(
+    events: list[Event], finding: Finding, flags: Bools, places: Floats, seen: int, causes: int
+) -> None:
+    """Extend the events by a block of rows, which follows `seen` others."""
+    order = np.argsort(places, kind="stable")
+    at = np.flatnonzero(flags[order])
+    for run in np.split(at, 1 + np.flatnonzero(np.diff(at) > _JOINED)) if at.size else []:
+        rows = order[run]
+        new = Event(
+            start=float(np.nanmin(finding.onsets[rows])),
+            end=float(np.nanmax(places[rows])),
+            last=seen + int(run[-1]),
+            votes=np.bincount(finding.causes[rows], minlength=causes),
+            sizes=np.bincount(finding.causes[rows], np.nan_to_num(finding.sizes[rows]), causes),
+        )
+        while events and (
+            seen + run[0] - events[-1].last <= _JOINED
+            or events[-1].start <= new.start <= events[-1].end
+            or new.start <= events[-1].start <= new.end
+            or len(events) >= _MAX_EVENTS
+        ):
+            old = events.pop()
+            start = min(old.start, new.start)
+            new = new._replace(
+                start=start, votes=old.votes + new.votes, sizes=old.sizes + new.sizes
+            )
+        events.append(new)

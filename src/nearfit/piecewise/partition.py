@@ -1,0 +1,211 @@
+"""One component's stages: a metric, a tree of cuts in it, and a kernel expansion in each cell."""
+
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+
+from nearfit._runtime.progress import Report, part_of, silent
+from nearfit._runtime.threads import run_fits
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.folds import FOLDS
+from nearfit._stats.robust import without_outliers
+from nearfit._stats.rows import Training
+from nearfit._stats.scaling import moments, relative_weights
+from nearfit._stats.warping import evening_warp
+from nearfit.piecewise.cell import (
+    MAX_EPSILON_ROWS,
+    CellSettings,
+    solve_cell,
+    tries_epsilon,
+    tune_cell,
+)
+from nearfit.piecewise.component import Component, posterior_rank
+from nearfit.piecewise.growth import CELL_ROWS, Branch, Grower, jump_cuts, region_rows
+from nearfit.piecewise.options import Options
+from nearfit.piecewise.pilot import CellRows, CellTrial, Tuning
+from nearfit.piecewise.published.complexity import Division, divide
+from nearfit.piecewise.regions import Region, leaf_regions
+from nearfit.piecewise.tree import Node
+from nearfit.svr.kernels import LAPLACE, MATERN32, MATERN52, RBF, Kernel
+from nearfit.svr.tuning.metric import (
+    Metric,
+    gap_closing_warps,
+    learn_metric,
+    on_log_scale,
+    standard_metric,
+)
+from nearfit.svr.tuning.scales import Effort
+
+# These trade error against time in the `tables` and `piecewise` suites.
+_BLOCK_ROWS = 240  # Of the blocks whose likelihood chooses the metric.
+_EVALUATIONS = 15
+_PLAINLY_LOG = 0.45  # How much more even a logarithm must make one predictor, to be taken.
+_MAX_ROWS_IN_LARGE_CELLS = 30_000  # The Laplace kernel reaches far, so its cells are larger.
+_MAX_ROWS_SAMPLED = 50_000
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """What all cells share."""
+
+    kernel: Kernel
+    metric: Metric
+    start: Tuning | None
+    shared: float  # The variance of a group's own effect, over that of the noise.
+    center: float  # Cells fit (y - center) / unit.
+    unit: float
+
+    def located(self, rows: Training) -> CellRows:
+        """Return the rows as cells see them."""
+        y = (rows.y - self.center) / self.unit
+        points = self.metric.locate(rows.X)
+        return CellRows(
+            points, y, relative_weights(rows.weights), rows.groups, len(rows), self.shared
+        )
+
+
+@dataclass(frozen=True)
+class Partition:
+    """A component's settings, with what their search saw of each row."""
+
+    geometry: Geometry
+    tree: Node
+    cells: list[CellSettings]
+    division: Division | None
+    owners: Ints  # Its cell,
+    weights: Floats
+    residuals: Floats  # and its held-out residual.
+
+    def errors_by_cell(self, residuals: Floats) -> Floats:
+        """Return the root mean square of these residuals in each cell."""
+        unit = self.geometry.unit
+        squares = np.bincount(self.owners, self.weights * (residuals / unit) ** 2)
+        return unit * np.sqrt(squares / np.bincount(self.owners, self.weights))
+
+
+def plain_metric(rows: Training) -> Metric:
+    """Return the metric that learns nothing from y."""
+    weights = relative_weights(rows.weights, capped=True)
+    return standard_metric(rows.X, weights, gap_closing_warps(rows.sample(_MAX_ROWS_SAMPLED).X))
+
+
+def learn_geometry(
+    rows: Training,
+    options: Options,
+    on_ranks: bool = False,
+    hint: Floats | float = 1.0,
+    rounds: int = 1,
+) -> Geometry:
+    """Choose the kernel and the metric, starting from a `hint` at each feature's relevance."""
+    rows = rows.sample(_MAX_ROWS_SAMPLED)
+    weights = relative_weights(rows.weights, capped=True)
+    is_published = options.partition == "complexity"
+    along_line = rows.X.shape[1] == 1
+    metric = plain_metric(rows)
+    if along_line and (warp := evening_warp(rows.X.ravel())) and warp[1] > _PLAINLY_LOG:
+        metric = on_log_scale(rows.X, weights, warp[0])
+    y = without_outliers(metric.locate(rows.X), rows.y)  # A few rows must not steer the search.
+    center, sd = map(float, moments(y, weights))
+    code = RBF if is_published else MATERN52 if along_line else LAPLACE if on_ranks else MATERN32
+    geometry = Geometry(Kernel(code), metric, None, 0.0, center, sd or 1.0)
+    needs_metric = not (is_published or along_line)
+    if not (needs_metric or rows.groups is not None) or y.size < FOLDS or sd == 0:
+        return geometry
+    standard = replace(rows, y=(y - center) / sd, weights=weights)
+    effort = Effort(_BLOCK_ROWS, rounds, _EVALUATIONS)
+    metric, scales = learn_metric(standard, geometry.kernel, effort, hint)
+    if needs_metric:
+        geometry = replace(geometry, metric=metric, start=Tuning(1.0, scales.ridge))
+    return replace(geometry, shared=scales.shared)
+
+
+def _largest_cell(rows: CellRows, n: int, kernel: Kernel, options: Options) -> int | None:
+    if kernel.code == LAPLACE and n <= _MAX_ROWS_IN_LARGE_CELLS:
+        return 3 * CELL_ROWS // 2
+    if rows.points.shape[1] > 1 or rows.groups is not None:
+        return CELL_ROWS
+    # Along a line, least squares pools its rows, so that its cells need no limit.
+    return MAX_EPSILON_ROWS if options.loss == "epsilon" or options.preselect == "center" else None
+
+
+def tune_partition(
+    data: Training,
+    geometry: Geometry,
+    options: Options,
+    report: Report = silent,
+    region: Region | None = None,
+) -> Partition:
+    """Grow the tree and tune its cells. A `region` has its own rows first, and then its halo."""
+    region = region or Region.whole(len(data))
+    rows = geometry.located(data)
+    kernel = geometry.kernel
+    rng = np.random.default_rng(options.seed)
+    division = None
+    if options.partition == "complexity":
+        root, division = divide(rows, geometry.unit, rng)
+    else:
+        jumps = [] if kernel.code == LAPLACE else jump_cuts(rows, geometry.metric)
+        root = Branch(region, geometry.start, jumps)
+        largest = _largest_cell(rows, region.size, kernel, options)
+        Grower(rows, kernel, largest).grow(root, part_of(report, 0, 0.9))
+
+    leaves = list(root.leaves())
+    seeds = rng.integers(2**32, size=len(leaves)).tolist()
+    cells = []
+    owners = np.empty(region.size, np.int64)
+    residuals = np.empty(region.size)
+    for number, (leaf, choice) in enumerate(
+        zip(leaves, _choose(rows, leaves, kernel, options), strict=True)
+    ):
+        cells.append(CellSettings(choice.tuning, choice.loss, options.preselect, seeds[number]))
+        owners[leaf.region.own] = number
+        residuals[leaf.region.own] = geometry.unit * choice.residuals[: leaf.region.size]
+    weights = data.weights[: region.size]
+    return Partition(geometry, root.frozen(count()), cells, division, owners, weights, residuals)
+
+
+def _choose(
+    rows: CellRows, leaves: list[Branch], kernel: Kernel, options: Options
+) -> list[CellTrial]:
+    # Most cells keep their pilot. Only the others are worth a task each.
+    trials = {i: leaf.pilot for i, leaf in enumerate(leaves)}
+    hard = [
+        i
+        for i, pilot in trials.items()
+        if pilot is None or tries_epsilon(rows, pilot, options.loss)
+    ]
+    jobs = ((region_rows(rows, leaves[i].region), kernel, trials[i], options.loss) for i in hard)
+    trials.update(zip(hard, run_fits(tune_cell, jobs, len(hard)), strict=True))
+    return [trial for trial in trials.values() if trial is not None]
+
+
+def solve_partition(
+    data: Training, partition: Partition, report: Report = silent, excess: Floats | None = None
+) -> Component:
+    """Fit each cell to the rows within its margin. `excess` places rows in a larger tree."""
+    geometry = partition.geometry
+    rows = geometry.located(data)
+    regions = leaf_regions(partition.tree, rows.points, excess)
+    if sum(region.size > 0 for region in regions) < len(partition.cells):
+        raise ValueError("These rows leave a cell empty. Tune on them first.")
+    jobs = (
+        (region_rows(rows, region), region.rows, geometry.kernel, settings)
+        for region, settings in zip(regions, partition.cells, strict=True)
+    )
+    is_own = np.ones(len(rows), bool) if excess is None else excess < 0
+    cells = []
+    for cell in run_fits(solve_cell, jobs, len(regions)):
+        support = cell.support[is_own[cell.support]]
+        cells.append(replace(cell, support=support, dropped=cell.dropped[is_own[cell.dropped]]))
+        report(len(cells) / len(regions))
+    return Component(
+        X=data.X,
+        center=geometry.center,
+        unit=geometry.unit,
+        metric=geometry.metric,
+        kernel=geometry.kernel,
+        tree=partition.tree,
+        cells=cells,
+        rank=posterior_rank(len(cells)),
+    )

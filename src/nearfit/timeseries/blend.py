@@ -1,0 +1,83 @@
+"""The predictor of a record, and its error model."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from nearfit._runtime.state import State
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.ridge import Linear
+from nearfit.calibration.calibration import Calibration
+from nearfit.calibration.distribution import Distribution
+from nearfit.models.fit import Fit
+from nearfit.table.frame import Frame, as_frame
+
+_REACH = 0.5  # Ridge follows a feature for so many ranges beyond the rows; `records` suite.
+
+
+@dataclass(frozen=True)
+class Learner(State):
+    """A ridge regression, plus perhaps a nonlinear fit to its residuals."""
+
+    linear: Linear
+    nonlinear: Fit | None
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class ForwardBlend(State):
+    """The learners' weighted sum. Nonlinear fits see no value beyond their training range."""
+
+    ranges: Annotated[Floats, "2 features"]
+    present: Annotated[Ints, "present"]  # The features that are not moving averages.
+    learners: list[Learner]
+
+    def values(self, X: Floats) -> Floats:
+        """Return each learner's predictions, shape (learners, rows)."""
+        inside = np.clip(X, *self.ranges)
+        X = within_reach(X, self.ranges)
+        values = np.array([learner.linear.predict(X) for learner in self.learners])
+        for row, learner in zip(values, self.learners, strict=True):
+            if (fit := learner.nonlinear) is not None:
+                row += fit.predict(
+                    fit.encoder.encode(nonlinear_inputs(inside, self.present, learner.linear))
+                )
+        return values
+
+    def predict(self, X: Floats) -> Floats:
+        weights = np.array([learner.weight for learner in self.learners])
+        return (weights[:, None] * self.values(X)).sum(axis=0)
+
+    @property
+    def remembers(self) -> bool:
+        """Whether any moving average has a say."""
+        past = np.setdiff1d(np.arange(self.ranges.shape[1]), self.present)
+        return any(learner.linear.slopes[past].any() for learner in self.learners)
+
+
+def within_reach(X: Floats, ranges: Floats) -> Floats:
+    """Winsorize each feature at the furthest that a slope is followed."""
+    reach = _REACH * np.ptp(ranges, axis=0)
+    return np.clip(X, ranges[0] - reach, ranges[1] + reach)
+
+
+def nonlinear_inputs(X: Floats, present: Ints, linear: Linear) -> Frame:
+    """Return the present features, and the ridge's value."""
+    return as_frame(np.column_stack([X[:, present], linear.predict(X)]))
+
+
+@dataclass(frozen=True)
+class ForwardErrors(State):
+    """The errors of later rows. The part of them that lasts counts as the fit's own."""
+
+    calibration: Calibration
+    variance: float  # Of that part, over the noise's.
+
+    def distribution(self, model: ForwardBlend, X: Floats) -> Distribution:
+        return self.about(model.predict(X))
+
+    def about(self, values: Floats) -> Distribution:
+        """Return the distribution of later readings around these predictions."""
+        variances = np.full(values.size, self.variance)
+        return self.calibration.from_variances(np.empty((values.size, 0)), values, variances)

@@ -1,0 +1,190 @@
+"""The three stages of a record, in which every choice is made on later rows.
+
+The predictor stacks the mean, ridge regression with and without the history, and a nonlinear
+estimator on the residuals of each of these. Rows are in time order.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearfit._runtime.threads import map_threads
+from nearfit._runtime.types import Bools, Floats, Ints
+from nearfit._stats.averaging import stacking_weights
+from nearfit._stats.folds import Split, forward_splits, out_of_fold, stretches
+from nearfit._stats.ridge import PENALTIES, Linear, RidgePath, best_level
+from nearfit._stats.rows import Training
+from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, sample_rows
+from nearfit._stats.serial import HIGHEST_CORRELATION, inflation
+from nearfit.calibration.calibration import HeldOut, calibrate
+from nearfit.models.base import Regressor, tune_target
+from nearfit.models.fit import Fit, Tuned, solve_target
+from nearfit.table.frame import Frame
+from nearfit.timeseries.blend import (
+    ForwardBlend,
+    ForwardErrors,
+    Learner,
+    nonlinear_inputs,
+    within_reach,
+)
+
+# Set in the `records` suite.
+STRETCHES = 30  # Nonlinear fits are tuned for a new one of so many. More flatters short memory.
+_MIN_ROWS_IN_FOLDS = 1000  # Beyond these, folds fit a quarter of the rows: neighbours say the same.
+_SHRINKAGE = 0.1  # Of the weights toward equal ones: a few folds of time say little.
+_LATER = 1.1  # On the residuals: new rows lie further from the training rows than a fold did.
+
+
+@dataclass(frozen=True)
+class Options:
+    """The nonlinear estimator, if any, and the kinds of feature."""
+
+    estimator: Regressor[Any] | None
+    is_input: Bools  # The row's own, as against the calendar and the moving averages.
+    present: Ints  # All but the moving averages.
+
+
+class LearnerSettings(NamedTuple):
+    """A ridge's features and penalty, and the tuned estimator on its residuals."""
+
+    used: Bools
+    level: int
+    nonlinear: Tuned | None = None
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The learners, and the forward folds' predictions that chose them."""
+
+    options: Options
+    learners: list[LearnerSettings]
+    tested: Ints  # Empty if the record is too short to hold anything out.
+    predicted: Floats
+
+
+def tune(rows: Training, options: Options) -> Settings:
+    """Choose each ridge's penalty and the learners' weights by forward validation."""
+    splits = forward_splits(len(rows))
+    choices = [np.zeros_like(options.is_input), options.is_input, np.ones_like(options.is_input)]
+    ridges = [LearnerSettings(used, _best_penalty(rows, used, splits)) for used in choices]
+    costly = len(ridges) if options.estimator and len(rows) >= 2 * MIN_SAMPLE else 0
+    plans = ridges[:costly] + ridges  # The first of them get a nonlinear fit.
+    size = max(_MIN_ROWS_IN_FOLDS, len(rows) // 4)
+
+    def predictions(train: Ints, test: Ints) -> Floats:
+        earlier = rows.take(train)
+        tuned = [_with_nonlinear(earlier, plan, options, size) for plan in plans[:costly]]
+        return _solve(earlier, tuned + ridges, options, size).values(rows.X[test])
+
+    tested, values = out_of_fold(predictions, splits)
+    if not splits:
+        equal = [ridge._replace(weight=1 / len(ridges)) for ridge in ridges]
+        return Settings(options, equal, tested, values)
+    residuals = (rows.y[tested] - values).T
+
+    def stacked(some: Any) -> Floats:
+        return stacking_weights(
+            residuals[some], rows.weights[tested][some], costly, costly, _SHRINKAGE
+        )
+
+    predicted = np.empty(tested.size)
+    for split in splits:  # Each fold is blended as the others would have it.
+        is_fold = np.isin(tested, split.test)
+        predicted[is_fold] = stacked(~is_fold) @ values[:, is_fold]
+    weights = stacked(slice(None))
+
+    def final(k: int) -> LearnerSettings:
+        plan = plans[k]._replace(weight=float(weights[k]))
+        return _with_nonlinear(rows, plan, options, len(rows)) if k < costly else plan
+
+    return Settings(
+        options, map_threads(final, np.flatnonzero(weights).tolist()), tested, predicted
+    )
+
+
+def solve(rows: Training, settings: Settings) -> ForwardBlend:
+    """Fit each learner."""
+    return _solve(rows, settings.learners, settings.options, len(rows))
+
+
+def calibrate_forward(rows: Training, settings: Settings) -> ForwardErrors:
+    """Learn from the forward folds' residuals, or without any from y's own scatter."""
+    predicted = settings.predicted if settings.tested.size else np.full(len(rows), rows.y.mean())
+    residuals = rows.y[len(rows) - predicted.size :] - predicted
+    # Lasting error plus white noise has the lag-1 correlation v / (1 + v).
+    lasting = np.clip(_lag_correlation(residuals), 0, HIGHEST_CORRELATION)
+    variance = float(lasting / (1 - lasting))
+    sizes = np.abs(residuals) - np.abs(residuals).mean()
+    run = int(inflation(np.clip(_lag_correlation(sizes), 0, 0.99)))
+    sample = sample_rows(residuals.size, LARGE_SAMPLE // 2)
+    # A drift that went one way may next go the other, so every residual counts with both signs.
+    held_out = HeldOut(
+        features=np.empty((2 * sample.size, 0)),
+        predicted=np.tile(predicted[sample], 2),
+        residuals=_LATER * np.r_[residuals[sample], -residuals[sample]],
+        variances=variance,
+        blocks=np.tile(sample // run, 2),
+    )
+    return ForwardErrors(calibrate(held_out), variance)
+
+
+def _lag_correlation(values: Floats) -> float:
+    return float(values[1:] @ values[:-1] / (values @ values or 1))
+
+
+def _ranges(X: Floats) -> Floats:
+    return np.stack([X.min(axis=0), X.max(axis=0)])
+
+
+def _best_penalty(rows: Training, used: Bools, splits: list[Split]) -> int:
+    def residuals(train: Ints, test: Ints) -> Floats:
+        earlier = rows.take(train)
+        later = within_reach(rows.X[test], _ranges(earlier.X))
+        return rows.y[test] - RidgePath(earlier, used).predictions(later)
+
+    tested, values = out_of_fold(residuals, splits)
+    return (
+        best_level(values, rows.weights[tested])
+        if splits
+        else int(np.searchsorted(PENALTIES, 0.01))
+    )
+
+
+def _left_over(
+    rows: Training, linear: Linear, options: Options, size: int
+) -> tuple[Frame, Training]:
+    # What a nonlinear fit sees of a sample: its inputs, and the ridge's residuals in stretches.
+    rows = rows.sample(size)
+    rest = replace(rows, y=rows.y - linear.predict(rows.X), groups=stretches(len(rows), STRETCHES))
+    return nonlinear_inputs(rows.X, options.present, linear), rest
+
+
+def _with_nonlinear(
+    rows: Training, plan: LearnerSettings, options: Options, size: int
+) -> LearnerSettings:
+    assert options.estimator is not None
+    frame, rest = _left_over(rows, RidgePath(rows, plan.used).fit(plan.level), options, size)
+    return plan._replace(
+        nonlinear=tune_target(options.estimator, frame, rest.y, rest.weights, rest.groups)
+    )
+
+
+def _solve(
+    rows: Training, plans: list[LearnerSettings], options: Options, size: int
+) -> ForwardBlend:
+    def learner(plan: LearnerSettings) -> Learner:
+        linear = RidgePath(rows, plan.used).fit(plan.level)
+        if plan.nonlinear is None:
+            return Learner(linear, None, plan.weight)
+        frame, rest = _left_over(rows, linear, options, size)
+        fit = solve_target(
+            plan.nonlinear.on_rows(replace(rest, X=plan.nonlinear.encoder.encode(frame).X))
+        )
+        # It only ever predicts, from complete rows.
+        return Learner(
+            linear, Fit(fit.encoder, fit.donors[:0], fit.predictor, fit.bounds), plan.weight
+        )
+
+    return ForwardBlend(_ranges(rows.X), options.present, map_threads(learner, plans))

@@ -1,0 +1,99 @@
+"""The columns that a model takes, and how it reads them in a new table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from nearfit._runtime.messages import find, listing, matches
+from nearfit._runtime.state import State
+from nearfit.table.dataset import Dataset
+from nearfit.table.encoding import Column
+from nearfit.table.frame import Frame
+from nearfit.table.parser import Parser
+from nearfit.table.values import row_numbers
+from nearfit.workbench.inputs import Input, described, muted_names, predictors_of, read_inputs
+from nearfit.workbench.roles import Roles, as_dataframe, split_missing
+from nearfit.workbench.suspects import without_new_codes
+
+
+@dataclass(frozen=True)
+class Signature(State):
+    """Each column, with the guesses that training made about it."""
+
+    target: Input
+    inputs: list[Input]
+    by: str | None = None
+    is_record: bool = False
+    clock: Input | None = None  # A record's time column, if it has one.
+    missing: list[str] = field(default_factory=list)  # Named by the user, for any column.
+    finds_codes: bool = True  # In new rows too.
+    pivot: str | None = None  # The column of tags, if the training file was long.
+
+    @classmethod
+    def of(cls, data: Dataset, roles: Roles) -> "Signature":
+        missing, finds_codes = split_missing(roles.missing)
+        unit = described(data, data.target, "number").unit
+        return cls(
+            target=Input(data.target, "number", codes=data.codes.get(data.target, []), unit=unit),
+            inputs=predictors_of(data),
+            by=data.by,
+            is_record=data.times is not None,
+            clock=None if data.time is None else described(data, data.time, data.time_kind),
+            missing=missing,
+            finds_codes=finds_codes,
+        )
+
+    @property
+    def predictors(self) -> list[str]:
+        return [column.name for column in self.inputs]
+
+    @property
+    def needed(self) -> list[Input]:
+        """The columns that a new table must have."""
+        by = None if self.by is None else Input(self.by, "category")
+        return self.inputs + [column for column in (self.clock, by) if column is not None]
+
+    def describe(self, method: str) -> str:
+        return f"{method} predicts {self.target.name!r} from {listing(self.predictors)}"
+
+    def read(
+        self,
+        table: Any,
+        trained: Sequence[Sequence[Column]],
+        with_target: bool = True,
+        parser: Parser | None = None,
+        ignore: Sequence[str] = (),
+        source: str = "The table",
+    ) -> Dataset:
+        """Find and read the inputs, and the target if it is there.
+
+        `trained` has each group's columns. A `parser` that counts strays is a check's: to it, a
+        code that training did not have is a reading. The columns in `ignore` are all missing.
+        """
+        table = as_dataframe(table)
+        parser = parser or Parser(self.missing)
+        names = list(table.columns)
+        target = self.target.name
+        notes = []
+        muted = muted_names([*self.predictors, target], table, ignore)
+        columns = read_inputs(self.needed, table, parser, muted, source)
+        for j, column in enumerate(self.inputs):
+            if column.kind == "number" and self.finds_codes and parser.strays is None:
+                columns[j], more = without_new_codes(
+                    column.name, columns[j], (c[j] for c in trained)
+                )
+                notes += more
+        y = np.full(len(table), np.nan)
+        if with_target and target not in muted and matches(names, target):
+            y = self.target.read(table, find(names, target), parser).numbers
+        inputs = Frame.of(self.predictors, columns[: len(self.inputs)])
+        data = Dataset(
+            target, y, inputs, np.ones(y.size), row_numbers(table.index), self.by, notes=notes
+        )
+        if self.is_record:
+            data = replace(
+                data, times=columns[len(self.inputs)].numbers if self.clock else y * np.nan
+            )
+        return data if self.by is None else replace(data, parts=columns[-1])

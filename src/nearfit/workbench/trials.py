@@ -1,0 +1,134 @@
+"""Fit a table and measure the fit, with the fold scheme that suits it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nearfit._runtime.messages import counted
+from nearfit._runtime.progress import progress
+from nearfit._stats.folds import Split
+from nearfit.calibration.widening import fit_widening
+from nearfit.models.base import Regressor, with_fits
+from nearfit.models.linear import LinearRegressor
+from nearfit.models.methods import method_name
+from nearfit.table.dataset import Dataset
+from nearfit.validation import schemes
+from nearfit.validation.dependence import shares_errors
+from nearfit.validation.scores import Assessment
+from nearfit.workbench.holdout import answer_folds, pooled
+from nearfit.workbench.parts import GroupModel, fit_parts, fit_records, split
+
+_CLEARLY_WORSE = 1.15  # Stretches that err this much more than random rows are the headline.
+# A brief trial stops at one random fold of so many rows, if stretches err this much more. Chance
+# does not give that ratio; it saves four fits in the `waiting` suite.
+_ENOUGH_TO_TELL = 150
+_PLAINLY_WORSE = 1.7
+
+
+@dataclass(frozen=True)
+class Trial:
+    """An estimator's held-out answers, and how they came about."""
+
+    answers: Assessment
+    splits: list[Split]
+    method: str  # In a sentence.
+    groups: list[GroupModel] | None = None  # The fit to all rows, where it came with the answers.
+    nearby: Assessment | None = None  # The answers at random rows, if `answers` are of stretches.
+
+
+def _rows(answers: Assessment) -> str:
+    return counted(int(answers.answered.sum()), "row")
+
+
+def try_estimator(
+    data: Dataset, estimator: Regressor[Any], level: float, brief: bool = False
+) -> Trial:
+    """Answer held-out rows: later ones in a record, and otherwise random ones or stretches."""
+    with progress(f"{method_name(estimator)}, held out", estimator.verbose):
+        if data.times is not None:
+            trial = _forward(data, estimator, level)
+        else:
+            trial = _at_random(data, estimator, level, brief)
+    if not trial.answers.answered.any():
+        return replace(trial, method="There are too few distinct rows to hold any out.")
+    return trial
+
+
+def _forward(data: Dataset, estimator: Regressor[Any], level: float) -> Trial:
+    groups, predicted = fit_records(data, estimator)
+    lower, upper, p_values = np.full((3, data.y.size), np.nan)
+    for group, rows in split(groups, data):
+        rows = rows[~np.isnan(predicted[rows])]
+        distribution = group.fit.bounds.applied(group.fit.errors.about(predicted[rows]))
+        lower[rows], upper[rows] = distribution.interval(level).T
+        p_values[rows] = distribution.p_values(data.y[rows])
+    answers = Assessment(data.y, predicted, lower, upper, p_values)
+    method = f"Errors are on the last {_rows(answers)}, each predicted from earlier rows alone."
+    return Trial(answers, schemes.forward(data), method, groups)
+
+
+def _stretches(data: Dataset) -> list[Split]:
+    # There are none unless linear regression's residuals look like a record's.
+    if data.group is not None or not data.may_be_record:
+        return []
+    residuals = np.full(data.y.size, np.nan)
+    for group, rows in split(fit_parts(data, LinearRegressor()), data):
+        residuals[rows] = data.y[rows] - group.predict(data.inputs.take(rows))
+    return schemes.in_stretches(data) if shares_errors(data, residuals) else []
+
+
+def _at_random(data: Dataset, estimator: Regressor[Any], level: float, brief: bool) -> Trial:
+    def error(answers: Assessment) -> float:
+        return answers.score("", data.weights).rmse or 0
+
+    splits = schemes.at_random(data)
+    stretches = _stretches(data)
+    is_telling = brief and stretches and splits and splits[0].test.size >= _ENOUGH_TO_TELL
+    folds = answer_folds(data, stretches + splits[: 1 if is_telling else None], estimator, level)
+    far = pooled(data, stretches, folds)
+    folds = folds[len(stretches) :]
+    if error(far) < _PLAINLY_WORSE * error(pooled(data, splits, folds)):
+        folds += answer_folds(data, splits[len(folds) :], estimator, level)
+    near = pooled(data, splits, folds)
+    if stretches and error(far) >= _CLEARLY_WORSE * error(near):
+        method = (
+            f"Neighbouring rows share their errors, so these are on {_rows(far)} held out in five "
+            f"stretches; at random rows the RMSE is {error(near):.4g}. If the rows are a record "
+            "in time, say so with `time=`."
+        )
+        return Trial(far, stretches, method, nearby=near)
+    how = "at random" if data.group is None else f"in whole groups of {data.group!r}"
+    method = f"Errors are on {_rows(near)} held out {how}, a fifth at a time."
+    if "date" in data.inputs.kinds:
+        method += " They measure filling in between dates, not forecasting."
+    return Trial(near, splits, method)
+
+
+def would_hold_out_stretches(data: Dataset, estimator: Regressor[Any]) -> bool:
+    """Say whether the error on random rows would flatter the estimator."""
+    return bool(_stretches(data)) and _at_random(data, estimator, 0.95, True).nearby is not None
+
+
+def final_fit(
+    data: Dataset, estimator: Regressor[Any], trial: Trial, level: float
+) -> tuple[list[GroupModel], Assessment]:
+    """Return the fit to all rows, and the held-out answers with the intervals that it gives."""
+    groups = trial.groups or fit_parts(data, estimator)
+    far = trial.answers
+    if trial.nearby is None:
+        return groups, far
+    both: list[Any] = [answers.take(answers.answered) for answers in (trial.nearby, far)]
+    remoteness = np.concatenate([answers.remoteness for answers in both])
+    widening = fit_widening(remoteness, np.concatenate([answers.misses for answers in both]), level)
+    groups = [
+        replace(
+            group, estimator=with_fits(group.estimator, [replace(group.fit, widening=widening)])
+        )
+        for group in groups
+    ]
+    factors = widening(np.nan_to_num(far.remoteness)[:, None])  # type: ignore[arg-type]
+    lower, upper = (
+        far.predicted + factors * (end - far.predicted) for end in (far.lower, far.upper)
+    )
+    return groups, replace(far, lower=lower, upper=upper)
