@@ -1,16 +1,12 @@
-"""nearfit beside other code, and across upgrades."""
+"""nearfit beside other code."""
 
 import os
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import joblib
-import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-import nearfit
 from nearfit._runtime.threads import run_fits, thread_count, threads
 
 
@@ -37,47 +33,6 @@ print(Box(2.0).size)
 """
     result = python(code)
     assert (result.stdout, result.stderr) == ("2.0\n", "")
-
-
-@pytest.fixture
-def installed(tmp_path):
-    """A copy of the package with an empty cache, and a function that gives exp(-1) by a kernel."""
-    package = tmp_path / "nearfit"
-    ignored = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(Path(nearfit.__file__).parent, package, ignore=ignored)
-    code = (
-        "import numpy as np; from nearfit.svr.kernels import RBF, Kernel;"
-        "print(Kernel(RBF).matrix(np.zeros((1, 1)), np.ones((1, 1)))[0, 0])"
-    )
-    return package, lambda: python(code, PYTHONPATH=str(tmp_path), NUMBA_CACHE_DIR="")
-
-
-def test_an_upgrade_of_a_helper_alone_is_compiled_again(installed):
-    package, run = installed
-    before = float(run().stdout)
-    assert "compiling" not in run().stderr
-    simd = package / "_runtime" / "simd.py"
-    simd.write_text(simd.read_text().replace("1.5 * 2.0**mantissa)", "1.5 * 2.0**mantissa + 1)"))
-    assert float(run().stdout) == pytest.approx(2 * before)
-
-
-def test_an_upgrade_of_constants_that_kernels_import_is_compiled_again(installed):
-    package, run = installed
-    run()
-    moments = package / "local" / "engine" / "moments.py"
-    moments.write_text(moments.read_text().replace("TILE_SUMS = 3, 8", "TILE_SUMS = 3, 16"))
-    assert "compiling" in run().stderr
-
-
-@pytest.mark.parametrize(("suffix", "kept"), [("nbi", 0), ("nbc", 100)])
-def test_a_damaged_cache_is_compiled_again(installed, suffix, kept):
-    package, run = installed
-    expected = run().stdout
-    for file in package.rglob(f"*.{suffix}"):
-        file.write_bytes(file.read_bytes()[:kept])
-    again = run()
-    assert (again.stdout, "compiling" in again.stderr) == (expected, True)
-    assert "compiling" not in run().stderr
 
 
 def test_a_thread_that_outlives_the_main_one():

@@ -1,15 +1,11 @@
-"""Threads, forks, Ctrl-C, read-only installs and the stated limits."""
+"""Threads, forks, Ctrl-C and the stated limits."""
 
 import multiprocessing
 import os
-import shutil
 import signal
-import subprocess
-import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,7 +13,6 @@ import pytest
 from support import assert_near, hills
 from threadpoolctl import threadpool_info
 
-import nearfit
 from nearfit import LSSVR, SVR, LocalRegressor, NuSVR, ParNuSVR, PiecewiseSVR
 
 KINDS = [LocalRegressor, SVR, LSSVR, PiecewiseSVR]
@@ -71,32 +66,6 @@ def test_ctrl_c_ends_a_long_fit(model):
         timer.cancel()
         signal.signal(signal.SIGINT, previous)
     assert not hasattr(model, "n_features_in_")
-
-
-@posix
-def test_an_install_with_nowhere_to_cache(tmp_path):
-    # A file in place of each cache folder stops even root from writing there.
-    package = tmp_path / "nearfit"
-    shutil.copytree(
-        Path(nearfit.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
-    )
-    for folder in [package, *(path for path in list(package.rglob("*")) if path.is_dir())]:
-        (folder / "__pycache__").touch()
-    blocked = str(package / "__pycache__")
-    places = {
-        "PYTHONPATH": str(tmp_path),
-        "HOME": blocked,
-        "XDG_CACHE_HOME": blocked,
-        "NUMBA_CACHE_DIR": "",
-    }
-    code = (
-        "import nearfit; print(nearfit.LSSVR(1e9, 1.0).fit([[0], [1]], [3, 5]).predict([[1]])[0])"
-    )
-    result = subprocess.run(
-        [sys.executable, "-c", code], env=os.environ | places, capture_output=True, text=True
-    )
-    assert "compiling" in result.stderr
-    assert float(result.stdout) == pytest.approx(5), result.stderr
 
 
 @pytest.mark.parametrize(

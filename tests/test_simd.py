@@ -13,7 +13,6 @@ def fill_exp2(x, result):
 
 def apply_exp2(x):
     result = np.empty_like(x)
-    fill_exp2.recompile()  # The cache does not know that _simd.py may have changed.
     fill_exp2(x, result)
     return result
 

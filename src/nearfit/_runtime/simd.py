@@ -13,16 +13,17 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
 
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+from nearfit._runtime.numba_hooks import cpu_features
+
 # A float64 vector spans two registers, so that its halves hide each other's latency, and
 # eight vectors fit in those of AVX2. NEON has twice as many registers, of half the width.
-LANES = 16 if "+avx512f" in _FEATURES else 8
-_SINGLE_LANES = POWERS = 16
+LANES = 16 if "+avx512f" in cpu_features() else 8
+_SINGLE_LANES = 16  # Of a float32 vector.
+POWERS = 16  # Lanes of `powers`: tricube (degree 9) times a cubic squared needs t^0 to t^15.
 Lanes = Any  # A vector, as the annotations of compiled functions see it.
 
 _INDEX = ir.IntType(32)
@@ -249,9 +250,8 @@ def _call(builder: Any, name: str, *vectors: Any) -> Any:
     kind = vectors[0].type
     full_name = f"llvm.{name}.v{kind.count}f{_bits(vectors[0])}"
     prototype = ir.FunctionType(kind, [kind] * len(vectors))
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, prototype, full_name), vectors
-    )
+    function = builder.module.globals.get(full_name)
+    return builder.call(function or ir.Function(builder.module, prototype, full_name), vectors)
 
 
 @intrinsic
@@ -262,7 +262,7 @@ def sqrt(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def absolute(typing: Any, vector: Any) -> Any:
-    """Return the sizes."""
+    """Return the absolute values."""
     return _lanewise(lambda builder, x: _call(builder, "fabs", x), vector)
 
 
@@ -355,7 +355,7 @@ def totals(typing: Any, vectors: Any) -> Any:
         return builder.fadd(low, high, flags=["contract"])
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        parts = cgutils.unpack_tuple(builder, values[0])
+        parts = [builder.extract_value(values[0], i) for i in range(len(vectors))]
         size = LANES
         parts += [parts[0].type(None)] * (LANES - len(parts))
         while size > 1:
