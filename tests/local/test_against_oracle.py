@@ -204,40 +204,40 @@ def test_cv_span_has_the_lowest_leave_one_out_error(p):
 
 
 def answered_by(monkeypatch, name):
-    """Record the share of the queries that a kernel answers, of those that it is given."""
+    """Record the fraction of the queries that a kernel answers, of those that it is given."""
     module, function = name.rsplit(".", 1)
-    real, shares = getattr(import_module(module), function), []
+    real, fractions = getattr(import_module(module), function), []
 
     def recorded(*arguments):
         real(*arguments)
-        shares.append(np.isfinite(arguments[-1]).mean())
+        fractions.append(np.isfinite(arguments[-1]).mean())
 
     monkeypatch.setattr(name, recorded)
-    return shares
+    return fractions
 
 
 @pytest.mark.parametrize("window", [w for w in oracles.WINDOWS if w != "gaussian"])
 @pytest.mark.parametrize(("degree", "rank"), [(0, 5), (1, 12), (1, 900), (2, 40), (3, 300)])
-def test_the_sweep_equals_the_careful_solve_at_every_query(monkeypatch, window, degree, rank):
+def test_the_sweep_equals_the_qr_solve_at_every_query(monkeypatch, window, degree, rank):
     rng = np.random.default_rng(rank)
     x, weights = np.sort(rng.uniform(0, 9, 3000)), rng.uniform(0.1, 3, 3000)
     queries = np.sort(np.r_[x[::2], rng.uniform(0, 1, 1500)])[:, None]
     line = Line(x)
     radii = line.neighbor_distances(queries, rank * rng.uniform(1, 1.1, 3000))
     smoother = Smoother(line, np.sin(x) + rng.normal(size=3000), weights)
-    shares = answered_by(monkeypatch, "nearfit.local.engine.line.sweep")
+    fractions = answered_by(monkeypatch, "nearfit.local.engine.line.sweep")
     swept = smoother.fit(queries, radii, WINDOWS.index(window), degree)
     monkeypatch.setattr("nearfit.local.engine.line._MIN_SWEPT", np.inf)
-    careful = smoother.fit(queries, radii, WINDOWS.index(window), degree)
-    assert min(shares) > 0.8
+    by_qr = smoother.fit(queries, radii, WINDOWS.index(window), degree)
+    assert min(fractions) > 0.8
     sizes = radii[:, None] ** np.arange(degree + 1)
-    assert_near(swept.coefficients * sizes, careful.coefficients * sizes, 1e-8)
-    np.testing.assert_allclose(swept.influence, careful.influence, rtol=1e-9)
+    assert_near(swept.coefficients * sizes, by_qr.coefficients * sizes, 1e-8)
+    np.testing.assert_allclose(swept.influence, by_qr.influence, rtol=1e-9)
 
 
 @pytest.mark.parametrize("window", oracles.WINDOWS)
 @pytest.mark.parametrize(("p", "degree"), [(2, 0), (2, 1), (2, 3), (3, 2), (5, 1)])
-def test_cohorts_equal_fits_one_by_one(monkeypatch, window, p, degree):
+def test_tiles_of_queries_equal_fits_one_by_one(monkeypatch, window, p, degree):
     rng = np.random.default_rng([p, degree])
     X = rng.normal(size=(1500, p))
     X[:, 0] = X[:, 0].round(1)
@@ -247,11 +247,11 @@ def test_cohorts_equal_fits_one_by_one(monkeypatch, window, p, degree):
     span = 0.03 if window == "gaussian" else 0.4
     radii = space.neighbor_distances(queries, np.full(len(queries), span * 1500))
     smoother, arguments = Smoother(space, y[rows], weights[rows]), (WINDOWS.index(window), degree)
-    shares = answered_by(monkeypatch, "nearfit.local.engine.space.fit_cohorts")
+    fractions = answered_by(monkeypatch, "nearfit.local.engine.space.fit_tiles")
     together = smoother.fit(queries, radii, *arguments)
-    monkeypatch.setattr("nearfit.local.engine.space._MIN_IN_COHORTS", np.inf)
+    monkeypatch.setattr("nearfit.local.engine.space._MIN_TILED", np.inf)
     alone = smoother.fit(queries, radii, *arguments)
-    assert np.mean(shares) > 0.4
+    assert np.mean(fractions) > 0.4
     np.testing.assert_allclose(together.coefficients, alone.coefficients, rtol=1e-8, atol=1e-9)
     np.testing.assert_allclose(together.influence, alone.influence, rtol=1e-8)
 

@@ -1,4 +1,8 @@
-"""A drop-in for statsmodels' lowess."""
+"""A drop-in for statsmodels' lowess: robust locally weighted lines (Cleveland 1979).
+
+Each pass fits lines under tricube windows, with the weight (1 - (r / 6 median|r|)^2)^2, or 0, on
+a row whose residual in the last pass was r.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,7 @@ from nearfit.local.extent import span_radii
 from nearfit.local.robust import robustness_weights
 from nearfit.local.ties import snap_rounding
 
-_COUNTS = 1e-12  # statsmodels counts a row as part of a window above this weight.
+_MIN_WEIGHT = 1e-12  # statsmodels counts a row as part of a window above this weight.
 
 
 def lowess(
@@ -39,7 +43,7 @@ def lowess(
     endog, exog : array-like of shape (n,)
         y and x, in that order.
     frac : float, default=2/3
-        The share of the rows in each window.
+        The fraction of the rows in each window.
     it : int, default=3
         The number of robustness passes.
     delta : float, default=0.0
@@ -152,26 +156,27 @@ def _keep_lone_rows(
     x: Floats, y: Floats, robustness: Floats, queries: Floats, radii: Floats, values: Floats
 ) -> None:
     # statsmodels answers a window of fewer than two rows with the query's own y.
-    own = right = 0
-    second_left = left = -1  # The last two rows with weight before `own`.
+    query_row = right = 0
+    second_left = left = -1  # The last two rows with weight before `query_row`.
     for i in range(queries.size):
         query = queries[i]
         radius = radii[i]
-        while x[own] < query:
-            if robustness[own] > _COUNTS:
+        while x[query_row] < query:
+            if robustness[query_row] > _MIN_WEIGHT:
                 second_left = left
-                left = own
-            own += 1
-        right = max(right, own)
-        while right < x.size and robustness[right] <= _COUNTS:
+                left = query_row
+            query_row += 1
+        right = max(right, query_row)
+        while right < x.size and robustness[right] <= _MIN_WEIGHT:
             right += 1
         rows = 0
         for j in (left, second_left):
-            if j >= 0 and robustness[j] * (1 - ((query - x[j]) / radius) ** 3) ** 3 > _COUNTS:
+            if j >= 0 and robustness[j] * (1 - ((query - x[j]) / radius) ** 3) ** 3 > _MIN_WEIGHT:
                 rows += 1
         j = right
         while rows < 2 and j < x.size and x[j] - query < radius:
-            rows += robustness[j] * (1 - ((x[j] - query) / radius) ** 3) ** 3 > _COUNTS
+            rows += robustness[j] * (1 - ((x[j] - query) / radius) ** 3) ** 3 > _MIN_WEIGHT
             j += 1
-        if rows < 2 and radius > 0 and (rows > 0 or own + 1 == x.size or x[own + 1] > query):
-            values[i] = y[own]
+        is_untied = query_row + 1 == x.size or x[query_row + 1] > query
+        if rows < 2 and radius > 0 and (rows > 0 or is_untied):
+            values[i] = y[query_row]

@@ -6,20 +6,22 @@ from nearfit._runtime.jit import helper
 from nearfit._runtime.simd import LANES, count_below, count_up_to, full, item, load, set_item, store
 from nearfit._runtime.types import Floats, Ints
 from nearfit.local.engine.blocks import BLOCK
-from nearfit.local.engine.least_squares import BASIS, SPREAD
+from nearfit.local.engine.least_squares import BASIS, VARIANCE
 from nearfit.local.engine.windows import reach_squared, window_weights
 
-BATCH = 384  # Rows added to the normal equations at a time, while they are in cache.
+BATCH = (
+    384  # Rows summed at a time: more save reductions, fewer stay in cache (`local` benchmarks).
+)
 
 
 class Rows(NamedTuple):
-    """The rows, and room to search them."""
+    """The rows, and the workspace of a search among them."""
 
     columns: Floats  # (p, n)
     boxes: Floats
     channels: Floats  # (c, n): w, w y and, if c is 3, w^2 var(y)
-    near: Floats  # The squared distance from the query to each block.
-    kept: Ints
+    block_distances: Floats  # The squared distance from the query to each block.
+    indices: Ints  # Where the gathered rows came from.
 
 
 @helper
@@ -32,17 +34,17 @@ def gather(
     nearest: float,
     gathered: Floats,
     start: int,
-    enough: int,
+    min_rows: int,
 ) -> tuple[int, int]:
     """Append whole vectors of rows, from `block` on; return their end and the next block."""
-    columns, _, channels, near, _ = rows
+    columns, _, channels, block_distances, _ = rows
     size = columns.shape[1]
     stride = gathered.shape[1]
     scale = 1 / radius
-    reach = reach_squared(window, nearest)
+    support = reach_squared(window, nearest)
     stop = start
-    while block * BLOCK < size and stop < enough:
-        if item(near, block) * scale * scale < reach:
+    while block * BLOCK < size and stop < min_rows:
+        if item(block_distances, block) * scale * scale < support:
             for i in range(block * BLOCK, (block + 1) * BLOCK, LANES):
                 squared = full(columns, 0.0)
                 for j in range(query.size):
@@ -50,14 +52,14 @@ def gather(
                     store(gathered, (BASIS + 1 + j) * stride + stop, offset)
                     squared += offset * offset
                 store(gathered, stop, squared)
-                set_item(rows.kept, stop // LANES, i)
-                stop += LANES * (count_up_to(squared, reach) > 0)
+                set_item(rows.indices, stop // LANES, i)
+                stop += LANES * (count_up_to(squared, support) > 0)
         block += 1
     for at in range(start, stop, LANES):
         weights = window_weights(window, load(gathered, at), nearest)
-        i = item(rows.kept, at // LANES)
+        i = item(rows.indices, at // LANES)
         for c in range(channels.shape[0]):
-            factor = weights * weights if c == SPREAD else weights
+            factor = weights * weights if c == VARIANCE else weights
             store(gathered, c * stride + at, load(channels, c * size + i) * factor)
     return stop, block
 
@@ -72,17 +74,17 @@ def count_weighted(gathered: Floats, start: int, stop: int) -> int:
 
 
 @helper
-def squeeze(rows: Rows, gathered: Floats, start: int, stop: int) -> int:
+def compact(rows: Rows, gathered: Floats, start: int, stop: int) -> int:
     """Drop those of these rows that have no weight; return the new end."""
     count = 0
     stride = gathered.shape[1]
     for at in range(start, stop):
-        set_item(rows.kept, count, at)
+        set_item(rows.indices, count, at)
         count += item(gathered, at) > 0
     for row in range(BASIS + 1 + rows.columns.shape[0]):
         if row < rows.channels.shape[0] or row > BASIS:
             for k in range(count):
-                value = item(gathered, row * stride + item(rows.kept, k))
+                value = item(gathered, row * stride + item(rows.indices, k))
                 set_item(gathered, row * stride + start + k, value)
     return start + count
 

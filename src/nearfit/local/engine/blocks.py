@@ -23,7 +23,7 @@ from nearfit._runtime.simd import (
 )
 from nearfit._runtime.types import Floats
 
-BLOCK = 64
+BLOCK = 64  # Smaller blocks skip more rows, and take more boxes to test (`local` benchmarks).
 _FAR = 1e30  # Where padding rows lie: beyond every window, yet their powers stay finite.
 
 
@@ -59,13 +59,13 @@ def squared_distances(columns: Floats, first: int, query: Floats) -> tuple[Lanes
 
 
 @inline
-def _keep(
-    squared: Lanes, bound: float, found: Floats, size: int, inside: float
+def _append_within(
+    squared: Lanes, bound: float, candidates: Floats, size: int, n_within: float
 ) -> tuple[int, float]:
     # Appends a vector if any of it is within the bound, and counts those that are.
-    store(found, size, squared)
+    store(candidates, size, squared)
     count = count_up_to(squared, bound)
-    return size + LANES * (count > 0), inside + count
+    return size + LANES * (count > 0), n_within + count
 
 
 @helper
@@ -78,33 +78,33 @@ def is_same(query: Floats, other: Floats) -> bool:
 
 
 @helper
-def box_distances(boxes: Floats, query: Floats, near: Floats) -> None:
-    """Set near[b] to the squared distance from the query to block b's box."""
+def box_distances(boxes: Floats, query: Floats, block_distances: Floats) -> None:
+    """Set block_distances[b] to the squared distance from the query to block b's box."""
     p, size = boxes.shape[1:]
     for b in range(0, size, LANES):
         squared = full(boxes, 0.0)
         for j in range(p):
             below = load(boxes, j * size + b) - query[j]
             above = query[j] - load(boxes, (p + j) * size + b)
-            gap = maximum(maximum(below, above), 0.0)
-            squared += gap * gap
-        store(near, b, squared)
+            outside = maximum(maximum(below, above), 0.0)
+            squared += outside * outside
+        store(block_distances, b, squared)
 
 
 @helper
-def _count_and_next(found: Floats, size: int, bound: float) -> tuple[float, float]:
+def _count_and_next(candidates: Floats, size: int, bound: float) -> tuple[float, float]:
     # How many values are at most `bound`, and the smallest one above it.
-    count = full(found, 0.0)
-    following = full(found, np.inf)
+    count = full(candidates, 0.0)
+    next_above = full(candidates, np.inf)
     for i in range(0, size, LANES):
-        values = load(found, i)
+        values = load(candidates, i)
         count += if_less(bound, values, 0.0, 1.0)
-        following = minimum(following, if_less(bound, values, values, np.inf))
-    return total(count), smallest(following)
+        next_above = minimum(next_above, if_less(bound, values, values, np.inf))
+    return total(count), smallest(next_above)
 
 
 @helper
-def _select(found: Floats, size: int, k: int, high: float, at_high: float) -> float:
+def _select(candidates: Floats, size: int, k: int, high: float, at_high: float) -> float:
     # The k-th smallest, by counting. Invariant: at_low < k values lie below `low`, and at_high >= k
     # values are at most `high`.
     low = 0.0
@@ -112,18 +112,19 @@ def _select(found: Floats, size: int, k: int, high: float, at_high: float) -> fl
     step = 0
     while low < high:
         step += 1
-        share = (k - at_low - 1) / (at_high - at_low) if step % 5 else 0.5 * (k - at_low > 2)
-        trial = low + (high - low) * share
+        # Interpolate; every fifth step bisects, in case the values are skewed.
+        fraction = (k - at_low - 1) / (at_high - at_low) if step % 5 else 0.5 * (k - at_low > 2)
+        trial = low + (high - low) * fraction
         if not low < trial < high:
             trial = low
-        count, following = _count_and_next(found, size, trial)
+        count, next_above = _count_and_next(candidates, size, trial)
         if count == k - 1:
-            return following
+            return next_above
         if count >= k:
             high = trial
             at_high = count
         else:
-            low = following
+            low = next_above
             at_low = count
     return low
 
@@ -134,8 +135,8 @@ def rank_distances(
     boxes: Floats,
     queries: Floats,
     ranks: Floats,
-    near: Floats,
-    found: Floats,
+    block_distances: Floats,
+    candidates: Floats,
     distances: Floats,
 ) -> None:
     """Find each query's distance to its neighbour of the given rank; fractions interpolate."""
@@ -146,34 +147,34 @@ def rank_distances(
         if i and ranks[i] == ranks[i - 1] and is_same(query, queries[i - 1]):
             distances[i] = distances[i - 1]
             continue
-        box_distances(boxes, query, near)
+        box_distances(boxes, query, block_distances)
         while True:  # Search a little beyond the last answer, and further if that finds too few.
             size = ZERO
-            inside = 0.0
+            n_within = 0.0
             for block in range(columns.shape[1] // BLOCK):
-                if near[block] <= bound:
+                if block_distances[block] <= bound:
                     for first in range(block * BLOCK, (block + 1) * BLOCK, 4 * LANES):
                         a, b, c, d = squared_distances(columns, first, query)
-                        size, inside = _keep(a, bound, found, size, inside)
-                        size, inside = _keep(b, bound, found, size, inside)
-                        size, inside = _keep(c, bound, found, size, inside)
-                        size, inside = _keep(d, bound, found, size, inside)
-            if inside >= math.ceil(ranks[i]):
+                        size, n_within = _append_within(a, bound, candidates, size, n_within)
+                        size, n_within = _append_within(b, bound, candidates, size, n_within)
+                        size, n_within = _append_within(c, bound, candidates, size, n_within)
+                        size, n_within = _append_within(d, bound, candidates, size, n_within)
+            if n_within >= math.ceil(ranks[i]):
                 break
             bound = 2.5 * bound if bound > 0 else np.inf
         if bound == np.inf:
             bound = 0.0
             for j in range(size):
-                bound = max(bound, found[j] if found[j] < _FAR * _FAR / 2 else 0.0)
-            inside, following = _count_and_next(found, size, bound)
-            if inside < math.ceil(ranks[i]):  # The query is so far off that all rows tie.
-                distances[i] = math.sqrt(following)
+                bound = max(bound, candidates[j] if candidates[j] < _FAR * _FAR / 2 else 0.0)
+            n_within, next_above = _count_and_next(candidates, size, bound)
+            if n_within < math.ceil(ranks[i]):  # The query is so far off that all rows tie.
+                distances[i] = math.sqrt(next_above)
                 bound = np.inf
                 continue
-        kth = _select(found, size, k, bound, inside)
+        kth = _select(candidates, size, k, bound, n_within)
         distances[i] = math.sqrt(kth)
         if ranks[i] > k:
-            at_most, following = _count_and_next(found, size, kth)
+            at_most, next_above = _count_and_next(candidates, size, kth)
             if at_most == k:
-                distances[i] += (ranks[i] - k) * (math.sqrt(following) - distances[i])
+                distances[i] += (ranks[i] - k) * (math.sqrt(next_above) - distances[i])
         bound = 1.3 * distances[i] ** 2

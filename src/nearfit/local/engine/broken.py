@@ -1,4 +1,4 @@
-"""The engine for one predictor with jumps: no window reaches across one."""
+"""The engine for one predictor with jumps: no window crosses one."""
 
 from collections.abc import Iterator
 
@@ -17,16 +17,16 @@ class BrokenLine:
 
     def __init__(self, points: Floats, jumps: Floats) -> None:
         self.jumps = jumps
-        self.rows = list(self._stretches(points))
+        self.rows = list(self._segments(points))
         self.lines = [Line(points[rows]) for rows in self.rows]
 
-    def _stretches(self, points: Floats) -> Iterator[slice]:
+    def _segments(self, points: Floats) -> Iterator[slice]:
         edges = [0, *np.searchsorted(points.ravel(), self.jumps), len(points)]
         return map(slice, edges, edges[1:])
 
     def neighbor_distances(self, queries: Floats, ranks: Floats) -> Floats:
         distances = np.empty(len(queries))
-        for line, at in zip(self.lines, self._stretches(queries), strict=True):
+        for line, at in zip(self.lines, self._segments(queries), strict=True):
             within = np.minimum(ranks[at], line.x.size)
             distances[at] = line.neighbor_distances(queries[at], within) * np.sqrt(
                 ranks[at] / within
@@ -34,13 +34,13 @@ class BrokenLine:
         return distances
 
     def reach_of_distinct(self, queries: Floats, count: int) -> Floats:
-        parts = zip(self.lines, self._stretches(queries), strict=True)
+        parts = zip(self.lines, self._segments(queries), strict=True)
         return np.concatenate([line.reach_of_distinct(queries[at], count) for line, at in parts])
 
     def load(self, channels: Floats) -> list[Summaries]:
         parts = [np.array(channels[:, rows]) for rows in self.rows]
         for part in parts:
-            if not part[0].any():  # Robustness took every row; the stretch keeps the typical y.
+            if not part[0].any():  # Robustness took every row; the segment keeps the typical y.
                 part[0] = 1
         return [line.load(part) for line, part in zip(self.lines, parts, strict=True)]
 
@@ -54,7 +54,7 @@ class BrokenLine:
         term: int = 0,
     ) -> LocalFits:
         parts = [
-            line.fit(own, queries[at], radii[at], window, degree, term)
-            for line, own, at in zip(self.lines, rows, self._stretches(queries), strict=True)
+            line.fit(summaries, queries[at], radii[at], window, degree, term)
+            for line, summaries, at in zip(self.lines, rows, self._segments(queries), strict=True)
         ]
         return LocalFits(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,4 +1,9 @@
-"""The careful solve of one window, for when its normal equations would lose digits."""
+"""The QR solve of one window, for when its normal equations would lose digits.
+
+Modified Gram-Schmidt on [B, y] (Björck 1967), under the inner product <a, b> = sum(w K a b), turns
+the terms B into orthogonal q_t. The fit is sum_t q_t <q_t, y> / <q_t, q_t>, and the influence is
+sum_t q_t(query)^2 / <q_t, q_t>.
+"""
 
 from typing import NamedTuple
 
@@ -9,12 +14,13 @@ from nearfit._runtime.simd import LANES, aligned, full, if_less, load, maximum, 
 from nearfit._runtime.types import Floats, Ints
 from nearfit.local.engine.terms import fill_higher_terms, recenter
 
-# Rows of the `gathered` array. Row WEIGHT is w K, MOMENT is w K y and SPREAD is v K^2, for
+# Rows of the `gathered` array. Row WEIGHT is w K, MOMENT is w K y and VARIANCE is v K^2, for
 # window weight K, row weight w and v = w^2 var(y). From BASIS on come the polynomial's terms.
-WEIGHT, MOMENT, SPREAD, BASIS = range(4)
-# A term is aliased when the earlier ones explain all but this share of its squared norm.
+WEIGHT, MOMENT, VARIANCE, BASIS = range(4)
+# A term is aliased when the earlier ones explain all but this fraction of its squared norm.
+# What is left of it, 1e-10 of its norm, would have only six digits above rounding.
 ALIASED = 1e-20
-# Summaries carry signed weights; a norm that cancels to this share has lost too many digits.
+# Summaries carry signed weights; a norm that cancels to this fraction has lost five digits.
 _CANCELLED = 1e-5
 
 
@@ -29,8 +35,8 @@ class LocalFits(NamedTuple):
     def empty(cls, count: int, terms: int) -> "LocalFits":
         return cls(np.empty((count, terms)), np.empty(count), np.empty(count))
 
-    def part(self, start: int, stop: int) -> tuple[Floats, ...]:
-        return tuple(array[start:stop] for array in self)
+    def part(self, start: int, stop: int) -> "LocalFits":
+        return LocalFits(*(array[start:stop] for array in self))
 
     @property
     def values(self) -> Floats:
@@ -76,19 +82,19 @@ def _orthogonalize(gathered: Floats, scratch: Floats, norms: Floats, t: int, cou
     # Modified Gram-Schmidt, twice where the first round cancelled. Row t of `scratch` keeps the
     # result as a combination of terms. Returns its squared norm, or 0 if the term is aliased.
     stride = gathered.shape[1]
-    this = (BASIS + t) * stride
+    start = (BASIS + t) * stride
     for j in range(norms.size):
         scratch[t, j] = 1.0 if j == t else 0.0
     norm = original = _inner(gathered, BASIS + t, BASIS + t, count)
     for _ in range(2):
         for s in range(t):
             if norms[s] > 0:
-                share = _inner(gathered, BASIS + t, BASIS + s, count) / norms[s]
+                coefficient = _inner(gathered, BASIS + t, BASIS + s, count) / norms[s]
                 for i in range(0, count, LANES):
                     earlier = load(gathered, (BASIS + s) * stride + i)
-                    store(gathered, this + i, load(gathered, this + i) - share * earlier)
+                    store(gathered, start + i, load(gathered, start + i) - coefficient * earlier)
                 for j in range(s + 1):
-                    scratch[t, j] -= share * scratch[s, j]
+                    scratch[t, j] -= coefficient * scratch[s, j]
         norm = _inner(gathered, BASIS + t, BASIS + t, count)
         if norm > 1e-3 * original:
             break
@@ -135,23 +141,23 @@ def solve_window(
         coefficients[t] = 0.0
     for t in range(used):
         norms[t] = _orthogonalize(gathered, scratch, norms, t, count)
-        this = (BASIS + t) * stride
+        start = (BASIS + t) * stride
         projection = negative = full(gathered, 0.0)
         for i in range(0, count, LANES):
-            term = load(gathered, this + i)
+            term = load(gathered, start + i)
             projection += load(gathered, MOMENT * stride + i) * term
             negative += maximum(0.0 - load(gathered, i), 0.0) * term * term
         if norms[t] < _CANCELLED * total(negative):
             return np.nan, np.nan
         at_query[t] = 0.0
         if norms[t] > 0:
-            size = total(projection) / norms[t]
+            coefficient = total(projection) / norms[t]
             for i in range(0, count, LANES):  # What is left of y, for the later terms.
-                fitted = size * load(gathered, i) * load(gathered, this + i)
+                fitted = coefficient * load(gathered, i) * load(gathered, start + i)
                 store(gathered, MOMENT * stride + i, load(gathered, MOMENT * stride + i) - fitted)
             value = 0.0
             for s in range(t + 1):
-                coefficients[s] += size * scratch[t, s]
+                coefficients[s] += coefficient * scratch[t, s]
                 part = scratch[t, s]
                 for j in range(n_features):
                     power = table[0, s, j]
@@ -172,7 +178,7 @@ def solve_window(
         for t in range(used):
             g += at_query[t] * load(gathered, (BASIS + t) * stride + i)
         store(gathered, BASIS * stride + i, g)
-        variance += load(gathered, SPREAD * stride + i) * g * g
+        variance += load(gathered, VARIANCE * stride + i) * g * g
     return influence, max(total(variance), 0.0)
 
 
@@ -186,11 +192,11 @@ def rescale(table: Ints, coefficients: Floats, radius: float) -> None:
 
 
 @helper
-def flat_fit(
-    weight: float, moment: float, spread: float, coefficients: Floats
+def constant_fit(
+    weight: float, moment: float, variance: float, coefficients: Floats
 ) -> tuple[float, float]:
     """Fit a constant to the given sums, as `solve_window` would."""
     for t in range(coefficients.size):
         coefficients[t] = 0.0
     coefficients[0] = moment / weight
-    return 1 / weight, spread / weight / weight
+    return 1 / weight, variance / weight / weight

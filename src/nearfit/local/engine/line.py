@@ -1,4 +1,4 @@
-"""The engine for one predictor: the sweep, with the careful solve where it declines."""
+"""The engine for one predictor: the sweep, with the QR solve where that would lose digits."""
 
 import math
 
@@ -11,16 +11,16 @@ from nearfit._runtime.types import Floats, Ints
 from nearfit.local.engine.least_squares import (
     BASIS,
     MOMENT,
-    SPREAD,
+    VARIANCE,
     WEIGHT,
     LocalFits,
-    flat_fit,
+    constant_fit,
     rescale,
     solve_window,
     workspace,
 )
 from nearfit.local.engine.summaries import Summaries, gather, summarize
-from nearfit.local.engine.sweep import seek, sweep, sweep_space
+from nearfit.local.engine.sweep import seek, sweep, sweep_workspace
 from nearfit.local.engine.terms import term_table
 from nearfit.local.engine.windows import (
     GAUSSIAN,
@@ -30,10 +30,9 @@ from nearfit.local.engine.windows import (
     window_weights,
 )
 
-_CHUNK = 1 << 14
-# Fewer queries are quick either way, and compiling the sweep takes seconds.
-_MIN_SWEPT = 200
-_CAREFUL_BUDGET = 1 << 24  # Rows gathered in one call, which keeps Ctrl-C prompt.
+_CHUNK = 1 << 14  # Queries a call: more restart less, fewer balance threads (`local` benchmarks).
+_MIN_SWEPT = 200  # Fewer queries are quick either way, and compiling the sweep takes seconds.
+_MAX_GATHERED = 1 << 24  # Rows gathered in one call, which keeps Ctrl-C prompt.
 
 
 class Line:
@@ -99,21 +98,22 @@ class Line:
         can_sweep = window != GAUSSIAN and len(rows.channels) == 2 and len(queries) >= _MIN_SWEPT
 
         # Pages of a workspace that no window reaches are never touched.
-        own_workspace = for_each_thread(lambda: workspace(rows.x.size, table))
+        thread_workspace = for_each_thread(lambda: workspace(rows.x.size, table))
 
         def work(start: int, stop: int) -> None:
-            gathered, scratch = own_workspace()
+            gathered, scratch = thread_workspace()
             at = queries.ravel()[start:stop]
             radius = radii[start:stop]
             part = fits.part(start, stop)
             if can_sweep:
                 terms = binomial_terms(window)
-                sweep(rows, window, terms, at, radius, gathered, *sweep_space(terms), *part[:2])
+                buffers = gathered, *sweep_workspace(terms)
+                sweep(rows, window, terms, at, radius, *buffers, part.coefficients, part.influence)
             else:
-                part[1][:] = np.nan
-            done = 0 if np.isnan(part[1]).any() else at.size
+                part.influence[:] = np.nan
+            done = 0 if np.isnan(part.influence).any() else at.size
             while done < at.size:
-                done = _fit_rest(
+                done = _fit_by_qr(
                     rows, window, term, table, at, radius, done, gathered, scratch, *part
                 )
 
@@ -162,17 +162,17 @@ def _nearest_rows(rows: Summaries, middle: int, query: float) -> tuple[float, fl
     distance = min(
         query - x[left] if left >= 0 else np.inf, x[right] - query if right < x.size else np.inf
     )
-    weight = moment = spread = 0.0
+    weight = moment = variance_sum = 0.0
     for j in (left, right):
         if 0 <= j < x.size and abs(x[j] - query) <= distance * (1 + 2 * TIE):
             weight = weight + channels[WEIGHT, j]
             moment = moment + channels[MOMENT, j]
-            spread += channels[SPREAD, j] if channels.shape[0] > SPREAD else 0.0
-    return distance, weight, moment, spread
+            variance_sum += channels[VARIANCE, j] if channels.shape[0] > VARIANCE else 0.0
+    return distance, weight, moment, variance_sum
 
 
 @kernel
-def _fit_rest(
+def _fit_by_qr(
     rows: Summaries,
     window: int,
     term: int,
@@ -188,7 +188,7 @@ def _fit_rest(
 ) -> int:
     # Fits the queries from `first` on whose influence is NaN; returns where it stopped.
     stride = gathered.shape[1]
-    work = 0
+    n_gathered = 0
     low = middle = high = ZERO
     last = -1
     for i in range(first, queries.size):
@@ -196,7 +196,7 @@ def _fit_rest(
         radius = radii[i]
         if not math.isnan(influence[i]):
             continue
-        if work > _CAREFUL_BUDGET:
+        if n_gathered > _MAX_GATHERED:
             return i
         if last >= 0 and query == queries[last] and radius == radii[last]:
             influence[i] = influence[last]
@@ -206,29 +206,31 @@ def _fit_rest(
             continue
         last = i
         middle = seek(rows.x, middle, query, 0.0)
-        distance, weight, moment, spread = _nearest_rows(rows, middle, query)
+        distance, weight, moment, variance_sum = _nearest_rows(rows, middle, query)
         nearest = (distance / radius) ** 2
-        reach = reach_squared(window, nearest)
-        if not nearest * (1 + TIE / 2) < reach:  # The window is empty, or has no width.
-            influence[i], variance[i] = flat_fit(weight, moment, spread, coefficients[i])
+        support = reach_squared(window, nearest)
+        if not nearest * (1 + TIE / 2) < support:  # The window is empty, or has no width.
+            influence[i], variance[i] = constant_fit(weight, moment, variance_sum, coefficients[i])
             continue
-        low = seek(rows.x, low, query, -math.sqrt(reach) * radius)
-        high = seek(rows.x, high, query, math.sqrt(reach) * radius)
+        low = seek(rows.x, low, query, -math.sqrt(support) * radius)
+        high = seek(rows.x, high, query, math.sqrt(support) * radius)
         for limit in (4 * radius * radius if window == GAUSSIAN else np.inf, 0.0):
             count = gather(rows, low, middle, query, radius, limit, gathered, ZERO)
             count = gather(rows, middle, high, query, radius, limit, gathered, count)
-            work += count
+            n_gathered += count
             for j in range(0, count, LANES):
                 u = load(gathered, (BASIS + 1) * stride + j)
                 weights = window_weights(window, u * u, nearest)
                 store(gathered, j, load(gathered, j) * weights)
                 store(gathered, MOMENT * stride + j, load(gathered, MOMENT * stride + j) * weights)
-                at = SPREAD * stride + j
-                spreads = load(gathered, at if rows.channels.shape[0] > SPREAD else j)
-                store(gathered, at, spreads * weights * weights)
-            own, variance[i] = solve_window(table, gathered, count, scratch, coefficients[i], term)
-            if not math.isnan(own):
-                influence[i] = own
+                at = VARIANCE * stride + j
+                variances = load(gathered, at if rows.channels.shape[0] > VARIANCE else j)
+                store(gathered, at, variances * weights * weights)
+            qr_influence, variance[i] = solve_window(
+                table, gathered, count, scratch, coefficients[i], term
+            )
+            if not math.isnan(qr_influence):
+                influence[i] = qr_influence
                 break
         rescale(table, coefficients[i], radius)
         variance[i] /= radius * radius if term else 1.0

@@ -15,20 +15,25 @@ from nearfit._runtime.types import Ints
 from nearfit.local.engine.least_squares import BASIS, MOMENT, WEIGHT
 from nearfit.local.engine.terms import term_count, term_table
 
-# A tile is 2 left by 3 right terms, and takes this many places.
-RIGHTS = 3
-TILE_SUMS = 8
+# A tile of the matrix, 2 left by 3 right terms, is as many sums as the registers hold.
+TILE_RIGHTS = 3
+TILE_SUMS = 8  # Its 6 sums, padded to the lanes that `totals` returns.
 
 
 class Plan(NamedTuple):
     """The sums to take. Rows are those of the `gathered` array."""
 
     steps: Ints
-    places: Ints  # (terms, terms + 1): the sum that is each entry of [B'WB, B'Wy]
+    positions: Ints  # (terms, terms + 1): the sum that is each entry of [B'WB, B'Wy]
 
 
-def _halves(n_features: int, degree: int) -> tuple[Ints, Ints, Ints]:
-    # Each entry's left and right term, where left term `terms` is y; each left term's first right.
+class _Split(NamedTuple):
+    left: Ints  # Of each entry; term number `terms` is y.
+    right: Ints
+    first_right: Ints  # Of each left term.
+
+
+def _split_products(n_features: int, degree: int) -> _Split:
     size = max(degree, 1)
     variables = range(n_features + 1 if degree else 1)  # Variable 0 is the constant.
     factors = np.array(list(combinations_with_replacement(variables, size)))
@@ -40,7 +45,7 @@ def _halves(n_features: int, degree: int) -> tuple[Ints, Ints, Ints]:
     )
     left = np.c_[left, np.full(terms, terms)]
     right = np.c_[right, np.arange(terms)]
-    return left, right, np.append(np.searchsorted(factors[:, 0], factors[:, -1]), 0)
+    return _Split(left, right, np.append(np.searchsorted(factors[:, 0], factors[:, -1]), 0))
 
 
 def _rows(left: Ints, terms: int) -> Ints:
@@ -52,16 +57,16 @@ def _rows(left: Ints, terms: int) -> Ints:
 @cache
 def tile_plan(n_features: int, degree: int) -> Plan:
     """A step has the rows of two left terms, and the first of the right terms that they need."""
-    left, right, firsts = _halves(n_features, degree)
+    left, right, first_right = _split_products(n_features, degree)
     terms = len(left)
-    order = np.argsort(firsts, kind="stable")
+    order = np.argsort(first_right, kind="stable")
     pairs = np.append(order, order[-1:][: order.size % 2]).reshape(-1, 2)
-    first = firsts[pairs[:, 0]]
-    tiles = -((first - terms) // RIGHTS)
+    first = first_right[pairs[:, 0]]
+    tiles = -((first - terms) // TILE_RIGHTS)
     step, side = np.divmod(np.argsort(order)[left], 2)
-    tile, column = np.divmod(right - first[step], RIGHTS)
-    places = ((np.cumsum(tiles) - tiles)[step] + tile) * TILE_SUMS + side * RIGHTS + column
-    return Plan(np.column_stack([_rows(pairs, terms).reshape(-1, 4), first]), places)
+    tile, column = np.divmod(right - first[step], TILE_RIGHTS)
+    positions = ((np.cumsum(tiles) - tiles)[step] + tile) * TILE_SUMS + side * TILE_RIGHTS + column
+    return Plan(np.column_stack([_rows(pairs, terms).reshape(-1, 4), first]), positions)
 
 
 @cache
@@ -70,7 +75,7 @@ def product_plan(n_features: int, degree: int) -> Plan:
     table = term_table(n_features, 2 * degree)
     terms = term_count(n_features, degree)
     count = table.shape[1]
-    # Places of the monomials times w, and of the terms times w y.
+    # Positions of the monomials times w, and of the terms times w y.
     of_w = np.r_[WEIGHT, 2 : count + 1]
     of_y = np.r_[MOMENT, count + 1 : count + terms]
     last = table[0].argmax(axis=1)

@@ -1,7 +1,7 @@
-"""The quick solve of one window, by its normal equations.
+"""The solve of one window by its normal equations, B'WB c = B'Wy, and a Cholesky factor.
 
-Rows arrive in batches, laid out as the `gathered` array of the careful solve, with the constant
-term filled in.
+Rows arrive in batches, laid out as the `gathered` array of the QR solve, with the constant term
+filled in.
 """
 
 import math
@@ -24,21 +24,21 @@ from nearfit._runtime.simd import (
     totals,
 )
 from nearfit._runtime.types import Floats, Ints
-from nearfit.local.engine.least_squares import ALIASED, BASIS, SPREAD
-from nearfit.local.engine.moments import RIGHTS, TILE_SUMS, Plan
+from nearfit.local.engine.least_squares import ALIASED, BASIS, VARIANCE
+from nearfit.local.engine.moments import TILE_RIGHTS, TILE_SUMS, Plan
 from nearfit.local.engine.terms import fill_higher_terms
 
-# Pivots, as shares of their diagonal entries. Between the two, the careful solve must decide.
-WEAK_PIVOT = 1e-7
-_ZERO_PIVOT = 1e-12
-MAX_AMPLIFICATION = 2e6  # Of rounding errors in B'WB, on their way to the value or its variance.
+# Pivots, as fractions of their diagonal entries. Between the two, the QR solve must decide.
+WEAK_PIVOT = 1e-7  # Cancelling to this leaves a relative error of eps / 1e-7 = 2e-9.
+_ZERO_PIVOT = 1e-12  # The worst rounding error of a sum of some thousands of rows.
+MAX_AMPLIFICATION = 2e6  # Of rounding errors in B'WB, which then move a fit by 2e6 eps = 4e-10.
 
 
 class Equations(NamedTuple):
     """One window's normal equations, for terms B and weights W."""
 
     steps: Ints
-    places: Ints
+    positions: Ints
     sums: Floats
     lefts: Floats  # Two weighted terms of a batch.
     # Row t < terms is that of U, where U'U = B'WB, and goes on to U'^-1 of B'Wy and of the terms
@@ -47,9 +47,9 @@ class Equations(NamedTuple):
 
     @classmethod
     def empty(cls, plan: Plan, rows: int) -> "Equations":
-        terms = len(plan.places)
+        terms = len(plan.positions)
         factor = np.zeros((terms + 3, padded(terms + 2) + 2 * LANES))
-        size = (int(plan.places.max()) // TILE_SUMS + 1) * TILE_SUMS
+        size = (int(plan.positions.max()) // TILE_SUMS + 1) * TILE_SUMS
         return cls(*plan, np.zeros(size), aligned((2, rows)), factor)
 
 
@@ -59,7 +59,7 @@ def add_products(table: Ints, batch: Floats, count: int, equations: Equations) -
     steps, _, sums, lefts, _ = equations
     stride = batch.shape[1]
     terms = table.shape[1]
-    place = 0
+    position = 0
     fill_higher_terms(table, batch[BASIS:], count)
     for step in range(steps.shape[0]):
         for side in range(2):
@@ -67,7 +67,7 @@ def add_products(table: Ints, batch: Floats, count: int, equations: Equations) -
             other = steps[step, 2 * side + 1] * stride
             for i in range(0, count, LANES):
                 store(lefts, side * stride + i, load(batch, one + i) * load(batch, other + i))
-        for t in range(steps[step, 4], terms, RIGHTS):
+        for t in range(steps[step, 4], terms, TILE_RIGHTS):
             first = (BASIS + t) * stride
             second = first + stride * (t + 1 < terms)
             third = first + 2 * stride * (t + 2 < terms)
@@ -84,20 +84,20 @@ def add_products(table: Ints, batch: Floats, count: int, equations: Equations) -
                 d = d + lower * u
                 e = e + lower * v
                 f = f + lower * w
-            add_to(sums, place, totals((a, b, c, d, e, f)))
-            place += TILE_SUMS
+            add_to(sums, position, totals((a, b, c, d, e, f)))
+            position += TILE_SUMS
 
 
 @helper
 def _factorize(equations: Equations) -> bool:
     # Cholesky, a row at a time; the diagonal is kept inverted. Fails if it would lose digits.
-    _, places, sums, _, factor = equations
-    terms = places.shape[0]
+    _, positions, sums, _, factor = equations
+    terms = positions.shape[0]
     width = factor.shape[1]
     for t in range(terms):
         row = t * width
         for s in range(t, terms + 1):
-            set_item(factor, row + s, item(sums, item(places, t * (terms + 1) + s)))
+            set_item(factor, row + s, item(sums, item(positions, t * (terms + 1) + s)))
         store(factor, row + terms + 2, full(factor, 0.0))  # The last query may have left NaN.
         inverse = 0.0
         diagonal = factor[t, t]
@@ -107,18 +107,20 @@ def _factorize(equations: Equations) -> bool:
             a = load(factor, row + s)
             b = load(factor, row + s + LANES)
             for earlier in range(0, row, width):
-                share = item(factor, earlier + t)
-                a -= share * load(factor, earlier + s)
-                b -= share * load(factor, earlier + s + LANES)
+                multiplier = item(factor, earlier + t)
+                a -= multiplier * load(factor, earlier + s)
+                b -= multiplier * load(factor, earlier + s + LANES)
             store(factor, row + s, a)
             store(factor, row + s + LANES, b)
         pivot = factor[t, t]
         at_query = factor[t, terms + 1]
-        mass = item(sums, item(places, 0))
+        total_weight = item(sums, item(positions, 0))
         if pivot > WEAK_PIVOT * diagonal:
             inverse = 1 / math.sqrt(pivot)
         # Else earlier terms must give this one, at the query too: as x^2 = x for 0 and 1.
-        elif not (pivot <= _ZERO_PIVOT * diagonal and at_query**2 * mass <= ALIASED * diagonal):
+        elif not (
+            pivot <= _ZERO_PIVOT * diagonal and at_query**2 * total_weight <= ALIASED * diagonal
+        ):
             return False
         for s in range(row + t, row + terms + 2, LANES):
             store(factor, s, load(factor, s) * inverse)
@@ -170,8 +172,8 @@ def add_variance(table: Ints, batch: Floats, count: int, equations: Equations) -
     variance = full(batch, 0.0)
     g = equations.factor[terms + 1]
     for i in range(0, count, LANES):
-        share = full(batch, 0.0)
+        equivalent_kernel = full(batch, 0.0)
         for t in range(terms):
-            share += item(g, t) * load(batch, (BASIS + t) * stride + i)
-        variance += load(batch, SPREAD * stride + i) * share * share
+            equivalent_kernel += item(g, t) * load(batch, (BASIS + t) * stride + i)
+        variance += load(batch, VARIANCE * stride + i) * equivalent_kernel * equivalent_kernel
     return total(variance)

@@ -1,6 +1,7 @@
 """The engine for several predictors: blocks of nearby rows, scanned a vector at a time."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from nearfit._runtime.jit import ZERO, helper, kernel
 from nearfit._runtime.simd import LANES, aligned, if_less, load, smallest
 from nearfit._runtime.threads import for_each_thread, run_chunks
 from nearfit._runtime.types import Floats, Ints
-from nearfit.local.engine.batches import BATCH, Rows, count_weighted, gather, pad, squeeze
+from nearfit.local.engine.batches import BATCH, Rows, compact, count_weighted, gather, pad
 from nearfit.local.engine.blocks import (
     BLOCK,
     arrange,
@@ -17,14 +18,13 @@ from nearfit.local.engine.blocks import (
     rank_distances,
     squared_distances,
 )
-from nearfit.local.engine.cohorts import MAX_TERMS, Cohort, fit_cohorts
 from nearfit.local.engine.least_squares import (
     BASIS,
     MOMENT,
-    SPREAD,
+    VARIANCE,
     WEIGHT,
     LocalFits,
-    flat_fit,
+    constant_fit,
     rescale,
     solve_window,
     workspace,
@@ -32,12 +32,20 @@ from nearfit.local.engine.least_squares import (
 from nearfit.local.engine.moments import tile_plan
 from nearfit.local.engine.normal import Equations, add_products, add_variance, solve_normal
 from nearfit.local.engine.ordering import neighborly_order
+from nearfit.local.engine.query_tiles import MAX_TERMS, QueryTile, fit_tiles
 from nearfit.local.engine.terms import term_table
 from nearfit.local.engine.windows import GAUSSIAN, TIE, UNIFORM, reach_squared
 
-_COPY = 8  # Copying a number costs as much as this many multiplications in the normal equations.
-_MIN_IN_COHORTS = 1000  # Fewer queries seldom have close neighbours, or repay the compiling.
+_COPY_COST = 8  # Of a number, in multiplications of the normal equations (`local` benchmarks).
+_MIN_TILED = 1000  # Fewer queries seldom have close neighbours, or repay the compiling.
 _CHUNK_WORK = 1 << 27  # Multiplications in one call at worst, which keeps Ctrl-C prompt.
+
+
+class _Workspace(NamedTuple):
+    batch: Floats
+    equations: Equations
+    gathered: Floats
+    scratch: Floats
 
 
 class Space:
@@ -57,10 +65,16 @@ class Space:
         distances = np.empty(len(queries))
 
         def work(a: int, b: int) -> None:
-            near = np.empty(self.boxes.shape[2])
-            found = aligned(self.columns.shape[1:])
+            block_distances = np.empty(self.boxes.shape[2])
+            candidates = aligned(self.columns.shape[1:])
             rank_distances(
-                self.columns, self.boxes, queries[a:b], ranks[a:b], near, found, distances[a:b]
+                self.columns,
+                self.boxes,
+                queries[a:b],
+                ranks[a:b],
+                block_distances,
+                candidates,
+                distances[a:b],
             )
 
         run_chunks(work, len(queries), self._chunk(len(queries), queries.shape[1]))
@@ -83,47 +97,50 @@ class Space:
         terms = table.shape[1]
         fits = LocalFits.empty(len(queries), terms)
         fits.influence[:] = np.nan
-        is_plain = terms <= MAX_TERMS and len(rows) == 2 and not term
+        can_tile = terms <= MAX_TERMS and len(rows) == 2 and not term and len(queries) >= _MIN_TILED
 
         @for_each_thread
-        def own_rows() -> Rows:
-            near = np.empty(self.boxes.shape[2])
-            kept = np.empty(rows.shape[1] + BATCH, np.int64)
-            return Rows(self.columns, self.boxes, rows, near, kept)
+        def thread_rows() -> Rows:
+            block_distances = np.empty(self.boxes.shape[2])
+            indices = np.empty(rows.shape[1] + BATCH, np.int64)
+            return Rows(self.columns, self.boxes, rows, block_distances, indices)
 
         @for_each_thread
-        def own_room() -> tuple[Floats, Equations, Floats, Floats]:
+        def thread_workspace() -> _Workspace:
             batch, _ = workspace(BATCH + BLOCK + LANES, table)
             batch[BASIS] = 1
-            return batch, Equations.empty(plan, batch.shape[1]), *workspace(rows.shape[1], table)
+            equations = Equations.empty(plan, batch.shape[1])
+            return _Workspace(batch, equations, *workspace(rows.shape[1], table))
 
-        own_cohort = for_each_thread(lambda: Cohort.empty(p, degree))
+        thread_tile = for_each_thread(lambda: QueryTile.empty(p, degree))
 
         def work(a: int, b: int) -> None:
             at = queries[a:b]
             radius = radii[a:b]
             part = fits.part(a, b)
-            if is_plain and len(queries) >= _MIN_IN_COHORTS:
-                fit_cohorts(own_rows(), window, table, at, radius, own_cohort(), *part[:2])
-            if np.isnan(part[1]).any():
-                _fit(own_rows(), window, term, table, at, radius, *own_room(), *part)
+            if can_tile:
+                fit_tiles(thread_rows(), window, table, at, radius, thread_tile(), *part[:2])
+            if np.isnan(part.influence).any():
+                _fit(thread_rows(), window, term, table, at, radius, *thread_workspace(), *part)
 
         run_chunks(work, len(queries), self._chunk(len(queries), terms * terms // 8 + p))
         return fits
 
 
 @helper
-def _nearest_squared(columns: Floats, rows: Floats, query: Floats, near: Floats) -> float:
+def _nearest_squared(
+    columns: Floats, rows: Floats, query: Floats, block_distances: Floats
+) -> float:
     # The squared distance to the nearest row that has weight; the nearest box goes first.
     blocks = columns.shape[1] // BLOCK
     closest = 0
     for block in range(blocks):
-        if near[block] < near[closest]:
+        if block_distances[block] < block_distances[closest]:
             closest = block
     best = np.inf
     for step in range(-1, blocks):
         block = closest if step < 0 else step
-        if near[block] < best:
+        if block_distances[block] < best:
             for i in range(block * BLOCK, (block + 1) * BLOCK, 4 * LANES):
                 for k, squared in enumerate(squared_distances(columns, i, query)):
                     weights = load(rows, i + k * LANES)
@@ -132,7 +149,7 @@ def _nearest_squared(columns: Floats, rows: Floats, query: Floats, near: Floats)
 
 
 @helper
-def _solve_quickly(
+def _fit_by_normal_equations(
     rows: Rows,
     window: int,
     table: Ints,
@@ -147,20 +164,23 @@ def _solve_quickly(
     size = rows.columns.shape[1]
     influence = np.nan
     variance = 0.0
-    present = 0
+    n_weighted = 0
     for m in range(equations.sums.size):
         equations.sums[m] = 0.0
-    for second_pass in range(1 + (rows.channels.shape[0] > SPREAD)):
+    for second_pass in range(1 + (rows.channels.shape[0] > VARIANCE)):
         block = ZERO
         count = ZERO
-        enough = ZERO + BATCH
+        min_rows = ZERO + BATCH
         while block * BLOCK < size:
-            stop, block = gather(rows, block, query, radius, window, nearest, batch, count, enough)
+            stop, block = gather(
+                rows, block, query, radius, window, nearest, batch, count, min_rows
+            )
             weighted = count_weighted(batch, count, stop)
             wasted = (stop - count - weighted) * equations.sums.size
-            pays = not second_pass and wasted > _COPY * (stop - count + weighted * (query.size + 2))
-            count = squeeze(rows, batch, count, stop) if pays else stop
-            present = present + weighted
+            copied = stop - count + weighted * (query.size + 2)
+            should_compact = not second_pass and wasted > _COPY_COST * copied
+            count = compact(rows, batch, count, stop) if should_compact else stop
+            n_weighted = n_weighted + weighted
             if 2 * count > BATCH or block * BLOCK >= size:
                 pad(batch, count, query.size)
                 if second_pass:
@@ -168,7 +188,7 @@ def _solve_quickly(
                 else:
                     add_products(table, batch, count, equations)
                 count = ZERO
-        if not second_pass and present >= coefficients.size:
+        if not second_pass and n_weighted >= coefficients.size:
             influence = solve_normal(equations, coefficients)
         if math.isnan(influence):
             break
@@ -206,30 +226,30 @@ def _fit(
                 coefficients[i, t] = coefficients[last, t]
             continue
         last = i
-        box_distances(rows.boxes, query, rows.near)
-        closest = _nearest_squared(rows.columns, rows.channels, query, rows.near)
+        box_distances(rows.boxes, query, rows.block_distances)
+        closest = _nearest_squared(rows.columns, rows.channels, query, rows.block_distances)
         nearest = closest / (radius * radius)
         if not nearest * (1 + TIE / 2) < reach_squared(window, nearest):
             # The window is empty, or has no width: take the mean of the nearest rows.
             edge = max(math.sqrt(closest), 1e-100)
-            flat = ZERO + UNIFORM
-            count, _ = gather(rows, ZERO, query, edge, flat, 0.0, gathered, ZERO, size)
-            weight = moment = spread = 0.0
+            uniform = ZERO + UNIFORM
+            count, _ = gather(rows, ZERO, query, edge, uniform, 0.0, gathered, ZERO, size)
+            weight = moment = variance_sum = 0.0
             for j in range(count):
                 weight = weight + gathered[WEIGHT, j]
                 moment = moment + gathered[MOMENT, j]
-                spread += gathered[SPREAD, j]
-            influence[i], variance[i] = flat_fit(weight, moment, spread, coefficients[i])
+                variance_sum += gathered[VARIANCE, j]
+            influence[i], variance[i] = constant_fit(weight, moment, variance_sum, coefficients[i])
             continue
         if window != GAUSSIAN:
             nearest = 0.0
         if not term:
-            influence[i], variance[i] = _solve_quickly(
+            influence[i], variance[i] = _fit_by_normal_equations(
                 rows, window, table, query, radius, nearest, batch, equations, coefficients[i]
             )
         if math.isnan(influence[i]):
             count, _ = gather(rows, ZERO, query, radius, window, nearest, gathered, ZERO, size)
-            count = squeeze(rows, gathered, ZERO, count)
+            count = compact(rows, gathered, ZERO, count)
             influence[i], variance[i] = solve_window(
                 table, gathered, count, scratch, coefficients[i], term
             )

@@ -1,8 +1,9 @@
 """A binary tree of exact summaries over sorted x, so that any window costs O(log n).
 
 A node stands in for its rows with POINTS weighted Chebyshev points. Summing a polynomial of
-degree below POINTS over those points gives its sum over the rows (Lagrange interpolation).
-Nothing is ever subtracted, so a row has no effect on a window that does not hold it.
+degree below POINTS over those points gives its sum over the rows (Lagrange interpolation), as
+in the upward pass of Fong and Darve's (2009) fast multipole method. Nothing is ever subtracted, so
+a row has no effect on a window that does not hold it.
 """
 
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from nearfit._runtime.threads import run_chunks
 from nearfit._runtime.types import Floats
 from nearfit.local.engine.least_squares import BASIS
 
-LEAF = 128
+LEAF = 128  # Rows: more make a smaller tree, and more to copy at each edge (`local` benchmarks).
 POINTS = 25  # A variance sums tricube^2 (degree 18) times a cubic squared (degree 6).
 _ANGLES = np.pi * (np.arange(POINTS) + 0.5) / POINTS
 _NODES = np.cos(_ANGLES)
@@ -73,7 +74,8 @@ def _sum_moments(buffer: Floats, channel: int, count: int, moments: Floats) -> N
         t = t + t
         for k in range(POINTS):
             add_to(moments, k * LANES, a + b)
-            a, last_a, b, last_b = s * a - last_a, a, t * b - last_b, b
+            a, last_a = s * a - last_a, a
+            b, last_b = t * b - last_b, b
     for k in range(POINTS):
         moments[k, 0] = total(load(moments, k * LANES))
 
@@ -160,13 +162,13 @@ def gather(
         while level >= 0 and not _is_usable(x, start, LEAF << level, query, limit):
             level -= 1
         if level < 0:
-            taken = size = min(LEAF - start % LEAF, stop - start)
+            n_copied = size = min(LEAF - start % LEAF, stop - start)
             offsets = gathered[BASIS + 1, count:]
             source = x[start:]
             for i in range(size):
                 offsets[i] = (source[i] - query) * scale
         else:
-            taken = POINTS
+            n_copied = POINTS
             size = LEAF << level
             half = (x[start + size - 1] - x[start]) / 2
             offsets = gathered[BASIS + 1, count:]
@@ -176,8 +178,8 @@ def gather(
         for c in range(channels.shape[0]):
             target = gathered[c, count:]
             source = channels[c, start:] if level < 0 else nodes[_slot(level, start // size), c]
-            for i in range(taken):
+            for i in range(n_copied):
                 target[i] = source[i]
         start += size
-        count += taken
+        count += n_copied
     return count

@@ -1,11 +1,16 @@
 """Exact fits along one predictor in constant time a query, a vector of queries at once.
 
-On each side of the query a window is a polynomial in u = (x - query) / radius. The *core* rows,
-which lie in every window of the vector, therefore enter the normal equations through their power
-sums of t = (x - center) / scale. These are updated as the core slides, and rebuilt about a new
-centre before rounding can build up. The few *fringe* rows, between the windows' edges or between
-their middles, are weighed one by one.
+Updating sums (Seifert, Brockmann, Engel and Gasser 1994). With t = (x - center) / scale, a fit is
+
+    sum_j M[k + j] c[j] = R[k],   where M[k] = sum(w K t^k) and R[k] = sum(w K t^k y).
+
+On each side of the query, K is a polynomial in u = (x - query) / radius, and so in t. The *core*
+rows, which lie in every window of the vector, therefore enter through their power sums of t. These
+are updated as the core slides, and rebuilt about a new centre before rounding can build up. The few
+*fringe* rows, between the windows' edges or between their middles, are weighed one by one.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,12 +41,13 @@ from nearfit.local.engine.least_squares import BASIS, MOMENT
 from nearfit.local.engine.summaries import Summaries, gather
 from nearfit.local.engine.windows import TIE, UNIFORM, odd_part, polynomial_weights
 
-_DRIFT = 0.25  # How far, in scales, queries and radii may move between rebuilds.
+# These trade rebuilds against rounding; the `local` benchmarks measure both time and error.
+_MAX_DRIFT = 0.25  # How far, in scales, queries and radii may move between rebuilds.
 _MAX_FRINGE = 32  # Beyond this many fringe rows a query, a shorter vector of queries is quicker.
-_LONG_STEP = 1024  # Beyond this many rows, rebuilding from the summaries beats sliding.
-_RESIDUE = 64.0  # Rebuild once this many times the core's |w y| or w has passed through it.
-_LEBESGUE = 4.0  # Summaries overstate a sum of |w y| by less than this factor.
-_MAX_AMPLIFICATION = 2e5  # Of rounding errors by the solve; above it the careful solve runs.
+_MAX_SLIDE = 1024  # Beyond this many rows, rebuilding from the summaries beats sliding.
+_MAX_TURNOVER = 64.0  # Rebuild once this many times the core's |w y| or w has passed through it.
+_LEBESGUE = 4.0  # Summaries overstate a sum of |w y| by at most their Lebesgue constant, 3.01.
+_MAX_AMPLIFICATION = 2e5  # Of rounding errors by the solve: 2e5 times 64 eps is 3e-9.
 
 # Rows of `core`: the power sums of w over both sides, and over the right less the left; of w y.
 _BOTH = 0
@@ -59,12 +65,20 @@ _SHIFT = 32
 _WEIGHTS = 42
 
 
-def sweep_space(terms: Ints) -> tuple[Floats, Floats, Ints]:
-    """Allocate the `core`, `lanes` and `edges` of a sweep."""
+class Workspace(NamedTuple):
+    """The arrays that a sweep works in."""
+
+    core: Floats
+    lanes: Floats
+    edges: Ints
+
+
+def sweep_workspace(terms: Ints) -> Workspace:
+    """Allocate a workspace for a window with these binomial terms."""
     core = aligned((5, POWERS))
     lanes = aligned((_WEIGHTS + len(terms) + _MAX_FRINGE * LANES, LANES))
     core[:] = lanes[:_WEIGHTS] = 0  # Sums that the degree does not need are still worked on.
-    return core, lanes, np.zeros((3, 3), np.int64)
+    return Workspace(core, lanes, np.zeros((3, 3), np.int64))
 
 
 @helper
@@ -101,10 +115,10 @@ def _add_to_core(
     start: int,
     stop: int,
     gain: float,
-    tilt: float,
+    signed_gain: float,
     core: Floats,
 ) -> tuple[float, float]:
-    # Adds the rows' power sums `gain` times to _BOTH and `tilt` times to _SIGNED.
+    # Adds the rows' power sums `gain` times to _BOTH and `signed_gain` times to _SIGNED.
     # Returns their sums of w and of |w y|.
     sums = sums_y = powers(0.0) * 0.0
     mass = mass_y = 0.0
@@ -117,14 +131,14 @@ def _add_to_core(
         mass = mass + weight
         mass_y = mass_y + abs(moment)
     add_to(core, _BOTH * POWERS, gain * sums)
-    add_to(core, _SIGNED * POWERS, tilt * sums)
+    add_to(core, _SIGNED * POWERS, signed_gain * sums)
     add_to(core, (_OF_Y + _BOTH) * POWERS, gain * sums_y)
-    add_to(core, (_OF_Y + _SIGNED) * POWERS, tilt * sums_y)
+    add_to(core, (_OF_Y + _SIGNED) * POWERS, signed_gain * sums_y)
     return mass, mass_y
 
 
 @inline
-def _weigh(
+def _set_weights(
     x: Floats, window: int, terms: Ints, center: float, scale: float, edges: Ints, lanes: Floats
 ) -> None:
     # From row _WEIGHTS on: the window's binomial terms, for u = stretch t + shift, less their
@@ -144,8 +158,8 @@ def _weigh(
         store(lanes, at, terms[term, 0] * stretch * shift)
         at += LANES
     for edge in range(3):
-        for place in x[edges[edge, 0] : edges[edge, 1]]:
-            u = (place - query) * per_radius
+        for position in x[edges[edge, 0] : edges[edge, 1]]:
+            u = (position - query) * per_radius
             if edge == 1:  # The core has these rows on the right.
                 store(lanes, at, 2.0 * odd_part(window, maximum(0.0 - u, 0.0)))
             else:
@@ -154,7 +168,7 @@ def _weigh(
 
 
 @inline
-def _sum_up(
+def _sum_moments(
     x: Floats,
     channels: Floats,
     terms: Ints,
@@ -202,7 +216,7 @@ def _sum_up(
 
 
 @inline
-def _solve(lanes: Floats, degree: int, t: Lanes, inverse: float, peak: float) -> None:
+def _solve(lanes: Floats, degree: int, t: Lanes, inverse: float, peak_mass: float) -> None:
     # Expand in the monic orthogonal polynomials p_k = t^k + ... + (k0), whose squared norms are
     # 1 / inverse_k: an LDL' factorisation. Sets four Taylor coefficients, and the influence.
     m0 = load_row(lanes, _M)
@@ -254,7 +268,7 @@ def _solve(lanes: Floats, degree: int, t: Lanes, inverse: float, peak: float) ->
                 influence += at * at * inverse3
                 trace += (1.0 + e2 * e2 + e1 * e1 + e0 * e0) * inverse3
                 lowest = minimum(lowest, inverse3)
-    amplification = if_less(0.0, lowest, trace * (peak + m0), np.inf)
+    amplification = if_less(0.0, lowest, trace * (peak_mass + m0), np.inf)
     store(lanes, _INFLUENCE * LANES, if_less(amplification, _MAX_AMPLIFICATION, influence, np.nan))
     store(lanes, _RESULT * LANES, ((c3 * t + c2) * t + c1) * t + c0)
     store(lanes, (_RESULT + 1) * LANES, ((3.0 * c3 * t + 2.0 * c2) * t + c1) * inverse)
@@ -263,7 +277,7 @@ def _solve(lanes: Floats, degree: int, t: Lanes, inverse: float, peak: float) ->
 
 
 @inline
-def _find_fringes(x: Floats, reach: float, count: int, edges: Ints, lanes: Floats) -> bool:
+def _find_fringes(x: Floats, support: float, count: int, edges: Ints, lanes: Floats) -> bool:
     # Sets edges[:, :2] to the rows about the left edges, the middles and the right edges;
     # edges[:, 2] is where the core begins, changes sides and ends.
     # Returns whether the `count` windows are alike enough to share a core.
@@ -271,13 +285,13 @@ def _find_fringes(x: Floats, reach: float, count: int, edges: Ints, lanes: Float
     radius = load_row(lanes, _RADIUS)
     offset = load_row(lanes, _QUERY) - first
     spread = max(largest(offset) - smallest(offset), largest(radius) - smallest(radius))
-    if count > 1 and not spread <= 2 * _DRIFT * smallest(radius):
+    if count > 1 and not spread <= 2 * _MAX_DRIFT * smallest(radius):
         return False
     size = 0
     for edge in range(3):
-        places = offset + (edge - 1) * reach * radius
-        edges[edge, 0] = seek(x, edges[edge, 1], first, smallest(places))
-        edges[edge, 1] = seek(x, edges[edge, 0] + count - 1, first, largest(places))
+        positions = offset + (edge - 1) * support * radius
+        edges[edge, 0] = seek(x, edges[edge, 1], first, smallest(positions))
+        edges[edge, 1] = seek(x, edges[edge, 0] + count - 1, first, largest(positions))
         size += edges[edge, 1] - edges[edge, 0]
     return count == 1 or size <= _MAX_FRINGE * count
 
@@ -298,12 +312,12 @@ def sweep(
 ) -> None:
     """Fit each of the sorted queries, or set its influence to NaN if that would lose digits."""
     degree = coefficients.shape[1] - 1
-    reach = 1 + TIE if window == UNIFORM else 1 - TIE
+    support = 1 + TIE if window == UNIFORM else 1 - TIE
     x = rows.x
     channels = rows.channels
     center = 0.0
     scale = np.nan
-    mass = mass_y = passed = passed_y = peak = 0.0
+    mass = mass_y = turnover = turnover_y = peak_mass = 0.0
     done = ZERO
     count = ZERO + LANES
     while done < queries.size:
@@ -316,7 +330,7 @@ def sweep(
                 i = done + min(k, count - 1)
                 lanes[_QUERY, k] = queries[i]
                 lanes[_RADIUS, k] = radii[i]
-        if not _find_fringes(x, reach, count, edges, lanes):
+        if not _find_fringes(x, support, count, edges, lanes):
             count //= 2
             continue
         query = load_row(lanes, _QUERY)
@@ -326,38 +340,44 @@ def sweep(
         middle = edges[1, 0]
         high = edges[2, 0]
         steps = abs(low - edges[0, 2]) + abs(middle - edges[1, 2]) + abs(high - edges[2, 2])
-        valid = drift <= _DRIFT * scale and steps < _LONG_STEP
+        valid = drift <= _MAX_DRIFT * scale and steps < _MAX_SLIDE
         for edge, new in enumerate((low, middle, high)):
             old = edges[edge, 2]
             edges[edge, 2] = new
             if valid:  # Rows leave on the left, cross from right to left, and enter on the right.
                 gain = edge - 1.0
-                tilt = -2.0 if edge == 1 else 1.0
+                signed_gain = -2.0 if edge == 1 else 1.0
                 if new < old:
-                    old, new, gain, tilt = new, old, -gain, -tilt
-                w, wy = _add_to_core(x, center, 1 / scale, channels, old, new, gain, tilt, core)
+                    old, new = new, old
+                    gain = -gain
+                    signed_gain = -signed_gain
+                w, wy = _add_to_core(
+                    x, center, 1 / scale, channels, old, new, gain, signed_gain, core
+                )
                 mass = mass + gain * w
                 mass_y = mass_y + gain * wy
-                passed = passed + w
-                passed_y = passed_y + wy
-        if not (valid and passed <= _RESIDUE * mass and passed_y <= _RESIDUE * mass_y):
+                turnover = turnover + w
+                turnover_y = turnover_y + wy
+        if not (
+            valid and turnover <= _MAX_TURNOVER * mass and turnover_y <= _MAX_TURNOVER * mass_y
+        ):
             center = smallest(query) + (largest(query) - smallest(query)) / 2
             scale = (smallest(radius) + largest(radius)) / 2
-            mass = mass_y = passed = passed_y = peak = 0.0
+            mass = mass_y = turnover = turnover_y = peak_mass = 0.0
             for k in range(0, core.size, LANES):
                 store(core, k, full(core, 0.0))
-            for start, stop, tilt in (low, middle, -1.0), (middle, high, 1.0):
+            for start, stop, signed_gain in (low, middle, -1.0), (middle, high, 1.0):
                 size = gather(rows, start, stop, center, scale, np.inf, gathered, ZERO)
                 w, wy = _add_to_core(
-                    gathered[BASIS + 1], 0.0, 1.0, gathered, ZERO, size, 1.0, tilt, core
+                    gathered[BASIS + 1], 0.0, 1.0, gathered, ZERO, size, 1.0, signed_gain, core
                 )
                 mass = mass + w
                 mass_y = mass_y + wy / _LEBESGUE
-        peak = max(peak, mass)
-        _weigh(x, window, terms, center, scale, edges, lanes)
+        peak_mass = max(peak_mass, mass)
+        _set_weights(x, window, terms, center, scale, edges, lanes)
         for batch in range(max(degree, 1)):
-            _sum_up(x, channels, terms, center, 1 / scale, core, edges, batch, lanes)
-        _solve(lanes, degree, (query - center) * (1 / scale), 1 / scale, peak)
+            _sum_moments(x, channels, terms, center, 1 / scale, core, edges, batch, lanes)
+        _solve(lanes, degree, (query - center) * (1 / scale), 1 / scale, peak_mass)
         for power in range(degree + 1):
             for k in range(count):
                 value = item(lanes, (_RESULT + power) * LANES + k)

@@ -10,6 +10,7 @@ from nearfit._runtime.jit import helper
 from nearfit._runtime.simd import LANES, load, store
 from nearfit._runtime.types import Floats, Ints
 
+# A fit costs terms^2 a row, so these bound the time of what is asked for, and of what is searched.
 MAX_TERMS = 500
 _MAX_TERMS_TRIED = 70
 

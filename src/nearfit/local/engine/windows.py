@@ -1,4 +1,7 @@
-"""The windows: a row's weight as a function of u = distance / radius."""
+"""The windows: a row's weight as a function of u = distance / radius.
+
+The tricube is Cleveland's (1979): (1 - |u|^3)^3 for |u| < 1.
+"""
 
 import math
 from functools import cache
@@ -16,7 +19,7 @@ TRICUBE, BIWEIGHT, EPANECHNIKOV, UNIFORM, GAUSSIAN = range(5)
 # Distances this close, relatively, are equal: rounding must not decide who is on the edge.
 TIE = 1e-10
 # Gaussian weights under eps^2 of the nearest row's cannot move a least-squares fit.
-GAUSSIAN_REACH_SQUARED = -4 * math.log(np.finfo(float).eps)
+_GAUSSIAN_SUPPORT_SQUARED = -4 * math.log(np.finfo(float).eps)
 HALF_LOG2_E = 0.5 / math.log(2)
 
 
@@ -24,18 +27,18 @@ HALF_LOG2_E = 0.5 / math.log(2)
 def reach_squared(window: int, nearest_squared: float) -> float:
     """Return the u^2 below which rows have weight, given the nearest row's u^2."""
     if window == GAUSSIAN:
-        return nearest_squared * (1 + TIE) + GAUSSIAN_REACH_SQUARED
+        return nearest_squared * (1 + TIE) + _GAUSSIAN_SUPPORT_SQUARED
     return 1 + 2 * TIE if window == UNIFORM else 1 - 2 * TIE
 
 
 @inline
-def polynomial_weights(window: int, u_squared: Lanes, size: Lanes) -> Lanes:
-    """Return the weights of any window but the Gaussian, given also size = |u|."""
+def polynomial_weights(window: int, u_squared: Lanes, abs_u: Lanes) -> Lanes:
+    """Return the weights of any window but the Gaussian, given both u^2 and |u|."""
     if window == TRICUBE:
-        base = 1.0 - u_squared * size
+        base = 1.0 - u_squared * abs_u
         weights = base * base * base
     elif window == UNIFORM:
-        weights = full(size, 1.0)
+        weights = full(abs_u, 1.0)
     else:
         weights = 1.0 - u_squared
         if window == BIWEIGHT:
@@ -44,10 +47,10 @@ def polynomial_weights(window: int, u_squared: Lanes, size: Lanes) -> Lanes:
 
 
 @inline
-def odd_part(window: int, size: Lanes) -> Lanes:
-    """Return the sum of a polynomial window's odd powers of size = |u|."""
-    cube = size * size * size
-    return cube * (-3.0 - cube * cube) if window == TRICUBE else full(size, 0.0)
+def odd_part(window: int, abs_u: Lanes) -> Lanes:
+    """Return the sum of a polynomial window's odd powers of |u|."""
+    cube = abs_u * abs_u * abs_u
+    return cube * (-3.0 - cube * cube) if window == TRICUBE else full(abs_u, 0.0)
 
 
 @inline

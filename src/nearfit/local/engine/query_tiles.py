@@ -1,6 +1,6 @@
 """Fits of few terms at a vector of neighbouring queries at once, one in each lane.
 
-Such a *cohort* shares its rows, and polynomials about one centre. So the products of terms are
+A tile of queries shares its rows, and polynomials about one centre. So the products of terms are
 formed once, and all its normal equations are one matrix product with the window weights.
 """
 
@@ -31,7 +31,7 @@ from nearfit._runtime.simd import (
     store_row,
 )
 from nearfit._runtime.types import Floats, Ints
-from nearfit.local.engine.batches import Rows, count_weighted, gather, squeeze
+from nearfit.local.engine.batches import Rows, compact, count_weighted, gather
 from nearfit.local.engine.blocks import BLOCK, box_distances
 from nearfit.local.engine.least_squares import BASIS, MOMENT, workspace
 from nearfit.local.engine.moments import product_plan
@@ -45,22 +45,21 @@ from nearfit.local.engine.windows import (
     reach_squared,
 )
 
-MAX_TERMS = 10
-_FEWEST = 3  # Smaller cohorts are no quicker than their queries one by one.
-# Of a cohort, in radii. Wider ones share less, and lose digits.
-_WIDTH = 1.0
-_GAUSSIAN_WIDTH = 6.0
-_FARTHEST = 30.0  # The u^2 of the nearest row, beyond which Gaussian weights must be rescaled.
-# Rows whose products stay in cache; sums that the registers hold.
-_BATCH = 96
-_TILE = 5
+# The `local` benchmarks time these choices.
+MAX_TERMS = 10  # A tile's sums must stay in cache; larger polynomials are fitted one by one.
+_MIN_QUERIES = 3  # Smaller tiles are no quicker than their queries one by one.
+_MAX_WIDTH = 1.0  # Of a tile, in radii. Wider ones share fewer rows, and lose digits.
+_MAX_GAUSSIAN_WIDTH = 6.0  # The same, for a window whose support is 12 radii.
+_MAX_NEAREST = 30.0  # The u^2 of the nearest row, beyond which Gaussian weights must be rescaled.
+_BATCH = 96  # Rows whose products stay in cache.
+_SUMS_AT_ONCE = 5  # As many as the registers hold.
 
 
-class Cohort(NamedTuple):
-    """Room for one cohort. All from `offsets` on have a column for each query."""
+class QueryTile(NamedTuple):
+    """The workspace of one tile. All from `offsets` on have a column for each query."""
 
     steps: Ints
-    places: Ints
+    positions: Ints
     box: Floats  # Its corners and its centre.
     batch: Floats
     products: Floats
@@ -70,11 +69,11 @@ class Cohort(NamedTuple):
     factor: Floats
 
     @classmethod
-    def empty(cls, n_features: int, degree: int) -> "Cohort":
+    def empty(cls, n_features: int, degree: int) -> "QueryTile":
         plan = product_plan(n_features, degree)
         table = term_table(n_features, degree)
         terms = table.shape[1]
-        sums = -(-(2 + len(plan.steps)) // _TILE) * _TILE
+        sums = -(-(2 + len(plan.steps)) // _SUMS_AT_ONCE) * _SUMS_AT_ONCE
         batch, _ = workspace(_BATCH + BLOCK + LANES, term_table(n_features, 1))
         products = aligned((sums, batch.shape[1]))
         batch[:] = products[:] = 0
@@ -84,7 +83,7 @@ class Cohort(NamedTuple):
 
 
 @helper
-def _enlist(queries: Floats, radii: Floats, first: int, width: float, box: Floats) -> int:
+def _next_tile(queries: Floats, radii: Floats, first: int, width: float, box: Floats) -> int:
     # Returns how many queries from `first` on lie close enough together, and sets their centre.
     narrowest = np.inf
     widest = 0.0
@@ -97,7 +96,8 @@ def _enlist(queries: Floats, radii: Floats, first: int, width: float, box: Float
         widest = max(widest, radii[i])
         diagonal = 0.0
         for j in range(box.shape[1]):
-            box[0, j], box[1, j] = min(box[0, j], queries[i, j]), max(box[1, j], queries[i, j])
+            box[0, j] = min(box[0, j], queries[i, j])
+            box[1, j] = max(box[1, j], queries[i, j])
             diagonal += (box[1, j] - box[0, j]) ** 2
         if not (diagonal < (width * narrowest) ** 2 and widest < 2 * narrowest):
             break
@@ -114,10 +114,10 @@ def _begin_weights(window: int, squared: Lanes) -> Lanes:
 
 
 @helper
-def _weigh(window: int, count: int, cohort: Cohort) -> None:
-    batch = cohort.batch
-    offsets = cohort.offsets
-    weights = cohort.weights
+def _set_weights(window: int, count: int, tile: QueryTile) -> None:
+    batch = tile.batch
+    offsets = tile.offsets
+    weights = tile.weights
     p = offsets.shape[0] - 2
     scale = load_row(offsets, p) * (-HALF_LOG2_E if window == GAUSSIAN else 1.0)
     nearest = load_row(offsets, p + 1)
@@ -149,11 +149,11 @@ def _weigh(window: int, count: int, cohort: Cohort) -> None:
 
 
 @helper
-def _add_batch(count: int, cohort: Cohort) -> None:
-    batch = cohort.batch
-    products = cohort.products
-    steps = cohort.steps
-    sums = cohort.sums
+def _add_batch(count: int, tile: QueryTile) -> None:
+    batch = tile.batch
+    products = tile.products
+    steps = tile.steps
+    sums = tile.sums
     stride = batch.shape[1]
     for i in range(0, count, LANES):
         store(products, i, load(batch, i))
@@ -164,10 +164,10 @@ def _add_batch(count: int, cohort: Cohort) -> None:
         at = (2 + m) * stride
         for i in range(0, count, LANES):
             store(products, at + i, load(products, earlier + i) * load(batch, row + i))
-    for m in range(0, sums.shape[0], _TILE):
+    for m in range(0, sums.shape[0], _SUMS_AT_ONCE):
         a = b = c = d = e = full(batch, 0.0)
         for i in range(count):
-            weights = load_row(cohort.weights, i)
+            weights = load_row(tile.weights, i)
             at = m * stride + i
             a += weights * item(products, at)
             b += weights * item(products, at + stride)
@@ -179,11 +179,11 @@ def _add_batch(count: int, cohort: Cohort) -> None:
 
 
 @helper
-def _solve(table: Ints, cohort: Cohort) -> Lanes:
+def _solve(table: Ints, tile: QueryTile) -> Lanes:
     # As `solve_normal`, but any weak pivot gives NaN. Row t of U goes on to the coefficient, g
     # and the term's norm. Returns the influence.
-    factor = cohort.factor
-    offsets = cohort.offsets
+    factor = tile.factor
+    offsets = tile.offsets
     terms = table.shape[1]
     width = terms + 3
     for t in range(terms):
@@ -191,17 +191,17 @@ def _solve(table: Ints, cohort: Cohort) -> Lanes:
         for j in range(table.shape[2]):
             for _ in range(table[0, t, j]):
                 at_query *= load_row(offsets, j)
-        diagonal = inverse = load_row(cohort.sums, cohort.places[t, t])
+        diagonal = inverse = load_row(tile.sums, tile.positions[t, t])
         store_row(factor, t * width + terms + 2, sqrt(diagonal))
         for s in range(t, terms + 2):
-            entry = load_row(cohort.sums, cohort.places[t, s]) if s <= terms else at_query
+            entry = load_row(tile.sums, tile.positions[t, s]) if s <= terms else at_query
             for earlier in range(0, t * width, width):
                 entry -= load_row(factor, earlier + t) * load_row(factor, earlier + s)
             if s == t:
                 inverse = if_less(WEAK_PIVOT * diagonal, entry, 1.0 / sqrt(entry), np.nan)
             store_row(factor, t * width + s, inverse if s == t else entry * inverse)
     influence = full(factor, 0.0)
-    amplified = full(factor, 0.0)
+    nan_if_unstable = full(factor, 0.0)
     for side in range(terms, terms + 2):
         influence = size = full(factor, 0.0)
         for t in range(terms - 1, -1, -1):
@@ -212,20 +212,22 @@ def _solve(table: Ints, cohort: Cohort) -> Lanes:
             entry *= load_row(factor, t * width + t)
             store_row(factor, t * width + side, entry)
             size += absolute(entry) * load_row(factor, t * width + terms + 2)
-        amplified = if_less(MAX_AMPLIFICATION * influence, size * size, np.nan, amplified)
-    return influence + amplified
+        nan_if_unstable = if_less(
+            MAX_AMPLIFICATION * influence, size * size, np.nan, nan_if_unstable
+        )
+    return influence + nan_if_unstable
 
 
 @helper
-def _recenter(table: Ints, scale: float, cohort: Cohort) -> None:
+def _recenter(table: Ints, scale: float, tile: QueryTile) -> None:
     # Rewrites the polynomials about their queries, by synthetic division, and in the points' units.
-    factor = cohort.factor
+    factor = tile.factor
     terms = table.shape[1]
     for j in range(table.shape[2]):
         for power in range(1, 4):
             for t in range(terms - 1, 0, -1):
                 if table[0, t, j] >= power:
-                    part = load_row(cohort.offsets, j) * load_row(factor, t * (terms + 3) + terms)
+                    part = load_row(tile.offsets, j) * load_row(factor, t * (terms + 3) + terms)
                     add_to(factor, (table[1, t, j] * (terms + 3) + terms) * LANES, part)
     for t in range(1, terms):
         at = t * (terms + 3) + terms
@@ -235,28 +237,28 @@ def _recenter(table: Ints, scale: float, cohort: Cohort) -> None:
 
 
 @kernel
-def fit_cohorts(
+def fit_tiles(
     rows: Rows,
     window: int,
     table: Ints,
     queries: Floats,
     radii: Floats,
-    cohort: Cohort,
+    tile: QueryTile,
     coefficients: Floats,
     influence: Floats,
 ) -> None:
     """Fit those queries that have close neighbours; the influence of the rest stays NaN."""
-    batch = cohort.batch
-    offsets = cohort.offsets
-    center = cohort.box[2]
+    batch = tile.batch
+    offsets = tile.offsets
+    center = tile.box[2]
     terms = table.shape[1]
     p = table.shape[2]
     first = ZERO
-    reach = math.sqrt(reach_squared(window, _FARTHEST))
+    support = math.sqrt(reach_squared(window, _MAX_NEAREST))
     while first < radii.size:
-        width = _GAUSSIAN_WIDTH if window == GAUSSIAN else _WIDTH
-        count = _enlist(queries, radii, first, width, cohort.box)
-        if count < _FEWEST:
+        width = _MAX_GAUSSIAN_WIDTH if window == GAUSSIAN else _MAX_WIDTH
+        count = _next_tile(queries, radii, first, width, tile.box)
+        if count < _MIN_QUERIES:
             first += 1
             continue
         for k in range(LANES):
@@ -266,35 +268,37 @@ def fit_cohorts(
                 offsets[j, k] = queries[i, j] - center[j]
         # Offsets are in units of a ball about the centre that holds every window.
         squared = full(batch, 0.0)
-        own_radii = load_row(offsets, p)
+        tile_radii = load_row(offsets, p)
         for j in range(p):
             squared += load_row(offsets, j) * load_row(offsets, j)
-        ball = largest(sqrt(squared) + reach * own_radii)
+        ball = largest(sqrt(squared) + support * tile_radii)
         for j in range(p):
             store_row(offsets, j, load_row(offsets, j) * (1 / ball))
-        store_row(offsets, p, (ball / own_radii) * (ball / own_radii))
+        store_row(offsets, p, (ball / tile_radii) * (ball / tile_radii))
         store_row(offsets, p + 1, full(batch, np.inf))
-        for m in range(cohort.sums.shape[0]):
-            store_row(cohort.sums, m, full(batch, 0.0))
-        box_distances(rows.boxes, center, rows.near)
+        for m in range(tile.sums.shape[0]):
+            store_row(tile.sums, m, full(batch, 0.0))
+        box_distances(rows.boxes, center, rows.block_distances)
         block = ZERO
-        flat = ZERO + UNIFORM
-        enough = ZERO + _BATCH
+        uniform = ZERO + UNIFORM
+        min_rows = ZERO + _BATCH
         while block * BLOCK < rows.columns.shape[1]:
-            size, block = gather(rows, block, center, ball, flat, 0.0, batch, ZERO, enough)
+            size, block = gather(rows, block, center, ball, uniform, 0.0, batch, ZERO, min_rows)
             if count_weighted(batch, ZERO, size) < size:
-                size = squeeze(rows, batch, ZERO, size)
-            _weigh(window, size, cohort)
-            _add_batch(size, cohort)
-        found = _solve(table, cohort)
+                size = compact(rows, batch, ZERO, size)
+            _set_weights(window, size, tile)
+            _add_batch(size, tile)
+        tile_influence = _solve(table, tile)
         if window == GAUSSIAN:  # Elsewhere, weights are relative to the nearest row's.
             nearest = load_row(offsets, p + 1) * load_row(offsets, p)
-            found = if_less(nearest, _FARTHEST, found * exp2(-HALF_LOG2_E * nearest), np.nan)
-        _recenter(table, 1 / ball, cohort)
-        store_row(offsets, p, found)
+            tile_influence = if_less(
+                nearest, _MAX_NEAREST, tile_influence * exp2(-HALF_LOG2_E * nearest), np.nan
+            )
+        _recenter(table, 1 / ball, tile)
+        store_row(offsets, p, tile_influence)
         for k in range(count):
             influence[first + k] = offsets[p, k]
             for t in range(terms):
-                value = item(cohort.factor, (t * (terms + 3) + terms) * LANES + k)
+                value = item(tile.factor, (t * (terms + 3) + terms) * LANES + k)
                 set_item(coefficients, (first + k) * terms + t, value)
         first += count
