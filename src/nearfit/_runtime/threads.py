@@ -87,9 +87,9 @@ def _set_threads(library: Any, count: int) -> None:
 def _serial_blas() -> Iterator[None]:
     with _process.lock:
         counts = [(library, library.num_threads) for library in _blas()]
-        own = [pair for pair in counts if _has_limits_by_thread(pair[0])]
+        per_thread = [pair for pair in counts if _has_limits_by_thread(pair[0])]
         if _process.users == 0:
-            _process.counts = [pair for pair in counts if pair not in own]
+            _process.counts = [pair for pair in counts if pair not in per_thread]
         _process.users += 1
         for library, count in counts:
             if count != 1:
@@ -99,7 +99,7 @@ def _serial_blas() -> Iterator[None]:
     finally:
         with _process.lock:
             _process.users = max(_process.users - 1, 0)
-            for library, count in own + _process.counts * (_process.users == 0):
+            for library, count in per_thread + _process.counts * (_process.users == 0):
                 if library.num_threads == 1:  # Else someone has set a limit since, and it stays.
                     _set_threads(library, count)
 

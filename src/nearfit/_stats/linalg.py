@@ -16,8 +16,8 @@ from nearfit._runtime.threads import run_chunks
 from nearfit._runtime.types import Floats
 
 _ONE_STEP = 2000  # Rows that one LAPACK call factors in a fraction of a second.
-_PANEL = 256
-_SMALL = 100
+_PANEL = 256  # Columns a step beyond that: more make quicker products, fewer a prompter Ctrl-C.
+_SMALL = 100  # Up to this many rows, one LAPACK call beats the overhead of several.
 
 
 @cache

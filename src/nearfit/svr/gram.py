@@ -12,9 +12,10 @@ from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.rows import Training
 from nearfit.svr.kernels import PRECOMPUTED, TILE, Kernel, Reals, tiled
 
-# With fewer features, computing a kernel value is as quick as reading it from memory.
+# Memory against time. With fewer features than these, computing a kernel value is as quick as
+# reading it from a cached row, or picking it out of the whole matrix.
 _CACHE_FROM_FEATURES = 24
-_WHOLE_FROM_FEATURES = 128  # And with fewer than these, as quick as picking it out of the matrix.
+_WHOLE_FROM_FEATURES = 128
 
 
 def fits_in(n: int, cache_mb: float) -> bool:
@@ -71,12 +72,12 @@ class Gram:
         """Name the columns that `add_products` serves."""
         self.tiles = tiled(self.points[active])
         width = len(self.tiles) * TILE
-        pays = self.points.shape[1] >= _CACHE_FROM_FEATURES
-        capacity = pays * min(
+        use_cache = self.points.shape[1] >= _CACHE_FROM_FEATURES
+        capacity = use_cache * min(
             active.size, int(self.cache_mb * 2**20 / (width * self.points.itemsize))
         )
         self.cache = aligned((capacity, width), self.points.dtype)
-        self.slots = np.full(self.size * pays, -1)
+        self.slots = np.full(self.size * use_cache, -1)
         self.cached = 0
 
     def add_products(self, rows: Ints, weights: Floats, out: Floats) -> None:
@@ -87,14 +88,14 @@ class Gram:
             self.kernel.fill(self.points[new], self.tiles, self.cache[self.cached : stop])
             self.slots[new] = np.arange(self.cached, stop)
             self.cached = stop
-            held = self.slots[rows] >= 0
-            slots = self.slots[rows[held]]
-            factors = weights[held].astype(self.cache.dtype)
+            is_cached = self.slots[rows] >= 0
+            slots = self.slots[rows[is_cached]]
+            factors = weights[is_cached].astype(self.cache.dtype)
             run_chunks(
                 lambda a, b: _add_rows(self.cache, slots, factors, a, b, out), out.size, 8192
             )
-            rows = rows[~held]
-            weights = weights[~held]
+            rows = rows[~is_cached]
+            weights = weights[~is_cached]
         self.kernel.add_products(self.points[rows], weights, self.tiles, out)
 
 

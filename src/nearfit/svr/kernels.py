@@ -36,19 +36,19 @@ Reals = NDArray[np.floating[Any]]
 KERNELS = ("rbf", "matern32", "matern52", "laplace", "linear", "poly", "precomputed")
 RBF, MATERN32, MATERN52, LAPLACE, LINEAR, POLY, PRECOMPUTED = range(7)
 FARTHEST = 1e15  # Stationary kernels take coordinates up to this; squares must not overflow.
-TILE = 64
+TILE = 64  # Columns: the four float32 vectors of sums that the registers hold.
 _LOG2_E = 1 / math.log(2)
-_STAGGER = 8  # Spare columns, which keep rows from sharing cache sets.
-# So many rows use so much of a tile while it is in cache.
-_SHARING = 16
-_FEATURES_AT_ONCE = 48
-_RUN = 32  # Terms added in the kernel's own precision before the sum moves to float64.
+_PADDING = 8  # Spare columns, which keep rows from sharing cache sets.
+# The `svr` benchmarks time these choices.
+_ROWS_AT_ONCE = 16  # They share a tile while it is in cache.
+_FEATURES_AT_ONCE = 48  # So much of a tile stays in cache: 24 KiB in float64.
+_TERMS_AT_ONCE = 32  # Summed in the kernel's precision, then in float64: more round worse.
 _CHUNK_WORK = 1 << 23  # In (pairs) x (features + 10): a few tenths of a millisecond.
 
 
 @inline
 def _matern(code: int, x: Lanes) -> tuple[Lanes, Lanes]:
-    # K and -dK/d(d^2).
+    # K and -dK/d(d^2), at x = d^2 = r^2 / 2 (Rasmussen and Williams 2006, section 4.2).
     s = sqrt(x * (6.0 if code == MATERN32 else 10.0))
     decay = exp2(s * -_LOG2_E)
     if code == MATERN32:
@@ -138,22 +138,22 @@ def _fill(
 ) -> None:
     # Row i needs the columns up to diagonal + i. `slopes` is empty, unless they are wanted.
     width = out.shape[1]
-    for start in range(0, rows.shape[0], _SHARING):
-        stop = min(start + _SHARING, rows.shape[0])
+    for start in range(0, rows.shape[0], _ROWS_AT_ONCE):
+        stop = min(start + _ROWS_AT_ONCE, rows.shape[0])
         for t in range(min(tiles.shape[0], (diagonal + stop - 1) // TILE + 1)):
             _arguments(code, rows[start:stop], tiles, t, out, start * width + t * TILE)
             for first in range(start * width + t * TILE, stop * width, width):
-                places = range(first, first + TILE, lanes(out))
+                positions = range(first, first + TILE, lanes(out))
                 if slopes.size and code in (MATERN32, MATERN52):
-                    for at in places:
+                    for at in positions:
                         value, slope = _matern(code, load(out, at))
                         store(out, at, value)
                         store(slopes, at, slope)
                     continue
-                for at in places:
+                for at in positions:
                     store(out, at, _profile(code, degree, coef0, load(out, at)))
                 if slopes.size:  # The other stationary kernels are their own slopes.
-                    for at in places:
+                    for at in positions:
                         store(slopes, at, load(out, at))
 
 
@@ -169,8 +169,8 @@ def _add_products(
     out: Floats,
 ) -> None:
     for t in range(tiles.shape[0]):
-        for start in range(0, rows.shape[0], _RUN):
-            run = rows[start : start + _RUN]
+        for start in range(0, rows.shape[0], _TERMS_AT_ONCE):
+            run = rows[start : start + _TERMS_AT_ONCE]
             _arguments(code, run, tiles, t, block, ZERO)
             for column in range(0, TILE, 2 * lanes(tiles)):
                 sums = full(load_pair(block, 0), 0.0)
@@ -228,19 +228,20 @@ class Kernel(State):
         slopes: Reals | None = None,
     ) -> None:
         """Set out[i, j] = K(row i, column j), perhaps only for j <= i; `out` spans the tiles."""
-        own = (self.code, self.degree, self.coef0)
+        parameters = (self.code, self.degree, self.coef0)
         first = 0 if lower else len(tiles) * TILE
-        more = out[:0] if slopes is None else slopes
+        slopes_out = out[:0] if slopes is None else slopes
         run_chunks(
-            lambda a, b: _fill(*own, rows[a:b], tiles, first + a, out[a:b], more[a:b]),
+            lambda a, b: _fill(*parameters, rows[a:b], tiles, first + a, out[a:b], slopes_out[a:b]),
             len(rows),
-            _SHARING * _chunk(-(-len(rows) // _SHARING), _SHARING * len(tiles), rows),
+            _ROWS_AT_ONCE
+            * _chunk(-(-len(rows) // _ROWS_AT_ONCE), _ROWS_AT_ONCE * len(tiles), rows),
         )
 
     def padded_matrix(self, rows: Floats, columns: Floats, lower: bool = False) -> Floats:
         """Return K(rows, columns), and some meaningless columns after it."""
         tiles = tiled(columns)
-        out: Any = aligned((len(rows), len(tiles) * TILE + _STAGGER))
+        out: Any = aligned((len(rows), len(tiles) * TILE + _PADDING))
         self.fill(np.ascontiguousarray(rows), tiles, out, lower)
         return out
 
@@ -255,7 +256,7 @@ class Kernel(State):
     def matrix_and_slopes(self, points: Floats) -> tuple[Floats, Floats]:
         """Return the padded lower triangles of a stationary K and of -dK/d(d^2), or -dK/d|d|."""
         tiles = tiled(points)
-        matrix, slopes = aligned((2, len(points), len(tiles) * TILE + _STAGGER))
+        matrix, slopes = aligned((2, len(points), len(tiles) * TILE + _PADDING))
         self.fill(np.ascontiguousarray(points), tiles, matrix, True, slopes)
         return matrix, slopes
 
@@ -264,7 +265,10 @@ class Kernel(State):
         arguments = self.code, self.degree, self.coef0, rows, weights.astype(rows.dtype)
         run_chunks(
             lambda a, b: _add_products(
-                *arguments, tiles[a:b], aligned((_RUN, TILE), rows.dtype), out[a * TILE : b * TILE]
+                *arguments,
+                tiles[a:b],
+                aligned((_TERMS_AT_ONCE, TILE), rows.dtype),
+                out[a * TILE : b * TILE],
             ),
             len(tiles),
             _chunk(len(tiles), len(rows), rows),

@@ -1,7 +1,11 @@
-"""LS-SVR: solve (K + diag(ridge)) a + b = y with sum(a) = 0."""
+"""LS-SVR (Suykens and Vandewalle 1999; for regression, Suykens et al. 2002).
+
+The fit is K a + b, where (K + diag(ridge)) a + b = y and sum(a) = 0.
+"""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +15,7 @@ from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit._stats.linalg import cholesky, cholesky_solve, inverse_diagonal, invert
 from nearfit.svr.gram import Gram
 
-_BATCH = 32
+_PIVOT_BATCH = 32  # Pivots drawn at a time: more make quicker products, and more are redundant.
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,10 @@ class DirectSolve:
         return np.maximum(inverse_diagonal(self.factor) - self.ones**2 / self.ones.sum(), 1e-300)
 
     def held_out(self, groups: Ints | None = None) -> Floats:
-        """Return each row's residual under the fit without it, or its group: (P_gg)^-1 a_g."""
+        """Return each row's residual under the fit without it, or its group.
+
+        That is (P_gg)^-1 a_g (An, Liu and Venkatesh 2007).
+        """
         a = self.coefficients
         ones = self.ones / math.sqrt(self.ones.sum())
         if a.size == 1:
@@ -43,6 +50,15 @@ class DirectSolve:
             block += np.tril(block, -1).T - np.outer(ones[rows], ones[rows])
             errors[rows] = np.linalg.solve(block, a[rows])
         return errors
+
+
+class IterativeSolve(NamedTuple):
+    """The solution by conjugate gradients."""
+
+    coefficients: Floats
+    intercept: float
+    max_residual: float
+    steps: int
 
 
 def earlier_in_group(groups: Ints) -> Bools:
@@ -73,36 +89,40 @@ def solve_directly(
 
 
 def low_rank_factor(gram: Gram, rank: int, tolerance: float) -> tuple[Floats, Ints]:
-    """Return F, (rank, n), with F'F near K, and its pivots: a randomly pivoted Cholesky factor.
+    """Return F, (rank, n), with F'F near K, and its pivots.
 
+    Randomly pivoted Cholesky (Chen, Epperly, Tropp and Webber 2022), in batches: pivots are drawn
+    in proportion to the diagonal of K - F'F.
     F[:, pivots] is upper triangular. It stops early once no diagonal entry is off by `tolerance`.
     """
     rng = np.random.default_rng(0)
-    left = gram.diagonal()
-    floor = max(tolerance, 1e-10 * left.max())
+    residual_diagonal = gram.diagonal()
+    floor = max(tolerance, 1e-10 * residual_diagonal.max())
     factor = np.empty((min(rank, gram.size), gram.size))
     pivots: list[int] = []
-    while len(pivots) < len(factor) and left.max() > floor:
+    while len(pivots) < len(factor) and residual_diagonal.max() > floor:
         stop_if_cancelled()
-        known = len(pivots)
-        batch = np.unique(rng.choice(gram.size, _BATCH, p=left / left.sum()))
-        columns = gram.columns(batch) - factor[:known, batch].T @ factor[:known]
+        n_pivots = len(pivots)
+        batch = np.unique(
+            rng.choice(gram.size, _PIVOT_BATCH, p=residual_diagonal / residual_diagonal.sum())
+        )
+        columns = gram.columns(batch) - factor[:n_pivots, batch].T @ factor[:n_pivots]
         # Pivot greedily within the batch's own block; `mix` repeats the steps on whole columns.
         block = columns[:, batch]
         mix = np.eye(batch.size)
         steps = []
-        least = max(floor, 1e-3 * block.diagonal().max())
-        while len(pivots) < len(factor) and block.diagonal().max() > least:
+        min_pivot = max(floor, 1e-3 * block.diagonal().max())
+        while len(pivots) < len(factor) and block.diagonal().max() > min_pivot:
             k = int(block.diagonal().argmax())
             root = math.sqrt(block[k, k])
             steps.append(mix[k] / root)
             pivots.append(batch[k])
             mix = mix - np.outer(block[k] / root, steps[-1])
             block = block - np.outer(block[k], block[k]) / root**2
-        new = factor[known : len(pivots)]
+        new = factor[n_pivots : len(pivots)]
         new[:] = np.reshape(steps, (-1, batch.size)) @ columns
-        left[batch] *= bool(steps)
-        left = np.maximum(left - np.einsum("ij,ij->j", new, new), 0)
+        residual_diagonal[batch] *= bool(steps)
+        residual_diagonal = np.maximum(residual_diagonal - np.einsum("ij,ij->j", new, new), 0)
     return factor[: len(pivots)], np.array(pivots, dtype=np.int64)
 
 
@@ -114,8 +134,8 @@ def solve_iteratively(
     rank: int,
     most_steps: int,
     report: Report = silent,
-) -> tuple[Floats, float, float, int]:
-    """Return a, b, the largest residual and the steps, by conjugate gradients within sum(a) = 0.
+) -> IterativeSolve:
+    """Solve by conjugate gradients projected on sum(a) = 0 (Gould, Hribar and Nocedal 2001).
 
     K is never stored. The preconditioner is a low-rank factor plus the rest of the diagonal.
     """
@@ -143,10 +163,10 @@ def solve_iteratively(
         shift = ones @ residual / ones.sum()  # The intercept takes what would break sum(a) = 0.
         residual = residual - shift
         intercept = intercept + shift
-        gap = float(np.abs(residual).max())
-        if gap <= tolerance or step == most_steps:
+        max_residual = float(np.abs(residual).max())
+        if max_residual <= tolerance or step == most_steps:
             break
-        report(max(math.log(first / gap) / math.log(first / tolerance), 0))
+        report(max(math.log(first / max_residual) / math.log(first / tolerance), 0))
         search = precondition(residual)
         search -= ones * (search.sum() / ones.sum())
         current = residual @ search
@@ -156,4 +176,4 @@ def solve_iteratively(
         length = current / (direction @ image)
         a += length * direction
         residual -= length * image
-    return a, float(intercept), gap, step
+    return IterativeSolve(a, float(intercept), max_residual, step)

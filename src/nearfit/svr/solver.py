@@ -1,11 +1,14 @@
-"""One decomposition solver for epsilon-, nu- and par-nu-SVR. With b = a - a* and s = a + a*:
+"""One solver for epsilon-SVR, nu-SVR (Schölkopf et al. 2000) and par-nu-SVR (Hao 2010).
+
+With b = a - a* and s = a + a*, each one's dual is
 
     minimise   1/2 b'K b + coupling/2 s'K s + epsilon sum(s) - y'b
     subject to sum(b) = 0,  0 <= a, a* <= bounds,  and, if `total` is given, sum(s) = total.
 
-Each round takes the worst violators of the optimality conditions, with the most recent ones,
-runs SMO on their block of K while it sits in cache, and then updates the other rows' residuals
-with one kernel product. Rows that have settled at a bound are set aside until the end.
+It is solved by decomposition with shrinking (Joachims 1999). Each round takes the worst violators
+of the KKT conditions, with the most recent ones, runs SMO on their block of K while it sits in
+cache, and then updates the other rows' residuals with one kernel product. Rows that have settled at
+a bound are left out until the end.
 """
 
 import math
@@ -19,20 +22,21 @@ from nearfit._runtime.threads import stop_if_cancelled
 from nearfit._runtime.types import Floats, Ints
 from nearfit.svr.gram import Gram
 from nearfit.svr.kernels import TILE
-from nearfit.svr.working_set import find_violators, refresh, run_smo
+from nearfit.svr.working_set import find_violators, run_smo, select_violators
 
-_WORKING_SET = 768
-_FRESH = 0.4  # The share of the working set that each round may replace.
-_INNER_REDUCTION = 0.1  # SMO leaves a block once its gap is this share of the whole gap.
-_INNER_STEPS = 8  # And after this many steps a variable at most.
-_SHRINK_EVERY = 4  # Rounds.
-_SHRINK = 0.85  # Rows are set aside once less than this share is unsettled.
-# Only a hopeless problem takes this many.
+# These trade the number of rounds against the cost of one; the `svr` benchmarks time them.
+_WORKING_SET = 768  # Variables, whose float32 block of K takes 2.4 MB of cache.
+_MAX_REPLACED = 0.4  # The fraction of the working set that each round may replace.
+_INNER_REDUCTION = 0.1  # SMO leaves a block at this fraction of the whole problem's violation,
+_INNER_STEPS = 8  # or after this many steps a variable.
+_SHRINK_EVERY = 4  # Rounds between looks for settled rows.
+_SHRINK_BELOW = 0.85  # Shrink once less than this fraction of the rows is unsettled.
+
+# The default limit on steps, which only an ill-conditioned problem reaches.
 _BASE_STEPS = 20_000_000
 _STEPS_PER_ROW = 2000
-_SAFETY = 10  # How far a rounding error is allowed to exceed its estimate.
+_SAFETY = 10  # How far a rounding error may exceed its estimate; more means more float64 work.
 _SIGN_PRODUCTS = np.array([[1.0, -1.0], [-1.0, 1.0]])[:, None, :, None]
-_EPS32 = float(np.finfo(np.float32).eps)
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class Solution:
     z: Floats  # (2, n): a and -a*
     intercept: float
     width: float
-    gap: float  # The largest violation of the optimality conditions, in y's units.
+    gap: float  # The largest KKT violation, in y's units. It is not the duality gap.
     steps: int
 
     @property
@@ -77,7 +81,7 @@ def feasible(dual: Dual, start: Floats | None) -> Floats:
 
 @dataclass(frozen=True)
 class Limits:
-    """When to stop, and whether to set settled rows aside on the way."""
+    """When to stop, and whether to leave settled rows out on the way."""
 
     tolerance: float
     steps: int | None = None
@@ -87,7 +91,7 @@ class Limits:
 def solve(
     gram: Gram, dual: Dual, limits: Limits, start: Floats | None = None, report: Report = silent
 ) -> Solution:
-    """Solve until the gap is within the tolerance, or the steps run out. y should be near 1."""
+    """Solve until the KKT violation is within tolerance, or steps run out. y should be near 1."""
     return _Solver(gram, dual, limits, start, report).run()
 
 
@@ -100,25 +104,27 @@ class _Solver:
         self.report = report
         self.tolerance = limits.tolerance
         self.shrinking = limits.shrinking
-        self.most_steps = limits.steps or _BASE_STEPS + _STEPS_PER_ROW * dual.y.size
+        self.max_steps = limits.steps or _BASE_STEPS + _STEPS_PER_ROW * dual.y.size
         self.groups = 1 if dual.total is None else 2
         self.z = feasible(dual, start)
         self.steps = 0
-        self.first_gap = 0.0
+        self.first_violation = 0.0
         self.extremes = np.empty((self.groups, 2))
         self.residuals, self.tubes, self.moved_when_exact = np.empty((3, dual.y.size))
         self.moved = 0.0  # The sum of the squared changes made with float32 blocks.
         # What a change of 1 in a coefficient adds to a residual's error, with float32 blocks.
-        self.rounding = _EPS32 * gram.rounding_scale() * (1 + dual.coupling)
-        single = 1e-15 < self.rounding < 1e-3 / max(dual.bounds.max(), 1e-3)
-        self.dtype: type = np.float32 if single else np.float64
+        self.rounding = (
+            float(np.finfo(np.float32).eps) * gram.rounding_scale() * (1 + dual.coupling)
+        )
+        fits_float32 = 1e-15 < self.rounding < 1e-3 / max(dual.bounds.max(), 1e-3)
+        self.dtype: type = np.float32 if fits_float32 else np.float64
 
     def run(self) -> Solution:
         # Blocks in float32 steer; residuals in float64 decide. So where rounding may matter they
         # are computed afresh and the solve resumes, as in iterative refinement.
         self._recompute(slice(None))
         refinements = 0
-        while self._gap() > self.tolerance and self.steps < self.most_steps:
+        while self._max_violation() > self.tolerance and self.steps < self.max_steps:
             steps = self.steps
             self.gram.use(self.dtype)
             self._descend()
@@ -134,7 +140,7 @@ class _Solver:
         refined = False
         while True:
             errors = np.sqrt(self.moved - self.moved_when_exact) * self.rounding
-            if self._gap() > max(self.tolerance, errors.max()):
+            if self._max_violation() > max(self.tolerance, errors.max()):
                 return refined
             state = self.z, self.dual.bounds, self.residuals, self.tubes
             close = self._unsettled(*state, self.tolerance + _SAFETY * errors)
@@ -152,22 +158,22 @@ class _Solver:
         if self.dual.coupling:
             self.tubes[rows] += self.dual.coupling * self.gram.product(up - down, rows)
 
-    def _gap(self) -> float:
-        keys = np.empty((self.groups, 2, 1))
-        members = np.empty((self.groups, 2, 1), np.int64)
+    def _max_violation(self) -> float:
+        scores = np.empty((self.groups, 2, 1))
+        candidates = np.empty((self.groups, 2, 1), np.int64)
         state = self.z, self.dual.bounds, self.residuals, self.tubes
-        find_violators(*state, np.zeros(self.z.size, np.int64), keys, members, self.extremes)
+        find_violators(*state, np.zeros(self.z.size, np.int64), scores, candidates, self.extremes)
         return float(self.extremes.sum(axis=1).max())
 
     def _descend(self) -> None:
-        # Solve over ever fewer rows; then bring those set aside up to date.
+        # Solve over ever fewer rows; then bring those left out up to date.
         active = np.arange(self.dual.y.size)
-        set_aside = []
-        while (kept := self._optimize(active, 0.9 * self.tolerance)) is not None:
-            set_aside.append((active[~kept], self.z.copy()))
-            active = active[kept]
-        for rows, then in set_aside:
-            up, down = self.z - then
+        shrunk = []
+        while (remaining := self._optimize(active, 0.9 * self.tolerance)) is not None:
+            shrunk.append((active[~remaining], self.z.copy()))
+            active = active[remaining]
+        for rows, old_z in shrunk:
+            up, down = self.z - old_z
             self.residuals[rows] -= self.gram.product(up + down, rows, exact=False)
             if self.dual.coupling:
                 self.tubes[rows] += self.dual.coupling * self.gram.product(up - down, rows, False)
@@ -184,46 +190,44 @@ class _Solver:
         tubes[:m] = self.tubes[active]
         self.gram.focus(active)
         q = min(_WORKING_SET, -(-groups * m // TILE) * TILE)
-        stretch = q // groups
+        group_size = q // groups
         hessian = aligned((q, q), self.dtype)
         state = aligned((5, q), self.dtype)
         change = np.empty(q)
-        keys = np.empty((groups, 2, int(stretch * _FRESH) // 2))
-        members = np.empty(keys.shape, np.int64)
-        fresh = np.empty((groups, stretch), np.int64)
-        variables = np.full((groups, stretch), -1)
+        scores = np.empty((groups, 2, int(group_size * _MAX_REPLACED) // 2))
+        candidates = np.empty(scores.shape, np.int64)
+        entering = np.empty((groups, group_size), np.int64)
+        variables = np.full((groups, group_size), -1)
         counts = np.empty(groups, np.int64)
-        taken = np.zeros(2 * m + 1, np.int64)
+        in_working_set = np.zeros(2 * m + 1, np.int64)
         problem = (z, bounds, residuals, tubes)
-        kept = None
+        remaining = None
         rounds = 0
-        while self.steps < self.most_steps:
+        while self.steps < self.max_steps:
             stop_if_cancelled()
-            find_violators(*problem, taken, keys, members, self.extremes)
-            gap = float(self.extremes.sum(axis=1).max())
-            if gap <= goal:
+            find_violators(*problem, in_working_set, scores, candidates, self.extremes)
+            violation = float(self.extremes.sum(axis=1).max())
+            if violation <= goal:
                 break
-            self._show(gap)
+            self._report_progress(violation)
             rounds += 1
             if self.shrinking and rounds % _SHRINK_EVERY == 0 and m > q // 2:
                 unsettled = self._unsettled(z, bounds, residuals[:m], tubes[:m])
-                if unsettled.mean() < _SHRINK:
-                    kept = unsettled
+                if unsettled.mean() < _SHRINK_BELOW:
+                    remaining = unsettled
                     break
-            refresh(keys, members, self.extremes, taken, fresh, counts)
-            for mine, new, count in zip(variables, fresh, counts, strict=True):
-                mine[:] = np.concatenate([new[:count], mine[: stretch - count]])
+            select_violators(scores, candidates, self.extremes, in_working_set, entering, counts)
+            for group, new, count in zip(variables, entering, counts, strict=True):
+                group[:] = np.concatenate([new[:count], group[: group_size - count]])
             flat = variables.ravel()
             rows = active[flat % m]
             signs = np.where(flat < m, 1.0, -1.0)
             self.gram.block(rows, hessian)
             if coupling:  # The first group is of a and the second of a*, whose signs differ.
-                quarters = hessian.reshape(2, stretch, 2, stretch)
+                quarters = hessian.reshape(2, group_size, 2, group_size)
                 quarters *= (1 + coupling * _SIGN_PRODUCTS).astype(self.dtype)
-            limits = (
-                max(_INNER_REDUCTION * gap, 0.9 * goal),
-                min(_INNER_STEPS * q, self.most_steps - self.steps),
-            )
+            inner_goal = max(_INNER_REDUCTION * violation, 0.9 * goal)
+            limits = inner_goal, min(_INNER_STEPS * q, self.max_steps - self.steps)
             steps = run_smo(hessian, flat, groups, *problem, self.extremes, *limits, state, change)
             self.steps += steps
             moved = np.flatnonzero(change)
@@ -236,14 +240,14 @@ class _Solver:
             # The next round drops those that rest at a bound first, and then the oldest.
             sizes = np.abs(z.ravel()[variables])
             idle = (variables < 0) | (sizes == 0) | (sizes == bounds[variables % m])
-            taken[flat] = 0
+            in_working_set[flat] = 0
             variables = np.take_along_axis(variables, np.argsort(idle, kind="stable"), axis=1)
-            variables[:, stretch - 2 * keys.shape[2] :] = -1
-            taken[variables] = 1
+            variables[:, group_size - 2 * scores.shape[2] :] = -1
+            in_working_set[variables] = 1
         self.z[:, active] = z
         self.residuals[active] = residuals[:m]
         self.tubes[active] = tubes[:m]
-        return kept
+        return remaining
 
     def _unsettled(
         self,
@@ -254,30 +258,40 @@ class _Solver:
         margin: Floats | float = 0,
     ) -> np.ndarray:
         # A variable is settled if it can move only one way and is in no violating pair.
-        pulls = np.stack([residuals - tubes, residuals + tubes])
+        neg_gradients = np.stack([residuals - tubes, residuals + tubes])
         sizes = np.abs(z)
-        rises = np.stack([sizes[0] < bounds, sizes[1] > 0])
-        falls = np.stack([sizes[0] > 0, sizes[1] < bounds])
+        can_rise = np.stack([sizes[0] < bounds, sizes[1] > 0])
+        can_fall = np.stack([sizes[0] > 0, sizes[1] < bounds])
         top = self.extremes[:, :1] + margin
         bottom = -self.extremes[:, 1:] - margin
-        return ((rises & (falls | (pulls >= bottom))) | (falls & (pulls <= top))).any(axis=0)
+        return (
+            (can_rise & (can_fall | (neg_gradients >= bottom)))
+            | (can_fall & (neg_gradients <= top))
+        ).any(axis=0)
 
-    def _show(self, gap: float) -> None:
-        self.first_gap = max(self.first_gap, gap, 2 * self.tolerance)
-        self.report(math.log(self.first_gap / gap) / math.log(self.first_gap / self.tolerance))
+    def _report_progress(self, violation: float) -> None:
+        self.first_violation = max(self.first_violation, violation, 2 * self.tolerance)
+        self.report(
+            math.log(self.first_violation / violation)
+            / math.log(self.first_violation / self.tolerance)
+        )
 
     def _solution(self) -> Solution:
-        # Free variables' pulls equal their group's multiplier; with none, take the middle.
-        gap = self._gap()
+        # Free variables' -gradient equals their group's multiplier; with none, take the middle.
+        violation = self._max_violation()
         sizes = np.abs(self.z)
-        pulls = np.stack([self.residuals - self.tubes, self.residuals + self.tubes])
+        neg_gradients = np.stack([self.residuals - self.tubes, self.residuals + self.tubes])
         free = ((sizes > 0) & (sizes < self.dual.bounds)).reshape(self.groups, -1)
-        levels = []
-        for pull, inside, ends in zip(
-            pulls.reshape(free.shape), free, self.extremes * [1, -1], strict=True
+        multipliers = []
+        for neg_gradient, inside, ends in zip(
+            neg_gradients.reshape(free.shape), free, self.extremes * [1, -1], strict=True
         ):
-            levels.append(
-                float(pull[inside].mean() if inside.any() else ends[np.isfinite(ends)].mean())
+            multipliers.append(
+                float(
+                    neg_gradient[inside].mean() if inside.any() else ends[np.isfinite(ends)].mean()
+                )
             )
-        width = self.dual.epsilon + (levels[0] - levels[-1]) / 2
-        return Solution(self.z, (levels[0] + levels[-1]) / 2, width, max(gap, 0.0), self.steps)
+        width = self.dual.epsilon + (multipliers[0] - multipliers[-1]) / 2
+        return Solution(
+            self.z, (multipliers[0] + multipliers[-1]) / 2, width, max(violation, 0.0), self.steps
+        )
