@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks import common, curves
+from benchmarks import common, signals
 from benchmarks.common import available, rmse, show
 from nearfit import SVR, LocalRegressor, PiecewiseSVR
 
@@ -30,10 +30,10 @@ def against_best_span(samples):
 
 def accuracy():
     rows = []
-    for name in curves.NAMES:
-        ours, best = against_best_span([curves.curve(name, seed) for seed in range(3)])
+    for name in signals.NAMES:
+        ours, best = against_best_span([signals.curve(name, seed) for seed in range(3)])
         rows.append([name, ours, ours / LOCFIT[name], ours / best])
-    ours, best = against_best_span([curves.serial_noise(seed) for seed in range(20)])
+    ours, best = against_best_span([signals.serial_noise(seed) for seed in range(20)])
     rows = [
         *common.with_geometric_mean(rows),
         ["sine, AR(1) noise, rho 0.7", ours, "", ours / best],
@@ -44,9 +44,9 @@ def accuracy():
 
 
 def confidence():
-    makers = {name: lambda seed, name=name: curves.curve(name, seed) for name in curves.NAMES}
+    makers = {name: lambda seed, name=name: signals.curve(name, seed) for name in signals.NAMES}
     rows = []
-    for name, make in (makers | {"sine, AR(1) noise": curves.serial_noise}).items():
+    for name, make in (makers | {"sine, AR(1) noise": signals.serial_noise}).items():
         shares = [
             covered(LocalRegressor().fit(X, y).predict_interval(X, kind="confidence"), truth).mean()
             for X, y, truth in map(make, range(20))
@@ -60,12 +60,12 @@ def confidence():
 
 
 def skewed():
-    X_new, y_new, _ = curves.skewed_noise(1000, 30_000)
+    X_new, y_new, _ = signals.skewed_noise(1000, 30_000)
     thirds, rows = (3 * X_new[:, 0]).astype(int), []
     for kind in ESTIMATORS:
         results = []
         for seed in range(5):
-            model = kind().fit(*curves.skewed_noise(seed, 3000)[:2])
+            model = kind().fit(*signals.skewed_noise(seed, 3000)[:2])
             inside = covered(model.predict_interval(X_new, 0.9), y_new)
             alarms = np.mean(model.p_values(X_new, y_new) < 0.01)
             results.append([*(inside[thirds == third].mean() for third in range(3)), alarms])
@@ -114,7 +114,7 @@ def tables():
 def scaling():
     rows = []
     for n in 100_000, 1_000_000:
-        X, y, _ = curves.curve("doppler", 0, n)
+        X, y, _ = signals.curve("doppler", 0, n)
         ((seconds, _),) = common.race(
             lambda X=X, y=y: LocalRegressor().fit(X, y).predict_interval(X, kind="confidence")
         )

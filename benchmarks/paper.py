@@ -7,7 +7,7 @@ from sklearn import svm
 
 import nearfit
 from benchmarks import common
-from benchmarks.curves import two_regimes
+from benchmarks.signals import two_regimes
 
 GRID = {"C": [1, 10, 100], "gamma": np.geomspace(0.003, 300, 11)}
 METHODS = {

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn import svm
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from benchmarks import common, curves
+from benchmarks import common, signals
 from benchmarks.common import GridSearchedSVR, race, rmse, show
 from nearfit import PiecewiseSVR
 
@@ -24,7 +24,7 @@ def curve_row(name):
     grid = {"C": [10, 100], "gamma": 10.0 ** np.arange(6)}
     errors = []
     for seed in range(3):
-        X, y, truth = curves.curve(name, seed)
+        X, y, truth = signals.curve(name, seed)
         models = PiecewiseSVR(), GridSearchedSVR(grid, False, svm.SVR(epsilon=0.5))
         errors.append([rmse(model.fit(X, y).predict(X), truth) for model in models])
     ours, theirs = np.mean(errors, axis=0)
@@ -54,11 +54,11 @@ def main():
         [*rows, *map(table_row, common.available(["tecator"]))],
     )
 
-    rows = common.with_geometric_mean([curve_row(name) for name in curves.UNEVEN])
+    rows = common.with_geometric_mean([curve_row(name) for name in signals.UNEVEN])
     columns = ["mean of 3 seeds", "RMSE to the truth", "grid search's", "ratio"]
     show("PiecewiseSVR() on curves", columns, [*rows, curve_row("sine")])
 
-    rows = [preselection_row("sine, 20,000 rows", *curves.curve("sine", 0, 20_000)[:2])]
+    rows = [preselection_row("sine, 20,000 rows", *signals.curve("sine", 0, 20_000)[:2])]
     rows += [
         preselection_row(name, *common.read(name)) for name in common.available(["power_plant"])
     ]

@@ -30,7 +30,7 @@ print(time.perf_counter() - start)
 """
 LOCAL = """
 import time, numpy as np, nearfit
-from benchmarks.curves import curve
+from benchmarks.signals import curve
 X, y, truth = curve("doppler", 0, {rows})
 start = time.perf_counter()
 fitted = nearfit.LocalRegressor().fit(X, y).predict(X)

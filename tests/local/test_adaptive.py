@@ -3,7 +3,7 @@ import oracles
 import pytest
 from support import assert_near, hills, rms
 
-from benchmarks.curves import NAMES, PLACES, curve, serial_noise
+from benchmarks.signals import NAMES, PLACES, curve, serial_noise
 from nearfit import LocalRegressor
 from nearfit.local.tuning.adaptive import _forward_backward
 from nearfit.local.tuning.jumps import find_jumps

@@ -5,7 +5,7 @@ import oracles
 import pytest
 from support import assert_near, hills, needs_shared, rms, table
 
-from benchmarks.curves import curve
+from benchmarks.signals import curve
 from nearfit import LSSVR, PiecewiseSVR
 from nearfit.piecewise.pilot import Rows, fit_pilot
 from nearfit.svr.kernels import MATERN52, Kernel

@@ -3,7 +3,7 @@ import oracles
 import pytest
 from support import assert_near
 
-from benchmarks.curves import two_regimes
+from benchmarks.signals import two_regimes
 from nearfit import PiecewiseSVR
 
 

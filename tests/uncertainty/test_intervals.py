@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support import assert_near, hills, needs_shared, rms, table
 
-from benchmarks.curves import curve, serial_noise, skewed_noise
+from benchmarks.signals import curve, serial_noise, skewed_noise
 from nearfit import LSSVR, SVR, LocalRegressor, NuSVR, ParNuSVR, PiecewiseSVR
 from nearfit.uncertainty.calibration import calibrate
 from nearfit.uncertainty.scale import fit_scale
