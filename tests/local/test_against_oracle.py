@@ -5,6 +5,7 @@ from importlib import import_module
 import numpy as np
 import oracles
 import pytest
+from statsmodels.nonparametric.smoothers_lowess import lowess as peer
 from support import DESIGNS, assert_near
 
 from nearfit import LocalRegressor, lowess
@@ -145,7 +146,6 @@ def test_lowess(design, frac, it):
     ],
 )
 def test_lowess_equals_statsmodels(design, options):
-    peer = pytest.importorskip("statsmodels.nonparametric.smoothers_lowess").lowess
     rng = np.random.default_rng(1)
     x = DESIGNS[design](rng, 1000)
     y = np.where(np.arange(1000) == 5, np.nan, np.sin(x) + 0.3 * rng.standard_t(2, 1000))
