@@ -1,4 +1,13 @@
+"""LocalRegressor equals R's exact loess and lowess, as recorded in r/answers.json.
+
+The tests need no R. To record again, with R and its package jsonlite, from the repository's root:
+
+    python tests/local/r/make_inputs.py
+    Rscript tests/local/r/record.R
+"""
+
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,61 +16,58 @@ from support import SHARED, assert_near, needs_shared
 
 from nearfit import LocalRegressor
 
-pytestmark = needs_shared
+FOLDER = Path(__file__).with_name("r")
+INPUTS = json.loads((FOLDER / "inputs.json").read_text())
+ANSWERS = json.loads((FOLDER / "answers.json").read_text())
+TOLERANCE = 1e-8  # Of sd(y).
 
 
-def read(name):
-    return json.loads((SHARED / "reference" / f"{name}.json").read_text())
+def arrays(name):
+    return {key: np.array(values) for key, values in INPUTS[name].items()}
 
 
-@pytest.mark.parametrize("name", ["cars", "mcycle", "ethanol_1d", "ethanol_2d"])
-def test_loess(name):
-    data = read(name)
-    X, y, new = (np.array(data[key], dtype=float) for key in ("x", "y", "x_new"))
-    cases = [
-        case
-        for case in data["cases"]
-        if case["method"] == "loess"
-        and not case["warnings"]
-        and case["params"]["weights"] != "with_zeros"
-    ]
-    assert len(cases) > 30
-    tolerance = 1e-8 * y.std(ddof=1)
-    for case in cases:
-        params = case["params"]
-        model = LocalRegressor(
-            span=params["span"],
-            degree=params["degree"],
-            robust_iter=3 * (params["family"] == "symmetric"),
-            normalize=params["normalize"],
-            noise="constant",
-        ).fit(X, y, data["weights"].get(params["weights"]))
-        value, std = model.predict(new, return_std=True)
-        assert_near(model.predict(X), case["fitted"], tolerance)
-        assert_near(value, case["predict"], tolerance)
-        assert_near(std, case["se_fit"], tolerance)
-        t = stats.t.ppf(0.95, case["df"])
-        assert_near(
-            model.predict_interval(new, 0.9, "confidence")[:, 1], value + t * std, tolerance
-        )
-        lower = value - t * np.hypot(std, case["s"])
-        assert_near(model.predict_interval(new, 0.9)[:, 0], lower, tolerance)
+def loess_id(case):
+    options = [option for option in ("weighted", "normalize") if case[option]]
+    return "-".join(["{data}-span{span}-degree{degree}-{family}".format_map(case), *options])
 
 
-@pytest.mark.parametrize("name", ["cars", "mcycle", "ethanol_1d"])
-def test_r_lowess_is_a_robust_local_line(name):
-    data = read(name)
-    X, y = np.array(data["x"], dtype=float), np.array(data["y"], dtype=float)
-    cases = [case for case in data["cases"] if case["method"] == "lowess"]
-    assert cases
-    for case in cases:
-        rows = min(int(len(y) * case["params"]["f"] + 1e-7), len(y))
-        model = LocalRegressor(span=rows / len(y), degree=1, robust_iter=case["params"]["iter"])
-        assert_near(model.fit(X, y).predict(X), case["fitted"], 1e-8 * y.std(ddof=1))
+@pytest.mark.parametrize("case", ANSWERS["loess"], ids=loess_id)
+def test_loess(case):
+    data = arrays(case["data"])
+    new = data["x_new"]
+    tolerance = TOLERANCE * data["y"].std(ddof=1)
+    model = LocalRegressor(
+        span=case["span"],
+        degree=case["degree"],
+        robust_iter=3 if case["family"] == "symmetric" else 0,
+        normalize=case["normalize"],
+        noise="constant",
+    ).fit(data["x"], data["y"], data["weights"] if case["weighted"] else None)
+    value, std = model.predict(new, return_std=True)
+    assert_near(model.predict(data["x"]), case["fitted"], tolerance)
+    assert_near(value, case["predicted"], tolerance)
+    assert_near(std, case["se_fit"], tolerance)
+
+    # The intervals show the degrees of freedom and the residual scale.
+    t = stats.t.ppf(0.95, case["df"])
+    assert_near(model.predict_interval(new, 0.9, "confidence")[:, 1], value + t * std, tolerance)
+    lower = value - t * np.hypot(std, case["residual_scale"])
+    assert_near(model.predict_interval(new, 0.9)[:, 0], lower, tolerance)
 
 
+@pytest.mark.parametrize("case", ANSWERS["lowess"], ids="{data}-f{f:.3g}-iter{iter}".format_map)
+def test_r_lowess_is_a_robust_local_line(case):
+    data = arrays(case["data"])
+    X = data["x"]
+    y = data["y"]
+    rows = min(int(len(y) * case["f"] + 1e-7), len(y))
+    model = LocalRegressor(span=rows / len(y), degree=1, robust_iter=case["iter"])
+    assert_near(model.fit(X, y).predict(X), case["fitted"], TOLERANCE * y.std(ddof=1))
+
+
+@needs_shared
 def test_nist_example():
-    data = read("nist_published")
+    data = json.loads((SHARED / "reference" / "nist_published.json").read_text())
     X = np.array(data["x"])[:, None]
     fitted = LocalRegressor(span=1 / 3, degree=1).fit(X, data["y"]).predict(X)
     assert_near(fitted, data["fitted"], 1e-4)
