@@ -10,7 +10,19 @@ from threadpoolctl import threadpool_info
 
 from benchmarks import common
 
-SUITES = ["local", "svr", "waiting", "piecewise", "tables", "paper", "adaptive", "scale"]
+SUITES = [
+    "local",
+    "svr",
+    "waiting",
+    "piecewise",
+    "tables",
+    "curves",
+    "records",
+    "faults",
+    "paper",
+    "adaptive",
+    "scale",
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -115,9 +115,17 @@ class GridSearchedSVR:
         return self.model.predict(self.scaler.transform(X)) * self.spread + self.center
 
 
+def say_skipping(kind):
+    print(f"\nSkipping the real {kind}: there are none beside the folder given to --data.")
+
+
+def arena_path(name):
+    return DATA.parent / "arena" / name
+
+
 def arena(kind):
     """Return the Parquet tables in the folder arena/KIND beside the public tables, by name."""
-    paths = sorted((DATA.parent / "arena" / kind).glob("*.parquet"))
+    paths = sorted(arena_path(kind).glob("*.parquet"))
     if not paths:
-        print(f"\nSkipping the real {kind}: there are none beside the folder given to --data.")
+        say_skipping(kind)
     return {path.stem: pd.read_parquet(path) for path in paths}
