@@ -1,61 +1,124 @@
-"""Test curves with a known truth."""
+"""smooth's defaults on real scatter plots, beside results recorded from mgcv's gam."""
+
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-# Donoho and Johnstone (1994), table 1.
-PLACES = np.array([10, 13, 15, 23, 25, 40, 44, 65, 76, 78, 81]) / 100
-STEPS = np.array([4, -5, 3, -4, 5, -4.2, 2.1, 4.3, -3.1, 2.1, -4.2])
-HEIGHTS = np.array([4, 5, 3, 4, 5, 4.2, 2.1, 4.3, 3.1, 5.1, 4.2])
-WIDTHS = np.array([5, 5, 6, 10, 10, 30, 10, 10, 5, 8, 5]) / 1000
-UNEVEN = ["doppler", "bumps", "heavisine", "blocks"]
-NAMES = [*UNEVEN, "sine"]
+import nearfit
+from benchmarks import common
+from benchmarks.common import geometric_mean, rmse, show
 
-
-def shape(name, x):
-    offsets = np.subtract.outer(x, PLACES) if name in ("bumps", "blocks") else None
-    match name:
-        case "doppler":
-            return np.sqrt(x - x * x) * np.sin(2.1 * np.pi / (x + 0.05))
-        case "bumps":
-            return (HEIGHTS / (1 + np.abs(offsets) / WIDTHS) ** 4).sum(axis=1)
-        case "heavisine":
-            return 4 * np.sin(4 * np.pi * x) - 2 * ((x > 0.3) & (x < 0.72))
-        case "blocks":
-            return (STEPS * (offsets > 0)).sum(axis=1)
-    return np.sin(2 * np.pi * x)
+FOLDS = 5
+GRID_POINTS = 600
+MIN_SWING = 0.03  # Of sd(y); a smaller reversal is not a turn.
 
 
-def curve(name, seed, n=2048):
-    """Return X, y and the truth, which has sd 7 under noise of sd 1, at random x in [0, 1]."""
-    rng = np.random.default_rng(seed)
-    x = np.sort(rng.uniform(0, 1, n))
-    truth = shape(name, x)
-    truth *= 7 / truth.std()
-    return x[:, None], truth + rng.standard_normal(n), truth
+class Score(NamedTuple):
+    rmse: float  # Cross-validated.
+    turns: int  # Peaks and troughs of the curve.
+    overshoot: float  # How far the curve leaves the range of y, as a share of that range.
+    shift: float  # How far the curve moves when the last rows are dropped, in sd(y).
 
 
-def two_regimes(seed, n=200):
-    """Return X, y and the truth on [-1, 1]: a busy half, a calm half, and an SNR of 19 dB."""
-    rng = np.random.default_rng(seed)
-    x = rng.uniform(-1, 1, n)
-    truth = np.where(x < 0, np.sin(8 * np.pi * x), np.sin(np.pi * x) / 2)
-    return x[:, None], truth + truth.std() / 10 ** (19 / 20) * rng.normal(size=n), truth
+def fitted_curve(x, y):
+    """Return the default smooth, as a function of x."""
+    model = nearfit.smooth(x, y).model
+    return lambda at: model.predict(at.reshape(-1, 1))
 
 
-def skewed_noise(seed, n):
-    """Return X, y and the truth: a sine under skewed noise whose sd grows 20-fold along x."""
-    rng = np.random.default_rng(seed)
-    x = rng.uniform(0, 1, n)
-    truth = np.sin(2 * np.pi * x)
-    return x[:, None], truth + 0.05 * 20**x * (rng.gamma(2, size=n) - 2) / np.sqrt(2), truth
+def cross_validated_rmse(x, y):
+    """Hold out distinct values of x with all their rows; never the ends, so none extrapolates."""
+    distinct = np.unique(x)
+    labels = np.random.default_rng(0).permutation(distinct.size) % FOLDS
+    residuals = []
+    for _, values in pd.Series(distinct[1:-1]).groupby(labels[1:-1]):
+        test = np.isin(x, values)
+        curve = fitted_curve(x[~test], y[~test])
+        residuals.extend(y[test] - curve(x[test]))
+    return rmse(residuals, 0)
 
 
-def serial_noise(seed, n=1000, rho=0.7, name="sine"):
-    """Return X, y and the truth, with sd 7, under AR(1) noise of sd 2 at regular x."""
-    rng = np.random.default_rng(seed)
-    x, noise = np.linspace(0, 1, n), 2 * rng.normal(size=n)
-    for i in range(1, n):
-        noise[i] = rho * noise[i - 1] + np.sqrt(1 - rho**2) * noise[i]
-    truth = shape(name, x)
-    truth *= 7 / truth.std()
-    return x[:, None], truth + noise, truth
+def count_turns(values, min_swing):
+    """Count the peaks and troughs that the values then leave by more than `min_swing`."""
+    moved = np.flatnonzero(np.abs(values - values[0]) > min_swing)
+    if not moved.size:
+        return 0
+    sign = np.sign(values[moved[0]] - values[0])  # 1 while rising, -1 while falling.
+    peak = -np.inf
+    turns = 0
+    for value in values[moved[0] :]:
+        peak = max(peak, sign * value)
+        if peak - sign * value > min_swing:
+            turns += 1
+            sign = -sign
+            peak = sign * value
+    return turns
+
+
+def largest_shift(x, y, curve):
+    """Drop the last 1% to 4% of the rows along x; return the largest RMS move of the first 80%."""
+    order = np.argsort(x, kind="stable")
+    at = x[order[: int(0.8 * x.size)]]
+    before = curve(at)
+    step = max(1, x.size // 100)
+    moves = []
+    for dropped in range(step, 5 * step, step):
+        train = order[:-dropped]
+        moves.append(rmse(fitted_curve(x[train], y[train])(at), before))
+    return max(moves)
+
+
+def score(x, y):
+    """Score one scatter plot, given as two arrays."""
+    curve = fitted_curve(x, y)
+    even = np.linspace(x.min(), x.max(), GRID_POINTS)
+    quantiles = np.quantile(x, np.linspace(0, 1, GRID_POINTS))
+    values = curve(np.union1d(even, quantiles))
+    excess = np.abs(values - values.clip(y.min(), y.max()))
+    return Score(
+        rmse=cross_validated_rmse(x, y),
+        turns=count_turns(values, MIN_SWING * y.std()),
+        overshoot=float(excess.max() / np.ptp(y)),
+        shift=float(largest_shift(x, y, curve) / y.std()),
+    )
+
+
+def flaws(ours, peer, sd):
+    """Name the ways in which one score is clearly behind another, on a y of this sd."""
+    names = []
+    if ours.rmse > 1.15 * peer.rmse + 0.02 * sd:
+        names.append("worse")
+    # More turns are welcome if they lower the error.
+    if ours.turns > 2 * peer.turns + 2 and ours.rmse > 0.95 * peer.rmse:
+        names.append("wiggly")
+    if ours.overshoot > peer.overshoot + 0.05:
+        names.append("wild")
+    if ours.shift > peer.shift + 0.15:
+        names.append("unstable")
+    return names
+
+
+def main():
+    plots_path = common.arena_path("curves.parquet")
+    mgcv_path = common.arena_path("curves_mgcv.csv")
+    if not (plots_path.exists() and mgcv_path.exists()):
+        common.say_skipping("curves")
+        return
+    mgcv = pd.read_csv(mgcv_path, index_col="name")
+    rows = []
+    ratios = []
+    flawed = []
+    for name, plot in pd.read_parquet(plots_path).groupby("name"):
+        ours = score(plot.x.to_numpy(), plot.y.to_numpy())
+        peer = Score(**mgcv.loc[name])
+        ratio = ours.rmse / peer.rmse
+        verdict = ", ".join(flaws(ours, peer, plot.y.std(ddof=0)))
+        rows.append([name, ratio, ours.turns, peer.turns, ours.overshoot, ours.shift, verdict])
+        ratios.append(ratio)
+        if verdict:
+            flawed.append(f"{name} ({verdict})")
+    columns = ["", "RMSE / mgcv's", "turns", "mgcv's turns", "overshoot", "shift / sd(y)", "flaws"]
+    show("smooth on real scatter plots", columns, rows)
+    print(f"\nRMSE / mgcv's on {len(rows)} plots: {geometric_mean(ratios):.3f} (geometric mean).")
+    print(f"With a flaw: {', '.join(flawed) or 'none'}.")
