@@ -15,7 +15,7 @@ from nearfit._runtime.progress import Report
 from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit.models.base import Regressor
 from nearfit.models.fit import Fit, Stages, Tuned, solve_target
-from nearfit.predictors.parameters import Constraints, Interval, Options, StrOptions
+from nearfit.models.parameters import Constraints, Interval, Options, StrOptions
 from nearfit.svr import stages
 from nearfit.svr.expansion import Expansion
 from nearfit.svr.kernels import KERNELS, LINEAR, PRECOMPUTED, Kernel

@@ -22,7 +22,7 @@ from nearfit.local.options import Options
 from nearfit.local.regression import Regression
 from nearfit.models.base import Regressor
 from nearfit.models.fit import Fit, Stages, Tuned, solve_target
-from nearfit.predictors.parameters import Constraints, Interval, StrOptions
+from nearfit.models.parameters import Constraints, Interval, StrOptions
 from nearfit.table.encoding import Coding, Encoded, Encoder
 from nearfit.table.values import as_times
 

@@ -197,7 +197,7 @@ def tiled(points: Reals) -> Reals:
     return tiles
 
 
-@dataclass
+@dataclass(frozen=True)
 class Kernel(State):
     """A kernel on scaled points."""
 
