@@ -97,7 +97,7 @@ def one_target(names: list[str] | None) -> str | None:
 def as_flags(message: str) -> str:
     """Rewrite the library's `y=` as --y, and `time="none"` as --time none."""
     return re.sub(
-        r'`(\w+)="?([^`"]*)"?`', lambda found: f"--{found[1]} {found[2]}".strip(), message
+        r'`(\w+)="?([^`"]*)"?`', lambda match: f"--{match[1]} {match[2]}".strip(), message
     )
 
 

@@ -1,4 +1,4 @@
-"""What `fit`, `compare` and `check` share: notes that are kept, and scores that are printed."""
+"""What `fit`, `compare` and `check` share: notes and printed scores."""
 
 import json
 from dataclasses import asdict

@@ -46,9 +46,9 @@ def blocks_of(
     above = body[0][0] - 1 if at is None else head[at][0]
     notes = [f"Skipped the rows above row {body[0][0]}, which have fewer cells."] * bool(preamble)
     units = _unit_rows(body) if header_row else []
-    kept = (pair for pair in start if pair[0] > above and pair[0] not in units)
+    below = (pair for pair in start if pair[0] > above and pair[0] not in units)
     top = [row for n, row in head if n <= above or n in units]
-    rows = _without_repeats(_without_empty(chain(kept, rows), width), top, width, notes)
+    rows = _without_repeats(_without_empty(chain(below, rows), width), top, width, notes)
     while True:
         # One flat list: a list for each row would keep the garbage collector busy.
         numbers = []
@@ -75,8 +75,8 @@ def _has_row_names(body: list[tuple[int, Row]], names: int) -> bool:
 def _unit_rows(body: list[tuple[int, Row]]) -> list[int]:
     # Rows of words between the names and the first values.
     words = list(takewhile(lambda pair: not any(map(is_value, pair[1])), body))
-    spoken = [n for n, row in words if not all(map(is_missing, row))]
-    return spoken if len(words) <= _MAX_UNIT_ROWS < len(body) else []
+    units = [n for n, row in words if not all(map(is_missing, row))]
+    return units if len(words) <= _MAX_UNIT_ROWS < len(body) else []
 
 
 def _without_repeats(
@@ -88,7 +88,10 @@ def _without_repeats(
 
     repeats = {plain(row) for row in top}
     starts = {
-        mark + own for row in top for own in (str(row[0]), f'"{row[0]}"') for mark in ("", "\ufeff")
+        mark + cell
+        for row in top
+        for cell in (str(row[0]), f'"{row[0]}"')
+        for mark in ("", "\ufeff")
     }
     titles: list[tuple[int, Row]] = []
     for pair in rows:
@@ -113,7 +116,7 @@ def _without_repeats(
 
 
 def _without_empty(rows: Iterable[tuple[int, Row]], width: int) -> Iterator[tuple[int, Row]]:
-    # In a single column, an empty row before further data is a gap, and keeps its place.
+    # In a single column, an empty row before further data is a missing value.
     waiting: list[tuple[int, Row]] = []
     for pair in rows:
         if pair[1] and (str(pair[1][0]).strip() or filled(pair[1])):

@@ -118,13 +118,13 @@ def parquet_parts(path: str, source: str) -> list[Part]:
     path = path if "://" in path else Path(path).resolve().as_posix()
     form = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
     with _readable(source):
-        found = ds.dataset(path, format=form)
-        folders = [Path(file.split(path.split("://")[-1], 1)[-1]).parent for file in found.files]
+        dataset = ds.dataset(path, format=form)
+        folders = [Path(file.split(path.split("://")[-1], 1)[-1]).parent for file in dataset.files]
         keys = {part.split("=")[0]: pa.string() for f in folders for part in f.parts if "=" in part}
-        own = [fragment.physical_schema for fragment in found.get_fragments()]
-        keyed = pa.schema({k: v for k, v in keys.items() if not any(k in s.names for s in own)})
-        schema = pa.unify_schemas([keyed, *own], promote_options="permissive")
-        schema = schema.with_metadata(found.schema.metadata or {})
+        schemas = [fragment.physical_schema for fragment in dataset.get_fragments()]
+        keyed = pa.schema({k: v for k, v in keys.items() if not any(k in s.names for s in schemas)})
+        schema = pa.unify_schemas([keyed, *schemas], promote_options="permissive")
+        schema = schema.with_metadata(dataset.schema.metadata or {})
         whole = ds.dataset(path, schema, form, partitioning=ds.partitioning(keyed, flavor="hive"))
         fragments = sorted(whole.get_fragments(), key=lambda fragment: _natural(fragment.path))
     return [Part(fragment, schema, source) for fragment in fragments]

@@ -1,6 +1,7 @@
 """From a long table (time, tag, value) to one with a column for each tag."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,20 @@ from nearfit.table.values import Values
 
 _MANY_REPEATS = 0.1  # Of the rows. Fewer are slips, which a quality flag must not turn into rows.
 _MIN_TIMES = 20  # A column with fewer values, such as a site's number, is no time.
+
+
+class _Layout(NamedTuple):
+    """The positions of a long table's columns."""
+
+    time: int
+    value: int
+    others: list[int]
+
+
+class _WideColumn(NamedTuple):
+    name: str
+    source: int  # The long table's column.
+    rows: Ints  # The positions to take from it; -1 where the value is missing.
 
 
 def pivoted(table: Table, name: str, parser: Parser, time: str | None = None) -> Table:
@@ -36,18 +51,17 @@ def pivoted(table: Table, name: str, parser: Parser, time: str | None = None) ->
     if lost := [table.names[j] for j in others if j not in steady]:
         table.notes.append(f"Left out {listing(lost)}: --pivot keeps one value for each {name!r}.")
 
-    # Each wide column is a name, a long column, and the positions to take from it; -1 is a gap.
-    columns = [(table.names[j], j, firsts) for j in sorted([clock, *steady])]
+    columns = [_WideColumn(table.names[j], j, firsts) for j in sorted([clock, *steady])]
     tags = _with_spellings_joined(tags, rows)
     filled = has_values(table.cells[value])
-    for place, own in pd.Series(tags.numbers).groupby(tags.numbers, sort=False).indices.items():
+    for place, members in pd.Series(tags.numbers).groupby(tags.numbers, sort=False).indices.items():
         label = tags.labels[int(place)]
-        own = own[filled[own]]
+        members = members[filled[members]]
         if label:
-            columns.append((label, value, _sources(table, value, own, rows, name)))
-        elif own.size:
+            columns.append(_WideColumn(label, value, _sources(table, value, members, rows, name)))
+        elif members.size:
             raise table.complaint(
-                value, table.cells.index[own[0]], f"has no {name!r}. Give it one."
+                value, table.cells.index[members[0]], f"has no {name!r}. Give it one."
             )
     numbers = table.cells.index.to_numpy()
     cells = {}
@@ -56,7 +70,7 @@ def pivoted(table: Table, name: str, parser: Parser, time: str | None = None) ->
         taken = table.cells[j].array.take(sources, allow_fill=True)
         cells[place] = pd.Series(taken, numbers[firsts], table.cells[j].dtype)
         origins[place] = numbers[np.where(sources < 0, firsts, sources)]
-    header = [label for label, _, _ in columns]
+    header = [column.name for column in columns]
     return replace(
         table,
         header=header,
@@ -65,8 +79,7 @@ def pivoted(table: Table, name: str, parser: Parser, time: str | None = None) ->
     )
 
 
-def _layout(table: Table, tag: int, time: str | None) -> tuple[int, int, list[int]]:
-    # The columns of times and of values, and the rest.
+def _layout(table: Table, tag: int, time: str | None) -> _Layout:
     kinds = {
         j: typed_kind(cells) or kind_of_text(cells, tidy(cells))
         for j, cells in table.cells.items()
@@ -90,7 +103,8 @@ def _layout(table: Table, tag: int, time: str | None) -> tuple[int, int, list[in
         others, key=lambda j: (j in named, kinds[j] == "number", j > min(clock, tag), sizes[j], j)
     )
     others.remove(value)
-    return clock, value, [j for j in others if sizes[j] < len(table) or kinds[j] != "number"]
+    others = [j for j in others if sizes[j] < len(table) or kinds[j] != "number"]
+    return _Layout(clock, value, others)
 
 
 def _with_spellings_joined(tags: Values, rows: Ints) -> Values:
@@ -98,20 +112,20 @@ def _with_spellings_joined(tags: Values, rows: Ints) -> Values:
     names = dict[str, str]()
     counts = np.bincount(tags.numbers.astype(np.int64))
     for places in spelling_sets(tags):
-        own = np.isin(tags.numbers, places)
-        if np.unique(rows[own]).size == own.sum():
+        inside = np.isin(tags.numbers, places)
+        if np.unique(rows[inside]).size == inside.sum():
             commonest = tags.labels[max(places, key=counts.__getitem__)]
             names |= {tags.labels[place]: commonest for place in places}
     return relabelled(tags, names)
 
 
-def _sources(table: Table, value: int, own: Ints, rows: Ints, name: str) -> Ints:
+def _sources(table: Table, value: int, members: Ints, rows: Ints, name: str) -> Ints:
     # For each wide row, which of one tag's long rows fills it.
     sources = np.full(rows.max() + 1, -1)
     cells = table.cells[value].array
-    sources[rows[own[::-1]]] = own[::-1]
-    if (clash := cells[own] != cells[sources[rows[own]]]).any():
-        at = own[np.argmax(clash)]
+    sources[rows[members[::-1]]] = members[::-1]
+    if (clash := cells[members] != cells[sources[rows[members]]]).any():
+        at = members[np.argmax(clash)]
         numbers = table.cells.index
         problem = f"differs from row {numbers[sources[rows[at]]]}, of the same time and {name!r}."
         raise table.complaint(value, numbers[at], f"{problem} Keep one of them.")

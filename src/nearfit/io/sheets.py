@@ -33,12 +33,12 @@ def _cells(book: CalamineWorkbook, source: str, sheet: str | None) -> list[list[
     names = visible
     if sheet is not None:
         names = [n for n in book.sheet_names if n.strip().casefold() == sheet.strip().casefold()]
-    found = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+    sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     if sheet is None:
-        found = [one for one in found if one.height > 1]
-    if len(found) > 1 or (sheet is not None and not found):
+        sheets = [one for one in sheets if one.height > 1]
+    if len(sheets) > 1 or (sheet is not None and not sheets):
         raise ValueError(f"{source} has the sheets {listing(visible)}. Choose one with --sheet.")
-    return found[0].to_python(skip_empty_area=False, preserve_errors=True) if found else []
+    return sheets[0].to_python(skip_empty_area=False, preserve_errors=True) if sheets else []
 
 
 def _as_typed(cell: Any, among_times: bool) -> Any:

@@ -92,10 +92,8 @@ def _sheet(path: Path) -> Iterator[Write]:
     with xlsxwriter.Workbook(str(path), {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
         at = 0
-        date, moment = (
-            book.add_format({"num_format": f"yyyy-mm-dd{t}"}) for t in ("", " hh:mm:ss")
-        )
-
+        date = book.add_format({"num_format": "yyyy-mm-dd"})
+        moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
         hours = book.add_format({"num_format": "[h]:mm:ss"})
 
         def put(column: int, cell: Any) -> None:
@@ -157,15 +155,17 @@ def _stored(cells: pd.Series) -> Any:
     # A sheet's column keeps its type if all its cells have one; any other cells are text.
     if cells.dtype != object:
         return cells
-    kind = None if infer_dtype(cells) == "string" else infer_dtype(own := cells.mask(cells == ""))
+    kind = (
+        None if infer_dtype(cells) == "string" else infer_dtype(values := cells.mask(cells == ""))
+    )
     if kind == "boolean":
-        return own.astype("boolean")
+        return values.astype("boolean")
     if kind in ("integer", "floating", "mixed-integer-float"):
-        return own.astype(float)
+        return values.astype(float)
     if kind in ("date", "datetime"):
-        return pd.to_datetime(own).dt.as_unit("us")
+        return pd.to_datetime(values).dt.as_unit("us")
     return (
-        pd.to_timedelta(own).dt.as_unit("us")
+        pd.to_timedelta(values).dt.as_unit("us")
         if kind == "timedelta"
         else cells.astype("string[pyarrow]")
     )

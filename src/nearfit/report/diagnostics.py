@@ -18,9 +18,9 @@ def draw_residuals_in_order(ax: Axes, found: Assessment, rows: np.ndarray) -> No
     _draw_errors(ax, rows, found, "row of the table")
 
 
-def _draw_errors(ax: Axes, across: np.ndarray, found: Assessment, name: str) -> None:
+def _draw_errors(ax: Axes, across: np.ndarray, assessment: Assessment, name: str) -> None:
     ax.axhline(0, color=INK, linewidth=0.8)
-    scatter(ax, across, found.y - found.predicted)
+    scatter(ax, across, assessment.y - assessment.predicted)
     ax.set(xlabel=name, ylabel="actual - predicted")
     ax.locator_params(nbins=5)
 

@@ -29,8 +29,8 @@ def draw_surface(figure: Figure, fit: Panel) -> None:
     levels = np.unique(np.quantile(table[:, 1 - j], [0.1, 0.5, 0.9], method="nearest"))
     for level, color in zip(levels, COLORS, strict=False):
         near = np.abs(table[:, 1 - j] - level)
-        reach = table[near <= np.quantile(near, 0.2), j]  # Only where such rows exist.
-        grid = np.linspace(reach.min(), reach.max(), 200)
+        covered = table[near <= np.quantile(near, 0.2), j]  # Only where such rows exist.
+        grid = np.linspace(covered.min(), covered.max(), 200)
         value, lower, upper = fit.band(along(j, grid, level))
         value[_is_empty(table, along(j, grid, level))] = np.nan
         lower[np.isnan(value)] = np.nan
@@ -72,8 +72,8 @@ def _is_empty(rows: Floats, points: Floats) -> np.ndarray:
     size = np.where(np.ptp(rows, axis=0) > 0, np.ptp(rows, axis=0), 1)
     distinct = np.unique(rows[:: 1 + len(rows) // 20_000], axis=0) / size
     tree = cKDTree(distinct)
-    reach = np.quantile(tree.query(distinct, min(4, len(distinct)))[0], 0.95)
-    return np.asarray(tree.query(points / size)[0] > max(reach, 0.04))
+    radius = np.quantile(tree.query(distinct, min(4, len(distinct)))[0], 0.95)
+    return np.asarray(tree.query(points / size)[0] > max(radius, 0.04))
 
 
 def _nudge(grid: Floats, axis: int) -> Floats:

@@ -66,11 +66,11 @@ def axis_name(time: str | None) -> str:
 
 def check_figure(check: Check, time: str | None) -> Figure:
     """Draw a finished check, with its events shaded."""
-    places, flags, found = check.sample()
+    places, flags, assessment = check.sample()
     events = sorted(check.events, key=lambda event: -event.votes.sum())
     spans = [(event.start, event.end) for event in events]
     return timeline_figure(
-        places, found, flags, check.names[-1], (axis_name(time), check.is_dated), spans
+        places, assessment, flags, check.names[-1], (axis_name(time), check.is_dated), spans
     )
 
 

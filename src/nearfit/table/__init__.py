@@ -1,1 +1,1 @@
-"""From the columns of a table to numbers: kinds, gaps, categories and dates."""
+"""From the columns of a table to numbers: kinds, missing values, categories and dates."""

@@ -12,7 +12,7 @@ from nearfit.table.values import Values
 
 
 def as_floats(values: Any, name: str, parser: Parser | None = None) -> Floats:
-    """Return a float64 copy of a vector or a table of numbers or times; gaps are NaN."""
+    """Return a float64 copy of a vector or a table of numbers or times; missing ones are NaN."""
     values = as_pandas(values)
     parser = parser or Parser()
     if not isinstance(values, pd.DataFrame | pd.Series | pd.Index):
@@ -25,10 +25,10 @@ def as_floats(values: Any, name: str, parser: Parser | None = None) -> Floats:
     columns = []
     table = table.set_axis([name], axis=1) if values.ndim == 1 else table
     for j in range(table.shape[1]):
-        found = parser.read(table, j)
-        if found.kind == "category":  # Only numbers, and yes or no, will pass.
-            found = _as_numbers(parser, table, j, name)
-        columns.append(found.numbers)
+        column = parser.read(table, j)
+        if column.kind == "category":  # Only numbers, and yes or no, will pass.
+            column = _as_numbers(parser, table, j, name)
+        columns.append(column.numbers)
     return np.column_stack(columns).reshape(values.shape)
 
 
@@ -74,8 +74,8 @@ def require_finite(values: Floats, name: str, columns: Any = None, gaps: bool = 
     if values.ndim == 2:
         label = "" if columns is None else f" ({columns[place[1]]!r})"
         where = f"column {place[1]}{label}, {where}"
-    found = "NaN" if np.isnan(values[place]) else "inf"
-    raise ValueError(f"{name} has {found} in {where}. Drop that row or fill it in.")
+    spelled = "NaN" if np.isnan(values[place]) else "inf"
+    raise ValueError(f"{name} has {spelled} in {where}. Drop that row or fill it in.")
 
 
 def check_targets(y: Any, n_rows: int) -> Floats:

@@ -1,4 +1,8 @@
-"""Code a category of many levels by its effect on y, with no row's own y in its code."""
+"""Target encoding (Micci-Barreca 2001), cross-fitted so that no row's y is in its code.
+
+A level's code is its shrunken random effect in an additive model, which is fitted by backfitting
+(Buja, Hastie and Tibshirani 1989).
+"""
 
 from typing import NamedTuple
 
@@ -40,23 +44,24 @@ def _shrunken_means(sums: Floats, masses: Floats, ratio: float) -> Floats:
 def _backfit(
     basis: Floats, levels: list[Ints], sizes: list[int], y: Floats, w: Floats, ratios: list[float]
 ) -> list[Floats]:
-    # Part steps, all from one residual, so that the order of the columns cannot matter. Rows of
-    # weight zero have no say. Each category's last step is whole, and from the others' effects.
+    # Damped Jacobi steps, so that the order of the columns cannot matter. The last is undamped.
     inverse = np.linalg.pinv(basis.T @ (basis * w[:, None]), 1e-10, hermitian=True)
-    masses = [np.bincount(own, w, size) for own, size in zip(levels, sizes, strict=True)]
+    masses = [np.bincount(level, w, size) for level, size in zip(levels, sizes, strict=True)]
     effects = [np.zeros(size) for size in sizes]
     residuals = y
     for _ in range(_BACKFITS):
         residuals = residuals - basis @ (inverse @ ((w * residuals) @ basis))
-        wanted = [
-            _shrunken_means(np.bincount(own, w * residuals, mass.size) + mass * effect, mass, ratio)
-            for own, mass, effect, ratio in zip(levels, masses, effects, ratios, strict=True)
+        updates = [
+            _shrunken_means(
+                np.bincount(level, w * residuals, mass.size) + mass * effect, mass, ratio
+            )
+            for level, mass, effect, ratio in zip(levels, masses, effects, ratios, strict=True)
         ]
-        for own, effect, goal in zip(levels, effects, wanted, strict=True):
-            step = (goal - effect) / len(levels)
+        for level, effect, update in zip(levels, effects, updates, strict=True):
+            step = (update - effect) / len(levels)
             effect += step
-            residuals = residuals - step[own]
-    return wanted
+            residuals = residuals - step[level]
+    return updates
 
 
 def category_effects(
@@ -76,18 +81,18 @@ def category_effects(
     y = winsorized(y - np.median(y), 0.005)
     y = y / (np.abs(y).max() or 1)
     root = np.sqrt(weights)
-    left = y - basis @ np.linalg.lstsq(basis * root[:, None], y * root, 1e-8)[0]
-    ratios = [_between_over_within(own, left, weights) for own in levels]
+    residuals = y - basis @ np.linalg.lstsq(basis * root[:, None], y * root, 1e-8)[0]
+    ratios = [_between_over_within(level, residuals, weights) for level in levels]
     of_rows = np.zeros((len(levels), y.size))
     for fold in np.unique(folds):
-        found = _backfit(basis, levels, sizes, y, weights * (folds != fold), ratios)
-        for codes, effects, own in zip(of_rows, found, levels, strict=True):
-            codes[folds == fold] = effects[own[folds == fold]]
+        fitted = _backfit(basis, levels, sizes, y, weights * (folds != fold), ratios)
+        for codes, effects, level in zip(of_rows, fitted, levels, strict=True):
+            codes[folds == fold] = effects[level[folds == fold]]
     results = []
     for effects, codes in zip(
         _backfit(basis, levels, sizes, y, weights, ratios), of_rows, strict=True
     ):
-        pulls = weights * codes * left
-        useful = pulls.sum() > 2 * np.sqrt(pulls @ pulls)  # Two standard errors.
-        results.append(Effects(snapped(effects) * useful, snapped(codes) * useful))
+        products = weights * codes * residuals
+        is_useful = products.sum() > 2 * np.sqrt(products @ products)  # Two standard errors.
+        results.append(Effects(snapped(effects) * is_useful, snapped(codes) * is_useful))
     return results

@@ -6,11 +6,12 @@ asked about mixtures of values that the data rule out.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from nearfit._runtime.types import Floats
+from nearfit._runtime.types import Floats, Ints
 
 Predict = Callable[[Floats], Floats]
 
@@ -33,29 +34,36 @@ class Effect:
     importance: float  # The sd over the rows of what it adds, interactions included.
 
 
+class _Steps(NamedTuple):
+    """The local effects of one column."""
+
+    edges: Floats  # Of the bins.
+    bins: Ints  # Each row's, as the position of its upper edge.
+    changes: Floats  # In each row's prediction, across its bin.
+
+
 def collinear_sets(table: Floats, is_category: list[bool]) -> list[list[int]]:
     """Group the columns; each set is led by the column that the others follow most closely."""
     ranks = pd.DataFrame(table).rank().to_numpy(copy=True)
     ranks = np.nan_to_num(ranks - np.nansum(ranks, 0) / np.maximum(np.isfinite(ranks).sum(0), 1))
     ranks[:, is_category] = 0
     ranks /= np.maximum(np.linalg.norm(ranks, axis=0), 1e-300)
-    likeness = np.abs(ranks.T @ ranks)
-    likeness *= likeness > _COLLINEAR
-    free = np.ones(len(likeness), bool)
+    correlations = np.abs(ranks.T @ ranks)
+    correlations *= correlations > _COLLINEAR
+    free = np.ones(len(correlations), bool)
     sets = []
-    for j in np.argsort(-likeness.sum(axis=0).round(9), kind="stable").tolist():
+    for j in np.argsort(-correlations.sum(axis=0).round(9), kind="stable").tolist():
         if free[j]:
             free[j] = False
-            sets.append([j, *np.flatnonzero(free & (likeness[j] > 0)).tolist()])
+            sets.append([j, *np.flatnonzero(free & (correlations[j] > 0)).tolist()])
             free[sets[-1]] = False
     return sets
 
 
-def _steps(predict: Predict, table: Floats, columns: list[int], bins: int) -> tuple[Floats, ...]:
-    # The bins' edges, each row's bin, and the change in its prediction across that bin.
+def _steps(predict: Predict, table: Floats, columns: list[int], bins: int) -> _Steps:
     lead = table[:, columns[0]]
-    shares = np.linspace(0, 1, bins + 1).clip(0.005, 0.995)
-    edges = np.unique(np.quantile(lead, shares, method="nearest"))
+    levels = np.linspace(0, 1, bins + 1).clip(0.005, 0.995)
+    edges = np.unique(np.quantile(lead, levels, method="nearest"))
     edges = edges if edges.size > 1 else np.unique(lead)[[0, -1]]
     places = np.clip(np.searchsorted(edges, lead), 1, edges.size - 1)
     ends = []
@@ -71,10 +79,10 @@ def _steps(predict: Predict, table: Floats, columns: list[int], bins: int) -> tu
             moved[:, j] += np.interp(edge, across, path) - np.interp(lead, across, path)
         moved[:, columns[0]] = edge
         ends.append(predict(moved))
-    return edges, places, np.nan_to_num(ends[1] - ends[0])
+    return _Steps(edges, places, np.nan_to_num(ends[1] - ends[0]))
 
 
-def _bin_means(places: Floats, values: Floats, size: int) -> Floats:
+def _bin_means(places: Ints, values: Floats, size: int) -> Floats:
     return np.bincount(places, values, size) / np.maximum(np.bincount(places, minlength=size), 1)
 
 
@@ -83,22 +91,22 @@ def _of_numbers(predict: Predict, table: Floats, columns: list[int]) -> Effect:
     lead = table[:, columns[0]]
     if np.unique(lead).size < 2:
         return Effect(columns, lead[:1], np.zeros(lead[:1].size), 0.0)
-    alone = table.shape[1] == len(columns)  # Then steps have no noise, and bins may be fine.
-    bins = 15 * _BINS if alone else int(np.clip(len(table) // _ROWS_PER_BIN, 4, _BINS))
-    edges, places, steps = _steps(predict, table, columns, bins)
-    curve = np.cumsum(_bin_means(places, steps, edges.size))
-    at_rows = np.interp(lead, edges, curve)
+    is_alone = table.shape[1] == len(columns)  # Then steps have no noise, and bins may be fine.
+    bins = 15 * _BINS if is_alone else int(np.clip(len(table) // _ROWS_PER_BIN, 4, _BINS))
+    fine = _steps(predict, table, columns, bins)
+    curve = np.cumsum(_bin_means(fine.bins, fine.changes, fine.edges.size))
+    at_rows = np.interp(lead, fine.edges, curve)
     # Where rows disagree about a step, the column acts through others. A quartile is about one
     # sd wide, and a step between two values of a 0/1 column is two or more.
-    wide, places, steps = _steps(predict, table, columns, 4)
-    steps -= _bin_means(places, steps, wide.size)[places]
-    reach = np.searchsorted(wide, lead).clip(max=wide.size - 1).std()
-    importance = np.hypot(at_rows.std(), steps.std() * min(reach, 1))
-    return Effect(columns, edges, curve - at_rows.mean(), float(importance))
+    wide = _steps(predict, table, columns, 4)
+    interactions = wide.changes - _bin_means(wide.bins, wide.changes, wide.edges.size)[wide.bins]
+    spread = np.searchsorted(wide.edges, lead).clip(max=wide.edges.size - 1).std()
+    importance = np.hypot(at_rows.std(), interactions.std() * min(spread, 1))
+    return Effect(columns, fine.edges, curve - at_rows.mean(), float(importance))
 
 
 def _of_category(predict: Predict, table: Floats, j: int, base: Floats) -> Effect:
-    # Each row's prediction, less the same with the levels of other rows.
+    # Each row's prediction, less the same with the column permuted (as in Breiman 2001).
     rng = np.random.default_rng(0)
     changes = np.empty((_SWAPS, len(table)))
     for change in changes:
@@ -113,8 +121,8 @@ def _of_category(predict: Predict, table: Floats, j: int, base: Floats) -> Effec
 
 def local_effects(predict: Predict, table: Floats, is_category: list[bool]) -> list[Effect]:
     """Return every column's effect, the most important first."""
-    most = int(np.clip(_MAX_CELLS / table.shape[1] ** 2, 50, _MAX_ROWS))
-    table = table[np.random.default_rng(0).permutation(len(table))[:most]]
+    n_rows = int(np.clip(_MAX_CELLS / table.shape[1] ** 2, 50, _MAX_ROWS))
+    table = table[np.random.default_rng(0).permutation(len(table))[:n_rows]]
     base = predict(table)
     effects = [
         _of_category(predict, table, columns[0], base)

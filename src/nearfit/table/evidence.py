@@ -1,8 +1,7 @@
 """Ask the data before overriding them: does a column, or a label, tell anything about y?
 
-The tests are of nested linear models, in a basis that is rich enough for most tables: indicators
-of levels, Chebyshev polynomials of numbers, and products of pairs. Their rows are few, and they
-run only where a guess is in view.
+The tests are partial F tests of nested linear models, in a basis that is rich enough for most
+tables: indicators of levels, Chebyshev polynomials of numbers, and products of pairs.
 """
 
 from collections.abc import Sequence
@@ -30,9 +29,9 @@ _ROUNDING = 1e-9  # Of the sd of y.
 
 
 def rows_to_test(marked: Bools, usable: Bools) -> Ints:
-    """Return a sample of the usable rows, in order, that has its fill of the marked ones."""
-    kinds = np.flatnonzero(usable & marked), np.flatnonzero(usable & ~marked)
-    return np.sort(np.concatenate([rows[sample_rows(rows.size, MAX_ROWS // 2)] for rows in kinds]))
+    """Return a sample of the usable rows, in order, stratified by the marks."""
+    strata = np.flatnonzero(usable & marked), np.flatnonzero(usable & ~marked)
+    return np.sort(np.concatenate([rows[sample_rows(rows.size, MAX_ROWS // 2)] for rows in strata]))
 
 
 def taken(columns: Sequence[Values], rows: Ints) -> list[Values]:
@@ -56,7 +55,7 @@ def _strengths(terms: Floats, y: Floats) -> Floats:
 
 
 def _scaled(numbers: Floats) -> Floats:
-    # To -1..1, with gaps at the median.
+    # To -1..1, with missing values at the median.
     known = numbers[~np.isnan(numbers)]
     if not known.size or not np.ptp(known):
         return np.zeros(numbers.size)
@@ -115,13 +114,13 @@ class Baseline:
     def gains_from(self, terms: Floats) -> bool:
         """Say whether the terms improve the fit significantly, by the F test."""
         added = _orthonormal(self._unexplained(terms), terms)
-        spare = len(terms) - self.basis.shape[1] - added.shape[1]
+        residual_df = len(terms) - self.basis.shape[1] - added.shape[1]
         explained = added.T @ self.residuals
-        if not added.size or spare < 1 or explained @ explained <= self.rounding:
+        if not added.size or residual_df < 1 or explained @ explained <= self.rounding:
             return False
-        left = max(np.square(self.residuals - added @ explained).sum(), self.rounding)
-        ratio = (explained @ explained / explained.size) / (left / spare)
-        return bool(fdtrc(explained.size, spare, ratio) < SIGNIFICANCE)
+        rss = max(np.square(self.residuals - added @ explained).sum(), self.rounding)
+        ratio = (explained @ explained / explained.size) / (rss / residual_df)
+        return bool(fdtrc(explained.size, residual_df, ratio) < SIGNIFICANCE)
 
     def depends_on(self, column: Values) -> bool:
         """Say whether y follows one more column: in a line, in a curve, or with the others."""
@@ -143,7 +142,7 @@ def _orthonormal(terms: Floats, original: Floats) -> Floats:
 def merge_spellings(
     column: Values, others: Sequence[Values], y: Floats, usable: Bools
 ) -> tuple[Values, dict[str, str]]:
-    """Make labels one if they differ only in case, or both spell a gap, and y agrees.
+    """Make labels one if they differ only in case, or both mean missing, and y agrees.
 
     Returns the column, and the label that each merged one became.
     """
@@ -167,7 +166,8 @@ def merge_all_spellings(
     columns: Sequence[Values], y: Floats, usable: Bools
 ) -> tuple[list[Values], list[dict[str, str]]]:
     """Call `merge_spellings` for each column of labels."""
-    columns, merged = list(columns), [dict[str, str]() for _ in columns]
+    columns = list(columns)
+    merged = [dict[str, str]() for _ in columns]
     for j, column in enumerate(columns):
         if column.kind == "category":
             columns[j], merged[j] = merge_spellings(

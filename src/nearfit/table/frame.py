@@ -76,10 +76,10 @@ class Frame(State):
     def require_predictor(self) -> None:
         """Refuse a table of nothing but unique labels, which are often dates that were not read."""
         if {*self.kinds} == {"category"} and all(
-            found := [*map(differs_in_each_row, self.columns)]
+            examples := [*map(differs_in_each_row, self.columns)]
         ):
             raise ValueError(
-                f"In {self.describe(0)}, {found[0]!r} is neither a number nor a date, and as a "
+                f"In {self.describe(0)}, {examples[0]!r} is neither a number nor a date, and as a "
                 "label it differs in each row. Write dates like 2031-03-25."
             )
 
@@ -91,7 +91,7 @@ class Frame(State):
 
 
 def as_pandas(table: Any) -> Any:
-    """Return another library's table or column as pandas' own, and anything else as it is."""
+    """Return another library's table or column as pandas', and anything else as it is."""
     if isinstance(table, pd.DataFrame) and any(map(_is_view, set(table.dtypes))):
         table = table.copy(deep=False)
         for j in np.flatnonzero([_is_view(dtype) for dtype in table.dtypes]):
@@ -166,11 +166,11 @@ def as_frame(
         if names is None or X.names is None or X.names == names:
             return X
         return X.select(find_all(X.names, names))
-    X, own = (
-        _by_name(X, names, kinds is not None)
-        if isinstance(X, pd.DataFrame)
-        else (as_array(X), None)
-    )
+    if isinstance(X, pd.DataFrame):
+        X, names = _by_name(X, names, kinds is not None)
+    else:
+        X = as_array(X)
+        names = None
     if X.ndim != 2:
         raise ValueError(
             f"X must be a table, but it has shape {X.shape}. Reshape your data: x.reshape(-1, 1) "
@@ -183,11 +183,11 @@ def as_frame(
     dtypes = {X.dtype} if isinstance(X, np.ndarray) else set(X.dtypes)
     is_numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
     if is_numeric and {*kinds} <= {None, "number"} and not (parser and parser.missing):
-        return Frame(np.require(X, float, ["C", "W", "A", "E"]), own, ["number"] * p, [[]] * p)
-    table = pd.DataFrame(X).set_axis(own or range(p), axis=1).reset_index(drop=True)
+        return Frame(np.require(X, float, ["C", "W", "A", "E"]), names, ["number"] * p, [[]] * p)
+    table = pd.DataFrame(X).set_axis(names or range(p), axis=1).reset_index(drop=True)
     parser = parser or Parser()
     habits = habits if len(habits) == p else [Spelling()] * p
-    frame = Frame.of(own, [parser.read(table, j, kinds[j], habits[j]) for j in range(p)])
+    frame = Frame.of(names, [parser.read(table, j, kinds[j], habits[j]) for j in range(p)])
     frame.spellings = {j: parser.spellings.get(name, Spelling()) for j, name in enumerate(table)}
     return frame
 
@@ -195,13 +195,13 @@ def as_frame(
 def _by_name(
     X: pd.DataFrame, names: list[str] | None, is_fitted: bool
 ) -> tuple[pd.DataFrame, list[str] | None]:
-    own = [column_name(label) for label in X.columns]
+    given = [column_name(label) for label in X.columns]
     positions = list(range(X.shape[1]))
-    if own == names:
+    if given == names:
         return X, names
     # The labels 0, 1, ... that pandas gives by default are no names.
-    if list(X.columns) == positions and not (names and set(names) <= set(own)):
+    if list(X.columns) == positions and not (names and set(names) <= set(given)):
         return X, None
     if is_fitted and names is None and set(X.columns) == set(positions):
         return X.sort_index(axis=1), None
-    return (X, own) if names is None else (X.iloc[:, find_all(own, names, "X")], names)
+    return (X, given) if names is None else (X.iloc[:, find_all(given, names, "X")], names)

@@ -47,7 +47,7 @@ def containers(column: pd.Series) -> np.ndarray:
 
 
 def has_values(column: pd.Series) -> np.ndarray:
-    """Mark the cells that are neither gaps nor containers."""
+    """Mark the cells that are neither missing nor containers."""
     filled = column.notna().to_numpy() & ~containers(column)
     if filled.any() and typed_kind(column) is None:
         filled &= tidy(column).notna().to_numpy()
@@ -57,7 +57,7 @@ def has_values(column: pd.Series) -> np.ndarray:
 def kind_of_text(cells: pd.Series, text: pd.Series) -> str:
     """Return the kind that most cells have. `text` is the cells made tidy."""
     text = text.dropna()
-    if text.empty:  # Several spellings of a gap and nothing else, as "-" and "none", are labels.
+    if text.empty:  # Several words for missing and nothing else, as "-" and "none", are labels.
         spellings = set(cells.dropna().astype(str).str.strip()) - {""}
         return "category" if len(spellings) > 1 else "number"
     text = text.iloc[:: 1 + len(text) // SAMPLE_ROWS]

@@ -17,13 +17,13 @@ _WHOLE = re.compile(r"^(-?[0-9]+)\.0+$")
 
 
 def label_key(label: str) -> str:
-    """Return what the spellings of a level share: lower case, 7 for 007, and "" for a gap."""
+    """Return what the spellings of a level share: lower case, 7 for 007, and "" if missing."""
     key = " ".join(normalize("NFKC", label).split()).casefold()
     return "" if key in _BLANKS else _PADDING.sub("", key)
 
 
 def read_labels(column: pd.Series) -> Values:
-    """Read any column as labels. A run of white space is one space, 7.0 is 7, and a gap is ""."""
+    """Read any column as labels. A run of white space is one space, 7.0 is 7, missing is ""."""
     codes, distinct = pd.factorize(column)
     texts = [
         _WHOLE.sub(r"\1", " ".join(normalize("NFC", str(value)).split())) for value in distinct
@@ -51,8 +51,8 @@ class Levels:
 
     def positions(self, values: Values) -> Ints:
         """Return each row's place, or -1 for an unseen label."""
-        found = np.array([self.find(label) for label in values.labels], np.int64)
-        return found[values.numbers.astype(np.int64)]
+        places = np.array([self.find(label) for label in values.labels], np.int64)
+        return places[values.numbers.astype(np.int64)]
 
 
 def spelling_sets(values: Values) -> list[list[int]]:
@@ -73,7 +73,7 @@ def differs_in_each_row(values: Values) -> str | None:
 
 def relabelled(values: Values, names: Mapping[str, str]) -> Values:
     """Return the column with some labels replaced."""
-    found = read_labels(
+    renamed = read_labels(
         pd.Series([names.get(label, label) for label in values.labels], dtype=object)
     )
-    return found._replace(numbers=found.numbers[values.numbers.astype(np.int64)])
+    return renamed._replace(numbers=renamed.numbers[values.numbers.astype(np.int64)])

@@ -82,32 +82,32 @@ class Parser:
     `habit` of the training table decides, and without one the parser stops.
     """
 
-    missing: Sequence[Any] = ()  # Further values that stand for a gap.
+    missing: Sequence[Any] = ()  # Further values that mean missing.
     decimal: str | None = None  # The user's word on all columns.
     day_first: bool | None = None
     semicolons: bool = False  # They separate the cells, so a point may well group thousands.
-    strays: Counter[tuple[str, str]] | None = None  # If set, stray text is counted, as a gap.
+    strays: Counter[tuple[str, str]] | None = None  # If set, stray text is counted, as missing.
     spellings: dict[Any, Spelling] = field(default_factory=dict)  # By column.
     numbers: dict[int, Floats] = field(default_factory=dict)  # Text read as numbers, by position.
 
     def read(
         self, table: pd.DataFrame, j: int, kind: str | None = None, habit: Spelling = _UNKNOWN
     ) -> Values:
-        """Read column j as its own kind, or as the `kind` that is wanted."""
+        """Read column j as the kind that it holds, or as the `kind` that is wanted."""
         cells = self._blanked(table.iloc[:, j])
         if cells.dtype.kind == "c":
             raise ValueError(f"Complex data not supported: see column {cells.name!r}.")
         if (odd := containers(cells)).any():
             self._stray(cells, odd, "is no single value", "container")
             cells = cells.astype(object).mask(odd)
-        own = typed_kind(cells)
-        if (kind or own) == "category":
+        declared = typed_kind(cells)
+        if (kind or declared) == "category":
             return read_labels(cells)
-        if own in ("number", "date", "duration"):
-            found = self._typed(cells, own, kind or own, habit)
+        if declared in ("number", "date", "duration"):
+            values = self._typed(cells, declared, kind or declared, habit)
         else:
-            found = self._text(table, j, cells, kind, habit)
-        return found.without(self._codes()) if found.kind == "number" else found
+            values = self._text(table, j, cells, kind, habit)
+        return values.without(self._codes()) if values.kind == "number" else values
 
     def finite(self, cells: pd.Series, values: Values) -> Values:
         """Refuse infinite numbers, which were read from these cells."""
@@ -130,16 +130,17 @@ class Parser:
         text = cells.astype("string[pyarrow]").str.strip().str.lower()
         return cells.mask(text.isin(tokens).to_numpy(bool))
 
-    def _typed(self, cells: pd.Series, own: str, kind: str, habit: Spelling) -> Values:
-        numbers = cells.to_numpy(float, na_value=np.nan) if own == "number" else as_days(cells)
-        if own == kind or np.isnan(numbers).all():
+    def _typed(self, cells: pd.Series, declared: str, kind: str, habit: Spelling) -> Values:
+        numbers = cells.to_numpy(float, na_value=np.nan) if declared == "number" else as_days(cells)
+        if declared == kind or np.isnan(numbers).all():
             return Values(kind, numbers, [])
-        if (own, kind) == ("number", "date"):
+        if (declared, kind) == ("number", "date"):
             days = self._counted_days(numbers, habit)
             if days is not None:
                 return Values(kind, days, [])
         raise ValueError(
-            f"The model was fitted to {kind}s in column {cells.name!r}, but here it holds {own}s."
+            f"The model was fitted to {kind}s in column {cells.name!r}, "
+            f"but here it holds {declared}s."
         )
 
     def _counted_days(self, numbers: Floats, habit: Spelling) -> Floats | None:
@@ -165,9 +166,8 @@ class Parser:
             numbers = self._dates(cells, text, habit)
         else:
             numbers = read_durations(text)
-            worded = np.isnan(numbers) & text.str.contains("[0-9] ?[A-Za-z]", na=False).to_numpy(
-                bool
-            )
+            has_unit = text.str.contains("[0-9] ?[A-Za-z]", na=False).to_numpy(bool)
+            worded = np.isnan(numbers) & has_unit
             numbers[worded] = as_days(pd.to_timedelta(text[worded].astype(object), errors="coerce"))
         bad = text.notna().to_numpy() & np.isnan(numbers)
         self._stray(cells, bad, f"is not a {kind.replace('duration', 'time')}", kind)
@@ -277,7 +277,7 @@ class Parser:
 
 
 def stray_notes(parser: Parser) -> list[str]:
-    """Say which cells were read as gaps."""
+    """Say which cells were read as missing."""
     if not parser.strays:
         return []
     columns, cells = (

@@ -1,4 +1,4 @@
-"""The spellings of a gap, a number, a date and a duration."""
+"""The spellings of a missing value, a number, a date and a duration."""
 
 import datetime
 import re
@@ -70,12 +70,12 @@ def is_value(cell: object) -> bool:
 
 
 def is_missing(cell: object) -> bool:
-    """Say whether one cell spells a gap."""
+    """Say whether one cell spells a missing value."""
     return isinstance(cell, str) and cell.strip().lower() in MISSING
 
 
 def tidy(cells: pd.Series) -> pd.Series:
-    """Return the cells as stripped text, with every spelling of a gap as NA."""
+    """Return the cells as stripped text, with NA for every missing value."""
     text = cells.astype("string[pyarrow]")
     unusual = text.str.contains(r"[^ -~]", na=False)
     if unusual.any():
@@ -142,10 +142,10 @@ def read_dates(text: pd.Series, day_first: bool) -> Floats:
     days = np.full(len(text), np.nan)
     iso = text.str.fullmatch(_ISO, na=False).to_numpy(bool)
     days[iso] = as_days(pd.to_datetime(text[iso], format="ISO8601", utc=True, errors="coerce"))
-    left = np.isnan(days) & text.str.contains("[0-9].*[0-9]", na=False).to_numpy(bool)
-    if left.any():
+    unread = np.isnan(days) & text.str.contains("[0-9].*[0-9]", na=False).to_numpy(bool)
+    if unread.any():
         packed = f"^({_PACKED})T?([0-9]{{2}})([0-9]{{2}})?([0-9]{{2}})?$"
-        rest = text[left].str.replace(packed, r"\1 \2:\3:\4", regex=True)
+        rest = text[unread].str.replace(packed, r"\1 \2:\3:\4", regex=True)
         rest = rest.str.replace("::$", ":00", regex=True).str.removesuffix(":")
         date, clock, zone, offset = (part for _, part in rest.str.extract(_MOMENT).items())
         codes, dates = pd.factorize(date.fillna(""))
@@ -154,7 +154,7 @@ def read_dates(text: pd.Series, day_first: bool) -> Floats:
         hhmm = _cast(offset.fillna("").str.replace(":", "").str.pad(5, "right", "0"))
         east = east + np.trunc(hhmm / 100) + np.fmod(hhmm, 100) / 60
         time = np.where(time <= 1, time, np.nan) - east / 24
-        days[left] = _read_calendar(pd.Series(dates, dtype=object), day_first)[codes] + time
+        days[unread] = _read_calendar(pd.Series(dates, dtype=object), day_first)[codes] + time
     return days
 
 
@@ -174,13 +174,13 @@ def _read_calendar(text: pd.Series, day_first: bool) -> Floats:
     text = text.str.replace("(?<=[0-9])(?=[A-Za-z])|(?<=[A-Za-z])(?=[0-9])", " ", regex=True)
     text = text.str.replace(
         "^([0-9]{1,2} [0-9]{1,2}|[0-9 ]{0,3}[A-Za-z]+(?: [0-9]{1,2})?) ([0-9]{2})$",
-        lambda found: f"{found[1]} {latest - (latest - int(found[2])) % 100}",
+        lambda match: f"{match[1]} {latest - (latest - int(match[2])) % 100}",
         regex=True,
     )
     days = np.full(len(text), np.nan)
     for form in ["%d %m %Y" if day_first else "%m %d %Y", *_FORMATS.split("|")]:
-        left = np.isnan(days) & (text.str.count(" ") == form.count(" ")).to_numpy(bool)
-        days[left] = as_days(pd.to_datetime(text[left], format=form, errors="coerce"))
+        unread = np.isnan(days) & (text.str.count(" ") == form.count(" ")).to_numpy(bool)
+        days[unread] = as_days(pd.to_datetime(text[unread], format=form, errors="coerce"))
     return days
 
 

@@ -1,4 +1,4 @@
-"""One column as numbers: dates are days since 1970 (UTC), durations days, and gaps NaN."""
+"""One column as numbers: dates are days since 1970 (UTC), durations days, missing values NaN."""
 
 import datetime
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ class Values(NamedTuple):
     labels: list[str]
 
     def without(self, codes: Sequence[float]) -> "Values":
-        """Return the column with gaps in place of the codes."""
+        """Return the column with NaN in place of the codes."""
         return self._replace(numbers=without(self.numbers, codes))
 
 

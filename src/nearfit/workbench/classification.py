@@ -18,12 +18,13 @@ _MAX_COLUMNS = 30  # Those that split the rows best; this bounds the time on wid
 def held_out_correlation(
     columns: Sequence[Values], marked: Bools, weights: Floats, blocks: Ints
 ) -> float:
-    """Return Matthews' correlation of the marks with their predictions, whole blocks held out."""
+    """Return the correlation (Matthews 1975) of marks and predictions, whole blocks held out."""
     if not columns:
         return 0.0
     everything = np.arange(marked.size)
     columns = sorted(
-        columns, key=lambda own: -_best_cut(_ordered(own, everything, marked), marked, weights)[0]
+        columns,
+        key=lambda column: -_best_cut(_ordered(column, everything, marked), marked, weights)[0],
     )[:_MAX_COLUMNS]
     folds = np.empty(marked.size, np.int64)
     predicted = np.zeros(marked.size, bool)
@@ -45,7 +46,8 @@ def _ordered(column: Values, train: Ints, marked: Bools) -> Floats:
         return column.numbers
     levels = column.numbers.astype(np.int64)
     size = int(column.numbers.max()) + 1
-    marks, counts = (np.bincount(levels[train], w, size) for w in (marked[train], None))
+    marks = np.bincount(levels[train], marked[train], size)
+    counts = np.bincount(levels[train], minlength=size)
     return (marks / np.maximum(counts, 1))[levels]
 
 

@@ -1,6 +1,6 @@
-"""Missing-value codes, such as -9999, which loggers write in place of a gap.
+"""Missing-value codes, such as -9999, which loggers write for a missing reading.
 
-A value that looks like one is a gap only where the data contradict its plain reading.
+A value that looks like one is missing only where the data contradict its plain reading.
 """
 
 from dataclasses import replace
@@ -40,45 +40,49 @@ _MIN_STEP = 0.1  # Of the rows: a shorter stretch of a code in an exact curve is
 
 
 def without_codes(data: Dataset) -> Dataset:
-    """Return the rows with gaps in place of their codes, and a note on each suspect value."""
+    """Return the rows with NaN in place of their codes, and a note on each suspect value."""
     columns = data.inputs.columns
     names = data.inputs.display_names
     none = Suspects([], [])
     suspects = [find_suspects(c.numbers) if c.kind == "number" else none for c in columns]
     of_target = find_suspects(data.y)
-    if not any(own != none for own in (of_target, *suspects)):
+    if not any(suspect != none for suspect in (of_target, *suspects)):
         return data
     in_time = data.times is not None or sorted_dates(data) is not None
     parts = [data.parts] if data.parts else []
-    masked = [column.without(own.apart) for column, own in zip(columns, suspects, strict=True)]
+    masked = [
+        column.without(suspect.apart) for column, suspect in zip(columns, suspects, strict=True)
+    ]
     notes = list(data.notes)
     codes = dict(data.codes)
 
-    def settle(name: str, values: Floats, own: Suspects, gaps: list[float], why: str) -> Floats:
-        for value in own.apart + own.possible:
+    def settle(
+        name: str, values: Floats, suspect: Suspects, missing: list[float], why: str
+    ) -> Floats:
+        for value in suspect.apart + suspect.possible:
             fact = f"{name!r} is {value:.10g} in {counted(int(np.sum(values == value)), 'row')}"
-            if value in gaps:
+            if value in missing:
                 verdict = ': a missing-value code, read as a gap. `missing="none"` keeps it.'
             else:
-                kept = f", and is kept, as {why}" * (value in own.apart)
-                verdict = f"{kept}. If that is a gap, give `missing={value:.10g}`."
+                reason = f", and is kept, as {why}" * (value in suspect.apart)
+                verdict = f"{reason}. If that is a gap, give `missing={value:.10g}`."
             notes.append(fact + verdict)
-        codes.update({name: gaps} if gaps else {})
-        return without(values, gaps)
+        codes.update({name: missing} if missing else {})
+        return without(values, missing)
 
-    gaps = _target_codes(data, of_target.apart, columns + parts, masked + parts, in_time)
-    y = settle(data.target, data.y, of_target, gaps, "the other columns predict it")
+    missing = _target_codes(data, of_target.apart, columns + parts, masked + parts, in_time)
+    y = settle(data.target, data.y, of_target, missing, "the other columns predict it")
     usable = ~np.isnan(y) & (data.weights > 0)
     related = most_related(masked + parts, y, usable) if any(s.apart for s in suspects) else []
     is_exact = bool(related) and _is_exact(
         [(columns + parts)[k] for k in related], y, rows_to_test(usable, usable)
     )
-    for j, own in enumerate(suspects):
+    for j, suspect in enumerate(suspects):
         others = [(masked + parts)[k] for k in related if k != j]
         raw = columns[j].numbers
-        gaps = [
+        missing = [
             value
-            for value in own.apart
+            for value in suspect.apart
             if not _is_input(
                 value,
                 raw == value,
@@ -89,7 +93,7 @@ def without_codes(data: Dataset) -> Dataset:
                 in_time or (is_absurd(value, masked[j].numbers) and not is_exact),
             )
         ]
-        numbers = settle(names[j], raw, own, gaps, f"{data.target!r} does not contradict it")
+        numbers = settle(names[j], raw, suspect, missing, f"{data.target!r} does not contradict it")
         columns[j] = columns[j]._replace(numbers=numbers)
     inputs = data.inputs.with_columns(columns)
     return replace(data, y=y, inputs=inputs, notes=notes, codes=codes)
@@ -98,7 +102,7 @@ def without_codes(data: Dataset) -> Dataset:
 def _target_codes(
     data: Dataset, suspects: list[float], plain: list[Values], masked: list[Values], in_time: bool
 ) -> list[float]:
-    # A value is kept if the other columns predict it, and else a gap if it is a classic code.
+    # A value is kept if the other columns predict it, and else missing if it is a classic code.
     if not suspects:
         return []
     readings = ~np.isnan(without(data.y, suspects)) & (data.weights > 0)
@@ -159,26 +163,31 @@ def _is_predicted(
     marks = marked[rows]
     weights = np.where(marks, marked.sum() / marks.sum(), readings.sum() / (~marks).sum())
     runs = np.where(marks, np.cumsum(readings)[rows], rows)
-    columns = [_gaps_scrambled(column) for column in taken(columns, rows)]
+    columns = [_randomly_imputed(column) for column in taken(columns, rows)]
     undated = [column for column in columns if column.kind != "date"]
-    most = rows.size // 2 if is_exact else _FEW_LEVELS
-    settings = [c for c in undated if c.kind == "category" or np.unique(c.numbers).size <= most]
+    max_levels = rows.size // 2 if is_exact else _FEW_LEVELS
+    settings = [
+        c for c in undated if c.kind == "category" or np.unique(c.numbers).size <= max_levels
+    ]
     if is_exact and marked.sum() >= _MIN_STEP * (readings | marked).sum():
         settings = columns
     trials = [(undated, runs)] + [(settings, rows)] * (is_exact or not in_time)
     return any(
-        held_out_correlation(own, marks, weights, blocks) > _PREDICTED for own, blocks in trials
+        held_out_correlation(features, marks, weights, blocks) > _PREDICTED
+        for features, blocks in trials
     )
 
 
-def _gaps_scrambled(column: Values) -> Values:
-    # That another column has a gap too explains nothing.
+def _randomly_imputed(column: Values) -> Values:
+    # That another column is missing too explains nothing.
     numbers = column.numbers.copy()
-    gaps = np.isnan(numbers)
+    missing = np.isnan(numbers)
     if column.kind == "category" and column.labels[0] == "":
-        gaps = numbers == 0
-    numbers[gaps] = (
-        np.random.default_rng(0).choice(numbers[~gaps], gaps.sum()) if not gaps.all() else 0
+        missing = numbers == 0
+    numbers[missing] = (
+        np.random.default_rng(0).choice(numbers[~missing], missing.sum())
+        if not missing.all()
+        else 0
     )
     return column._replace(numbers=numbers)
 
@@ -186,7 +195,7 @@ def _gaps_scrambled(column: Values) -> Values:
 def _is_outcome(columns: list[Values], marked: Bools, rows: Ints) -> bool:
     # Its chance depends on some column, as that of a lost bet does on the odds.
     baseline = Baseline([], 1.0 * marked, rows)
-    return any(baseline.depends_on(_gaps_scrambled(column)) for column in taken(columns, rows))
+    return any(baseline.depends_on(_randomly_imputed(column)) for column in taken(columns, rows))
 
 
 def _is_input(
@@ -205,13 +214,13 @@ def _is_input(
     if abs(value) >= FILL or marks.all() or not marks.any():
         return not is_classic(value)[0]
     plain = masked._replace(numbers=np.where(marked, value, masked.numbers))
-    as_value, as_gap = (
+    as_value, as_missing = (
         np.square(outcomes[marks] - extrapolated(taken([*others, x], rows), outcomes, marks)).sum()
         for x in (plain, masked)
     )
-    if as_value < as_gap / 4:
+    if as_value < as_missing / 4:
         return True
-    if only_in_line:  # y differs in an outage too, and the mark of a gap will learn how.
+    if only_in_line:  # y differs in an outage too, and the missing indicator will learn how.
         return False
     mixture = Baseline(others, y, rows)
     if not (is_classic(value)[0] or mixture.depends_on(taken([masked], rows)[0])):

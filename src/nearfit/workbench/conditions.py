@@ -141,10 +141,10 @@ class _Condition(ast.NodeTransformer):
         texts = [text for node in operands for text in _items(node) if isinstance(text, str)]
         if j is None or not texts:
             return [self.visit(node) for node in operands]
-        own = tidy(pd.Series(texts, dtype=object))
-        kind = self._kind(j, own)
+        tidied = tidy(pd.Series(texts, dtype=object))
+        kind = self._kind(j, tidied)
         if kind == "date":
-            column = self._dates(j, in_utc=not without_zones(own).equals(own))
+            column = self._dates(j, in_utc=not without_zones(tidied).equals(tidied))
         elif kind == "category" and typed_kind(self.table.iloc[:, j]) is None:
             column = self._text(j, "" if "" in texts else None)
         else:
@@ -152,7 +152,7 @@ class _Condition(ast.NodeTransformer):
         meanings = (
             {}
             if kind == "category"
-            else dict(zip(texts, self._read_like(j, own, kind), strict=True))
+            else dict(zip(texts, self._read_like(j, tidied, kind), strict=True))
         )
 
         def rewritten(node: ast.expr) -> Any:
@@ -181,10 +181,12 @@ class _Condition(ast.NodeTransformer):
         if kind == "date":
             texts = texts.str.replace("^([0-9]{4})$", r"\1-01-01", regex=True)
         try:
-            found = Parser(day_first=self.parser.day_first).read(texts.to_frame(), 0, kind, habit)
+            values = Parser(day_first=self.parser.day_first).read(texts.to_frame(), 0, kind, habit)
         except CellError as error:
             raise ValueError(f"{error.value!r} {error.problem}") from None
-        return list(found.numbers if kind == "number" else pd.Series(as_times(found.numbers, kind)))
+        return list(
+            values.numbers if kind == "number" else pd.Series(as_times(values.numbers, kind))
+        )
 
 
 def _items(node: ast.expr) -> list[Any]:

@@ -23,7 +23,7 @@ class Input(State):
     kind: str | None
     day_first: bool | None = None
     decimal: str | None = None
-    codes: list[float] = field(default_factory=list)  # Values that stood for a gap.
+    codes: list[float] = field(default_factory=list)  # Values that meant missing.
     unit: str | None = None
     time_of_day: str | None = None  # The column that completes these dates.
 
@@ -32,16 +32,16 @@ class Input(State):
         habit = Spelling(self.decimal, self.day_first, self.unit)
         if self.kind == "date" and self.codes:  # They are numbers only until they are read.
             parser = replace(parser, missing=[*parser.missing, *self.codes])
-        found = parser.finite(table.iloc[:, j], parser.read(table, j, self.kind, habit))
+        values = parser.finite(table.iloc[:, j], parser.read(table, j, self.kind, habit))
         if self.kind != "date":
-            return found.without(self.codes)
-        if self.time_of_day is None or (found.numbers % 1 > 0).any():
-            return found
+            return values.without(self.codes)
+        if self.time_of_day is None or (values.numbers % 1 > 0).any():
+            return values
         hours = parser.read(table, find(list(table.columns), self.time_of_day), "duration")
-        return found._replace(numbers=found.numbers + hours.numbers)
+        return values._replace(numbers=values.numbers + hours.numbers)
 
     def blank(self, size: int) -> Values:
-        """Return a column of gaps."""
+        """Return a column of missing values."""
         if self.kind == "category":
             return Values(self.kind, np.zeros(size), [""])
         return Values(self.kind or "number", np.full(size, np.nan), [])
@@ -76,7 +76,7 @@ def muted_names(own: list[str], table: pd.DataFrame, ignore: Sequence[str]) -> s
 def read_inputs(
     inputs: list[Input], table: pd.DataFrame, parser: Parser, muted: set[str], source: str
 ) -> list[Values]:
-    """Find and read these columns; the `muted` ones are all gaps."""
+    """Find and read these columns; the `muted` ones are all missing."""
     wanted = [column for column in inputs if column.name not in muted]
     table = _with_index(table, wanted)
     names = [column.name for column in wanted]
@@ -93,19 +93,21 @@ def read_inputs(
 def _with_index(table: pd.DataFrame, inputs: list[Input]) -> pd.DataFrame:
     # The index stands in for the column of its name, or if it holds dates, for the only date.
     names = list(table.columns)
-    lacking = [own for own in inputs if own.name not in names and not matches(names, own.name)]
+    lacking = [
+        column for column in inputs if column.name not in names and not matches(names, column.name)
+    ]
     if not lacking:
         return table
     levels = index_levels(table)
-    found = {}
+    stand_ins = {}
     dates = [level for level in levels.values() if holds_dates(level)]
     for column in lacking:
         if places := matches(list(levels), column.name):
-            found[column.name] = list(levels.values())[places[0]]
+            stand_ins[column.name] = list(levels.values())[places[0]]
         elif column.kind == "date" and len(dates) == len(lacking) == 1:
-            found[column.name] = dates[0]
+            stand_ins[column.name] = dates[0]
         elif column.name == "index" and names[:1] in (["column1"], ["Unnamed: 0"]):
-            found[column.name] = pd.Index(table.iloc[:, 0])  # As `to_csv` writes it.
+            stand_ins[column.name] = pd.Index(table.iloc[:, 0])  # As `to_csv` writes it.
         elif column.name == "index" and column.kind == "number":
-            found[column.name] = table.index.get_level_values(0)
-    return with_levels(table, found)
+            stand_ins[column.name] = table.index.get_level_values(0)
+    return with_levels(table, stand_ins)

@@ -25,8 +25,8 @@ def with_spellings_merged(data: Dataset) -> Dataset:
     columns = data.inputs.columns + ([data.parts] if data.parts else [])
     columns, merged = merge_all_spellings(columns, data.y, data.usable)
     notes = []
-    for name, own in zip([*data.inputs.display_names, data.by], merged, strict=False):
-        if pairs := ", ".join(f"{old!r} as {new!r}" for old, new in list(own.items())[:4]):
+    for name, renames in zip([*data.inputs.display_names, data.by], merged, strict=False):
+        if pairs := ", ".join(f"{old!r} as {new!r}" for old, new in list(renames.items())[:4]):
             notes.append(f"In {name!r}, read {pairs}: {data.target!r} does not tell them apart.")
     if not notes:
         return data
@@ -66,10 +66,10 @@ def without_idle_columns(data: Dataset, in_time: bool) -> Dataset:
         notes.append(
             f"Left out {listing(names)}: {reason}. Choose the predictors yourself with `x=`."
         )
-    kept = [j for j, name in enumerate(columns) if name not in reasons]
-    if not kept:
+    predictors = [j for j, name in enumerate(columns) if name not in reasons]
+    if not predictors:
         raise ValueError(f"There is no column to predict {data.target!r} from. {' '.join(notes)}")
-    return replace(data, inputs=data.inputs.select(kept), notes=data.notes + notes)
+    return replace(data, inputs=data.inputs.select(predictors), notes=data.notes + notes)
 
 
 def _is_id_name(name: str) -> bool:

@@ -55,10 +55,12 @@ def read_dataset(table: Any, roles: Roles, parser: Parser | None = None) -> Data
             f"No usable row is left: none{chosen} has {data.target!r}, a predictor and any weight."
         )
     notes = []
-    if gaps := int(np.isnan(data.y).sum()):
-        notes.append(f"{data.target!r} is missing in {counted(gaps, 'row')}, left out of the fit.")
-    if blank := int((~np.isnan(data.y) & np.isnan(data.inputs.data).all(axis=1)).sum()):
-        notes.append(f"Left {counted(blank, 'row')} out of the fit, for want of any predictor.")
+    if n_missing := int(np.isnan(data.y).sum()):
+        notes.append(
+            f"{data.target!r} is missing in {counted(n_missing, 'row')}, left out of the fit."
+        )
+    if n_blank := int((~np.isnan(data.y) & np.isnan(data.inputs.data).all(axis=1)).sum()):
+        notes.append(f"Left {counted(n_blank, 'row')} out of the fit, for want of any predictor.")
     return with_time_settled(replace(data, notes=data.notes + notes), roles.time)
 
 
@@ -75,7 +77,9 @@ def _with_index(table: pd.DataFrame, roles: Roles, notes: list[str]) -> pd.DataF
         if any(matches([name], other) for other in wanted)
         or (holds_dates(level) and not any(level.equals(pd.Index(cells)) for cells in dates))
     }
-    if not roles.x and (unused := [n for n, own in levels.items() if n not in used and own.name]):
+    if not roles.x and (
+        unused := [n for n, level in levels.items() if n not in used and level.name]
+    ):
         notes.append(f"Left out the index, {listing(unused)}. To fit it, call reset_index() first.")
     return with_levels(table, used)
 
@@ -153,7 +157,7 @@ def require_columns(table: pd.DataFrame, wanted: list[str], source: str = "The t
 
 
 def read_column(table: pd.DataFrame, j: int, parser: Parser, kind: str | None = None) -> Values:
-    """Read the column at this position; one of lists or records is all gaps."""
+    """Read the column at this position; one of lists or records is all missing."""
     cells = table.iloc[:, j]
     if 2 * containers(cells).sum() > cells.count():
         return Values("number", np.full(len(table), np.nan), [])
@@ -216,9 +220,10 @@ def _read_target(table: pd.DataFrame, j: int, parser: Parser, notes: list[str]) 
 
 def _groups(column: Values, data: Dataset) -> Ints:
     # A row without a label is a group of its own.
-    _, numbers, labels = merge_spellings(column, data.inputs.columns, data.y, data.usable)[0]
-    is_blank = (numbers == 0) & (labels[0] == "")
-    return np.where(is_blank, len(labels) + np.arange(numbers.size), numbers).astype(np.int64)
+    column = merge_spellings(column, data.inputs.columns, data.y, data.usable)[0]
+    is_blank = (column.numbers == 0) & (column.labels[0] == "")
+    singletons = len(column.labels) + np.arange(is_blank.size)
+    return np.where(is_blank, singletons, column.numbers).astype(np.int64)
 
 
 def read_weights(table: pd.DataFrame, name: str | None, y: Floats, parser: Parser) -> Floats:

@@ -33,7 +33,7 @@ class Roles:
     ignore: Sequence[str] = ()
     category: Sequence[str] = ()  # Numbers that are labels.
     time: str | None = None  # A column, "row", "auto" or "none".
-    missing: Sequence[Any] = ()  # Values that stand for a gap, and perhaps "none".
+    missing: Sequence[Any] = ()  # Values that mean missing, and perhaps "none".
     where: Any = None  # An expression, or a mask: the rows to use.
 
     def __post_init__(self) -> None:
@@ -107,7 +107,7 @@ def listed_missing(missing: Any) -> list[Any]:
 
 
 def split_missing(missing: Iterable[Any]) -> tuple[list[str], bool]:
-    """Return the values that stand for a gap, and whether further codes may be looked for."""
+    """Return the values that mean missing, and whether further codes may be looked for."""
     values = [str(value) for value in missing]
     named = [value for value in values if value.strip().lower() != "none"]
     return named, len(named) == len(values)

@@ -60,14 +60,14 @@ def find_suspects(values: Floats) -> Suspects:
     values = values[~np.isnan(values)]
     apart = list[float]()
     while (readings := values[~is_classic(values)]).size and np.ptp(readings):
-        found = Suspects(_far_codes(values, readings.min(), readings.max(), _FAR), [])
-        found = found if found.apart else _lowest(values)
-        if not found.apart:
+        suspects = Suspects(_far_codes(values, readings.min(), readings.max(), _FAR), [])
+        suspects = suspects if suspects.apart else _lowest(values)
+        if not suspects.apart:
             highest = float(values.max())
             is_piled = is_classic(highest)[0] and np.sum(values == highest) >= _MIN_REPEATS
-            return Suspects(apart, found.possible + [highest] * bool(is_piled))
-        apart = apart + found.apart
-        values = values[~np.isin(values, found.apart)]
+            return Suspects(apart, suspects.possible + [highest] * bool(is_piled))
+        apart = apart + suspects.apart
+        values = values[~np.isin(values, suspects.apart)]
         if len(apart) > _MAX_CODES:
             return Suspects([], [])
     return Suspects(apart, [])
@@ -102,7 +102,7 @@ def without_new_codes(
     classic = np.unique(column.numbers[is_classic(column.numbers)])
     if not classic.size:
         return column, []
-    ends = np.array([(own.lowest, own.highest) for own in trained])
+    ends = np.array([(part.lowest, part.highest) for part in trained])
     low = ends.min()
     high = ends.max()
     absurd = _far_codes(classic, low, high, _ABSURD) if low < high else []

@@ -55,10 +55,10 @@ def _counted(
     days = CLOCKS[clock].days(numbers)
     description = CLOCKS[clock].description
     if (is_named and clock != "sheet") or _keeps_time(name, clock, days):
-        gaps = f", with {codes[0]:.10g} as a gap" if codes else ""
+        remark = f", with {codes[0]:.10g} as a gap" if codes else ""
         return replace(
             data,
-            notes=[*data.notes, f"Read {name!r} as dates: {description}{gaps}."],
+            notes=[*data.notes, f"Read {name!r} as dates: {description}{remark}."],
             spellings=data.spellings | {name: Spelling(unit=clock)},
             codes=data.codes | {name: codes},
         ), days
