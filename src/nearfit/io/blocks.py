@@ -7,12 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearfit.io.layout import SAMPLE_ROWS, Row, filled, find_header, is_title, preamble_rows
+from nearfit.io.layout import (
+    MAX_HEADER_EXTRAS,
+    SAMPLE_ROWS,
+    Row,
+    filled,
+    find_header,
+    is_title,
+    preamble_rows,
+)
 from nearfit.io.table import Table
 from nearfit.table.text import is_missing, is_value
 
-BLOCK_CELLS = 500_000
-_MAX_UNIT_ROWS = 3
+BLOCK_CELLS = 500_000  # Trades memory for the overhead of each block (tests/io varies it).
 
 
 def block_rows(width: int) -> int:
@@ -76,7 +83,7 @@ def _unit_rows(body: list[tuple[int, Row]]) -> list[int]:
     # Rows of words between the names and the first values.
     words = list(takewhile(lambda pair: not any(map(is_value, pair[1])), body))
     units = [n for n, row in words if not all(map(is_missing, row))]
-    return units if len(words) <= _MAX_UNIT_ROWS < len(body) else []
+    return units if len(words) <= MAX_HEADER_EXTRAS < len(body) else []
 
 
 def _without_repeats(

@@ -10,11 +10,12 @@ from typing import Any
 from nearfit.table.text import is_missing, is_value
 
 Row = Sequence[Any]
-SAMPLE_ROWS = 200
+SAMPLE_ROWS = 200  # Searched for the names: long comments fit, and it costs little (tests/io).
+# Rows beside the names that might be data: "Lot,4711" above them, or units below. With more, rows
+# of data would be skipped; with fewer, loggers' headers would be read as data (tests/io).
+MAX_HEADER_EXTRAS = 3
 # A comma may be a decimal mark and a space part of a date, so those two come last.
 _SEPARATORS = "\t;|, "
-_MAX_TITLE_ROWS = 150
-_MAX_LABELLED_VALUES = 3
 _YEAR = re.compile("(19|20)[0-9]{2}")
 _WORDS = re.compile(r"[^\W\d]{2}|^\W{4,}$")
 _TYPO = re.compile(r"[-+]?[0-9]+[.,][0-9A-Za-z.,]*")
@@ -117,8 +118,8 @@ def find_header(numbered: Sequence[tuple[int, Row]]) -> int | None:
     # A line such as "Lot,4711" above the names looks like data, but the next line does not.
     data = [is_data(row) for row in rows] + [True]
     clean = [is_names(row) and not any(map(is_value, row)) and filled(row) >= width for row in rows]
-    first_clean = clean.index(True) if any(clean[:_MAX_TITLE_ROWS]) else 0
-    if sum(data[:first_clean]) > _MAX_LABELLED_VALUES or (
+    first_clean = clean.index(True) if any(clean) else 0
+    if sum(data[:first_clean]) > MAX_HEADER_EXTRAS or (
         all(data[:first_clean]) and len(valued) == width
     ):
         first_clean = 0

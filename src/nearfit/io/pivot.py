@@ -13,10 +13,8 @@ from nearfit.table.kinds import has_values, kind_of_text, typed_kind
 from nearfit.table.labels import read_labels, relabelled, spelling_sets
 from nearfit.table.parser import Parser
 from nearfit.table.text import tidy
+from nearfit.table.thresholds import FEW_LEVELS, RARE
 from nearfit.table.values import Values
-
-_MANY_REPEATS = 0.1  # Of the rows. Fewer are slips, which a quality flag must not turn into rows.
-_MIN_TIMES = 20  # A column with fewer values, such as a site's number, is no time.
 
 
 class _Layout(NamedTuple):
@@ -93,7 +91,7 @@ def _layout(table: Table, tag: int, time: str | None) -> _Layout:
     def as_time(j: int) -> tuple[bool, ...]:
         # Dates; or else the first numbers that recur, as a time does for each tag.
         is_dated = kinds[j] == "date" and sizes[j] > 1
-        recurs = _MIN_TIMES <= sizes[j] < len(table)
+        recurs = FEW_LEVELS < sizes[j] < len(table)  # A site's number has few levels.
         return j not in named, is_dated, recurs, kinds[j] != "category"
 
     clock = table.find(time) if time and table.matches(time) else max(kinds, key=as_time)
@@ -140,10 +138,8 @@ def _wide_rows(times: np.ndarray, tags: np.ndarray, labels: list[pd.Series]) -> 
     for column in labels:
         codes = pd.factorize(column, use_na_sentinel=False)[0]
         finer = np.unique(rows * (codes.max() + 1) + codes, return_inverse=True)[1]
-        if (
-            repeats(finer) < repeats(rows) > _MANY_REPEATS * rows.size
-            and finer.max() + 1 < rows.size
-        ):
+        # Rare repeats are slips, which a quality flag must not turn into rows.
+        if repeats(finer) < repeats(rows) > RARE * rows.size and finer.max() + 1 < rows.size:
             rows = finer
     return rows
 

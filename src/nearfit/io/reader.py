@@ -15,6 +15,7 @@ from nearfit.io.table import Table
 from nearfit.io.text import text_blocks
 from nearfit.table.text import is_missing, is_value
 
+# Searched for a footer or totals. Further up, such words are more likely labels (tests/io).
 _FOOTER_ROWS = 6
 _TOTALS = re.compile(r"(?i)(grand |sub-?)?(totals?|sum(me)?|(?P<mean>average|mean)) *(:|\(|$)")
 

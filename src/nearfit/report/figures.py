@@ -10,8 +10,7 @@ from nearfit.report.effects import draw_effect, effects
 from nearfit.report.panels import Panel
 from nearfit.report.style import COLORS, DATA, literal, new_figure
 from nearfit.report.surface import draw_surface
-
-_MAX_PANELS = 12
+from nearfit.table.thresholds import MAX_LISTED
 
 
 def fit_figure(fits: list[Panel], managed: bool = False, points: bool = True) -> Figure:
@@ -50,7 +49,7 @@ def _curve_over_span(fit: Panel, managed: bool, points: bool) -> Figure:
 
 
 def _group_panels(fits: list[Panel], managed: bool) -> Figure:
-    figure, panels = _panels(min(len(fits), _MAX_PANELS), managed)
+    figure, panels = _panels(min(len(fits), MAX_LISTED), managed)
     for ax, fit in zip(panels, fits, strict=False):
         if len(fit.axes) == 1:
             draw_curves(ax, [fit])
@@ -58,13 +57,13 @@ def _group_panels(fits: list[Panel], managed: bool) -> Figure:
         else:
             draw_agreement(ax, fit.predict(fit.table), fit.y, fit.target, "fitted")
         ax.set_title(literal(fit.label or "(blank)"))
-    if len(fits) > _MAX_PANELS:
-        figure.suptitle(f"The first {_MAX_PANELS} of {len(fits):,} groups")
+    if len(fits) > MAX_LISTED:
+        figure.suptitle(f"The first {MAX_LISTED} of {len(fits):,} groups")
     return figure
 
 
 def _effect_panels(fit: Panel, managed: bool) -> Figure:
-    curves = effects(fit)[: _MAX_PANELS - 1]
+    curves = effects(fit)[: MAX_LISTED - 1]
     figure, (first, *rest) = _panels(len(curves) + 1, managed)
     rows = slice(None, None, 1 + fit.y.size // 5000)
     draw_agreement(first, fit.predict(fit.table[rows]), fit.y[rows], fit.target, "fitted")

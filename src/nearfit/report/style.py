@@ -13,13 +13,13 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from nearfit._runtime.messages import shortened
+from nearfit._stats.sampling import LARGE_SAMPLE
 
 INK = "#22262b"
 DATA = "#6f7b88"
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]
 BLUE, RED = COLORS[:2]
-_MAX_POINTS = 20_000
 
 _STYLE: dict[Any, Any] = {
     "axes.edgecolor": DATA,
@@ -69,7 +69,7 @@ def scatter(ax: Axes, x: Any, y: Any, color: Any = DATA, label: str | None = Non
     """Draw the rows, lighter and smaller the more there are; of very many, an even sample."""
     rows = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
     n = max(rows.size, 1)
-    rows = np.random.default_rng(0).permutation(rows)[:_MAX_POINTS]
+    rows = np.random.default_rng(0).permutation(rows)[:LARGE_SAMPLE]
     ax.scatter(
         np.asarray(x)[rows],
         np.asarray(y)[rows],

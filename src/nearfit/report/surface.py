@@ -6,6 +6,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.spatial import cKDTree
 
 from nearfit._runtime.types import Floats
+from nearfit._stats.sampling import LARGE_SAMPLE, SMALL_SAMPLE
 from nearfit.report.panels import Panel
 from nearfit.report.style import COLORS, INK, literal, scatter
 
@@ -48,7 +49,7 @@ def draw_surface(figure: Figure, fit: Panel) -> None:
     filled = right.contourf(
         across + _nudge(across, 1), up + _nudge(up, 0), surface, steps, extend="both"
     )
-    rows = slice(None, None, 1 + len(y) // 1500)
+    rows = slice(None, None, 1 + len(y) // SMALL_SAMPLE)
     right.scatter(
         table[rows, j],
         table[rows, 1 - j],
@@ -70,7 +71,7 @@ def draw_surface(figure: Figure, fit: Panel) -> None:
 def _is_empty(rows: Floats, points: Floats) -> np.ndarray:
     # Further from every row than nearly all rows are from their third neighbour.
     size = np.where(np.ptp(rows, axis=0) > 0, np.ptp(rows, axis=0), 1)
-    distinct = np.unique(rows[:: 1 + len(rows) // 20_000], axis=0) / size
+    distinct = np.unique(rows[:: 1 + len(rows) // LARGE_SAMPLE], axis=0) / size
     tree = cKDTree(distinct)
     radius = np.quantile(tree.query(distinct, min(4, len(distinct)))[0], 0.95)
     return np.asarray(tree.query(points / size)[0] > max(radius, 0.04))

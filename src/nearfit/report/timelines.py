@@ -5,10 +5,11 @@ from matplotlib.figure import Figure
 
 from nearfit._runtime.types import Bools, Floats
 from nearfit.report.style import BLUE, DATA, INK, RED, date_axis, literal, new_figure, scatter
+from nearfit.table.thresholds import MAX_LISTED
 from nearfit.workbench.checking import Check
 from nearfit.workbench.holdout import Assessment
 
-_MAX_SHADED = 300
+_MAX_SHADED = 300  # Events. Each costs time to draw, and more would fill the picture's width.
 _NO_TIME = "row of the table"
 
 
@@ -76,7 +77,7 @@ def check_figure(check: Check, time: str | None) -> Figure:
 
 def causes_figure(check: Check) -> Figure:
     """Draw the flagged rows of the commonest causes."""
-    blame = check.blame()[:8]
+    blame = check.blame()[:MAX_LISTED]
     figure = new_figure(6, 0.9 + 0.35 * blame.size)
     ax = figure.subplots()
     bars = ax.barh(range(blame.size), blame, color=RED, height=0.65)

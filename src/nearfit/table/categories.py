@@ -12,8 +12,9 @@ from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.robust import winsorized
 from nearfit._stats.scaling import moments, snapped
 
-_BACKFITS = 12
-_MAX_NUMBERS = 200  # Adjusted for; beyond that, the effects are raw.
+_BACKFITS = 12  # Fewer understate a category that a number follows; more cost time (tests/table).
+# Adjusted for, in time that grows as their square. With more, the effects are raw (tests/table).
+_MAX_NUMBERS = 200
 
 
 class Effects(NamedTuple):

@@ -9,7 +9,8 @@ from nearfit._runtime.types import Floats
 from nearfit.table.text import PACKED_DATE, read_dates
 from nearfit.table.values import Values
 
-# The years 1980 to 2100, in days since 1970. No two clocks share a number between them.
+# The years 1980 to 2100, in days since 1970. No two clocks share a number between them. A wider
+# span would take in more numbers that are no times (tests/guesses).
 _EARLIEST = 3652
 _LATEST = 47_482
 _MILLISECONDS = 86_400_000

@@ -12,16 +12,16 @@ import numpy as np
 import pandas as pd
 
 from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.sampling import SMALL_SAMPLE
 
 Predict = Callable[[Floats], Floats]
 
-# Rows times columns squared.
-_MAX_ROWS = 1500
-_MAX_CELLS = 3e7
-_BINS = 40
-_ROWS_PER_BIN = 12
-_COLLINEAR = 0.9  # Of rank correlations.
-_SWAPS = 6
+# tests/workbench/test_effects.py holds each of these.
+_MAX_CELLS = 3e7  # Rows times columns squared: on wide tables, it trades precision for time.
+_BINS = 40  # More would show finer turns, in a longer table of effects.
+_ROWS_PER_BIN = 12  # With fewer, interactions make the curve noisy; with more, turns are lost.
+_COLLINEAR = 0.9  # Rank correlation. Lower merges distinct effects; higher asks about no real row.
+_SWAPS = 6  # Permutations of a category. Each costs a prediction, and lessens the noise.
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def _of_category(predict: Predict, table: Floats, j: int, base: Floats) -> Effec
 
 def local_effects(predict: Predict, table: Floats, is_category: list[bool]) -> list[Effect]:
     """Return every column's effect, the most important first."""
-    n_rows = int(np.clip(_MAX_CELLS / table.shape[1] ** 2, 50, _MAX_ROWS))
+    n_rows = int(np.clip(_MAX_CELLS / table.shape[1] ** 2, 50, SMALL_SAMPLE))
     table = table[np.random.default_rng(0).permutation(len(table))[:n_rows]]
     base = predict(table)
     effects = [

@@ -12,26 +12,27 @@ from numpy.polynomial.chebyshev import chebvander
 from scipy.special import fdtrc
 
 from nearfit._runtime.types import Bools, Floats, Ints
-from nearfit._stats.sampling import sample_rows
+from nearfit._stats.sampling import SMALL_SAMPLE, sample_rows
 from nearfit.table.labels import label_key, relabelled, spelling_sets
+from nearfit.table.thresholds import FEW_LEVELS
 from nearfit.table.values import Values
 
 # Of a false alarm. An effect that is missed at this level adds about 10 / rows to the variance.
 SIGNIFICANCE = 1e-3
-MAX_ROWS = 4000
-_DEGREE = 12  # A number with no more levels than this is fitted level by level.
+# Of the range of y: a smaller error is rounding. Single precision needs this much (tests/guesses).
+EXACT = 1e-6
+# These bound the time that a guess takes, and may hide a weak effect (tests/guesses).
+MAX_RELATED = 12  # Columns that it is judged beside.
 _MAX_TERMS = 300
-_ROWS_PER_TERM = 4
-_MAX_LEVELS = 50
-_MAX_RELATED = 12  # The columns that a guess is judged beside, where there are many to judge.
+_MAX_LEVELS = 50  # Of one column.
 _MAX_SETS_TESTED = 30  # Of spellings in one column. More are a habit of typing, and are merged.
-_ROUNDING = 1e-9  # Of the sd of y.
+_ROWS_PER_TERM = 4  # With fewer, a small table leaves the test no power (tests/guesses).
 
 
 def rows_to_test(marked: Bools, usable: Bools) -> Ints:
     """Return a sample of the usable rows, in order, stratified by the marks."""
     strata = np.flatnonzero(usable & marked), np.flatnonzero(usable & ~marked)
-    return np.sort(np.concatenate([rows[sample_rows(rows.size, MAX_ROWS // 2)] for rows in strata]))
+    return np.sort(np.concatenate([rows[sample_rows(rows.size, SMALL_SAMPLE)] for rows in strata]))
 
 
 def taken(columns: Sequence[Values], rows: Ints) -> list[Values]:
@@ -42,11 +43,11 @@ def taken(columns: Sequence[Values], rows: Ints) -> list[Values]:
 def most_related(columns: Sequence[Values], y: Floats, usable: Bools) -> list[int]:
     """Return the few columns that correlate best with the ranks of y."""
     rows = rows_to_test(usable, usable)
-    if len(columns) <= _MAX_RELATED or not rows.size:
-        return list(range(len(columns)))[:_MAX_RELATED]
+    if len(columns) <= MAX_RELATED or not rows.size:
+        return list(range(len(columns)))[:MAX_RELATED]
     ranks = np.argsort(np.argsort(y[rows])) - (rows.size - 1) / 2
     strengths = [_strengths(linear_terms(c), ranks).max(initial=0) for c in taken(columns, rows)]
-    return np.argsort(np.negative(strengths), kind="stable")[:_MAX_RELATED].tolist()
+    return np.argsort(np.negative(strengths), kind="stable")[:MAX_RELATED].tolist()
 
 
 def _strengths(terms: Floats, y: Floats) -> Floats:
@@ -71,8 +72,8 @@ def linear_terms(column: Values) -> Floats:
     return 1.0 * (column.numbers[:, None] == levels[np.argsort(-counts)[1:_MAX_LEVELS]])
 
 
-def curved_terms(column: Values, degree: int = _DEGREE) -> Floats:
-    """Return what a number adds to its linear term."""
+def curved_terms(column: Values, degree: int = FEW_LEVELS) -> Floats:
+    """Return what a number adds to its linear term: a polynomial, or an indicator a level."""
     if column.kind == "category":
         return np.empty((column.numbers.size, 0))
     numbers = _scaled(column.numbers)
@@ -98,7 +99,7 @@ class Baseline:
         terms = np.hstack([np.empty((rows.size, 0)), *map(linear_terms, columns)])
         self.linear = terms[:, np.argsort(-_strengths(terms, y), kind="stable")[:budget]]
         spare = budget - self.linear.shape[1]
-        degree = min(_DEGREE, 1 + spare // max(len(columns), 1))
+        degree = min(FEW_LEVELS, 1 + spare // max(len(columns), 1))
         curves = [curved_terms(column, degree) for column in columns] if degree > 1 else []
         design = np.hstack([np.ones((rows.size, 1)), self.linear, *curves])
         pairs = combinations(self.linear.T, 2)
@@ -106,7 +107,7 @@ class Baseline:
             design = np.column_stack([design, *(a * b for a, b in pairs)])
         self.basis = _orthonormal(design, design)
         self.residuals = self._unexplained(y)
-        self.rounding = rows.size * _ROUNDING**2
+        self.rounding = rows.size * EXACT**2
 
     def _unexplained(self, values: Floats) -> Floats:
         return values - self.basis @ (self.basis.T @ values)
@@ -127,7 +128,7 @@ class Baseline:
         line = linear_terms(column)
         others = self.linear[:, : _MAX_LEVELS // max(line.shape[1], 1)]
         products = (line[:, :, None] * others[:, None, :]).reshape(len(line), -1)
-        curve = curved_terms(column, min(_DEGREE, max(len(line) // _ROWS_PER_TERM, 2)))
+        curve = curved_terms(column, min(FEW_LEVELS, max(len(line) // _ROWS_PER_TERM, 2)))
         return self.gains_from(line) or any(
             self.gains_from(np.hstack([line, more])) for more in (curve, products) if more.size
         )

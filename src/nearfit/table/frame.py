@@ -18,7 +18,7 @@ from nearfit.table.parser import Parser
 from nearfit.table.values import Spelling, Values, as_times
 
 _WIDE = nw.Int128, nw.UInt128  # Neither pandas nor Arrow has these.
-MAX_SPARSE_CELLS = 250_000_000  # 2 GB once dense.
+MAX_SPARSE_CELLS = 250_000_000  # 2 GB once dense: more may exhaust memory (docs/scale.md).
 
 
 @dataclass

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from nearfit._stats.sampling import SMALL_SAMPLE
 from nearfit.table.text import (
     TRUTHS,
     read_dates,
@@ -13,16 +14,15 @@ from nearfit.table.text import (
     tidy,
     without_zones,
 )
+from nearfit.table.thresholds import FEW_LEVELS
 
-SAMPLE_ROWS = 2000
 _KINDS_OF_DTYPES = dict.fromkeys("biuf", "number") | {"M": "date", "m": "duration"}
 _KINDS_OF_OBJECTS = {
     **dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal", "boolean"], "number"),
     **dict.fromkeys(["datetime", "datetime64", "date", "period"], "date"),
     **dict.fromkeys(["timedelta", "timedelta64", "time"], "duration"),
 }
-_FEW_LEVELS = 12  # Up to so many numbers beside a word, such as 1, 2 and "more", may be labels.
-_FEW_WORDS = 3  # More different words or units than this are labels, not slips.
+_FEW_WORDS = 3  # More different words or units than this are labels, not slips (tests/table).
 
 
 def typed_kind(column: pd.Series) -> str | None:
@@ -60,7 +60,7 @@ def kind_of_text(cells: pd.Series, text: pd.Series) -> str:
     if text.empty:  # Several words for missing and nothing else, as "-" and "none", are labels.
         spellings = set(cells.dropna().astype(str).str.strip()) - {""}
         return "category" if len(spellings) > 1 else "number"
-    text = text.iloc[:: 1 + len(text) // SAMPLE_ROWS]
+    text = text.iloc[:: 1 + len(text) // SMALL_SAMPLE]
     if not text.str.contains(r"^\W*[0-9]|[0-9]{2}").any():  # As every value has.
         return "number" if text.str.lower().isin(TRUTHS).all() else "category"
     if text.str.fullmatch("[0-9]{20,}").mean() > 0.5:  # Serial numbers, beyond any float.
@@ -81,14 +81,14 @@ def has_units(text: pd.Series) -> bool:
     if not units.notna().any() or units.notna().mean() < 0.5:
         return False
     counts = units.value_counts()
-    is_varied = numbers.nunique() > _FEW_LEVELS
+    is_varied = numbers.nunique() > FEW_LEVELS
     is_spaced = counts.index[0].startswith(" ")
     if counts.iloc[0] > 0.9 * counts.sum():
         return (is_spaced or is_varied) and _are_numbers(numbers)
     return (
         is_spaced
         and len(counts) <= _FEW_WORDS
-        and numbers.nunique() > max(_FEW_LEVELS, len(numbers) / 5)
+        and numbers.nunique() > max(FEW_LEVELS, len(numbers) / 5)
     )
 
 
@@ -102,7 +102,7 @@ def _are_values(text: pd.Series, readable: np.ndarray) -> bool:
     words = text[~readable].value_counts()
     if words.empty:
         return True
-    if levels <= min(_FEW_LEVELS, readable.sum() / 2) and words.iloc[0] > 1:
-        return False  # Every one recurs, as labels do.
+    if levels <= min(FEW_LEVELS, readable.sum() / 2) and words.iloc[0] > 1:
+        return False  # Every one recurs, as the labels 1, 2 and "more" do.
     # Many different values among a few words are readings among status messages.
     return levels > 4 * len(words) or (readable.mean() >= 0.5 and len(words) <= _FEW_WORDS)

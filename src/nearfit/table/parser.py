@@ -13,14 +13,9 @@ import pandas as pd
 
 from nearfit._runtime.messages import counted, listing, shortened
 from nearfit._runtime.types import Bools, Floats
+from nearfit._stats.sampling import MIN_SAMPLE, SMALL_SAMPLE
 from nearfit.table.clocks import CLOCKS, likely_clock, packed_days
-from nearfit.table.kinds import (
-    SAMPLE_ROWS,
-    containers,
-    has_units,
-    kind_of_text,
-    typed_kind,
-)
+from nearfit.table.kinds import containers, has_units, kind_of_text, typed_kind
 from nearfit.table.labels import read_labels
 from nearfit.table.text import (
     ANSWERS,
@@ -35,8 +30,6 @@ from nearfit.table.text import (
 from nearfit.table.values import Spelling, Values, as_days, row_numbers, without
 
 _UNKNOWN = Spelling()
-_MAX_STRAYS_LISTED = 50
-_FIRST_ROWS = 50
 _SURE_POINT = re.compile(r"-?[0-9]+\.([0-9]{1,2}|[0-9]{4,})")  # It cannot group thousands.
 _FIXES = {
     "number": "Mend or blank it, or in `fit` name it with `missing=`.",
@@ -176,7 +169,7 @@ class Parser:
     def _plain(self, cells: pd.Series) -> Floats | None:
         # Most columns are bare numbers, whose decimal point is known or shows in the first rows.
         mark = self.decimal or self.spellings.get(cells.name, _UNKNOWN).decimal
-        first = (cell for cell in cells.array[:_FIRST_ROWS] if isinstance(cell, str))
+        first = (cell for cell in cells.array[:MIN_SAMPLE] if isinstance(cell, str))
         if mark == "," or not (mark or any(map(_SURE_POINT.fullmatch, first))):
             return None
         numbers = read_plain_numbers(cells)
@@ -247,7 +240,7 @@ class Parser:
         return None if habit == "," or _looks_grouped(text, unclear) else "."
 
     def _dates(self, cells: pd.Series, text: pd.Series, habit: Spelling) -> Floats:
-        if text.head(SAMPLE_ROWS).str.fullmatch("[0-9.,eE+]+", na=True).all():
+        if text.head(SMALL_SAMPLE).str.fullmatch("[0-9.,eE+]+", na=True).all():
             numbers = np.fmax(*(read_numbers(text, mark) for mark in ".,"))
             if (days := self._counted_days(numbers, habit)) is not None:
                 return days
@@ -272,7 +265,7 @@ class Parser:
             return _refuse(cells, bad, problem, cause)
         for cell in cells[bad]:
             key = str(cells.name), str(cell)
-            is_listed = key in self.strays or len(self.strays) < _MAX_STRAYS_LISTED
+            is_listed = key in self.strays or len(self.strays) < SMALL_SAMPLE
             self.strays[key if is_listed else (key[0], "...")] += 1
 
 
@@ -280,9 +273,7 @@ def stray_notes(parser: Parser) -> list[str]:
     """Say which cells were read as missing."""
     if not parser.strays:
         return []
-    columns, cells = (
-        listing([*dict.fromkeys(part)], 3) for part in zip(*parser.strays, strict=True)
-    )
+    columns, cells = (listing([*dict.fromkeys(part)]) for part in zip(*parser.strays, strict=True))
     return [f"Read {counted(sum(parser.strays.values()), 'cell')} of {columns} as gaps: {cells}."]
 
 
@@ -328,7 +319,7 @@ def _looks_grouped(text: pd.Series, marked: Bools) -> bool:
 
 def _decimal_evidence(text: pd.Series) -> str | None:
     # The mark under which more cells are numbers.
-    text = text[text.str.contains("[.,]", na=False)].head(SAMPLE_ROWS)
+    text = text[text.str.contains("[.,]", na=False)].head(SMALL_SAMPLE)
     lead = np.isfinite(read_numbers(text, ".")).sum() - np.isfinite(read_numbers(text, ",")).sum()
     return "." if lead > 0 else "," if lead < 0 else None
 
@@ -336,7 +327,7 @@ def _decimal_evidence(text: pd.Series) -> str | None:
 def _decimal_of_table(table: pd.DataFrame) -> str | None:
     marks = {
         _decimal_evidence(tidy(cells.mask(_native_numbers(cells))))
-        for _, cells in table[:SAMPLE_ROWS].items()
+        for _, cells in table[:SMALL_SAMPLE].items()
         if typed_kind(cells) is None and not containers(cells).any()
     } - {None}
     return marks.pop() if len(marks) == 1 else None

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from nearfit._runtime.types import Bools, Floats, Ints
+from nearfit._stats.folds import FOLDS
+from nearfit.table.evidence import MAX_RELATED
 from nearfit.table.values import Values
 
-_FOLDS = 5
-_MAX_DEPTH = 8
-_MAX_COLUMNS = 30  # Those that split the rows best; this bounds the time on wide tables.
+_MAX_DEPTH = 8  # Shallower trees miss rules of several steps; deeper ones are slow (tests/guesses).
 
 
 def held_out_correlation(
@@ -25,12 +25,12 @@ def held_out_correlation(
     columns = sorted(
         columns,
         key=lambda column: -_best_cut(_ordered(column, everything, marked), marked, weights)[0],
-    )[:_MAX_COLUMNS]
+    )[:MAX_RELATED]
     folds = np.empty(marked.size, np.int64)
     predicted = np.zeros(marked.size, bool)
     for side in marked, ~marked:  # Each fold gets its share of both.
-        folds[side] = np.unique(blocks[side], return_inverse=True)[1] % _FOLDS
-    for fold in range(_FOLDS):
+        folds[side] = np.unique(blocks[side], return_inverse=True)[1] % FOLDS
+    for fold in range(FOLDS):
         train = np.flatnonzero(folds != fold)
         test = np.flatnonzero(folds == fold)
         _classify(columns, marked, weights, train, test, predicted, _MAX_DEPTH)

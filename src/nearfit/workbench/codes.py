@@ -13,6 +13,7 @@ from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit._stats.serial import chord_errors
 from nearfit.table.dataset import Dataset
 from nearfit.table.evidence import (
+    EXACT,
     SIGNIFICANCE,
     Baseline,
     extrapolated,
@@ -20,6 +21,7 @@ from nearfit.table.evidence import (
     rows_to_test,
     taken,
 )
+from nearfit.table.thresholds import FEW_LEVELS, RARE
 from nearfit.table.values import Values, without
 from nearfit.workbench.classification import held_out_correlation
 from nearfit.workbench.order import sorted_dates
@@ -32,11 +34,9 @@ from nearfit.workbench.suspects import (
     is_classic,
 )
 
-_FEW_LEVELS = 12
-# Of held-out predictions of where a value occurs. Rules reach 0.9 to 1, and outages about 0.
+# The correlation of held-out predictions with where a value occurs. Rules reach 0.9 to 1, and
+# outages about 0 (tests/guesses).
 _PREDICTED = 0.7
-_EXACT = 1e-6  # Of the range of y.
-_MIN_STEP = 0.1  # Of the rows: a shorter stretch of a code in an exact curve is an outage.
 
 
 def without_codes(data: Dataset) -> Dataset:
@@ -139,17 +139,17 @@ def _is_exact(columns: list[Values], y: Floats, rows: Ints) -> bool:
     if rows.size < MIN_READINGS:
         return False
     settings = [
-        c._replace(kind="category") if np.unique(c.numbers[rows]).size <= _FEW_LEVELS else c
+        c._replace(kind="category") if np.unique(c.numbers[rows]).size <= FEW_LEVELS else c
         for c in columns
     ]
-    if np.abs(Baseline(settings, y, rows).residuals).max() < _EXACT:
+    if np.abs(Baseline(settings, y, rows).residuals).max() < EXACT:
         return True
     for column in taken(columns, rows):
         x, heights = np.unique(np.column_stack([column.numbers, y[rows]]), axis=0).T
         if (np.diff(x) > 0).all():
             errors = chord_errors(x, heights, np.ones(x.size), np.arange(1, x.size - 1), 1)
-            kinks = np.count_nonzero(np.abs(errors) > _EXACT * np.ptp(heights))
-            if kinks <= min(2 * _FEW_LEVELS, rows.size // 4):
+            kinks = np.count_nonzero(np.abs(errors) > EXACT * np.ptp(heights))
+            if kinks <= min(2 * FEW_LEVELS, rows.size // 4):
                 return True
     return False
 
@@ -165,12 +165,12 @@ def _is_predicted(
     runs = np.where(marks, np.cumsum(readings)[rows], rows)
     columns = [_randomly_imputed(column) for column in taken(columns, rows)]
     undated = [column for column in columns if column.kind != "date"]
-    max_levels = rows.size // 2 if is_exact else _FEW_LEVELS
+    max_levels = rows.size // 2 if is_exact else FEW_LEVELS
     settings = [
         c for c in undated if c.kind == "category" or np.unique(c.numbers).size <= max_levels
     ]
-    if is_exact and marked.sum() >= _MIN_STEP * (readings | marked).sum():
-        settings = columns
+    if is_exact and marked.sum() >= RARE * (readings | marked).sum():
+        settings = columns  # A shorter stretch of a code in an exact curve is an outage.
     trials = [(undated, runs)] + [(settings, rows)] * (is_exact or not in_time)
     return any(
         held_out_correlation(features, marks, weights, blocks) > _PREDICTED
@@ -227,13 +227,13 @@ def _is_input(
         return True  # y has nothing to say of this column.
     inside = mixture.residuals[marks]
     outside = mixture.residuals[~marks]
-    ratio = inside.var() * inside.size / max(inside.size - 1, 1) / (outside.var() + _EXACT**2)
+    ratio = inside.var() * inside.size / max(inside.size - 1, 1) / (outside.var() + EXACT**2)
     is_narrower = inside.size > 1 and fdtr(inside.size - 1, outside.size, ratio) < SIGNIFICANCE
-    is_narrower &= outside.std() > _EXACT
+    is_narrower &= outside.std() > EXACT
     if not (is_narrower or mixture.gains_from(1.0 * marks[:, None])):
         return False
     is_beyond = (outcomes[marks] < outcomes[~marks].min()) | (
         outcomes[marks] > outcomes[~marks].max()
     )
     errors = Baseline([*others, masked, Values("category", 1.0 * marked, [])], y, rows).residuals
-    return bool(is_beyond.mean() > 0.5 or errors[marks].std() <= 2 * errors[~marks].std() + _EXACT)
+    return bool(is_beyond.mean() > 0.5 or errors[marks].std() <= 2 * errors[~marks].std() + EXACT)

@@ -10,6 +10,7 @@ from nearfit._runtime.types import Floats, Ints
 from nearfit.table.dataset import Dataset
 from nearfit.table.evidence import Baseline, extrapolated, merge_all_spellings, rows_to_test, taken
 from nearfit.table.labels import differs_in_each_row
+from nearfit.table.thresholds import MAX_LISTED
 from nearfit.table.values import Values
 from nearfit.workbench.order import orders_rows
 
@@ -26,7 +27,7 @@ def with_spellings_merged(data: Dataset) -> Dataset:
     columns, merged = merge_all_spellings(columns, data.y, data.usable)
     notes = []
     for name, renames in zip([*data.inputs.display_names, data.by], merged, strict=False):
-        if pairs := ", ".join(f"{old!r} as {new!r}" for old, new in list(renames.items())[:4]):
+        if pairs := ", ".join([f"{old!r} as {new!r}" for old, new in renames.items()][:MAX_LISTED]):
             notes.append(f"In {name!r}, read {pairs}: {data.target!r} does not tell them apart.")
     if not notes:
         return data

@@ -16,6 +16,7 @@ from nearfit.table.kinds import containers, has_values, typed_kind
 from nearfit.table.labels import label_key
 from nearfit.table.parser import CellError, Parser
 from nearfit.table.text import ANSWERS
+from nearfit.table.thresholds import RARE
 from nearfit.table.values import Values, row_numbers
 from nearfit.workbench.codes import without_codes
 from nearfit.workbench.conditions import selected
@@ -29,11 +30,8 @@ from nearfit.workbench.roles import (
     split_missing,
     with_levels,
 )
+from nearfit.workbench.suspects import MIN_READINGS
 from nearfit.workbench.timestamps import with_timestamps_read
-
-_SPARSE = 0.1  # Of the rows. A last column that is filled so seldom may hold alarms or remarks,
-_MIN_TARGETS = 10  # and does if it has fewer different numbers than this.
-_MAX_LABELS_SEARCHED = 100_000
 
 
 def read_dataset(table: Any, roles: Roles, parser: Parser | None = None) -> Dataset:
@@ -147,7 +145,7 @@ def require_columns(table: pd.DataFrame, wanted: list[str], source: str = "The t
             continue
         if "~" in name and matches(names, name.split("~")[0]):
             raise ValueError("nearfit takes no formula. Name the columns with `y=` and `x=`.")
-        for other, cells in table[:_MAX_LABELS_SEARCHED].items():
+        for other, cells in table.items():
             is_text = cells.dtype.kind in "OU" and not containers(cells).any()
             if is_text and cells.isin([name]).sum() > 1:
                 raise ValueError(
@@ -170,18 +168,19 @@ def read_column(table: pd.DataFrame, j: int, parser: Parser, kind: str | None = 
 def _last_column(
     table: pd.DataFrame, free: list[int], parser: Parser, notes: list[str]
 ) -> tuple[int, list[int]]:
-    # The target, and the columns that are left to predict it.
+    # The target, and the columns that are left to predict it. A column that is rarely filled holds
+    # alarms or remarks, unless it has readings.
     sparse = []
     for j in reversed(free):
         filled = has_values(table.iloc[:, j])
-        if filled.mean() < _SPARSE and filled.any():
+        if filled.mean() < RARE and filled.any():
             try:
                 values = parser.read(table[filled], j)
             except CellError:
                 break
             finally:
                 parser.numbers.pop(j, None)
-            if values.kind == "number" and np.unique(values.numbers).size >= _MIN_TARGETS:
+            if values.kind == "number" and np.unique(values.numbers).size >= MIN_READINGS:
                 break
             sparse.append(j)
         elif filled.any():

@@ -16,13 +16,14 @@ _WRITTEN += [-32768, -32767, 32767, 32768, 65535, -6999, -7777, -7999, -8888]
 # With those that single precision rounds, as -999.9 to -999.900024.
 _CLASSIC = np.unique([*_WRITTEN, *(float(np.float32(n)) for n in _WRITTEN if abs(n) < 1e4)])
 FILL = 1e30  # From here up: netCDF's fill values, and the largest floats.
-# In ranges of the readings, beyond them.
-_FAR = 2
-_ABSURD = 10
-_MAX_CODES = 6  # In one column. More are its ordinary values.
-# For a value to stand out without being a classic code.
-MIN_READINGS = 9
-_MIN_REPEATS = 3
+# In ranges of the readings, beyond them. Nearer, more true values would be doubted; further, more
+# codes would be fitted (tests/guesses).
+_FAR = 2  # A code is suspect.
+_ABSURD = 10  # It may be missing with no word from y.
+_MAX_CODES = 6  # In one column. More are its ordinary values (tests/guesses).
+# Fewer different numbers are settings or alarms, whose steps say nothing (tests/guesses).
+MIN_READINGS = 10
+_MIN_REPEATS = 3  # Of a code that is not classic. With fewer, it is an outlier (tests/guesses).
 
 
 class Suspects(NamedTuple):
@@ -83,9 +84,8 @@ def _lowest(values: Floats) -> Suspects:
         return Suspects([], [])
     gap = rest[0] - lowest
     size = np.ptp(rest)
-    steps = np.diff(rest)
-    among_amounts = rest[0] >= 0 and gap > 3 * steps[0]
-    is_apart = among_amounts and lowest <= -9 and gap > max(0.1 * size, 5 * np.median(steps))
+    among_amounts = rest[0] >= 0 and gap > 5 * np.median(np.diff(rest))
+    is_apart = among_amounts and lowest <= -9 and gap > 0.1 * size
     is_level = np.count_nonzero(values == rest[0]) >= _MIN_REPEATS  # Then that may be one too.
     if is_apart or gap > size or (is_level and lowest < bulk_range(values)[0]):
         return Suspects([lowest], [])

@@ -8,12 +8,12 @@ from nearfit._runtime.messages import name_words
 from nearfit._runtime.types import Floats
 from nearfit.table.clocks import CLOCKS, likely_clock
 from nearfit.table.dataset import Dataset
+from nearfit.table.thresholds import RARE
 from nearfit.table.values import Spelling, Values, without
 from nearfit.workbench.order import orders_rows, sorted_dates
 
 _DATE_WORDS = {"date", "datum", "datetime", "timestamp", "epoch", "unix", "unixtime"}
 _TIME_WORDS = {"time", "zeit", "t", "ts", "dt", "when"}
-_MAX_UNSET = 0.01  # Of the rows: times of 0 or less, from a clock that was not set.
 
 
 def with_timestamps_read(data: Dataset, time: str | None) -> Dataset:
@@ -44,8 +44,8 @@ def _counted(
     data: Dataset, name: str, numbers: Floats, is_named: bool
 ) -> tuple[Dataset, Floats | None]:
     # The dataset with its note, and the days if the numbers are a count of time.
-    unset = numbers[numbers <= 0]
-    if unset.size > 1 + _MAX_UNSET * numbers.size:
+    unset = numbers[numbers <= 0]  # From a clock that was not set.
+    if unset.size > 1 + RARE * numbers.size:
         return data, None
     codes = np.unique(unset).tolist()
     numbers = without(numbers, codes)
