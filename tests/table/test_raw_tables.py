@@ -12,6 +12,7 @@ from support import assert_near, coverage, hills, rms
 
 import nearfit
 from nearfit import LSSVR, SVR, LocalRegressor, PiecewiseSVR
+from nearfit.table.categories import category_effects
 from nearfit.table.encoding import Coding, learn_encoder
 from nearfit.table.frame import as_frame
 
@@ -160,6 +161,32 @@ def test_a_categorys_code_is_its_effect_after_the_other_columns():
     X = pd.DataFrame({"size": size, "grade": pd.Categorical(levels)})
     codes = codes_of_rows(X, 3 * size + EFFECTS[levels] + rng.normal(0, 0.3, 2000))
     assert np.corrcoef(codes, EFFECTS[levels])[0, 1] > 0.95
+
+
+def test_beside_very_many_columns_a_categorys_code_is_raw():
+    rng, rows = np.random.default_rng(0), np.arange(2000)
+    X, y = rng.normal(size=(2000, 350)), rng.normal(EFFECTS[rows % 40])
+    wide, raw = (
+        category_effects(numbers, [rows % 40], [40], y, np.ones(2000), rows % 7)[0].of_rows
+        for numbers in (X, X[:, :0])
+    )
+    assert_near(wide, raw, 1e-9)
+
+
+def test_a_sparse_table_that_would_fill_the_memory_is_refused():
+    with pytest.raises(ValueError, match="TruncatedSVD"):
+        as_frame(sparse.csr_array((100_000, 100_000)))
+
+
+def test_a_categorys_code_converges_beside_a_column_that_follows_it(monkeypatch):
+    rng = np.random.default_rng(0)
+    levels = np.arange(2000) % 40
+    size = rng.normal(-EFFECTS[levels], 0.5)
+    X = pd.DataFrame({"size": size, "grade": pd.Categorical(levels)})
+    y = 3 * size + EFFECTS[levels] + rng.normal(0, 0.3, 2000)
+    codes = codes_of_rows(X, y)
+    monkeypatch.setattr("nearfit.table.categories._BACKFITS", 100)
+    assert rms(codes_of_rows(X, y) - codes) < 0.05 * rms(codes)
 
 
 @every_kind

@@ -1,11 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import assert_near
+from support import assert_near, rms
 
 import nearfit
 from nearfit.report.figures import fit_figure
 from nearfit.report.panels import Panel
+from nearfit.table.effects import local_effects
 from nearfit.table.frame import as_frame
 
 
@@ -53,3 +54,22 @@ def test_a_loaded_model_keeps_its_scores_effects_and_report(stones, tmp_path):
     assert loaded.effects().equals(model.effects())
     loaded.report(tmp_path / "fit.html")
     assert "The effect of flaws" in (tmp_path / "fit.html").read_text("utf-8")
+
+
+def test_the_effects_of_labels_are_steady_on_a_small_table():
+    table = np.c_[np.arange(104) % 8, np.random.default_rng(0).random(104)]
+    effect = local_effects(lambda X: X[:, 0], table, [True, False])[0]
+    assert rms(effect.values - (effect.grid - 3.5)) < 0.35
+
+
+@pytest.mark.parametrize(("rows", "most"), [(60, 6), (2000, 41)])
+def test_each_bin_averages_several_rows(rows, most):
+    table = np.random.default_rng(0).random((rows, 2))
+    assert local_effects(lambda X: X.prod(axis=1), table, [False] * 2)[0].grid.size <= most
+
+
+def test_a_wide_table_is_asked_about_fewer_rows():
+    asked = []
+    table = np.random.default_rng(0).random((2000, 300))
+    local_effects(lambda X: asked.append(len(X)) or X[:, 0], table, [False] * 300)
+    assert max(asked) < 500
