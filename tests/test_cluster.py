@@ -139,7 +139,7 @@ def test_a_record_is_refused_unless_its_rows_are_called_independent(client, tmp_
     command = ["fit", str(path), "--scheduler", client.scheduler.address]
     assert (run(command), "--time none" in capfd.readouterr().err) == (2, True)
     assert run([*command, "--time", "none"]) == 0
-    assert cluster.fit(path, time=None, ignore="top").reader.predictors[:3] == [
+    assert cluster.fit(path, time=None, ignore="top").reader.signature.predictors[:3] == [
         "time",
         "feed",
         "middle",

@@ -171,19 +171,19 @@ def test_a_status_that_says_when_does_not_make_a_records_code_a_reading():
     table = column_record()
     table.insert(1, "quality", np.where(table.index % 15, "Good", "Bad"))
     table.loc[table.quality == "Bad", "purity"] = -9999
-    assert linear(table).target_codes == [-9999]
+    assert linear(table).signature.target.codes == [-9999]
 
 
 def test_a_sensor_that_is_over_its_range_leaves_a_gap():
     table = pd.DataFrame(rents())
     table.loc[table.area > 230, "area"] = -9999
-    assert linear(table).inputs[0].codes == [-9999]
+    assert linear(table).signature.inputs[0].codes == [-9999]
 
 
 def test_an_odd_value_of_a_column_that_y_ignores_is_kept():
     table = pd.DataFrame(rents())
     table.loc[::5, "age"] = -200
-    assert linear(table).inputs[1].codes == []
+    assert linear(table).signature.inputs[1].codes == []
 
 
 def test_a_code_among_the_highest_readings_gets_a_note():
@@ -195,7 +195,7 @@ def test_a_code_among_the_highest_readings_gets_a_note():
 def test_several_codes_in_one_column_are_all_seen():
     table = column_record()
     table.loc[::20, "top"], table.loc[5::20, "top"], table.loc[9::20, "top"] = -9999, -5555, -4444
-    assert sorted(linear(table).inputs[1].codes) == [-9999, -5555, -4444]
+    assert sorted(linear(table).signature.inputs[1].codes) == [-9999, -5555, -4444]
 
 
 def test_an_odd_value_that_where_excludes_is_no_code():
@@ -216,7 +216,7 @@ def test_a_predictors_value_that_y_follows_is_kept(count, shape):
     r = rng()
     size = np.where(np.arange(300) < count, 9999, r.uniform(5, 50, 300))
     model = linear({"size": size, "z": r.random(300), "y": r.normal(shape(size), 0.05)})
-    assert model.inputs[0].codes == []
+    assert model.signature.inputs[0].codes == []
     assert "is kept" in model.notes[0]
 
 

@@ -49,6 +49,7 @@ class Calibration(State):
     strata: Annotated[Floats, "strata residuals"]  # Over their scales; each stratum is sorted.
     log_scales: Annotated[Floats, "strata"]  # Each stratum's median.
     sd: float  # Of the residuals over their scales.
+    usual_variance: float = math.inf  # The fit's is rarely larger among the held-out rows.
 
     @derived
     def _tails(self) -> list[Tail]:
@@ -78,14 +79,14 @@ class Calibration(State):
         """Return the distribution of a fit that knows its variance v only over the noise's.
 
         Such a fit smooths a quiet stretch as hard as a typical one, so its mean squared error is
-        v max(noise, typical noise)^2. Among the rows, the excess is a bias that the residuals
-        hold already. The share v / (1 + v), which nears 1 away from them, is new.
+        v max(noise, typical noise)^2. Up to the usual v, the excess is a bias that the residuals
+        hold already. Beyond it, the excess is new, and widens prediction intervals too.
         """
         noise = self.noise(features, values)
         excess = variances * np.maximum((self.sd * self.scale.level / noise) ** 2 - 1, 0)
-        seen = excess / (1 + variances)
-        std = noise * np.sqrt(variances + seen * variances)
-        return self.distribution(values, noise, std, noise * np.sqrt(seen))
+        new = np.maximum(1 - self.usual_variance / np.maximum(variances, 1e-300), 0) ** 2
+        std = noise * np.sqrt(variances + new * excess)
+        return self.distribution(values, noise, std, noise * np.sqrt((1 - new) * excess))
 
 
 def calibrate(held_out: HeldOut) -> Calibration:
@@ -110,7 +111,8 @@ def calibrate(held_out: HeldOut) -> Calibration:
     strata = np.argsort(scales, kind="stable")[sample_rows(n, n // count * count)]
     strata = strata.reshape(count, -1)
     log_scales = np.log(np.median(scales[strata], axis=1))
-    return Calibration(scale, np.sort(standard[strata], axis=1), log_scales, sd or 1.0)
+    usual = float(np.quantile(held_out.variances, 0.99))
+    return Calibration(scale, np.sort(standard[strata], axis=1), log_scales, sd or 1.0, usual)
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from matplotlib.figure import Figure
 
 from nearfit._runtime.types import Bools, Floats
 from nearfit.report.style import BLUE, DATA, INK, RED, date_axis, literal, new_figure, scatter
+from nearfit.table.thresholds import MAX_LISTED
 from nearfit.validation.scores import Assessment
 from nearfit.workbench.checking import Check
 
-_MAX_SHADED = 300
+_MAX_SHADED = 300  # Events. Each costs time to draw, and more would fill the picture's width.
 _NO_TIME = "row of the table"
 
 
@@ -66,17 +67,17 @@ def axis_name(time: str | None) -> str:
 
 def check_figure(check: Check, time: str | None) -> Figure:
     """Draw a finished check, with its events shaded."""
-    places, flags, found = check.sample()
+    places, flags, assessment = check.sample()
     events = sorted(check.events, key=lambda event: -event.votes.sum())
     spans = [(event.start, event.end) for event in events]
     return timeline_figure(
-        places, found, flags, check.names[-1], (axis_name(time), check.is_dated), spans
+        places, assessment, flags, check.names[-1], (axis_name(time), check.is_dated), spans
     )
 
 
 def causes_figure(check: Check) -> Figure:
     """Draw the flagged rows of the commonest causes."""
-    blame = check.blame()[:8]
+    blame = check.blame()[:MAX_LISTED]
     figure = new_figure(6, 0.9 + 0.35 * blame.size)
     ax = figure.subplots()
     bars = ax.barh(range(blame.size), blame, color=RED, height=0.65)

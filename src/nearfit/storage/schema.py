@@ -143,7 +143,7 @@ LAYOUTS = {
     "regions": _layout(Regions, "tree regions"),
     "region": _layout(RegionFit, "component cell_errors rows"),
     # Error models
-    "calibration": _layout(Calibration, "scale strata log_scales sd"),
+    "calibration": _layout(Calibration, "scale strata log_scales sd usual_variance"),
     "scale": _layout(Scale, "level curves highest"),
     "bayesian-errors": _layout(BayesianErrors, "calibration"),
     "process-errors": _layout(ProcessErrors, "process calibration"),

@@ -21,14 +21,14 @@ _RENAMED: dict[str, tuple[str, dict[str, str | None]]] = {
     "trend": ("trend", {"ranges": None}),
     "calibration": (
         "calibration",
-        {"groups": "strata", "spread": "sd", "usual_variance": None, "least_bias": None},
+        {"groups": "strata", "spread": "sd", "least_bias": None},
     ),
     "monitor": ("input-test", {}),
     "drift": ("drift-test", {}),
     "evidence": ("evidence", {"found": "answers"}),
 }
 # A record's intervals had at least 0.8 of the typical width, which this lasting error gives.
-_LASTING_VARIANCE = 4.0
+_LASTING_VARIANCE = 0.8**2 / (1 - 0.8**2)
 
 
 def upgrade(document: Json, arrays: list[np.ndarray]) -> Json:
@@ -194,6 +194,7 @@ class _Migration(Migration):
             for member in old.pop("members")
         ]
         calibration = self.scaled(old.pop("calibration"), 1 / math.sqrt(1 + _LASTING_VARIANCE))
+        calibration["usual_variance"] = 0.0
         errors = {
             "type": "forward-errors",
             "calibration": calibration,

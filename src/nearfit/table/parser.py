@@ -13,14 +13,9 @@ import pandas as pd
 
 from nearfit._runtime.messages import counted, listing, shortened
 from nearfit._runtime.types import Bools, Floats
+from nearfit._stats.sampling import MIN_SAMPLE, SMALL_SAMPLE
 from nearfit.table.clocks import CLOCKS, likely_clock, packed_days
-from nearfit.table.kinds import (
-    SAMPLE_ROWS,
-    containers,
-    has_units,
-    kind_of_text,
-    typed_kind,
-)
+from nearfit.table.kinds import containers, has_units, kind_of_text, typed_kind
 from nearfit.table.labels import read_labels
 from nearfit.table.text import (
     ANSWERS,
@@ -35,8 +30,6 @@ from nearfit.table.text import (
 from nearfit.table.values import Spelling, Values, as_days, row_numbers, without
 
 _UNKNOWN = Spelling()
-_MAX_STRAYS_LISTED = 50
-_FIRST_ROWS = 50
 _SURE_POINT = re.compile(r"-?[0-9]+\.([0-9]{1,2}|[0-9]{4,})")  # It cannot group thousands.
 _FIXES = {
     "number": "Mend or blank it, or in `fit` name it with `missing=`.",
@@ -82,32 +75,32 @@ class Parser:
     `habit` of the training table decides, and without one the parser stops.
     """
 
-    missing: Sequence[Any] = ()  # Further values that stand for a gap.
+    missing: Sequence[Any] = ()  # Further values that mean missing.
     decimal: str | None = None  # The user's word on all columns.
     day_first: bool | None = None
     semicolons: bool = False  # They separate the cells, so a point may well group thousands.
-    strays: Counter[tuple[str, str]] | None = None  # If set, stray text is counted, as a gap.
+    strays: Counter[tuple[str, str]] | None = None  # If set, stray text is counted, as missing.
     spellings: dict[Any, Spelling] = field(default_factory=dict)  # By column.
     numbers: dict[int, Floats] = field(default_factory=dict)  # Text read as numbers, by position.
 
     def read(
         self, table: pd.DataFrame, j: int, kind: str | None = None, habit: Spelling = _UNKNOWN
     ) -> Values:
-        """Read column j as its own kind, or as the `kind` that is wanted."""
+        """Read column j as the kind that it holds, or as the `kind` that is wanted."""
         cells = self._blanked(table.iloc[:, j])
         if cells.dtype.kind == "c":
             raise ValueError(f"Complex data not supported: see column {cells.name!r}.")
         if (odd := containers(cells)).any():
             self._stray(cells, odd, "is no single value", "container")
             cells = cells.astype(object).mask(odd)
-        own = typed_kind(cells)
-        if (kind or own) == "category":
+        declared = typed_kind(cells)
+        if (kind or declared) == "category":
             return read_labels(cells)
-        if own in ("number", "date", "duration"):
-            found = self._typed(cells, own, kind or own, habit)
+        if declared in ("number", "date", "duration"):
+            values = self._typed(cells, declared, kind or declared, habit)
         else:
-            found = self._text(table, j, cells, kind, habit)
-        return found.without(self._codes()) if found.kind == "number" else found
+            values = self._text(table, j, cells, kind, habit)
+        return values.without(self._codes()) if values.kind == "number" else values
 
     def finite(self, cells: pd.Series, values: Values) -> Values:
         """Refuse infinite numbers, which were read from these cells."""
@@ -130,16 +123,17 @@ class Parser:
         text = cells.astype("string[pyarrow]").str.strip().str.lower()
         return cells.mask(text.isin(tokens).to_numpy(bool))
 
-    def _typed(self, cells: pd.Series, own: str, kind: str, habit: Spelling) -> Values:
-        numbers = cells.to_numpy(float, na_value=np.nan) if own == "number" else as_days(cells)
-        if own == kind or np.isnan(numbers).all():
+    def _typed(self, cells: pd.Series, declared: str, kind: str, habit: Spelling) -> Values:
+        numbers = cells.to_numpy(float, na_value=np.nan) if declared == "number" else as_days(cells)
+        if declared == kind or np.isnan(numbers).all():
             return Values(kind, numbers, [])
-        if (own, kind) == ("number", "date"):
+        if (declared, kind) == ("number", "date"):
             days = self._counted_days(numbers, habit)
             if days is not None:
                 return Values(kind, days, [])
         raise ValueError(
-            f"The model was fitted to {kind}s in column {cells.name!r}, but here it holds {own}s."
+            f"The model was fitted to {kind}s in column {cells.name!r}, "
+            f"but here it holds {declared}s."
         )
 
     def _counted_days(self, numbers: Floats, habit: Spelling) -> Floats | None:
@@ -165,9 +159,8 @@ class Parser:
             numbers = self._dates(cells, text, habit)
         else:
             numbers = read_durations(text)
-            worded = np.isnan(numbers) & text.str.contains("[0-9] ?[A-Za-z]", na=False).to_numpy(
-                bool
-            )
+            has_unit = text.str.contains("[0-9] ?[A-Za-z]", na=False).to_numpy(bool)
+            worded = np.isnan(numbers) & has_unit
             numbers[worded] = as_days(pd.to_timedelta(text[worded].astype(object), errors="coerce"))
         bad = text.notna().to_numpy() & np.isnan(numbers)
         self._stray(cells, bad, f"is not a {kind.replace('duration', 'time')}", kind)
@@ -176,7 +169,7 @@ class Parser:
     def _plain(self, cells: pd.Series) -> Floats | None:
         # Most columns are bare numbers, whose decimal point is known or shows in the first rows.
         mark = self.decimal or self.spellings.get(cells.name, _UNKNOWN).decimal
-        first = (cell for cell in cells.array[:_FIRST_ROWS] if isinstance(cell, str))
+        first = (cell for cell in cells.array[:MIN_SAMPLE] if isinstance(cell, str))
         if mark == "," or not (mark or any(map(_SURE_POINT.fullmatch, first))):
             return None
         numbers = read_plain_numbers(cells)
@@ -247,7 +240,7 @@ class Parser:
         return None if habit == "," or _looks_grouped(text, unclear) else "."
 
     def _dates(self, cells: pd.Series, text: pd.Series, habit: Spelling) -> Floats:
-        if text.head(SAMPLE_ROWS).str.fullmatch("[0-9.,eE+]+", na=True).all():
+        if text.head(SMALL_SAMPLE).str.fullmatch("[0-9.,eE+]+", na=True).all():
             numbers = np.fmax(*(read_numbers(text, mark) for mark in ".,"))
             if (days := self._counted_days(numbers, habit)) is not None:
                 return days
@@ -272,17 +265,15 @@ class Parser:
             return _refuse(cells, bad, problem, cause)
         for cell in cells[bad]:
             key = str(cells.name), str(cell)
-            is_listed = key in self.strays or len(self.strays) < _MAX_STRAYS_LISTED
+            is_listed = key in self.strays or len(self.strays) < SMALL_SAMPLE
             self.strays[key if is_listed else (key[0], "...")] += 1
 
 
 def stray_notes(parser: Parser) -> list[str]:
-    """Say which cells were read as gaps."""
+    """Say which cells were read as missing."""
     if not parser.strays:
         return []
-    columns, cells = (
-        listing([*dict.fromkeys(part)], 3) for part in zip(*parser.strays, strict=True)
-    )
+    columns, cells = (listing([*dict.fromkeys(part)]) for part in zip(*parser.strays, strict=True))
     return [f"Read {counted(sum(parser.strays.values()), 'cell')} of {columns} as gaps: {cells}."]
 
 
@@ -328,7 +319,7 @@ def _looks_grouped(text: pd.Series, marked: Bools) -> bool:
 
 def _decimal_evidence(text: pd.Series) -> str | None:
     # The mark under which more cells are numbers.
-    text = text[text.str.contains("[.,]", na=False)].head(SAMPLE_ROWS)
+    text = text[text.str.contains("[.,]", na=False)].head(SMALL_SAMPLE)
     lead = np.isfinite(read_numbers(text, ".")).sum() - np.isfinite(read_numbers(text, ",")).sum()
     return "." if lead > 0 else "," if lead < 0 else None
 
@@ -336,7 +327,7 @@ def _decimal_evidence(text: pd.Series) -> str | None:
 def _decimal_of_table(table: pd.DataFrame) -> str | None:
     marks = {
         _decimal_evidence(tidy(cells.mask(_native_numbers(cells))))
-        for _, cells in table[:SAMPLE_ROWS].items()
+        for _, cells in table[:SMALL_SAMPLE].items()
         if typed_kind(cells) is None and not containers(cells).any()
     } - {None}
     return marks.pop() if len(marks) == 1 else None

@@ -127,7 +127,8 @@ def calibrate_forward(rows: Training, settings: Settings) -> ForwardErrors:
         variances=variance,
         blocks=np.tile(sample // run, 2),
     )
-    return ForwardErrors(calibrate(held_out), variance)
+    # The next lasting error is a new one: where a record was quiet, it may drift next.
+    return ForwardErrors(replace(calibrate(held_out), usual_variance=0.0), variance)
 
 
 def _lag_correlation(values: Floats) -> float:

@@ -8,28 +8,29 @@ from collections.abc import Sequence
 import numpy as np
 
 from nearfit._runtime.types import Bools, Floats, Ints
+from nearfit._stats.folds import FOLDS
+from nearfit.table.evidence import MAX_RELATED
 from nearfit.table.values import Values
 
-_FOLDS = 5
-_MAX_DEPTH = 8
-_MAX_COLUMNS = 30  # Those that split the rows best; this bounds the time on wide tables.
+_MAX_DEPTH = 8  # Shallower trees miss rules of several steps; deeper ones are slow (tests/guesses).
 
 
 def held_out_correlation(
     columns: Sequence[Values], marked: Bools, weights: Floats, blocks: Ints
 ) -> float:
-    """Return Matthews' correlation of the marks with their predictions, whole blocks held out."""
+    """Return the correlation (Matthews 1975) of marks and predictions, whole blocks held out."""
     if not columns:
         return 0.0
     everything = np.arange(marked.size)
     columns = sorted(
-        columns, key=lambda own: -_best_cut(_ordered(own, everything, marked), marked, weights)[0]
-    )[:_MAX_COLUMNS]
+        columns,
+        key=lambda column: -_best_cut(_ordered(column, everything, marked), marked, weights)[0],
+    )[:MAX_RELATED]
     folds = np.empty(marked.size, np.int64)
     predicted = np.zeros(marked.size, bool)
     for side in marked, ~marked:  # Each fold gets its share of both.
-        folds[side] = np.unique(blocks[side], return_inverse=True)[1] % _FOLDS
-    for fold in range(_FOLDS):
+        folds[side] = np.unique(blocks[side], return_inverse=True)[1] % FOLDS
+    for fold in range(FOLDS):
         train = np.flatnonzero(folds != fold)
         test = np.flatnonzero(folds == fold)
         _classify(columns, marked, weights, train, test, predicted, _MAX_DEPTH)
@@ -45,7 +46,8 @@ def _ordered(column: Values, train: Ints, marked: Bools) -> Floats:
         return column.numbers
     levels = column.numbers.astype(np.int64)
     size = int(column.numbers.max()) + 1
-    marks, counts = (np.bincount(levels[train], w, size) for w in (marked[train], None))
+    marks = np.bincount(levels[train], marked[train], size)
+    counts = np.bincount(levels[train], minlength=size)
     return (marks / np.maximum(counts, 1))[levels]
 
 

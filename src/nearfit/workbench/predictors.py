@@ -10,6 +10,7 @@ from nearfit._runtime.types import Floats, Ints
 from nearfit.table.dataset import Dataset
 from nearfit.table.evidence import Baseline, extrapolated, merge_all_spellings, rows_to_test, taken
 from nearfit.table.labels import differs_in_each_row
+from nearfit.table.thresholds import MAX_LISTED
 from nearfit.table.values import Values
 from nearfit.workbench.order import orders_rows
 
@@ -25,8 +26,8 @@ def with_spellings_merged(data: Dataset) -> Dataset:
     columns = data.inputs.columns + ([data.parts] if data.parts else [])
     columns, merged = merge_all_spellings(columns, data.y, data.usable)
     notes = []
-    for name, own in zip([*data.inputs.display_names, data.by], merged, strict=False):
-        if pairs := ", ".join(f"{old!r} as {new!r}" for old, new in list(own.items())[:4]):
+    for name, renames in zip([*data.inputs.display_names, data.by], merged, strict=False):
+        if pairs := ", ".join([f"{old!r} as {new!r}" for old, new in renames.items()][:MAX_LISTED]):
             notes.append(f"In {name!r}, read {pairs}: {data.target!r} does not tell them apart.")
     if not notes:
         return data
@@ -66,10 +67,10 @@ def without_idle_columns(data: Dataset, in_time: bool) -> Dataset:
         notes.append(
             f"Left out {listing(names)}: {reason}. Choose the predictors yourself with `x=`."
         )
-    kept = [j for j, name in enumerate(columns) if name not in reasons]
-    if not kept:
+    predictors = [j for j, name in enumerate(columns) if name not in reasons]
+    if not predictors:
         raise ValueError(f"There is no column to predict {data.target!r} from. {' '.join(notes)}")
-    return replace(data, inputs=data.inputs.select(kept), notes=data.notes + notes)
+    return replace(data, inputs=data.inputs.select(predictors), notes=data.notes + notes)
 
 
 def _is_id_name(name: str) -> bool:

@@ -16,6 +16,7 @@ from nearfit.table.kinds import containers, has_values, typed_kind
 from nearfit.table.labels import label_key
 from nearfit.table.parser import CellError, Parser
 from nearfit.table.text import ANSWERS
+from nearfit.table.thresholds import RARE
 from nearfit.table.values import Values, row_numbers
 from nearfit.workbench.codes import without_codes
 from nearfit.workbench.conditions import selected
@@ -29,11 +30,8 @@ from nearfit.workbench.roles import (
     split_missing,
     with_levels,
 )
+from nearfit.workbench.suspects import MIN_READINGS
 from nearfit.workbench.timestamps import with_timestamps_read
-
-_SPARSE = 0.1  # Of the rows. A last column that is filled so seldom may hold alarms or remarks,
-_MIN_TARGETS = 10  # and does if it has fewer different numbers than this.
-_MAX_LABELS_SEARCHED = 100_000
 
 
 def read_dataset(table: Any, roles: Roles, parser: Parser | None = None) -> Dataset:
@@ -55,10 +53,12 @@ def read_dataset(table: Any, roles: Roles, parser: Parser | None = None) -> Data
             f"No usable row is left: none{chosen} has {data.target!r}, a predictor and any weight."
         )
     notes = []
-    if gaps := int(np.isnan(data.y).sum()):
-        notes.append(f"{data.target!r} is missing in {counted(gaps, 'row')}, left out of the fit.")
-    if blank := int((~np.isnan(data.y) & np.isnan(data.inputs.data).all(axis=1)).sum()):
-        notes.append(f"Left {counted(blank, 'row')} out of the fit, for want of any predictor.")
+    if n_missing := int(np.isnan(data.y).sum()):
+        notes.append(
+            f"{data.target!r} is missing in {counted(n_missing, 'row')}, left out of the fit."
+        )
+    if n_blank := int((~np.isnan(data.y) & np.isnan(data.inputs.data).all(axis=1)).sum()):
+        notes.append(f"Left {counted(n_blank, 'row')} out of the fit, for want of any predictor.")
     return with_time_settled(replace(data, notes=data.notes + notes), roles.time)
 
 
@@ -75,7 +75,9 @@ def _with_index(table: pd.DataFrame, roles: Roles, notes: list[str]) -> pd.DataF
         if any(matches([name], other) for other in wanted)
         or (holds_dates(level) and not any(level.equals(pd.Index(cells)) for cells in dates))
     }
-    if not roles.x and (unused := [n for n, own in levels.items() if n not in used and own.name]):
+    if not roles.x and (
+        unused := [n for n, level in levels.items() if n not in used and level.name]
+    ):
         notes.append(f"Left out the index, {listing(unused)}. To fit it, call reset_index() first.")
     return with_levels(table, used)
 
@@ -143,7 +145,7 @@ def require_columns(table: pd.DataFrame, wanted: list[str], source: str = "The t
             continue
         if "~" in name and matches(names, name.split("~")[0]):
             raise ValueError("nearfit takes no formula. Name the columns with `y=` and `x=`.")
-        for other, cells in table[:_MAX_LABELS_SEARCHED].items():
+        for other, cells in table.items():
             is_text = cells.dtype.kind in "OU" and not containers(cells).any()
             if is_text and cells.isin([name]).sum() > 1:
                 raise ValueError(
@@ -153,7 +155,7 @@ def require_columns(table: pd.DataFrame, wanted: list[str], source: str = "The t
 
 
 def read_column(table: pd.DataFrame, j: int, parser: Parser, kind: str | None = None) -> Values:
-    """Read the column at this position; one of lists or records is all gaps."""
+    """Read the column at this position; one of lists or records is all missing."""
     cells = table.iloc[:, j]
     if 2 * containers(cells).sum() > cells.count():
         return Values("number", np.full(len(table), np.nan), [])
@@ -166,18 +168,19 @@ def read_column(table: pd.DataFrame, j: int, parser: Parser, kind: str | None = 
 def _last_column(
     table: pd.DataFrame, free: list[int], parser: Parser, notes: list[str]
 ) -> tuple[int, list[int]]:
-    # The target, and the columns that are left to predict it.
+    # The target, and the columns that are left to predict it. A column that is rarely filled holds
+    # alarms or remarks, unless it has readings.
     sparse = []
     for j in reversed(free):
         filled = has_values(table.iloc[:, j])
-        if filled.mean() < _SPARSE and filled.any():
+        if filled.mean() < RARE and filled.any():
             try:
                 values = parser.read(table[filled], j)
             except CellError:
                 break
             finally:
                 parser.numbers.pop(j, None)
-            if values.kind == "number" and np.unique(values.numbers).size >= _MIN_TARGETS:
+            if values.kind == "number" and np.unique(values.numbers).size >= MIN_READINGS:
                 break
             sparse.append(j)
         elif filled.any():
@@ -216,9 +219,10 @@ def _read_target(table: pd.DataFrame, j: int, parser: Parser, notes: list[str]) 
 
 def _groups(column: Values, data: Dataset) -> Ints:
     # A row without a label is a group of its own.
-    _, numbers, labels = merge_spellings(column, data.inputs.columns, data.y, data.usable)[0]
-    is_blank = (numbers == 0) & (labels[0] == "")
-    return np.where(is_blank, len(labels) + np.arange(numbers.size), numbers).astype(np.int64)
+    column = merge_spellings(column, data.inputs.columns, data.y, data.usable)[0]
+    is_blank = (column.numbers == 0) & (column.labels[0] == "")
+    singletons = len(column.labels) + np.arange(is_blank.size)
+    return np.where(is_blank, singletons, column.numbers).astype(np.int64)
 
 
 def read_weights(table: pd.DataFrame, name: str | None, y: Floats, parser: Parser) -> Floats:
