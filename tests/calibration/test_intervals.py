@@ -117,3 +117,16 @@ def test_a_handful_of_rows_does_not_flatter_its_own_length_scales(kind):
         lower, upper = kind().fit(X[:8], y[:8]).predict_interval(X[8:], 0.95).T
         shares.append(np.mean((lower < y[8:]) & (y[8:] < upper)))
     assert np.mean(shares) > 0.8  # So few errors cannot give a full 95%.
+
+
+@pytest.mark.parametrize("kind", [SVR, PiecewiseSVR])
+def test_a_kernel_fits_band_allows_for_its_bias_in_a_quiet_stretch(kind):
+    inside = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(0, 1, (400, 1))
+        is_quiet = X[:, 0] < 0.3
+        truth = np.where(is_quiet, 0, np.sin(14 * (X[:, 0] - 0.3)))
+        model = kind().fit(X, truth + rng.normal(0, np.where(is_quiet, 0.03, 0.4)))
+        inside.append(covered(model.predict_interval(X, kind="confidence"), truth)[is_quiet].mean())
+    assert np.mean(inside) > 0.9

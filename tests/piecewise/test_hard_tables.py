@@ -225,3 +225,12 @@ def test_a_diamonds_price_rises_with_its_size():
     size = effects[effects.predictor == effects.predictor[0]]
     assert {size.predictor[0], *size.together_with[0].split(", ")} == {"carat", "x", "y", "z"}
     assert np.diff(size.effect).min() > -0.02 * np.ptp(size.effect)
+
+
+def test_cells_on_the_logarithm_give_the_mean_and_not_the_median():
+    rng = np.random.default_rng(0)
+    X = rng.random((1500, 1))
+    y = np.exp(4 * X[:, 0] + rng.normal(0, 0.8, 1500))
+    model = PiecewiseSVR(loss="squared").fit(X, y)
+    (logarithmic,) = (part for part in model.fits_[0].predictor.components if part.link)
+    assert logarithmic.predict(X, 0).sum() / y.sum() == pytest.approx(1, abs=0.03)

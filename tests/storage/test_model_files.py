@@ -59,14 +59,34 @@ def test_a_loaded_model_is_bit_identical(model, p, tmp_path):
 def test_stored_files_keep_opening(path):
     expected = json.loads((path.parent / "answers.json").read_text())[path.stem]
     X = pd.DataFrame(expected["X"])
-    assert_near(answers(nearfit.load(path), X, expected["y"]), expected["answers"], 1e-7)
+    n = len(X)
+    new = answers(nearfit.load(path), X, expected["y"])
+    old = np.array(expected["answers"])
+    if path.parent.name == f"v{archive.VERSION}":
+        assert_near(new, old, 1e-7)
+    # An older file keeps its predictions, and its intervals follow today's method.
+    assert_near(new[:n], old[:n], 1e-7)
+    widths = np.diff(old[n : 3 * n])[::2].repeat(2)
+    assert (np.abs(new - old)[n : 3 * n] <= 0.1 * widths + 1e-7).all()
 
 
-def test_the_stored_files_hold_every_kind_of_record():
+@pytest.mark.parametrize(
+    "path", sorted(STORED.glob("v[12]/*.nearfit")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
+def test_an_old_model_is_saved_whole_in_todays_format(path, tmp_path):
+    expected = json.loads((path.parent / "answers.json").read_text())[path.stem]
+    X = pd.DataFrame(expected["X"])
+    old = nearfit.load(path)
+    nearfit.save(old, tmp_path / "m")
+    new = nearfit.load(tmp_path / "m")
+    assert_near(answers(new, X, expected["y"]), answers(old, X, expected["y"]), 0)
+
+
+def test_the_stored_files_hold_every_tag():
     documents = [
-        zipfile.ZipFile(path).read("model.json").decode() for path in STORED.glob("v2/*.nearfit")
+        zipfile.ZipFile(path).read("model.json").decode() for path in STORED.glob("v3/*.nearfit")
     ]
-    assert set(re.findall(r'"type": "([\w-]+)"', "".join(documents))) >= set(schema.RECORDS)
+    assert set(re.findall(r'"type": "([\w-]+)"', "".join(documents))) >= set(schema.LAYOUTS)
 
 
 @pytest.fixture(params=[LocalRegressor, SVR, PiecewiseSVR])
@@ -112,12 +132,12 @@ def test_any_damage_gives_the_right_answer_or_a_clear_error(saved):
 def test_a_wrong_structure_is_refused_even_with_a_good_checksum(saved):
     path, _, _ = saved
     with zipfile.ZipFile(path) as file:
-        fields = json.loads(file.read("model.json"))["model"]["fits"][0]["model"]
+        fields = json.loads(file.read("model.json"))["model"]["fits"][0]["predictor"]
     for name in fields:
-        for value in [[]], {"type": "os.system"}, {"type": "array", "number": 999}:
+        for value in [[]], {"type": 0}, {"type": "array", "number": 999}:
 
             def change(document, name=name, value=value):
-                document["model"]["fits"][0]["model"][name] = value
+                document["model"]["fits"][0]["predictor"][name] = value
 
             with pytest.raises(ValueError, match="damaged"):
                 nearfit.load(rewrite(path, change, seal=True))
@@ -125,6 +145,35 @@ def test_a_wrong_structure_is_refused_even_with_a_good_checksum(saved):
         nearfit.load(
             rewrite(path, lambda d: d["model"]["fits"][0]["encoder"]["columns"].pop(), seal=True)
         )
+
+
+def first_fit(document):
+    return document["model"]["fits"][0]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda d: d.update(extra=1),
+        lambda d: d["model"].update(extra=1),
+        lambda d: d["model"].update(method="forest"),
+        lambda d: d["model"]["parameters"].append(["extra", 1]),
+        lambda d: first_fit(d).update(extra=1),
+        lambda d: first_fit(d)["predictor"].update(extra=1),
+        lambda d: first_fit(d).update(predictor={"type": "os.system"}),
+    ],
+)
+def test_an_unknown_name_is_from_a_newer_release(saved, change):
+    with pytest.raises(ValueError, match="written by a newer release"):
+        nearfit.load(rewrite(saved[0], change, seal=True))
+
+
+@pytest.mark.parametrize("name", ["svr", "local-adaptive", "piecewise"])
+def test_an_unknown_key_in_an_old_format_is_from_a_newer_release_too(name, tmp_path):
+    (tmp_path / "m").write_bytes((STORED / "v2" / f"{name}.nearfit").read_bytes())
+    changed = rewrite(tmp_path / "m", lambda d: first_fit(d)["model"].update(extra=1), seal=True)
+    with pytest.raises(ValueError, match="newer release: it has the key 'extra'"):
+        nearfit.load(changed)
 
 
 def test_newer_altered_foreign_and_oversized_files(saved, monkeypatch):

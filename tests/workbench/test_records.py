@@ -185,3 +185,72 @@ def test_a_checks_report_leads_with_the_verdict(cli, tmp_path):
     cli("check m new.csv --report r.html")
     page = (tmp_path / "r.html").read_text("utf-8")
     assert page.index("Flagged") < page.index("<img") < page.index("Causes")
+
+
+def covered(model, frame, target="y"):
+    return frame[target].between(*model.predict_interval(frame).T)
+
+
+@pytest.mark.parametrize(("step", "days"), [("h", 1), ("6h", 7), ("2D", 365.25)])
+def test_a_calendar_cycle_that_no_input_shows_is_predicted(step, days):
+    rng = np.random.default_rng(0)
+    time = pd.date_range("2031-01-01", periods=1200, freq=step)
+    cycle = 2 * np.sin(2 * np.pi * np.asarray((time - time[0]) / pd.Timedelta(days=days)))
+    frame = pd.DataFrame({"time": time, "x": rng.normal(size=1200)})
+    frame["y"] = frame.x + cycle + rng.normal(0, 0.2, 1200)
+    model = nearfit.fit(frame[:900], model="linear")
+    assert rms(model.predict(frame[900:]) - frame.y[900:]) < 0.3  # The cycle's sd is 1.4.
+
+
+def test_intervals_widen_away_from_rows_that_share_their_errors():
+    def batch(seed):
+        rng = np.random.default_rng(seed)
+        frame = pd.DataFrame({name: wandering(rng, 500, 0.98) for name in "abcdef"})
+        return frame.assign(y=frame.a + wandering(rng, 500, 0.98))
+
+    model = nearfit.fit(batch(0), model=nearfit.LSSVR(C=30, gamma=0.1))
+    assert "stretches" in model.validation.method
+    assert np.mean([covered(model, batch(seed)).mean() for seed in range(1, 9)]) > 0.8
+
+
+def test_an_input_that_only_drifted_in_training_may_drift_on():
+    frame = plant(1500)
+    frame.insert(
+        1, "ambient", np.arange(1500) / 500 + np.random.default_rng(1).normal(0, 0.05, 1500)
+    )
+    model = nearfit.fit(frame[:500], model="linear")
+    assert model.check(frame[500:].drop(columns="purity")).flagged.mean() < 0.01
+
+
+def test_where_a_record_was_quiet_its_lasting_error_may_go_next():
+    def regimes(is_drifting):
+        rng = np.random.default_rng(0)
+        load = rng.uniform(0, 10, 1500)
+        error = wandering(rng, 1500, 0.98) * is_drifting(load) + rng.normal(0, 0.03, 1500)
+        return pd.DataFrame({"load": load, "y": 10 * load + error})
+
+    model = nearfit.fit(regimes(lambda load: load > 3), time="row", model="linear")
+    later = regimes(lambda load: 0.3).query("load < 2")
+    assert covered(model, later).mean() > 0.9
+
+
+def test_errors_that_do_not_last_leave_a_quiet_stretch_its_narrow_interval():
+    rng = np.random.default_rng(0)
+    load = rng.uniform(0, 10, 1500)
+    frame = pd.DataFrame({"load": load, "y": 10 * load + rng.normal(0, 0.05 + (load > 3))})
+    model = nearfit.fit(frame, time="row", model="linear")
+    quiet, noisy = np.ptp(model.predict_interval(pd.DataFrame({"load": [1, 8]})), axis=1)
+    assert quiet < 0.25 * noisy
+
+
+def test_intervals_allow_for_later_rows_lying_further_off_than_a_fold():
+    ratios = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        frame = pd.DataFrame({"x": rng.normal(size=2000)})
+        frame["y"] = frame.x + rng.normal(size=2000)
+        model = nearfit.fit(frame, time="row", model="linear")
+        ratios.append(
+            np.ptp(model.predict_interval(frame), axis=1).mean() / model.scores.rmse.iloc[0]
+        )
+    assert np.mean(ratios) / (2 * 1.96) == pytest.approx(1.1, abs=0.04)

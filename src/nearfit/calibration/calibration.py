@@ -79,11 +79,11 @@ class Calibration(State):
         """Return the distribution of a fit that knows its variance v only over the noise's.
 
         Such a fit smooths a quiet stretch as hard as a typical one, so its mean squared error is
-        v max(noise, typical noise)^2. Up to the usual v, the excess is a bias that the residuals
+        v max(noise, mean |residual|)^2. Up to the usual v, the excess is a bias that the residuals
         hold already. Beyond it, the excess is new, and widens prediction intervals too.
         """
         noise = self.noise(features, values)
-        excess = variances * np.maximum((self.sd * self.scale.level / noise) ** 2 - 1, 0)
+        excess = variances * np.maximum((self.scale.level / noise) ** 2 - 1, 0)
         new = np.maximum(1 - self.usual_variance / np.maximum(variances, 1e-300), 0) ** 2
         std = noise * np.sqrt(variances + new * excess)
         return self.distribution(values, noise, std, noise * np.sqrt((1 - new) * excess))

@@ -27,8 +27,8 @@ _RENAMED: dict[str, tuple[str, dict[str, str | None]]] = {
     "drift": ("drift-test", {}),
     "evidence": ("evidence", {"found": "answers"}),
 }
-# A record's intervals had at least 0.8 of the typical width, which this lasting error gives.
-_LASTING_VARIANCE = 0.8**2 / (1 - 0.8**2)
+# Version 2 did not measure how much of a record's error lasts. This much keeps its intervals.
+_LASTING_VARIANCE = 9.0
 
 
 def upgrade(document: Json, arrays: list[np.ndarray]) -> Json:

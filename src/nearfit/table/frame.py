@@ -188,8 +188,8 @@ def as_frame(
     parser = parser or Parser()
     habits = habits if len(habits) == p else [Spelling()] * p
     frame = Frame.of(names, [parser.read(table, j, kinds[j], habits[j]) for j in range(p)])
-    frame.spellings = {j: parser.spellings.get(name, Spelling()) for j, name in enumerate(table)}
-    return frame
+    spellings = {j: parser.spellings.get(name, Spelling()) for j, name in enumerate(table)}
+    return replace(frame, spellings=spellings)
 
 
 def _by_name(
