@@ -234,15 +234,6 @@ def test_where_a_record_was_quiet_its_lasting_error_may_go_next():
     assert covered(model, later).mean() > 0.9
 
 
-def test_errors_that_do_not_last_leave_a_quiet_stretch_its_narrow_interval():
-    rng = np.random.default_rng(0)
-    load = rng.uniform(0, 10, 1500)
-    frame = pd.DataFrame({"load": load, "y": 10 * load + rng.normal(0, 0.05 + (load > 3))})
-    model = nearfit.fit(frame, time="row", model="linear")
-    quiet, noisy = np.ptp(model.predict_interval(pd.DataFrame({"load": [1, 8]})), axis=1)
-    assert quiet < 0.25 * noisy
-
-
 def test_intervals_allow_for_later_rows_lying_further_off_than_a_fold():
     ratios = []
     for seed in range(12):
@@ -254,3 +245,16 @@ def test_intervals_allow_for_later_rows_lying_further_off_than_a_fold():
             np.ptp(model.predict_interval(frame), axis=1).mean() / model.scores.rmse.iloc[0]
         )
     assert np.mean(ratios) / (2 * 1.96) == pytest.approx(1.1, abs=0.04)
+
+
+@pytest.mark.parametrize(("memory", "least", "most"), [(0, 0, 0.25), (0.95, 0.7, 1)])
+def test_the_band_takes_the_share_of_the_error_that_lasts(memory, least, most):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=1500)})
+    model = nearfit.fit(
+        frame.assign(y=frame.x + wandering(rng, 1500, memory)), time="row", model="linear"
+    )
+    band, interval = (
+        np.ptp(model.predict_interval(frame, kind=k), axis=1) for k in ("confidence", "prediction")
+    )
+    assert least < np.mean(band / interval) < most

@@ -1,4 +1,4 @@
-"""A broken line in one feature: the piece that trends, warps and noise scales are made of."""
+"""Linear splines: the pieces that trends, warps and noise scales are made of."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,11 @@ from typing import Annotated
 import numpy as np
 
 from nearfit._runtime.state import State
-from nearfit._runtime.types import Floats
+from nearfit._runtime.types import Floats, Ints
+
+# A slope is followed for so many ranges beyond the rows. Further is right more often, and more
+# wrong when it is not; `tables` and `records` suites.
+REACH = 1.0
 
 
 @dataclass(frozen=True)
@@ -28,3 +32,27 @@ def summed(curves: Sequence[Callable[[Floats], Floats]], features: Floats) -> Fl
     for curve in curves:
         total += curve(features)
     return total
+
+
+def between_knots(x: Floats, knots: Floats) -> tuple[Ints, Floats]:
+    """Return the knot before each x, and the share of the way to the next."""
+    place = np.interp(x, knots, np.arange(knots.size))
+    left = np.minimum(place.astype(int), knots.size - 2)
+    return left, place - left
+
+
+@dataclass(frozen=True)
+class Surface(State):
+    """Bilinear in two features between its knots, and level beyond them."""
+
+    first: int
+    second: int
+    across: Annotated[Floats, "across"]
+    up: Annotated[Floats, "up"]
+    heights: Annotated[Floats, "across up"]
+
+    def __call__(self, X: Floats) -> Floats:
+        i, s = between_knots(X[:, self.first], self.across)
+        j, t = between_knots(X[:, self.second], self.up)
+        low, high = ((1 - t) * self.heights[k, j] + t * self.heights[k, j + 1] for k in (i, i + 1))
+        return low + s * (high - low)

@@ -22,7 +22,7 @@ from nearfit.calibration.scale import Scale, fit_scale
 # More strata follow a changing shape more closely, and leave each too few residuals for its
 # tails; `adaptive` suite.
 _MAX_STRATA = 6
-_UNEVEN = 2.0  # One stratum is enough unless the scale varies by this factor.
+_UNEVEN = 2.0  # One stratum is enough unless the scale varies by this factor; `records` suite.
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,7 @@ class VaryingRadius(State):
         ranks = n * self.spans(queries)
         least = span_radii(engine, queries, np.maximum(ranks / _SLACK, self.min_rows), n)
         # A polynomial through as few tied x as it has terms gives their means, and no staircase.
-        least = np.maximum(least, engine.reach_of_distinct(queries, self.min_rows - 1))
+        least = np.maximum(least, engine.radius_of_distinct(queries, self.min_rows - 1))
         radii = np.maximum(
             np.minimum(smooth, span_radii(engine, queries, ranks * _SLACK, n)), least
         )

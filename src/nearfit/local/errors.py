@@ -43,7 +43,7 @@ def studentized_residuals(model: Regression, scales_df: float) -> tuple[HeldOut,
     leverage = (weights * model.copies)[rows] * fits.influence
     fit_variance = model.weights[rows] * fits.variance
     variance = 1 - 2 * leverage + fit_variance
-    if model.correlation:
+    if model.correlation:  # The fit takes more of correlated noise.
         factor = inflation(model.correlation, 1 / np.maximum(fit_variance, 1e-12))
         variance = np.clip(1 - (2 * leverage - fit_variance) * factor, 0.3 * variance, variance)
     residuals = model.y[rows] - fits.values

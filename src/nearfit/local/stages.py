@@ -34,7 +34,7 @@ from nearfit.local.errors import (
 from nearfit.local.extrapolation import SLACK, SoftLimits, long_gaps, noise_share
 from nearfit.local.families import Link, choose_family, link_for
 from nearfit.local.options import Options
-from nearfit.local.pooling import pooled_ties, snap_rounding, tie_variance
+from nearfit.local.pooling import pooled_ties, snap_rounding
 from nearfit.local.regression import Regression, located
 from nearfit.local.reweighting import with_robustness
 from nearfit.local.tuning.candidates import Candidate, Weighted, akaike_weights
@@ -53,7 +53,6 @@ class Settings:
     center: Floats
     scale: Floats
     candidates: Sequence[Weighted] = ()
-    tie_variance: float | None = None  # If ties are pooled: that of their shared effect.
     scales_df: float = 0.0  # The degrees of freedom spent on choosing columns and their scales.
 
 
@@ -92,8 +91,6 @@ def tune(rows: Training, options: Options, report: Report = silent) -> Settings:
         settings = _tune_surface(rows, settings, report)
         if settings.candidates:
             return settings
-    if rows.groups is None and not options.robust_iter and options.noise == "auto":
-        settings = replace(settings, tie_variance=tie_variance(_points(rows, settings)))
     line = _without_outliers(_regression(rows, settings), options)
     candidates = line_candidates(line, options.degrees(1), link, report)
     return replace(settings, candidates=akaike_weights(candidates))
@@ -141,7 +138,7 @@ def calibrate_local(rows: Training, settings: Settings, model: Average) -> AnyEr
         return ClassicalErrors()
     held_out, weights = studentized_residuals(regression, settings.scales_df)
     noise = calibrate(replace(held_out, residuals=held_out.residuals * np.sqrt(weights)))
-    if settings.tie_variance is not None:  # The members saw means, which err less than a reading.
+    if regression.y.size < len(rows):  # The members saw means, which err less than a reading.
         return LocalErrors(noise, calibrate(residuals_of_readings(model, rows)))
     return LocalErrors(noise, calibrate(held_out) if regression.is_weighted else None)
 
@@ -166,9 +163,10 @@ def _points(rows: Training, settings: Settings) -> Training:
 
 def _regression(rows: Training, settings: Settings) -> Regression:
     rows = _points(rows, settings)
-    if settings.tie_variance is not None:
-        rows = pooled_ties(rows, settings.tie_variance)
     options = settings.options
+    may_pool = options.adapts and options.noise == "auto" and not options.robust_iter
+    if may_pool and rows.X.shape[1] == 1 and rows.groups is None:
+        rows = pooled_ties(rows)
     given = options.given_bandwidth
     return Regression(
         points=rows.X,

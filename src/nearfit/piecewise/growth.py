@@ -11,7 +11,7 @@ import numpy as np
 from nearfit._runtime.progress import Report, part_of
 from nearfit._runtime.threads import map_threads, run_fits
 from nearfit._runtime.types import Floats
-from nearfit._stats.sampling import sample_rows
+from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, sample_rows
 from nearfit.local.tuning.jumps import find_jumps
 from nearfit.piecewise.pilot import CellRows, CellTrial, Tuning, bin_points, fit_pilot
 from nearfit.piecewise.regions import Region
@@ -19,13 +19,12 @@ from nearfit.piecewise.tree import Cut, Node
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.tuning.metric import Metric
 
+# These trade error against time in the `tables` and `piecewise` suites.
 CELL_ROWS = 560  # Of a cell's own, with several predictors: this keeps the cost linear.
-_WHOLE_TABLE = 1000  # But a table this small is first tried as one cell.
 _PENALTY = 6.0  # What a further cell must gain, in noise variances.
-_UNEVEN = 2.0  # In standard errors.
-_MIN_ROWS = 16  # Times the number of predictors, up to four.
-_MAX_ROWS_SCANNED = 100_000
-_MAX_FEATURES_SCANNED = 8
+_PATIENCE = 2  # Along a line, a cut may pay only after so many more.
+_MIN_ROWS = 16  # Of a cell; times the number of predictors, up to four.
+_MAX_FEATURES_SCANNED = 8  # For jumps.
 
 
 @dataclass
@@ -63,7 +62,7 @@ def jump_cuts(data: CellRows, metric: Metric) -> list[Cut]:
     if data.groups is not None:  # The edge of a group would pass for a jump.
         return []
     several = data.points.shape[1] > 1
-    rows = sample_rows(data.y.size, _MAX_ROWS_SCANNED if several else data.y.size)
+    rows = sample_rows(data.y.size, LARGE_SAMPLE if several else data.y.size)
     points = data.points[rows]
     targets = data.y[rows]
     masses = data.weights[rows]
@@ -89,8 +88,8 @@ def jump_cuts(data: CellRows, metric: Metric) -> list[Cut]:
 
 def _dominates(y: Floats, place: int) -> bool:
     # The step must also stand out from what the other features do to y around it.
-    below = y[max(place - 30, 0) : place]
-    above = y[place : place + 30]
+    below = y[max(place - MIN_SAMPLE, 0) : place]
+    above = y[place : place + MIN_SAMPLE]
     return bool(abs(above.mean() - below.mean()) > 1.5 * max(below.std(), above.std()))
 
 
@@ -102,9 +101,7 @@ class Grower:
         self.kernel = kernel
         self.largest = largest
         p = data.points.shape[1]
-        self.fewest = _MIN_ROWS * min(p, 4)
-        # Along a line, one cut may pay only after the next; elsewhere looking ahead costs too much.
-        self.patience = 2 if p == 1 else 0
+        self.min_rows = _MIN_ROWS * min(p, 4)
 
     def grow(self, root: Branch, report: Report) -> None:
         """Grow and prune the tree under the root; every leaf gets its pilot."""
@@ -132,7 +129,7 @@ class Grower:
     def _is_too_large(self, branch: Branch) -> bool:
         size = branch.region.size
         points = self.data.points
-        if self.largest is None or size <= max(self.largest, _WHOLE_TABLE * (size == len(points))):
+        if self.largest is None or size <= self.largest:
             return False
         # Identical points are pooled, so a great many rows at a few settings need no cut.
         few = branch.region.own[sample_rows(size, 2 * self.largest)]
@@ -150,38 +147,23 @@ class Grower:
 
     def _cut_small(self, branch: Branch) -> bool:
         cut = self._jump(branch)
-        if (
-            cut is None
-            and branch.failures <= self.patience
-            and branch.error > 1e-16 * branch.region.size
-        ):
-            cut = branch.region.cut_across(self.data.points, fewest=self.fewest)
-            if cut is not None and not self.patience and not self._divides_errors(branch, cut):
-                return False
+        # With several predictors, only jumps pay: the cells are small already.
+        may_pay = self.data.points.shape[1] == 1 and branch.failures <= _PATIENCE
+        if cut is None and may_pay and branch.error > 1e-16 * branch.region.size:
+            cut = branch.region.cut_across(self.data.points, min_rows=self.min_rows)
         return self._split(branch, cut)
-
-    def _divides_errors(self, branch: Branch, cut: Cut) -> bool:
-        # Parameters of its own seldom help a half whose errors are just like the other's.
-        assert branch.pilot is not None
-        sizes = np.abs(branch.pilot.residuals[: branch.region.size])
-        below = self.data.points[branch.region.own] @ cut.direction < cut.offset
-        difference = abs(sizes[below].mean() - sizes[~below].mean())
-        return bool(difference > _UNEVEN * 2 * sizes.std() / np.sqrt(sizes.size))
 
     def _jump(self, branch: Branch) -> Cut | None:
         # The jump that divides the region's rows most evenly.
         own = self.data.points[branch.region.own] if branch.jumps else self.data.points[:0]
         below = [int((own @ cut.direction < cut.offset).sum()) for cut in branch.jumps]
-        fewest = [min(count, len(own) - count) for count in below]
-        least = 3 if own.shape[1] == 1 else self.fewest
+        smaller = [min(count, len(own) - count) for count in below]
+        least = 3 if own.shape[1] == 1 else self.min_rows
+        sizes = [size for size in smaller if size >= least]
         branch.jumps = [
-            cut for cut, count in zip(branch.jumps, fewest, strict=True) if count >= least
+            cut for cut, size in zip(branch.jumps, smaller, strict=True) if size >= least
         ]
-        return (
-            branch.jumps[int(np.argmax([n for n in fewest if n >= least]))]
-            if branch.jumps
-            else None
-        )
+        return branch.jumps[int(np.argmax(sizes))] if sizes else None
 
     def _split(self, branch: Branch, cut: Cut | None) -> bool:
         if cut is not None:

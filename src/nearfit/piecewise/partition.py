@@ -11,6 +11,7 @@ from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.folds import FOLDS
 from nearfit._stats.robust import without_outliers
 from nearfit._stats.rows import Training
+from nearfit._stats.sampling import LARGE_SAMPLE
 from nearfit._stats.scaling import moments, relative_weights
 from nearfit._stats.warping import evening_warp
 from nearfit.piecewise.cell import (
@@ -39,10 +40,8 @@ from nearfit.svr.tuning.scales import Effort
 
 # These trade error against time in the `tables` and `piecewise` suites.
 _BLOCK_ROWS = 240  # Of the blocks whose likelihood chooses the metric.
-_EVALUATIONS = 15
+_EVALUATIONS = 15  # Of that likelihood, in each round.
 _PLAINLY_LOG = 0.45  # How much more even a logarithm must make one predictor, to be taken.
-_MAX_ROWS_IN_LARGE_CELLS = 30_000  # The Laplace kernel reaches far, so its cells are larger.
-_MAX_ROWS_SAMPLED = 50_000
 
 
 @dataclass(frozen=True)
@@ -87,18 +86,17 @@ class Partition:
 def plain_metric(rows: Training) -> Metric:
     """Return the metric that learns nothing from y."""
     weights = relative_weights(rows.weights, capped=True)
-    return standard_metric(rows.X, weights, gap_closing_warps(rows.sample(_MAX_ROWS_SAMPLED).X))
+    return standard_metric(rows.X, weights, gap_closing_warps(rows.sample(LARGE_SAMPLE).X))
 
 
 def learn_geometry(
     rows: Training,
     options: Options,
     on_ranks: bool = False,
-    hint: Floats | float = 1.0,
     rounds: int = 1,
 ) -> Geometry:
-    """Choose the kernel and the metric, starting from a `hint` at each feature's relevance."""
-    rows = rows.sample(_MAX_ROWS_SAMPLED)
+    """Choose the kernel and the metric."""
+    rows = rows.sample(LARGE_SAMPLE)
     weights = relative_weights(rows.weights, capped=True)
     is_published = options.partition == "complexity"
     along_line = rows.X.shape[1] == 1
@@ -114,15 +112,13 @@ def learn_geometry(
         return geometry
     standard = replace(rows, y=(y - center) / sd, weights=weights)
     effort = Effort(_BLOCK_ROWS, rounds, _EVALUATIONS)
-    metric, scales = learn_metric(standard, geometry.kernel, effort, hint)
+    metric, scales = learn_metric(standard, geometry.kernel, effort)
     if needs_metric:
         geometry = replace(geometry, metric=metric, start=Tuning(1.0, scales.ridge))
     return replace(geometry, shared=scales.shared)
 
 
-def _largest_cell(rows: CellRows, n: int, kernel: Kernel, options: Options) -> int | None:
-    if kernel.code == LAPLACE and n <= _MAX_ROWS_IN_LARGE_CELLS:
-        return 3 * CELL_ROWS // 2
+def _largest_cell(rows: CellRows, options: Options) -> int | None:
     if rows.points.shape[1] > 1 or rows.groups is not None:
         return CELL_ROWS
     # Along a line, least squares pools its rows, so that its cells need no limit.
@@ -147,7 +143,7 @@ def tune_partition(
     else:
         jumps = [] if kernel.code == LAPLACE else jump_cuts(rows, geometry.metric)
         root = Branch(region, geometry.start, jumps)
-        largest = _largest_cell(rows, region.size, kernel, options)
+        largest = _largest_cell(rows, options)
         Grower(rows, kernel, largest).grow(root, part_of(report, 0, 0.9))
 
     leaves = list(root.leaves())

@@ -47,17 +47,17 @@ class Region:
             sides.append(Region(self.rows[used], excess[used], own.size, max(margin, 1e-300)))
         return sides
 
-    def cut_across(self, points: Floats, share: float = 0.5, fewest: int = 1) -> Cut | None:
+    def cut_across(self, points: Floats, share: float = 0.5, min_rows: int = 1) -> Cut | None:
         """Return the cut across the longest axis that has about `share` of the rows below it."""
         own = points[self.own]
-        if self.size < 2 * fewest:
+        if self.size < 2 * min_rows:
             return None
         direction = principal_axis(own[sample_rows(self.size, SMALL_SAMPLE)])
         if np.ptp(own @ direction) == 0:  # The sample missed the few rows that differ.
             direction = principal_axis(own)
         along = np.sort(own @ direction)
         gaps = 1 + np.flatnonzero(np.diff(along) > _TIE * (along[-1] - along[0]) / self.size)
-        gaps = gaps[(gaps >= fewest) & (gaps <= self.size - fewest)]
+        gaps = gaps[(gaps >= min_rows) & (gaps <= self.size - min_rows)]
         if gaps.size == 0:
             return None
         at = gaps[np.abs(gaps - self.size * share).argmin()]

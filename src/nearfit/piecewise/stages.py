@@ -15,7 +15,7 @@ from nearfit._stats.averaging import stacking_weights
 from nearfit._stats.folds import nested_residuals
 from nearfit._stats.robust import without_typos
 from nearfit._stats.rows import Prepared, Training
-from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, SMALL_SAMPLE, sample_rows
+from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, sample_rows
 from nearfit._stats.scaling import moments, relative_weights
 from nearfit._stats.ties import merge_rows, split_replicates
 from nearfit.calibration.calibration import BayesianErrors, HeldOut, calibrate
@@ -37,8 +37,7 @@ MAX_FEATURES = 2000
 _MAX_COMPONENTS = 3  # Each costs as much to predict as the first; a fourth gains about 0.2%.
 _LONG_TABLE = 30_000  # A longer one picks two components on a fifth as many rows.
 _SKEWED = 0.8  # The skewness of y from which its logarithm is tried.
-_LEAST_HINT = 0.2  # No feature starts so far behind that the search cannot bring it back.
-_MAX_INFLATION = 5.0
+_MAX_INFLATION = 5.0  # Of a residual by the trend's leverage: more lets a few rows set the weights.
 
 
 class Form(NamedTuple):
@@ -173,36 +172,17 @@ def _transformed(rows: Training, trend: Trend | None, link: LogLink | None) -> T
     return rows if link is None else replace(rows, y=link.logarithm(rows.y))
 
 
-def _hint(relevance: Floats) -> Floats:
-    return _LEAST_HINT + relevance / (relevance.mean() or 1)
-
-
-def _first_hint(rows: Training, trend: TunedTrend | None) -> Floats:
-    # Where the search for length scales starts: at the features' effects in a simpler model.
-    sample = rows.sample(SMALL_SAMPLE)
-    if trend is not None:
-        explained = max(1 - np.var(trend.residuals) / np.var(rows.y), 0)
-        effects = np.sqrt([curve(sample.X).std() for curve in trend.fit.curves])
-        return _hint(effects) ** np.sqrt(explained)
-    X = sample.X - sample.X.mean(axis=0)
-    y = sample.y - sample.y.mean()
-    correlations = np.abs(y @ X) / (np.linalg.norm(X, axis=0) * np.linalg.norm(y) + 1e-300)
-    return correlations + 2 / np.sqrt(len(sample))
-
-
 def _stack(
     rows: Training, names: list[str], has_trend: bool, options: Options, report: Report, size: int
 ) -> Settings:
     trend = tune_trend(rows) if has_trend else None
-    hint = _first_hint(rows, trend) if has_trend or len(names) > 1 else np.ones(rows.X.shape[1])
-    geometry = learn_geometry(rows, options, hint=hint, rounds=2)
+    geometry = learn_geometry(rows, options, rounds=2)
     main = tune_partition(rows, geometry, options, part_of(report, 0, 1 / len(names)))
     components = [ComponentSettings("y", main, None, main.residuals)]
-    hint = _hint(geometry.metric.relevance)
     squared = replace(options, loss="squared")
     for i, name in enumerate(names[1:], 1):
         part = part_of(report, i / len(names), 1 / len(names))
-        components.append(_tune_component(rows, name, trend, hint, squared, part))
+        components.append(_tune_component(rows, name, trend, squared, part))
     residuals = np.column_stack([c.residuals for c in [*components, trend] if c is not None])
     weights = relative_weights(rows.weights, capped=True)
     stacked = stacking_weights(residuals, weights, len(components), size)
@@ -220,7 +200,6 @@ def _tune_component(
     rows: Training,
     name: str,
     trend: TunedTrend | None,
-    hint: Floats,
     options: Options,
     report: Report,
 ) -> ComponentSettings:
@@ -228,9 +207,7 @@ def _tune_component(
     base = trend if form.residuals else None
     link = LogLink.of(rows.y, np.sign(_skewness(rows))) if form.logarithm else None
     seen = _transformed(rows, None if base is None else base.fit, link)
-    if base is not None:
-        hint = np.sqrt(np.append(hint, hint.max()))  # The trend has taken the strongest effects.
-    geometry = learn_geometry(seen, options, form.ranks, hint)
+    geometry = learn_geometry(seen, options, form.ranks)
     partition = tune_partition(seen, geometry, options, report)
     residuals = partition.residuals
     if link is not None:

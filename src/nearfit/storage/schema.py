@@ -6,7 +6,7 @@ only the right side changes here: write "key=field". A key may be added if its f
 
 from typing import Any, NamedTuple
 
-from nearfit._stats.curves import Curve
+from nearfit._stats.curves import Curve, Surface
 from nearfit._stats.ridge import Linear
 from nearfit._stats.rows import Origins, Training
 from nearfit._stats.warping import Warp
@@ -34,7 +34,6 @@ from nearfit.piecewise.cell import Cell
 from nearfit.piecewise.component import Component, LogLink
 from nearfit.piecewise.published.center import CenterRule
 from nearfit.piecewise.published.complexity import Division
-from nearfit.piecewise.terms import Surface
 from nearfit.piecewise.tree import Cut, Node
 from nearfit.piecewise.trend import Trend
 from nearfit.svr.errors import Process, ProcessErrors
@@ -151,7 +150,7 @@ LAYOUTS = {
     "local-errors": _layout(LocalErrors, "noise reading"),
     "likelihood-errors": _layout(LikelihoodErrors, "reading"),
     "classical-errors": _layout(ClassicalErrors, ""),
-    "forward-errors": _layout(ForwardErrors, "calibration variance"),
+    "forward-errors": _layout(ForwardErrors, "calibration lasting"),
     # Records in time
     "record": _layout(RecordModel, "method history fit n_jobs"),
     "history": _layout(History, "sources half_lives step cycles end last strides"),

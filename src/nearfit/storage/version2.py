@@ -27,8 +27,6 @@ _RENAMED: dict[str, tuple[str, dict[str, str | None]]] = {
     "drift": ("drift-test", {}),
     "evidence": ("evidence", {"found": "answers"}),
 }
-# Version 2 did not measure how much of a record's error lasts. This much keeps its intervals.
-_LASTING_VARIANCE = 9.0
 
 
 def upgrade(document: Json, arrays: list[np.ndarray]) -> Json:
@@ -193,13 +191,7 @@ class _Migration(Migration):
             }
             for member in old.pop("members")
         ]
-        calibration = self.scaled(old.pop("calibration"), 1 / math.sqrt(1 + _LASTING_VARIANCE))
-        calibration["usual_variance"] = 0.0
-        errors = {
-            "type": "forward-errors",
-            "calibration": calibration,
-            "variance": _LASTING_VARIANCE,
-        }
+        errors = {"type": "forward-errors", "calibration": old.pop("calibration"), "lasting": 0.25}
         parts = {"donors": old.pop("X"), "errors": errors}
         return parts | {"predictor": old | {"type": "forward-blend", "learners": learners}}
 

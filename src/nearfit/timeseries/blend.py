@@ -1,19 +1,19 @@
 """The predictor of a record, and its error model."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.curves import REACH
 from nearfit._stats.ridge import Linear
 from nearfit.calibration.calibration import Calibration
 from nearfit.calibration.distribution import Distribution
 from nearfit.models.fit import Fit
 from nearfit.table.frame import Frame, as_frame
-
-_REACH = 0.5  # Ridge follows a feature for so many ranges beyond the rows; `records` suite.
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class ForwardBlend(State):
 
 def within_reach(X: Floats, ranges: Floats) -> Floats:
     """Winsorize each feature at the furthest that a slope is followed."""
-    reach = _REACH * np.ptp(ranges, axis=0)
+    reach = REACH * np.ptp(ranges, axis=0)
     return np.clip(X, ranges[0] - reach, ranges[1] + reach)
 
 
@@ -72,12 +72,16 @@ class ForwardErrors(State):
     """The errors of later rows. The part of them that lasts counts as the fit's own."""
 
     calibration: Calibration
-    variance: float  # Of that part, over the noise's.
+    lasting: float  # Its share of the variance.
 
     def distribution(self, model: ForwardBlend, X: Floats) -> Distribution:
         return self.about(model.predict(X))
 
     def about(self, values: Floats) -> Distribution:
         """Return the distribution of later readings around these predictions."""
-        variances = np.full(values.size, self.variance)
-        return self.calibration.from_variances(np.empty((values.size, 0)), values, variances)
+        noise = self.calibration.noise(np.empty((values.size, 0)), values)
+        # Where a record was quiet, it may drift next: as in `Calibration.from_variances`, an error
+        # that the folds have not seen is no smaller than their mean absolute one.
+        sd = np.maximum(noise, self.calibration.scale.level)
+        distribution = self.calibration.distribution(values, sd, 0 * sd)
+        return replace(distribution, std=sd * math.sqrt(self.lasting))

@@ -16,7 +16,7 @@ from nearfit._stats.folds import Split, forward_splits, out_of_fold, stretches
 from nearfit._stats.ridge import PENALTIES, Linear, RidgePath, best_level
 from nearfit._stats.rows import Training
 from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, sample_rows
-from nearfit._stats.serial import HIGHEST_CORRELATION, inflation
+from nearfit._stats.serial import inflation
 from nearfit.calibration.calibration import HeldOut, calibrate
 from nearfit.models.base import Regressor, tune_target
 from nearfit.models.fit import Fit, Tuned, solve_target
@@ -113,9 +113,6 @@ def calibrate_forward(rows: Training, settings: Settings) -> ForwardErrors:
     """Learn from the forward folds' residuals, or without any from y's own scatter."""
     predicted = settings.predicted if settings.tested.size else np.full(len(rows), rows.y.mean())
     residuals = rows.y[len(rows) - predicted.size :] - predicted
-    # Lasting error plus white noise has the lag-1 correlation v / (1 + v).
-    lasting = np.clip(_lag_correlation(residuals), 0, HIGHEST_CORRELATION)
-    variance = float(lasting / (1 - lasting))
     sizes = np.abs(residuals) - np.abs(residuals).mean()
     run = int(inflation(np.clip(_lag_correlation(sizes), 0, 0.99)))
     sample = sample_rows(residuals.size, LARGE_SAMPLE // 2)
@@ -124,11 +121,11 @@ def calibrate_forward(rows: Training, settings: Settings) -> ForwardErrors:
         features=np.empty((2 * sample.size, 0)),
         predicted=np.tile(predicted[sample], 2),
         residuals=_LATER * np.r_[residuals[sample], -residuals[sample]],
-        variances=variance,
         blocks=np.tile(sample // run, 2),
     )
-    # The next lasting error is a new one: where a record was quiet, it may drift next.
-    return ForwardErrors(replace(calibrate(held_out), usual_variance=0.0), variance)
+    # Lasting error plus white noise has the former's share as its lag-1 correlation.
+    lasting = max(_lag_correlation(residuals), 1 / residuals.size)
+    return ForwardErrors(calibrate(held_out), lasting)
 
 
 def _lag_correlation(values: Floats) -> float:

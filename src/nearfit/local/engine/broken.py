@@ -33,9 +33,9 @@ class BrokenLine:
             )
         return distances
 
-    def reach_of_distinct(self, queries: Floats, count: int) -> Floats:
+    def radius_of_distinct(self, queries: Floats, count: int) -> Floats:
         parts = zip(self.lines, self._segments(queries), strict=True)
-        return np.concatenate([line.reach_of_distinct(queries[at], count) for line, at in parts])
+        return np.concatenate([line.radius_of_distinct(queries[at], count) for line, at in parts])
 
     def load(self, channels: Floats) -> list[Summaries]:
         parts = [np.array(channels[:, rows]) for rows in self.rows]

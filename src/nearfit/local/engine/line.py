@@ -63,7 +63,7 @@ class Line:
         )
         return distances
 
-    def reach_of_distinct(self, queries: Floats, count: int) -> Floats:
+    def radius_of_distinct(self, queries: Floats, count: int) -> Floats:
         """Return radii that hold fewer than `count` distinct x at a row, and more between rows.
 
         They are 0 unless rows are tied, since counting rows then does as well.

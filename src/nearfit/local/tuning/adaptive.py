@@ -1,15 +1,15 @@
 """A span that varies along one predictor.
 
-Every span on a geometric grid is fitted, and scored at each row by its leave-one-out error.
-The span is then a hidden Markov chain along x, which changes level about once a window, and
-whose likelihood is those scores. Its posterior mean is narrow where narrow fits do clearly
+Every span on a geometric grid is fitted, and scored at each row by its leave-one-out error. The
+span is then a hidden Markov chain along x (Rabiner 1989), which changes level about once a window,
+and whose likelihood is those scores. Its posterior mean is narrow where narrow fits do clearly
 better, wide elsewhere, and smooth.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 from typing import Any, cast
 
 import numpy as np
@@ -21,18 +21,20 @@ from nearfit._runtime.types import Floats, Ints
 from nearfit._stats import serial
 from nearfit.local.bandwidths import VaryingRadius, span_radii
 from nearfit.local.regression import Regression
-from nearfit.local.tuning.selection import WIDEST_SPAN, fewest_rows
+from nearfit.local.tuning.candidates import DF_PENALTY
+from nearfit.local.tuning.selection import WIDEST_SPAN, smallest_window
 
-_STEP = 1.4
-_MAX_BLOCKS = 1 << 14  # The chain steps from one block of rows to the next.
-_SLAB_ROWS = 1 << 16  # Scored at a time, so that their arrays stay in cache.
-# Expected changes of level while a window passes, and the log prior of each: an even curve, or not.
-_CHANGES = {0.01: 0.0, 0.5: -1.0}
-_TAILS = 20.0  # Errors are scored as under a t law of this order, so no one row bends the curve.
-_FURTHER = 0.4  # The odds of a change going one level further.
-# Leave-one-out error charges 2 for a degree of freedom. Choosing locally spends a little more.
-_DF_PENALTY = 1.0
+# Set in the `adaptive` suite.
+_STEP = 1.4  # From one level to the next. Finer costs more fits.
+# Expected changes of level while a window passes, with the log prior of each: an even curve, or
+# not. The two are averaged by their evidence.
+_CHANGE_RATES = {0.01: 0.0, 0.5: -1.0}
+_FURTHER = 0.4  # The odds of a change going one level further. Higher follows sharper features.
+# Without these two the error is 1% lower, and more curves are wiggly in the `curves` suite.
 _TEMPERATURE = 1.3  # The scores rest on a rough noise level, so they count for a little less.
+_T_ORDER = 20.0  # Errors are scored under Student's t, so that no one row bends the curve.
+_MAX_BLOCKS = 1 << 14  # The chain steps from one block of rows to the next; this bounds its cost.
+_SLAB_ROWS = 1 << 16  # Scored at a time, so that their arrays stay in cache.
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class SpanGrid:
     """Sums over blocks, (blocks, levels), for one degree."""
 
     degree: int
-    ranks: Floats
+    ranks: Floats  # The rows in each level's windows.
     squares: Floats  # Of the leave-one-out errors over the rough noise.
     leverage: Floats  # h / (1 - h)
 
@@ -50,100 +52,96 @@ class SpanSearch:
 
     def __init__(self, model: Regression, noise: Floats) -> None:
         self.model = model
-        self.x = model.points.ravel()
+        self.x = x = model.points.ravel()
         weights = model.weights * model.robustness
-        x = self.x
-        n = self.x.size
-        jumps = model.jumps
         self.precision = np.sqrt(weights / weights.mean()) / noise
         firsts = np.flatnonzero(np.r_[True, x[1:] != x[:-1]])
-        breaks = np.searchsorted(x, jumps)
-        self.starts = np.union1d(firsts[:: -(-firsts.size // _MAX_BLOCKS)], breaks)
-        self.sizes = np.diff(self.starts, append=n)
+        breaks = np.searchsorted(x, model.jumps)
+        self.starts = np.union1d(
+            firsts[:: -(-firsts.size // _MAX_BLOCKS)], breaks
+        )  # Of the blocks.
+        self.sizes = np.diff(self.starts, append=x.size)
         self.middles = self.starts + self.sizes // 2
-        self.stretches = np.r_[0, np.searchsorted(self.starts, breaks), self.starts.size]
-        self.validation = self.model.validation(slice(None))
+        # The blocks between one jump and the next.
+        self.segments = list(pairwise([0, *np.searchsorted(self.starts, breaks), self.starts.size]))
+        # With a period, passes go round three times and keep the middle, so that the ends meet.
+        self.laps = 3 if model.period else 1
+        self.validation = model.validation(slice(None))
 
-    def ranks(self, degree: int) -> Floats:
-        """Return the rows in each level's windows, from the narrowest."""
-        narrowest = max(fewest_rows(1, degree, self.model.window), self.x.size / _MAX_BLOCKS / 2)
+    def _ranks(self, degree: int) -> Floats:
+        narrowest = max(
+            smallest_window(1, degree, self.model.window), self.x.size / _MAX_BLOCKS / 2
+        )
         widest = self.x.size * (1 if self.model.period else WIDEST_SPAN)
         count = max(math.ceil(math.log(widest / narrowest, _STEP)), 1)
         return widest / _STEP ** np.arange(count)[::-1]
 
     def widest_first(self, degree: int) -> Iterator[VaryingRadius]:
         """Yield each level's even span."""
-        for rank in self.ranks(degree)[::-1]:
-            yield self.bandwidth(np.full(self.starts.size, math.log(rank)), degree)
+        for rank in self._ranks(degree)[::-1]:
+            yield self._smooth_radii(np.full(self.starts.size, math.log(rank)), degree)
 
     def score_grid(self, degree: int, report: Report) -> SpanGrid:
         """Score every level at every row."""
         model = self.model
         n = self.x.size
-        ranks = self.ranks(degree)
-        precision = self.precision
-        count = ranks.size
-        squares, leverage = np.empty((2, self.starts.size, count))
+        ranks = self._ranks(degree)
+        squares, leverage = np.empty((2, self.starts.size, ranks.size))
         edges = np.append(self.starts, n)
         slab = max(self.starts.size * _SLAB_ROWS // n, 1)  # In blocks.
 
         def score(job: tuple[int, int]) -> None:
-            level = job[0]
-            blocks = slice(job[1], job[1] + slab)
+            level, first = job
+            blocks = slice(first, first + slab)
             starts = self.starts[blocks]
-            rows = slice(starts[0], edges[job[1] + starts.size])
+            rows = slice(starts[0], edges[first + starts.size])
             radii = span_radii(model.engine, model.points[rows], ranks[level], n)
-            errors, own = self.validation.errors(radii, degree, rows)
-            squares[blocks, level] = np.add.reduceat(
-                _TAILS * np.log1p((errors * precision[rows]) ** 2 / _TAILS), starts - starts[0]
-            )
-            own = np.minimum(own, 0.9)
-            odds = own / (1 - own) / model.copies[rows]
+            errors, h = self.validation.errors(radii, degree, rows)
+            losses = _T_ORDER * np.log1p((errors * self.precision[rows]) ** 2 / _T_ORDER)
+            squares[blocks, level] = np.add.reduceat(losses, starts - starts[0])
+            h = np.minimum(h, 0.9)
+            odds = h / (1 - h) / model.copies[rows]
             leverage[blocks, level] = np.add.reduceat(odds, starts - starts[0])
-            report((level + 1) / count)
+            report((level + 1) / ranks.size)
 
-        map_threads(score, list(product(range(count), range(0, self.starts.size, slab))))
+        map_threads(score, list(product(range(ranks.size), range(0, self.starts.size, slab))))
         return SpanGrid(degree, ranks, squares, leverage)
 
-    def _posterior(self, grid: SpanGrid, rho: float, changes: float) -> tuple[Floats, float]:
-        """Return each block's distribution over the levels, and the log evidence."""
+    def varying_span(self, grid: SpanGrid, rho: float) -> VaryingRadius:
+        """Return the posterior mean log span as radii, for AR(1) noise with this rho."""
         # Correlated neighbours tell on a row that is left out. On average that lowers its squared
-        # error by 2 sigma^2 sum_j l_ij rho^|i - j|, which is put back.
+        # error by 2 sigma^2 sum_j l_ij rho^|i - j|, which is put back (Altman 1990).
         mean_leverage = grid.leverage / self.sizes[:, None] + 1e-12
-        shared = grid.leverage * serial.inflation(rho, 2 + 2 / mean_leverage)
-        losses = grid.squares * serial.chord_variance(rho) + 2 * (shared - grid.leverage)
-        losses += _DF_PENALTY * shared
+        df = grid.leverage * serial.inflation(rho, 2 + 2 / mean_leverage)
+        losses = (
+            grid.squares * serial.chord_variance(rho) + 2 * (df - grid.leverage) + DF_PENALTY * df
+        )
         losses /= 2 * _TEMPERATURE * serial.inflation(rho)
-        least = losses.min(axis=1, keepdims=True)
-        likelihood = np.exp(-np.minimum(losses - least, 200))
-        levels = np.arange(grid.ranks.size)
+        likelihood = np.exp(-np.minimum(losses - losses.min(axis=1, keepdims=True), 200))
+        posteriors, evidence = zip(
+            *(self._posterior(likelihood, grid.ranks, r) for r in _CHANGE_RATES), strict=True
+        )
+        odds = np.exp(np.array(evidence) - max(evidence))
+        return self._smooth_radii(np.average(posteriors @ np.log(grid.ranks), 0, odds), grid.degree)
+
+    def _posterior(self, likelihood: Floats, ranks: Floats, rate: float) -> tuple[Floats, float]:
+        # Each block's distribution over the levels, and the log evidence.
+        levels = np.arange(ranks.size)
         moves = _FURTHER ** np.abs(levels[:, None] - levels) * (levels[:, None] != levels)
         moves /= 2 * _FURTHER / (1 - _FURTHER)
-        leaving = -np.expm1(-changes * self.sizes[:, None] / grid.ranks)
-        result = np.empty(likelihood.shape)
-        evidence = -float(least.sum())
-        for a, b in zip(self.stretches[:-1], self.stretches[1:], strict=True):
-            own = (np.tile(part[a:b], (self.laps, 1)) for part in (likelihood, leaving))
-            work = np.empty((3, levels.size))
-            found = np.empty((self.laps * (b - a), levels.size))
-            evidence += _forward_backward(*own, moves, work, found) / self.laps  # type: ignore[call-arg]
-            result[a:b] = np.split(found, self.laps)[self.laps // 2]
-        return result, evidence + _CHANGES[changes]
+        leaving = -np.expm1(-rate * self.sizes[:, None] / ranks)
+        posterior = np.empty(likelihood.shape)
+        evidence = _CHANGE_RATES[rate]
+        for a, b in self.segments:
+            laps = [np.tile(part[a:b], (self.laps, 1)) for part in (likelihood, leaving)]
+            result = np.empty(laps[0].shape)
+            work = np.empty((3, ranks.size))
+            evidence += _forward_backward(laps[0], laps[1], moves, work, result) / self.laps
+            posterior[a:b] = np.split(result, self.laps)[self.laps // 2]
+        return posterior, evidence
 
-    @property
-    def laps(self) -> int:
-        """With a period, passes go round three times and keep the middle, so the ends meet."""
-        return 3 if self.model.period else 1
-
-    def log_ranks(self, grid: SpanGrid, rho: float) -> tuple[Floats, Floats]:
-        """Return each block's posterior mean log rank, and the same if the span hardly changes."""
-        shares, evidence = zip(*(self._posterior(grid, rho, c) for c in _CHANGES), strict=True)
-        odds = np.exp(np.array(evidence) - max(evidence))
-        means = shares @ np.log(grid.ranks)
-        return np.average(means, 0, odds), means[0]
-
-    def bandwidth(self, log_ranks: Floats, degree: int) -> VaryingRadius:
-        """Return smooth radii that hold about so many rows in each block."""
+    def _smooth_radii(self, log_ranks: Floats, degree: int) -> VaryingRadius:
+        # Radii that hold about so many rows in each block.
         knots = self.x[self.middles]
         n = self.x.size
         engine = cast(Any, self.model.engine)
@@ -152,16 +150,15 @@ class SpanSearch:
         least = np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])[: knots.size] / 2
         radii = span_radii(engine, knots[:, None], np.exp(log_ranks), n)
         log_radii = np.log(np.where(radii > 0, radii, least))
-        laps = np.arange(self.laps)[:, None]
-        for a, b in zip(self.stretches[:-1], self.stretches[1:], strict=True):
-            places = (self.middles[a:b] + n * laps).ravel()
+        for a, b in self.segments:
+            places = (self.middles[a:b] + n * np.arange(self.laps)[:, None]).ravel()
             half_widths = np.tile(np.exp(log_ranks[a:b]) / 4, self.laps)
             for _ in range(2):  # Neighbour distances are jagged, and would make the curve so.
                 means = _running_mean(np.tile(log_radii[a:b], self.laps), places, half_widths)
                 log_radii[a:b] = np.split(means, self.laps)[self.laps // 2]
-        min_rows = min(fewest_rows(1, degree, self.model.window), n)
+        min_rows = min(smallest_window(1, degree, self.model.window), n)
         radii = np.maximum(
-            np.exp(log_radii), engine.reach_of_distinct(knots[:, None], min_rows - 1)
+            np.exp(log_radii), engine.radius_of_distinct(knots[:, None], min_rows - 1)
         )
         spans = np.exp(log_ranks) / n
         if period := self.model.period:

@@ -1,7 +1,7 @@
 """The default's candidates along one predictor.
 
-Each combines a warp of x or none, a set of jumps, a degree, a serial correlation of the noise, and
-a span that varies or hardly does. Its score is n log(leave-one-out mean squared error), plus
+Each combines a warp of x or none, a set of jumps, a degree, and a serial correlation of the noise,
+with the varying span that suits these. Its score is n log(leave-one-out mean squared error), plus
 penalties that act as minus twice a log prior.
 """
 
@@ -17,7 +17,7 @@ from nearfit._stats import serial
 from nearfit._stats.sampling import SMALL_SAMPLE, sample_rows
 from nearfit._stats.ties import Series, merge_ties
 from nearfit._stats.warping import Warp, evening_warp
-from nearfit.local.bandwidths import Bandwidth
+from nearfit.local.bandwidths import VaryingRadius
 from nearfit.local.families import Link
 from nearfit.local.regression import Regression
 from nearfit.local.tuning.adaptive import SpanGrid, SpanSearch
@@ -33,9 +33,8 @@ _MEMORY = 9.0  # For each row that the noise remembers, rho / (1 - rho).
 _WANDERING = 1.0  # It rises where even the highest correlation is too low: a walk is not noise.
 _UNEVEN = 2.0  # For each e-fold change of the span, which was chosen on the same errors.
 _JUMP = 3.5  # For a jump, times the logarithm of the places that it could be at.
-_CORNERS = 20.0
+_CORNERS = 20.0  # For lines through the means of a few settings, where a parabola is rounder.
 _STRAIGHT = 15.0  # For leaving x unwarped, times how much more uneven it then is.
-_CERTAIN = 2.5  # A jump with this many times the least evidence is in every candidate.
 
 
 def line_candidates(
@@ -55,11 +54,9 @@ def line_candidates(
             scored = likelihood_candidates(
                 warped, link, {d: search.widest_first(d) for d in degrees}
             )
-        # Only a simple curve may be trusted between such uneven x.
-        candidates += [
-            replace(c, warp=warp, score=c.score + penalty * max(min(c.df, 6) - 2, 1))
-            for c in scored
-        ]
+        for candidate in scored:  # Only a simple curve may be trusted between such uneven x.
+            score = candidate.score + penalty * np.clip(candidate.df - 2, 1, 4)
+            candidates.append(replace(candidate, warp=warp, score=score))
     return candidates
 
 
@@ -121,9 +118,8 @@ def _jumps_to_try(series: Series, inflation: float) -> list[Floats]:
     likely = find_jumps(*series, inflation)
     if series.x.size > _MANY_ROWS:
         return [likely]
-    certain = find_jumps(*series, inflation, _CERTAIN) if likely.size else likely
     likely = likely if likely.size else strongest_step(*series)
-    return [certain, likely] if likely.size > certain.size else [likely]
+    return [likely[:0], likely] if likely.size else [likely]
 
 
 def _spans_for_each(
@@ -132,19 +128,14 @@ def _spans_for_each(
     n = search.x.size
     memory = _MEMORY
     for rho in correlations[::-1]:
-        varying, even = search.log_ranks(grid, rho)
-        are_distinct = n <= _MANY_ROWS and np.abs(varying - even).max() > 0.2
-        for log_ranks in [varying, even][: 1 + are_distinct]:
-            bandwidth = search.bandwidth(log_ranks, grid.degree)
-            candidate, observed = _scored(search, bandwidth, grid.degree, rho)
-            if rho == correlations[-1] and log_ranks is varying:
-                memory += _WANDERING * n * max(observed - _CORRELATIONS[-1], 0)
-            penalty = _UNEVEN * np.abs(np.diff(log_ranks)).sum() + memory * rho / (1 - rho)
-            yield replace(candidate, score=candidate.score + penalty)
+        candidate, observed = _scored(search, search.varying_span(grid, rho), grid.degree, rho)
+        if rho == correlations[-1]:
+            memory += _WANDERING * n * max(observed - _CORRELATIONS[-1], 0)
+        yield replace(candidate, score=candidate.score + memory * rho / (1 - rho))
 
 
 def _scored(
-    search: SpanSearch, bandwidth: Bandwidth, degree: int, rho: float
+    search: SpanSearch, bandwidth: VaryingRadius, degree: int, rho: float
 ) -> tuple[Candidate, float]:
     # Also returns the residuals' serial correlation, if the candidate allows for any.
     model = search.model
@@ -152,19 +143,18 @@ def _scored(
     errors, leverage = search.validation.errors(radii, degree)
     errors = errors * search.precision
     leverage = np.minimum(leverage, 1)
-    penalty = 0.0
+    penalty = _UNEVEN * np.abs(np.diff(np.log(bandwidth.knot_spans))).sum()
     observed = 0.0
     if rho:  # This candidate also predicts a row from its neighbours' residuals.
         r = serial.autocorrelations(search.x, errors * (1 - leverage))
-        penalty = serial.cycle_evidence(r, errors.size)
+        penalty += serial.cycle_evidence(r, errors.size)
         observed = float(r[1])
         errors = serial.interpolation_errors(errors, leverage, rho)
     shares = 1 / model.copies
     count = float(shares @ (search.precision > 0))
     df = float(leverage @ shares)
-    # Where both pass through the means of a few settings, a parabola is rounder between them.
-    distinct = 1 + np.count_nonzero(np.diff(search.x))
-    penalty += _CORNERS * (df / distinct) ** 4 * (degree == 1)
+    if degree == 1:
+        penalty += _CORNERS * (df / (1 + np.count_nonzero(np.diff(search.x)))) ** 4
     score = (
         count * math.log(max(float(errors**2 @ shares) / count, 1e-12)) + penalty + DF_PENALTY * df
     )

@@ -22,8 +22,8 @@ from nearfit.local.tuning.selection import (
     LeaveOneOut,
     affordable_span,
     best_bandwidth,
-    fewest_rows,
     scored_rows,
+    smallest_window,
 )
 
 _MAX_ROWS = 3000
@@ -159,7 +159,7 @@ def varying_span(model: Regression) -> Bandwidth:
     anchors = validation.queries
     widest = max(affordable_span(n, p, model.degree), model.bandwidth.span)
     spans = np.clip(
-        model.bandwidth.span * _RUNGS, fewest_rows(p, model.degree, model.window) / n, widest
+        model.bandwidth.span * _RUNGS, smallest_window(p, model.degree, model.window) / n, widest
     )
 
     def losses(span: Floats | float) -> Floats:

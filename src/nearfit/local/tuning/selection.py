@@ -95,7 +95,7 @@ def scored_rows(n: int, n_features: int) -> Ints:
     return sample_rows(n, int(np.clip(_SCORING_WORK / n_features**2, *_ROWS_SCORED)))
 
 
-def fewest_rows(n_features: int, degree: int, window: int) -> int:
+def smallest_window(n_features: int, degree: int, window: int) -> int:
     """Return the smallest window worth trying; a Gaussian one reaches far beyond its radius."""
     return 2 if window == GAUSSIAN else term_count(n_features, degree) + 2
 
@@ -152,7 +152,7 @@ def _best_size(
 ) -> tuple[Bandwidth, float]:
     n = validation.n
     p = validation.queries.shape[1]
-    narrowest = min(fewest_rows(p, degree, validation.window) / n, 1.0, widest)
+    narrowest = min(smallest_window(p, degree, validation.window) / n, 1.0, widest)
     if kind is FixedRadius:
         narrow, wide = (
             FixedSpan(span).radii(validation.engine, validation.queries, n)

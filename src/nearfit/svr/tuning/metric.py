@@ -160,9 +160,7 @@ def _with_logarithms(metric: Metric, X: Floats) -> Metric:
     return replace(metric, unit=sign * metric.unit, floor=floor, knee=knee, stretch=stretch)
 
 
-def learn_metric(
-    data: Training, kernel: Kernel, effort: Effort, hint: Floats | float = 1.0
-) -> tuple[Metric, Scales]:
+def learn_metric(data: Training, kernel: Kernel, effort: Effort) -> tuple[Metric, Scales]:
     """Return the metric that suits standardised y, and the ridge that goes with it.
 
     The Laplace kernel works on ranks, along the axes.
@@ -176,9 +174,7 @@ def learn_metric(
     straight, bent = map(snapped, metric.straight_and_bent(data.X))
     rows = replace(data, X=straight, y=snapped(data.y))
     if on_ranks:
-        scales = learn_scales(kernel, rows, effort, hint=hint)
+        scales = learn_scales(kernel, rows, effort)
         return replace(metric, scale=scales.scale), scales
-    scales = learn_scales(
-        kernel, rows, effort, bent - straight, p <= _MAX_MIXED and n > 4 * p * p, hint
-    )
+    scales = learn_scales(kernel, rows, effort, bent - straight, p <= _MAX_MIXED and n > 4 * p * p)
     return replace(metric, scale=scales.scale, bend=scales.bend, mixing=scales.mixing), scales

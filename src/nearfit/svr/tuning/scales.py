@@ -1,6 +1,7 @@
 """Learn a length scale for each feature, and perhaps input warping and mixing, by likelihood.
 
-It is summed over blocks of neighbouring rows, which see the data at the density that a fit will.
+It is a composite likelihood over blocks of neighbouring rows (Caragea and Smith 2007), which see
+the data at the density that a fit will.
 """
 
 import math
@@ -13,15 +14,17 @@ from nearfit._runtime.threads import map_threads
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.linalg import principal_axis
 from nearfit._stats.rows import Training
-from nearfit._stats.sampling import sample_rows
+from nearfit._stats.sampling import SMALL_SAMPLE, sample_rows
 from nearfit.svr.kernels import LAPLACE, Kernel
 from nearfit.svr.least_squares import solve_directly
 from nearfit.svr.tuning.likelihood import Block, deviance
+from nearfit.svr.validation import DENSE_ROWS
 
-LOWEST_RIDGE = 1e-10
-_MAX_BLOCKS = 8
-_POOLING = 0.1
-_SCALE_SPREAD = 1.5  # Log length scales are drawn toward their mean by a normal prior of this sd.
+LOWEST_RIDGE = 1e-10  # Below it, the ridge drowns in the kernel's rounding errors.
+# Set in the `tables` suite.
+_MAX_BLOCKS = 8  # More cost time in proportion.
+_POOLING = 0.1  # Of the blocks' mean variance, added to each one's.
+_SCALE_SD = 1.5  # Of the prior that draws log length scales toward their mean.
 _ROWS_PER_SCALE = 5  # With fewer rows a feature, that prior tightens in proportion.
 _MIXING_STEP = 0.3  # The entries of the mixing matrix, per unit of their parameters.
 _MIXING_SD = 0.17  # Of the prior on the share of one feature that is added to another.
@@ -30,7 +33,6 @@ _MIXING_SD = 0.17  # Of the prior on the share of one feature that is added to a
 _CONSTANT = 1e-5
 _HARDLY_VARIES = 0.05
 _CLEARLY_LESS = 0.8  # Scales learned without groups flatter their own error by less than this.
-_MAX_ROWS_VALIDATED = 1000
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,6 @@ class Likelihood:
         self.bent = self.p * (turn is not None)
         self.mixed = self.p * mixed
         self.blocks = [np.arange(len(data))]
-        self.hint: Floats | float = 0.0  # The prior's log scales, up to a constant.
         self.variances: dict[bytes, float] = {}
 
     def unpack(self, theta: Floats) -> Scales:
@@ -91,18 +92,18 @@ class Likelihood:
 
     def held_out_error(self, at: Scales) -> float:
         """Return the mean squared error on a sample of the rows, each group left out in turn."""
-        rows = sample_rows(len(self.data), _MAX_ROWS_VALIDATED)
+        rows = sample_rows(len(self.data), DENSE_ROWS)
         part = self.data.take(rows)
         errors = self._block(at, rows).solved.held_out(part.groups)
         return float(np.average(errors**2, weights=part.weights))
 
     def _gradient(self, at: Scales, rows: Ints, block: Block, variance: float) -> Floats:
         scaled = self.points(at, rows)[0]
-        found = block.gradient(variance)
-        by_scaled = found.by_points @ at.mixing.T if self.mixed else found.by_points
+        result = block.gradient(variance)
+        by_scaled = result.by_points @ at.mixing.T if self.mixed else result.by_points
         by_bend = [] if self.turn is None else (by_scaled * self.turn[rows]).sum(axis=0) * at.scale
-        by_mixing = _MIXING_STEP * (scaled.T @ found.by_points).ravel() if self.mixed else []
-        first = [found.by_ridge + found.by_shared, found.by_shared]
+        by_mixing = _MIXING_STEP * (scaled.T @ result.by_points).ravel() if self.mixed else []
+        first = [result.by_ridge + result.by_shared, result.by_shared]
         return np.concatenate([first, (by_scaled * scaled).sum(axis=0), by_bend, by_mixing])
 
     def __call__(self, theta: Floats) -> tuple[float, Floats]:
@@ -111,18 +112,18 @@ class Likelihood:
         blocks = map_threads(lambda rows: self._block(at, rows), self.blocks)
         # Each block has its own s^2, plus a share of the mean. Without that, one in which y hardly
         # varies would outvote the rest; with one s^2 for all, the noisiest would.
-        values, own, df = np.array([(b.value, b.variance, b.df) for b in blocks]).T
-        self.variances[theta.tobytes()] = mean = df @ own / df.sum()
-        mixed = own + _POOLING * mean
-        value = values.sum() + df @ np.log(mixed / own / (1 + _POOLING)) / 2
+        values, alone, df = np.array([(b.value, b.variance, b.df) for b in blocks]).T
+        self.variances[theta.tobytes()] = mean = df @ alone / df.sum()
+        mixed = alone + _POOLING * mean
+        value = values.sum() + df @ np.log(mixed / alone / (1 + _POOLING)) / 2
         variances = 1 / (1 / mixed + _POOLING * (df @ (1 / mixed)) / df.sum())
         jobs = list(zip(self.blocks, blocks, variances, strict=True))
         gradient = np.sum(map_threads(lambda job: self._gradient(at, *job), jobs), axis=0)
         logs = slice(2, 2 + self.p)
         entries = slice(2 + self.p + self.bent, None)
-        sd = _SCALE_SPREAD * min(len(self.data) / (_ROWS_PER_SCALE * self.p), 1)
+        sd = _SCALE_SD * min(len(self.data) / (_ROWS_PER_SCALE * self.p), 1)
         for part, offsets, precision in (
-            (logs, theta[logs] - self.hint - np.mean(theta[logs] - self.hint), sd**-2),
+            (logs, theta[logs] - theta[logs].mean(), sd**-2),
             (entries, theta[entries], (_MIXING_STEP / _MIXING_SD) ** 2),
         ):
             value += precision * (offsets @ offsets) / 2
@@ -139,7 +140,7 @@ def _blocks(points: Floats, size: int) -> list[Ints]:
         for rows in blocks:
             count = -(-rows.size // size)
             if count > 1:
-                few = rows[sample_rows(rows.size, 2000)]
+                few = rows[sample_rows(rows.size, SMALL_SAMPLE)]
                 rows = rows[np.argsort(points[rows] @ principal_axis(points[few]), kind="stable")]
             parts += np.split(rows, [rows.size * (count // 2) // count] * (count > 1))
         blocks = [parts[i] for i in sample_rows(len(parts), _MAX_BLOCKS)]
@@ -147,14 +148,14 @@ def _blocks(points: Floats, size: int) -> list[Ints]:
 
 
 def _common_scale(kernel: Kernel, data: Training) -> tuple[float, float]:
-    # The best scale and ridge on a coarse ladder, which ends where neighbours stop correlating.
+    # The best scale and ridge on a coarse grid, which ends where neighbours stop correlating.
     p = data.X.shape[1]
     best = (0.0, 0.0)
     lowest = math.inf
     norm = p if kernel.code == LAPLACE else math.sqrt(p)
     scale = 0.25 / norm
     while scale < max(len(data) ** (1 / p), 2) / norm:
-        # With few features the ladder reaches fine detail, which may show only under a small ridge.
+        # With few features the grid reaches fine detail, which may show only under a small ridge.
         for ridge in [0.05, 0.001] if p <= 2 else [0.05]:
             matrix = kernel.lower_triangle(data.X * scale)
             solved = solve_directly(matrix, data.y, ridge / data.weights, data.groups, ridge)
@@ -170,11 +171,8 @@ def learn_scales(
     effort: Effort,
     turn: Floats | None = None,
     mixed: bool = False,
-    hint: Floats | float = 1.0,
 ) -> Scales:
     """Return the likeliest scales for standardised rows. `turn` is a full warp less X.
-
-    The search starts from, and its prior is centred on, scales in proportion to the `hint`.
 
     A group's own effect takes the same function of X to act within groups as between them. That
     fails for replicates, whose X differ by errors of measurement while y stays: they would seem to
@@ -183,14 +181,14 @@ def learn_scales(
     """
     within = 1.0 if data.groups is None else _share_within(data.y, data.groups)
     if within > _HARDLY_VARIES:
-        return _search(kernel, data, effort, turn, mixed, hint)
-    plain = _search(kernel, replace(data, groups=None), effort, turn, mixed, hint)
+        return _search(kernel, data, effort, turn, mixed)
+    plain = _search(kernel, replace(data, groups=None), effort, turn, mixed)
     if within < _CONSTANT:
         return plain
-    found = _search(kernel, data, effort, turn, mixed, hint)
+    result = _search(kernel, data, effort, turn, mixed)
     likelihood = Likelihood(kernel, data, turn, mixed)
-    error, plain_error = (likelihood.held_out_error(at) for at in (found, plain))
-    return plain if plain_error < _CLEARLY_LESS * error else found
+    error, plain_error = (likelihood.held_out_error(at) for at in (result, plain))
+    return plain if plain_error < _CLEARLY_LESS * error else result
 
 
 def _share_within(y: Floats, groups: Ints) -> float:
@@ -204,16 +202,11 @@ def _search(
     effort: Effort,
     turn: Floats | None,
     mixed: bool,
-    hint: Floats | float,
 ) -> Scales:
     likelihood = Likelihood(kernel, data, turn, mixed)
-    few = data.sample(effort.block_rows)
-    hint = hint / np.sqrt(np.mean(np.square(hint)))
-    scale, ridge = _common_scale(kernel, replace(few, X=few.X * hint))
+    scale, ridge = _common_scale(kernel, data.sample(effort.block_rows))
     sizes = [1, 1, likelihood.p, likelihood.bent, likelihood.mixed**2]
     theta = np.repeat([math.log(ridge), 0, math.log(scale), 0.7, 0], sizes)
-    likelihood.hint = np.log(hint)
-    theta[2 : 2 + likelihood.p] += likelihood.hint
     limits = [(math.log(effort.lowest_ridge), 5), (-8, 12), (-9, 7), (0, 1), (-20, 20)]
     budget = effort.evaluations
     options = {"maxfun": budget, "maxiter": budget, "ftol": 1e-4, "maxls": 6}
