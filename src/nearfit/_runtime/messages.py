@@ -20,20 +20,20 @@ def name_words(name: str) -> str:
 
 def matches(names: Sequence[str], name: str) -> list[int]:
     """Return the columns of this name, or else those that differ in case or spacing."""
-    exact = [j for j, own in enumerate(names) if own.strip() == name.strip()]
-    return exact or [j for j, own in enumerate(names) if plain_name(own) == plain_name(name)]
+    exact = [j for j, other in enumerate(names) if other.strip() == name.strip()]
+    return exact or [j for j, other in enumerate(names) if plain_name(other) == plain_name(name)]
 
 
 def find(names: Sequence[str], name: str, source: str = "The table") -> int:
     """Return the position of the one column that goes by this name."""
-    found = matches(names, name)
-    if len(found) > 1:
-        raise ValueError(f"{source} has {len(found)} columns named {name!r}. Rename one.")
-    if not found:
+    places = matches(names, name)
+    if len(places) > 1:
+        raise ValueError(f"{source} has {len(places)} columns named {name!r}. Rename one.")
+    if not places:
         close = difflib.get_close_matches(name, names, 1)
         hint = f"Did you mean {close[0]!r}?" if close else f"It has {listing(names)}."
         raise ValueError(f"{source} has no column {name!r}. {hint}")
-    return found[0]
+    return places[0]
 
 
 def find_all(names: Sequence[str], wanted: Sequence[str], source: str = "The table") -> list[int]:
@@ -65,15 +65,15 @@ def refuse_unknown(
         raise TypeError(f"{function} has no parameter {name!r}. {hint}")
 
 
-def shortened(text: str, most: int = 60) -> str:
+def shortened(text: str, limit: int = 60) -> str:
     """Cut a long text, for a message or a label."""
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-def listing(items: Sequence[Any], most: int = 12) -> str:
+def listing(items: Sequence[Any], limit: int = 12) -> str:
     """Quote the first few items."""
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(repr(item) for item in items[:most]) + more
+    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(repr(item) for item in items[:limit]) + more
 
 
 def counted(count: int, noun: str) -> str:

@@ -7,23 +7,20 @@ from scipy.optimize import nnls
 
 from nearfit._runtime.types import Floats
 
-_MEMBER_COST = (
-    0.002  # The share of the squared error that a costly member must save; `tables` suite.
-)
+# The share of the squared error that a costly member must save; `tables` suite.
+_MEMBER_COST = 0.002
 
 
-def stacking_weights(
-    residuals: Floats, weights: Floats, costly: int, limit: int, shrinkage: float = 0.0
-) -> Floats:
+def stacking_weights(residuals: Floats, weights: Floats, costly: int, limit: int) -> Floats:
     """Return weights, not negative and summing to 1, that minimise the blend's squared error.
 
     Of the first `costly` members at most `limit` are used, and each must be worth its cost. A ridge
-    draws the weights toward equal ones, by 1 / sqrt(n) of the squared error plus `shrinkage`.
+    draws the weights toward equal ones, by 1 / sqrt(n) of the squared error.
     """
     n, count = residuals.shape
     residuals = residuals / (np.abs(residuals).max() or 1) * np.sqrt(weights)[:, None]
     gram = residuals.T @ residuals
-    gram += np.diag(gram.diagonal() * (shrinkage + 1 / np.sqrt(n)) / count + 1e-300)
+    gram += np.diag(gram.diagonal() / (np.sqrt(n) * count) + 1e-300)
     norms = np.sqrt(gram.diagonal())
     root = np.linalg.cholesky(gram / np.outer(norms, norms)).T
     best = np.eye(count)[0]

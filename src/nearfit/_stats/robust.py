@@ -3,19 +3,17 @@
 import numpy as np
 
 from nearfit._runtime.types import Floats
-from nearfit._stats.sampling import sample_rows
+from nearfit._stats.sampling import SMALL_SAMPLE, sample_rows
 
-_NEIGHBORS = 8
-_MAX_SUSPECTS = 2000
-# In sds: beyond the first, a value is moved to the second.
-_GROSS = 10.0
-_KEPT = 4.0
-# Times the next largest error; and a share of the rows.
-_APART = 4.0
-_MAX_TYPOS = 0.01
+# Lower values catch more typos, and move more true peaks; tests/guesses has cases of both.
+_NEIGHBORS = 8  # That a reading is compared with.
+_GROSS = 10.0  # In their sds. Beyond this, a reading is winsorized,
+WINSOR_SDS = 4.0  # to this, which one normal value in 16,000 passes.
+_APART = 4.0  # A typo's error is so many times the next largest,
+_MAX_TYPOS = 0.01  # and at most this share of the rows are typos.
 _UNLIKE = 4.0  # In sds of one feature, as a label that under 6% of the rows have is.
 _FAR = 10.0  # A gap of so many ranges sets values apart. Doses that rise by tens stay together.
-_HEAVY_TAILS = 1.7  # A root mean square over its robust sd; 1 for normal noise.
+_HEAVY_TAILS = 1.7  # A root mean square over its robust sd; 1 for normal noise, 1.5 for t(3).
 
 
 def robust_sd(errors: Floats) -> float:
@@ -56,16 +54,16 @@ def bulk_range(values: Floats) -> tuple[float, float]:
     return float(distinct[low]), float(distinct[high])
 
 
-def _pulled_in(points: Floats, y: Floats, only_typos: bool) -> Floats:
+def _winsorize_outliers(points: Floats, y: Floats, only_typos: bool) -> Floats:
     from scipy.spatial import cKDTree  # Slow to import, and `lowess` needs none.
 
-    # A gross outlier is far from both the bulk and its neighbours. A real peak is safe, since its
-    # neighbours differ among themselves too.
+    # A gross outlier is beyond Tukey's (1977) outer fences, and far from its neighbours' median
+    # (Hampel 1974). A real peak is safe, since its neighbours differ among themselves too.
     low, middle, high = np.quantile(y, [0.25, 0.5, 0.75])
     suspects = np.flatnonzero(np.abs(y - middle) > 3.5 * (high - low))
     if not suspects.size or y.size < 3 * _NEIGHBORS:
         return y
-    suspects = suspects[np.argsort(-np.abs(y[suspects] - middle), kind="stable")[:_MAX_SUSPECTS]]
+    suspects = suspects[np.argsort(-np.abs(y[suspects] - middle), kind="stable")[:SMALL_SAMPLE]]
     rows = np.concatenate([suspects, np.setdiff1d(sample_rows(y.size, 300), suspects)])
     near = cKDTree(points).query(points[rows], range(2, _NEIGHBORS + 2))[1]
     around = y[near]
@@ -75,7 +73,7 @@ def _pulled_in(points: Floats, y: Floats, only_typos: bool) -> Floats:
     sizes = np.abs(residuals)
     sds = np.maximum(spreads, np.quantile(sizes[suspects.size :], 0.8) / 1.28)
     gross = (sizes > _GROSS * sds) & (np.arange(rows.size) < suspects.size)
-    limits = _KEPT * sds
+    limits = WINSOR_SDS * sds
     # Neighbours contradict a row only if they are like it, and the nearest do not bear it out.
     offsets = np.abs(points[rows[gross]] - np.median(points[near[gross]], axis=1))
     is_unlike = (offsets > _UNLIKE * points.std(axis=0)).any(axis=1)
@@ -92,9 +90,9 @@ def _pulled_in(points: Floats, y: Floats, only_typos: bool) -> Floats:
 
 def without_outliers(points: Floats, y: Floats) -> Floats:
     """Winsorize the gross outliers of y. That biases a mean, so it is for choosing parameters."""
-    return _pulled_in(points, y, only_typos=False)
+    return _winsorize_outliers(points, y, only_typos=False)
 
 
 def without_typos(points: Floats, y: Floats) -> Floats:
     """Winsorize only the few outliers that stand apart from the tail of all other errors."""
-    return _pulled_in(points, y, only_typos=True)
+    return _winsorize_outliers(points, y, only_typos=True)

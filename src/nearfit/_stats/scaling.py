@@ -1,4 +1,4 @@
-"""The divisors that put several predictors on one scale."""
+"""Centres, scales and relative weights."""
 
 import math
 
@@ -6,7 +6,9 @@ import numpy as np
 
 from nearfit._runtime.types import Floats
 
-_HEAVIEST = 20  # Times the weight that nine rows in ten stay under.
+# Times the weight that nine rows in ten stay under. Higher lets a few rows choose the parameters;
+# tests/piecewise has one huge weight.
+_HEAVIEST = 20
 
 
 def trimmed_spread(X: Floats) -> Floats:
@@ -17,14 +19,14 @@ def trimmed_spread(X: Floats) -> Floats:
     n = len(X)
     trim = math.ceil(0.1 * n)
     ordered = np.sort(np.ascontiguousarray(X.T), axis=1)
-    spread = np.ones(X.shape[1])
-    for kept in ordered, ordered[:, trim : n - trim]:
-        if kept.shape[1] > 1:
-            extent = kept[:, -1] - kept[:, 0]
-            varies = extent > 0
-            unit = (kept[varies] - kept[varies, :1]) / extent[varies, None]
-            spread[varies] = unit.std(axis=1, ddof=1) * extent[varies]
-    return spread
+    sd = np.ones(X.shape[1])
+    for part in ordered, ordered[:, trim : n - trim]:
+        if part.shape[1] > 1:
+            span = part[:, -1] - part[:, 0]
+            varies = span > 0
+            unit = (part[varies] - part[varies, :1]) / span[varies, None]
+            sd[varies] = unit.std(axis=1, ddof=1) * span[varies]
+    return sd
 
 
 def moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:

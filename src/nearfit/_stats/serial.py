@@ -3,18 +3,18 @@
 import math
 
 import numpy as np
+from scipy.linalg import toeplitz
 
-from nearfit._runtime.types import Bools, Floats
+from nearfit._runtime.types import Floats
 from nearfit._stats.robust import winsorized
-from nearfit._stats.sampling import sample_rows
+from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, sample_rows
 
+# These trade noise taken for a curve against a curve taken for noise, in the `curves` suite.
 HIGHEST_CORRELATION = 0.95
-_LAGS = np.array([1, 2, 3, 4, 6, 8])
-MIN_ROWS = 60
-_SWING = 0.25  # What any fit leaves in its residuals.
-_LONGEST_MEMORY = 14
-_MIN_RUNS = 20
-_MAX_ROWS = 100_000
+_LAGS = np.array([1, 2, 3, 4, 6, 8])  # At which differences are compared.
+MIN_SERIES = 2 * MIN_SAMPLE  # With fewer rows, rho is known to no better than 0.13.
+_SWING = 0.25  # How far below zero any fit leaves its residuals' autocorrelations.
+_LONGEST_MEMORY = 14  # The order of the autoregression that looks for a cycle.
 
 
 def chord_sds(x: Floats, weights: Floats, rows: np.ndarray, lag: int) -> Floats:
@@ -28,7 +28,7 @@ def chord_sds(x: Floats, weights: Floats, rows: np.ndarray, lag: int) -> Floats:
 
 
 def chord_errors(x: Floats, y: Floats, weights: Floats, rows: np.ndarray, lag: int) -> Floats:
-    """Return those distances, scaled to unit weight."""
+    """Return those distances at unit weight: pseudo-residuals (Gasser et al. 1986)."""
     before = rows - lag
     after = rows + lag
     share = (x[rows] - x[before]) / (x[after] - x[before])
@@ -46,9 +46,9 @@ def correlation_from_differences(x: Floats, y: Floats, weights: Floats) -> float
 
     A smooth curve adds a term in lag^4, which is fitted alongside.
     """
-    if x.size < MIN_ROWS:
+    if x.size < MIN_SERIES:
         return 0.0
-    rows = _LAGS[-1] + sample_rows(x.size - 2 * _LAGS[-1], _MAX_ROWS)
+    rows = _LAGS[-1] + sample_rows(x.size - 2 * _LAGS[-1], LARGE_SAMPLE)
     squares = np.array([chord_errors(x, y, weights, rows, lag) for lag in _LAGS])
     squares = (squares / (np.abs(squares).max() or 1)) ** 2
     observed = np.minimum(squares, np.quantile(squares, 0.8, axis=1, keepdims=True)).mean(axis=1)
@@ -83,8 +83,8 @@ def interpolation_errors(errors: Floats, leverage: Floats, rho: float) -> Floats
 
 def autocorrelations(x: Floats, residuals: Floats) -> Floats:
     """Return them up to a quarter of the series, in steps of its usual spacing."""
-    values = winsorized(residuals[:_MAX_ROWS], 0.01)
-    gaps = np.diff(x[:_MAX_ROWS])
+    values = winsorized(residuals[:LARGE_SAMPLE], 0.01)
+    gaps = np.diff(x[:LARGE_SAMPLE])
     usual = np.median(gaps[gaps > 0])
     places = np.r_[0, np.cumsum(np.clip(np.round(gaps / usual), 1, _LONGEST_MEMORY))].astype(int)
     series = np.zeros((2, 2 * places[-1] + 2))
@@ -107,7 +107,7 @@ def cycle_evidence(r: Floats, n: int) -> float:
     if swing <= 0:
         return 0.0
     order = min(_LONGEST_MEMORY, r.size - 1)
-    slopes = np.linalg.lstsq(_toeplitz(r[:order]), r[1 : order + 1], 1e-3)[0]
+    slopes = np.linalg.lstsq(toeplitz(r[:order]), r[1 : order + 1], 1e-3)[0]
     left = max(1 - float(r[1 : order + 1] @ slopes), 1e-3)
     return max(n * math.log(max(1 - r[1] ** 2, 1e-3) / left) - 2 * order, 0) * min(swing, 1)
 
@@ -116,26 +116,3 @@ def inflation(rho: float, rows: Floats | float = math.inf) -> Floats:
     """Return the variance of a mean of so many rows, over that of independent ones."""
     rows = np.maximum(rows, 1)
     return np.asarray((1 + rho) / (1 - rho) - 2 * rho * (1 - rho**rows) / (rows * (1 - rho) ** 2))
-
-
-def held_readings(y: Floats) -> Bools | None:
-    """Mark where each run of one value starts, if the runs are a logger's; otherwise return None.
-
-    Unlike those of counts, a rounded curve or true steps, they go up and down, and are regular or
-    all different.
-    """
-    starts = np.r_[True, y[1:] != y[:-1]]
-    values = y[starts]
-    lengths = np.diff(np.flatnonzero(starts), append=y.size)
-    if values.size < _MIN_RUNS or 2 * values.size > 1.2 * y.size:
-        return None
-    is_regular = np.bincount(lengths)[2:].max(initial=0) > 0.6 * values.size
-    distinct = np.unique(values).size
-    turns = np.diff(np.sign(np.diff(values))) != 0
-    is_held = (is_regular and distinct > 4) or distinct > 0.8 * values.size
-    return starts if is_held and turns.mean() > 0.2 else None
-
-
-def _toeplitz(values: Floats) -> Floats:
-    lags = np.arange(len(values))
-    return np.asarray(values)[np.abs(lags[:, None] - lags)]

@@ -1,4 +1,8 @@
-"""Tied and copied rows."""
+"""Rows that are not separate evidence, and so must be left out together.
+
+Copies have the same x and y. Replicates have the same x, and equal y only by chance. Held readings
+repeat the y before them.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,9 +11,12 @@ import numpy as np
 
 from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit._stats.rows import Origins, Training, row_order
+from nearfit._stats.sampling import MIN_GUESS, SMALL_SAMPLE
 
-MIN_SETTINGS = 12  # With no more distinct x than this, leaving a whole x out says nothing.
-_MAX_REPLICATES = 2000
+# Up to so many different numbers are the levels of a factor, as the months are, and leaving a whole
+# level out says nothing. With more, small tables of readings would pass for designs; with fewer,
+# designs for readings (tests/guesses).
+FEW_LEVELS = 12
 
 
 def merge_rows(data: Training) -> tuple[Training, Origins]:
@@ -35,7 +42,7 @@ def are_replicates(numbers: Ints, y: Floats) -> Bools:
 
     That holds where other y occur at that x too, and in a design of only a few settings.
     """
-    if numbers.max() < MIN_SETTINGS:
+    if numbers.max() < FEW_LEVELS:
         return np.ones(y.size, bool)
     one = np.empty(numbers.max() + 1)
     one[numbers] = y
@@ -47,7 +54,7 @@ def split_replicates(data: Training) -> tuple[Training, Ints]:
 
     Returns the rows, and the merged row that each came from.
     """
-    counts = data.weights * min(_MAX_REPLICATES / data.weights.sum(), 1)
+    counts = data.weights * min(SMALL_SAMPLE / data.weights.sum(), 1)
     if data.groups is not None or counts.max() < 2:
         return data, np.arange(len(data))
     numbers = number_points(data.X)
@@ -106,3 +113,21 @@ def count_copies(points: Floats, y: Floats, weights: Floats) -> Floats:
         return np.ones(y.size)
     copies = np.bincount(numbers, weights)[numbers] / weights
     return np.where(are_replicates(numbers, y), 1.0, copies)
+
+
+def held_readings(y: Floats) -> Bools | None:
+    """Mark where each run of one value starts, if the runs are a logger's; otherwise return None.
+
+    Unlike those of counts, a rounded curve or true steps, they go up and down, and are regular or
+    all different.
+    """
+    starts = np.r_[True, y[1:] != y[:-1]]
+    values = y[starts]
+    lengths = np.diff(np.flatnonzero(starts), append=y.size)
+    if values.size < MIN_GUESS or 2 * values.size > 1.2 * y.size:
+        return None
+    is_regular = np.bincount(lengths)[2:].max(initial=0) > 0.6 * values.size
+    distinct = np.unique(values).size
+    turns = np.diff(np.sign(np.diff(values))) != 0
+    is_held = (is_regular and distinct > 4) or distinct > 0.8 * values.size
+    return starts if is_held and turns.mean() > 0.2 else None

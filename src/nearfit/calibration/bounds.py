@@ -8,7 +8,7 @@ import numpy as np
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
 from nearfit._stats.rows import Training
-from nearfit._stats.sampling import LARGE_SAMPLE
+from nearfit._stats.sampling import LARGE_SAMPLE, MIN_GUESS
 from nearfit._stats.ties import number_points
 from nearfit.calibration.distribution import Distribution
 
@@ -57,6 +57,6 @@ def natural_bounds(data: Training, clips: bool) -> Bounds:
     floor = _pile(data.X, y)
     low, middle, high = np.quantile(y, [0.05, 0.5, 0.95])
     # Amounts: never negative, and crowded toward zero.
-    if y.min() >= 0 and y.size >= 4 * _MIN_IN_PILE and high - middle > 1.3 * (middle - low):
+    if y.min() >= 0 and y.size >= MIN_GUESS and high - middle > 1.3 * (middle - low):
         floor = max(floor, 0.0)
     return Bounds(floor, -_pile(data.X, -y), clips)

@@ -79,9 +79,8 @@ class Distribution:
             errors = np.where(known & (difference != 0), difference / self.scale, 0)
             p_values = np.where(known, self.errors.p_values(errors), math.nan)
         if (at_bound := (y == self.floor) | (y == self.ceiling)).any():
-            p_values[at_bound & (self.quantile(0.5) == y)] = (
-                1  # It holds half the readings or more.
-            )
+            # It holds half the readings or more.
+            p_values[at_bound & (self.quantile(0.5) == y)] = 1
         p_values[
             (self.value <= y) & (y <= self.floor) | (self.ceiling <= y) & (y <= self.value)
         ] = 1

@@ -13,12 +13,10 @@ from scipy.linalg import block_diag, eigh
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
 from nearfit._stats.curves import Curve, summed
-from nearfit._stats.sampling import MIN_SAMPLE, SMALL_SAMPLE, sample_rows
+from nearfit._stats.sampling import FEATURES_SEARCHED, MIN_SAMPLE, SMALL_SAMPLE, sample_rows
 
 # These trade detail against time and noise; the `adaptive` suite measures the coverage.
-_MAX_FEATURES = 12
 _KNOTS = 80  # Shared among the features.
-_MIN_KNOTS = 8
 _HUBER = 6.0  # An error counts as at most this many local mean sizes.
 _FLOOR = 0.02  # Smaller errors count as this share of the mean size, so that zeros cannot rule.
 _PENALTY = 3.0  # The deviance that a further set of features must save.
@@ -66,13 +64,13 @@ def fit_scale(features: Floats, errors: Floats, last_is_fit: bool = False) -> tu
 
 
 def _most_related(features: Floats, sizes: Floats) -> list[int]:
-    if features.shape[1] <= _MAX_FEATURES:
+    if features.shape[1] <= FEATURES_SEARCHED:
         return list(range(features.shape[1]))
     rows = sample_rows(sizes.size, SMALL_SAMPLE)
     order = np.argsort(features[rows], axis=0, kind="stable")
     quarters = np.array_split(np.sqrt(sizes[rows])[order], 4)
     variances = np.var([quarter.mean(axis=0) for quarter in quarters], axis=0)
-    return sorted(np.argsort(-variances, kind="stable")[:_MAX_FEATURES].tolist())
+    return sorted(np.argsort(-variances, kind="stable")[:FEATURES_SEARCHED].tolist())
 
 
 def _deviance(sizes: Floats, logs: Floats, cap: float) -> float:
@@ -108,7 +106,7 @@ def _fit_curves(
     features: Floats, columns: list[int], finest: Floats, sizes: Floats, cap: float
 ) -> tuple[Scale, Floats]:
     # Also returns each row's leave-one-out log scale.
-    count = int(max(min(sizes.size / 4, _KNOTS / (1 + len(columns))), _MIN_KNOTS))
+    count = int(min(sizes.size / 4, _KNOTS / (1 + len(columns))))
     knots = [_knots(features[:, j], count, finest[j]) for j in columns]
     design = np.hstack([_hats(features[:, j], k) for j, k in zip(columns, knots, strict=True)])
     gram = design.T @ design

@@ -11,8 +11,7 @@ from typer import Exit, Option
 
 from nearfit.cli import options as o
 from nearfit.cli.scoring import Notes, print_json
-
-_MAX_EVENTS = 10
+from nearfit.table.thresholds import MAX_LISTED
 
 
 def check(
@@ -120,7 +119,7 @@ def check(
             {**facts, "flagged_rows": rows, "events": listed, "scores": scores, "notes": notes}
         )
     o.note(result.verdict())
-    for line in aligned(event_rows(events, _MAX_EVENTS)) if len(events) else []:
+    for line in aligned(event_rows(events, MAX_LISTED)) if len(events) else []:
         print(f"  {o.printable(line)}", file=sys.stderr)
     raise Exit(int(result.flagged > 0))
 

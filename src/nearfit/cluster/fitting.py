@@ -53,7 +53,6 @@ from nearfit.workbench.signature import Signature
 from nearfit.workbench.trials import would_hold_out_stretches
 
 # A larger sample cuts more even regions, and smaller regions have more seams; `scale` suite.
-_SAMPLE_ROWS = 50_000
 _SAMPLE_ROWS_PER_REGION = 100
 _SMALLEST_REGION = 5000
 
@@ -128,7 +127,7 @@ def fit(
     if n == 0:
         raise ValueError("No usable row is left: the table is empty.")
     regions = max(math.ceil(n / region_rows), min(2 * slots, n // _SMALLEST_REGION), 1)
-    share = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_REGION * regions) / n
+    share = max(LARGE_SAMPLE, _SAMPLE_ROWS_PER_REGION * regions) / n
     samples = [delayed(_sample)(part, share, number) for number, part in enumerate(parts)]
     roles = (
         y

@@ -12,7 +12,7 @@ from dask import delayed
 from nearfit._runtime.types import Floats
 from nearfit.io.parquet import Part, parquet_parts
 
-_PART_BYTES = 256 << 20
+_PART_BYTES = 256 << 20  # Larger partitions mean fewer tasks, and more of a worker's memory.
 
 
 def as_frame(data: Any) -> dd.DataFrame:

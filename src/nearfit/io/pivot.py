@@ -8,12 +8,13 @@ import pandas as pd
 
 from nearfit._runtime.messages import listing
 from nearfit._runtime.types import Ints
+from nearfit._stats.ties import FEW_LEVELS
 from nearfit.io.table import Table
 from nearfit.table.kinds import has_values, kind_of_text, typed_kind
 from nearfit.table.labels import read_labels, relabelled, spelling_sets
 from nearfit.table.parser import Parser
 from nearfit.table.text import tidy
-from nearfit.table.thresholds import FEW_LEVELS, RARE
+from nearfit.table.thresholds import RARE
 from nearfit.table.values import Values
 
 

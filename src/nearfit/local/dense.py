@@ -11,10 +11,10 @@ from nearfit._runtime.simd import LANES, load, store
 from nearfit._runtime.types import Floats, Ints
 from nearfit.local.engine.least_squares import BASIS, WEIGHT, solve_window, workspace
 from nearfit.local.engine.terms import monomials, term_table
-from nearfit.local.engine.windows import TIE, reach_squared, window_weights
+from nearfit.local.engine.windows import TIE, support_squared, window_weights
 from nearfit.local.regression import Regression
 
-_MAX_DOUBLINGS = 44
+_MAX_DOUBLINGS = 44  # 2^44 steps: beyond that, rounding has the last word.
 
 
 @kernel
@@ -27,7 +27,7 @@ def _weigh_and_solve(
     count: int,
     scratch: Floats,
 ) -> bool:
-    if not nearest * (1 + TIE / 2) < reach_squared(window, nearest):
+    if not nearest * (1 + TIE / 2) < support_squared(window, nearest):
         return False
     for i in range(0, count, LANES):
         store(gathered, i, load(gathered, i) * window_weights(window, load(squared, i), nearest))
@@ -54,12 +54,12 @@ def dense_window(
         squared = np.square(gathered[BASIS + 1 : BASIS + 1 + p]).sum(axis=0)
         nearest = squared[:n][weights > 0].min()
         if _weigh_and_solve(model.window, nearest, table, squared, gathered, n, scratch):
-            found = gathered[WEIGHT, :n]
+            shares = gathered[WEIGHT, :n]
             terms = table.shape[1]
-            return found, found * gathered[BASIS, :n], np.flatnonzero(scratch[terms, :terms])
+            return shares, shares * gathered[BASIS, :n], np.flatnonzero(scratch[terms, :terms])
     distances = np.linalg.norm(offsets, axis=1)
-    found = weights * (distances <= distances[weights > 0].min() * (1 + TIE))
-    return found, found / found.sum(), np.zeros(1, dtype=np.int64)
+    shares = weights * (distances <= distances[weights > 0].min() * (1 + TIE))
+    return shares, shares / shares.sum(), np.zeros(1, dtype=np.int64)
 
 
 def descend(model: Regression, queries: Floats) -> Floats:
@@ -75,8 +75,8 @@ def descend(model: Regression, queries: Floats) -> Floats:
         mean = weights @ offsets
         design = monomials(offsets - mean, model.degree)[:, terms[1:]]
         center = weights @ design
-        spread = np.sqrt(weights @ (design - center) ** 2)
-        row[terms[1:]] = _descend((design - center) / spread, weights, y - weights @ y) / spread
+        sd = np.sqrt(weights @ (design - center) ** 2)
+        row[terms[1:]] = _descend((design - center) / sd, weights, y - weights @ y) / sd
         row[0] = weights @ y - center @ row[terms[1:]]
         row[:] = _shift_matrix(exponents, -mean) @ row
     return coefficients

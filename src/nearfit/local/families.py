@@ -11,11 +11,12 @@ from scipy.special import expit, logit, xlogy
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
 from nearfit._stats.rows import Training
+from nearfit._stats.sampling import MIN_GUESS
 from nearfit.calibration.distribution import Distribution
 from nearfit.calibration.laws import Student
 
 FAMILIES = "gaussian", "binomial", "poisson"
-_MIN_ROWS = 20
+# These trade a missed link against a wrong one, in the `curves` suite.
 _INTERSPERSED = 0.05  # The share of neighbouring pairs with one zero, in amounts such as rain.
 _MANY = 30  # Counts beyond this are as good as normal.
 _COUNTING = 0.6, 2.5  # The variance over the mean of plain counts.
@@ -73,7 +74,7 @@ def choose_family(rows: Training) -> str:
     """Name the family that the y of sorted rows plainly has."""
     y = rows.y
     is_ordered = rows.X.shape[1] == 1
-    if y.min() < 0 or y.size < _MIN_ROWS or np.ptp(y) == 0:
+    if y.min() < 0 or y.size < MIN_GUESS or np.ptp(y) == 0:
         return "gaussian"
     if (
         is_ordered and not np.diff(rows.X[:, 0]).all()

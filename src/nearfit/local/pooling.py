@@ -7,11 +7,12 @@ import numpy as np
 
 from nearfit._runtime.types import Bools, Floats
 from nearfit._stats.rows import Training
-from nearfit._stats.serial import held_readings
-from nearfit._stats.ties import MIN_SETTINGS
+from nearfit._stats.ties import FEW_LEVELS, held_readings
 
 _ROUNDING = 2.5e-7  # Twice float32's.
-_NEAR = 30.0  # Clusters this many times narrower than the gaps between them are one x.
+# Clusters this many times narrower than the gaps between them are one x. Lower would pool true
+# detail; tests/local has jittered ties.
+_NEAR = 30.0
 
 
 def snap_rounding(x: Floats) -> Floats:
@@ -32,9 +33,9 @@ def _near_ties(x: Floats, y: Floats) -> Bools:
     gaps = np.diff(x)
     starts = np.r_[True, gaps > 0]
     sizes = np.sort(gaps[gaps > 0])
-    if sizes.size <= MIN_SETTINGS:
+    if sizes.size <= FEW_LEVELS:
         return starts
-    steps = sizes[1 : -MIN_SETTINGS + 1] / sizes[:-MIN_SETTINGS]
+    steps = sizes[1 : -FEW_LEVELS + 1] / sizes[:-FEW_LEVELS]
     at = int(steps.argmax())
     wider = np.r_[True, gaps > sizes[at]]
     firsts = np.flatnonzero(wider)
@@ -56,7 +57,7 @@ def pooled_ties(rows: Training) -> Training:
     starts = _near_ties(x, y)
     if (changes := held_readings(y)) is not None:
         starts &= changes
-    if not MIN_SETTINGS < starts.sum() < len(rows):
+    if not FEW_LEVELS < starts.sum() < len(rows):
         return rows
     numbers = np.cumsum(starts) - 1
     masses = np.bincount(numbers, rows.weights)

@@ -9,10 +9,9 @@ from scipy.special import stdtr
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
 from nearfit._stats.moving import moving_averages, settled_sd
+from nearfit._stats.robust import WINSOR_SDS
 from nearfit._stats.sampling import MIN_SAMPLE
-from nearfit.monitor.findings import CLIP, MODEL_ERROR, Finding, Observed
-
-_HALF_LIVES = np.array([3.0, 12, 48, 192])  # In rows. Longer ones find smaller shifts, later.
+from nearfit.monitor.findings import HALF_LIVES, MODEL_ERROR, Finding, Observed
 
 
 @dataclass(frozen=True)
@@ -48,13 +47,14 @@ class DriftTest(State):
 
 
 def _averages(scores: Floats, state: Floats) -> Floats:
-    winsorized = np.clip(scores, 1 - CLIP, CLIP - 1)[:, None]
-    return moving_averages(winsorized, np.ones(scores.size), _HALF_LIVES, state)[:, 0]
+    # So that one outlier does not stay in the averages.
+    winsorized = np.clip(scores, 1 - WINSOR_SDS, WINSOR_SDS - 1)[:, None]
+    return moving_averages(winsorized, np.ones(scores.size), HALF_LIVES, state)[:, 0]
 
 
 def fit_drift_test(scores: Floats | None = None) -> DriftTest:
     """Learn from a record's held-out normal scores; without any, take rows as independent."""
-    sizes = np.hypot(settled_sd(_HALF_LIVES), MODEL_ERROR)
+    sizes = np.hypot(settled_sd(HALF_LIVES), MODEL_ERROR)
     if scores is None or not np.isfinite(scores).any():
         return DriftTest(sizes)
     averages = _averages(scores[np.isfinite(scores)], np.zeros((1, sizes.size)))

@@ -7,9 +7,11 @@ from scipy.special import ndtri
 
 from nearfit._runtime.types import Floats, Ints
 
-# In sds. These trade faults found against false alarms in the `faults` suite.
-CLIP = 4.0  # Values are winsorized here, so that one outlier does not stay in the averages.
-MODEL_ERROR = 0.3  # What a model's own error may add to every row of a file.
+# These trade faults found against false alarms in the `faults` suite.
+HALF_LIVES = np.array(
+    [3.0, 12, 48, 192]
+)  # Of moving averages, in rows. Longer find smaller shifts.
+MODEL_ERROR = 0.3  # In sds: what a model's own error may add to every row of a file.
 
 
 class Observed(NamedTuple):

@@ -16,12 +16,13 @@ from nearfit._runtime.state import State
 from nearfit._runtime.types import Bools, Floats
 from nearfit._stats.folds import FOLDS, out_of_fold, stretch_splits
 from nearfit._stats.moving import moving_averages, settled_sd
+from nearfit._stats.robust import WINSOR_SDS
 from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, sample_rows
-from nearfit.monitor.findings import CLIP, MODEL_ERROR, Finding, Observed
+from nearfit.monitor.findings import HALF_LIVES, MODEL_ERROR, Finding, Observed
 from nearfit.table.frame import Frame
 
+_HALF_LIVES = np.r_[0, HALF_LIVES[:2]]  # The row alone, and the two quickest.
 # These trade faults found against false alarms in the `faults` suite.
-_HALF_LIVES = np.array([0.0, 3, 12])  # In rows.
 _RIDGE = 0.05  # On the correlations, times columns over rows.
 _RARE = 0.005  # The share of healthy rows at which the tail is anchored.
 _TAIL = 4.0  # Beyond them, a statistic's tail falls as this power, or more slowly.
@@ -118,7 +119,8 @@ class InputTest(State):
 
 def _averages(channels: Floats, sds: Floats, state: Floats) -> Floats:
     # Shape (rows, channels, half-lives); the first half-life is the row's own value.
-    winsorized = np.clip(channels, -CLIP * sds, CLIP * sds)
+    # So that one outlier does not stay in the averages.
+    winsorized = np.clip(channels, -WINSOR_SDS * sds, WINSOR_SDS * sds)
     lasting = moving_averages(winsorized, np.ones(len(channels)), _HALF_LIVES[1:], state)
     lasting[np.isnan(channels)] = 0
     return np.concatenate([np.nan_to_num(channels)[:, :, None], lasting], axis=2)

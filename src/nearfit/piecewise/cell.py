@@ -21,7 +21,9 @@ from nearfit.svr.losses import Loss, warn_if_unfinished
 from nearfit.svr.validation import DENSE_ROWS
 
 MAX_EPSILON_ROWS = 4000  # SMO's time grows with their square; `piecewise` suite.
-_MAX_LOPSIDED = 0.5  # The share of the squared error by which one sign may exceed the other.
+# The share of the squared error by which one sign may exceed the other, if a tube is to be tried.
+# Higher costs more trials that fail; tests/piecewise has skewed totals.
+_MAX_LOPSIDED = 0.5
 
 
 @dataclass(frozen=True)

@@ -15,16 +15,14 @@ from nearfit.piecewise.cell import Cell
 from nearfit.piecewise.tree import Node
 from nearfit.piecewise.trend import Trend
 from nearfit.svr.kernels import Kernel
-from nearfit.svr.posterior import Posterior
+from nearfit.svr.posterior import MAX_POSTERIOR_CELLS, Posterior
 from nearfit.svr.tuning.metric import Metric
 
 _FEW_ROWS = 256  # Not worth waking a thread for.
-_KNEE = (
-    0.3  # In sds of y. Smaller is nearer a plain logarithm, whose low end is noisy; `tables` suite.
-)
+# In sds of y. Smaller is nearer a plain logarithm, whose low end is noisy; `tables` suite.
+_KNEE = 0.3
 # The posteriors' rank. Higher is closer to the exact variance, and costs its square a row.
 _MAX_RANK = 192
-_MAX_CELLS = 1e7  # Of all posteriors together, which bounds memory.
 
 
 @dataclass(frozen=True)
@@ -166,5 +164,5 @@ class Component(State):
 
 
 def posterior_rank(cells: float) -> int:
-    """Return a rank at which all cells' variances fit in memory together."""
-    return int(np.clip(np.sqrt(_MAX_CELLS / cells), 32, _MAX_RANK))
+    """Return a rank at which all cells' variances fit in memory together: two factors each."""
+    return int(np.clip(np.sqrt(MAX_POSTERIOR_CELLS / (2 * cells)), 32, _MAX_RANK))

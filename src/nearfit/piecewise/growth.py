@@ -11,7 +11,7 @@ import numpy as np
 from nearfit._runtime.progress import Report, part_of
 from nearfit._runtime.threads import map_threads, run_fits
 from nearfit._runtime.types import Floats
-from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, sample_rows
+from nearfit._stats.sampling import FEATURES_SEARCHED, LARGE_SAMPLE, MIN_SAMPLE, sample_rows
 from nearfit.local.tuning.jumps import find_jumps
 from nearfit.piecewise.pilot import CellRows, CellTrial, Tuning, bin_points, fit_pilot
 from nearfit.piecewise.regions import Region
@@ -24,7 +24,6 @@ CELL_ROWS = 560  # Of a cell's own, with several predictors: this keeps the cost
 _PENALTY = 6.0  # What a further cell must gain, in noise variances.
 _PATIENCE = 2  # Along a line, a cut may pay only after so many more.
 _MIN_ROWS = 16  # Of a cell; times the number of predictors, up to four.
-_MAX_FEATURES_SCANNED = 8  # For jumps.
 
 
 @dataclass
@@ -82,7 +81,7 @@ def jump_cuts(data: CellRows, metric: Metric) -> list[Cut]:
             if not several or _dominates(y, int(np.searchsorted(along, offset)))
         ]
 
-    features = np.argsort(-metric.relevance, kind="stable")[:_MAX_FEATURES_SCANNED]
+    features = np.argsort(-metric.relevance, kind="stable")[:FEATURES_SEARCHED]
     return [cut for cuts in map_threads(scan, features.tolist()) for cut in cuts]
 
 

@@ -37,10 +37,10 @@ from nearfit.svr.tuning.metric import (
     standard_metric,
 )
 from nearfit.svr.tuning.scales import Effort
+from nearfit.svr.validation import TRIAL_ROWS
 
 # These trade error against time in the `tables` and `piecewise` suites.
-_BLOCK_ROWS = 240  # Of the blocks whose likelihood chooses the metric.
-_EVALUATIONS = 15  # Of that likelihood, in each round.
+_EVALUATIONS = 15  # Of the metric's likelihood, in each round.
 _PLAINLY_LOG = 0.45  # How much more even a logarithm must make one predictor, to be taken.
 
 
@@ -111,7 +111,7 @@ def learn_geometry(
     if not (needs_metric or rows.groups is not None) or y.size < FOLDS or sd == 0:
         return geometry
     standard = replace(rows, y=(y - center) / sd, weights=weights)
-    effort = Effort(_BLOCK_ROWS, rounds, _EVALUATIONS)
+    effort = Effort(TRIAL_ROWS, rounds, _EVALUATIONS)
     metric, scales = learn_metric(standard, geometry.kernel, effort)
     if needs_metric:
         geometry = replace(geometry, metric=metric, start=Tuning(1.0, scales.ridge))

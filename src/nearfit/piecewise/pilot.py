@@ -19,11 +19,9 @@ from nearfit.svr.least_squares import DirectSolve, solve_directly
 from nearfit.svr.losses import Loss
 from nearfit.svr.tuning.likelihood import deviance
 from nearfit.svr.tuning.scales import LOWEST_RIDGE
-from nearfit.svr.validation import DENSE_ROWS
+from nearfit.svr.validation import DENSE_ROWS, TRIAL_ROWS
 
 # These trade error against time in the `piecewise` suite.
-_MAX_BINS = 256  # Along one predictor, more rows than this are pooled with their neighbours.
-_MAX_ROWS_TUNED = 350
 _HIGHEST_RIDGE = 1e4  # The fit is then flat.
 _MIN_GAIN = 2.0  # In log-likelihood, for a move away from the parent's parameters.
 
@@ -63,11 +61,11 @@ def bin_points(points: Floats) -> Ints:
     if points.shape[1] > 1:
         return number_points(points)
     values, numbers = np.unique(points[:, 0], return_inverse=True)
-    if values.size <= _MAX_BINS:
+    if values.size <= TRIAL_ROWS:
         return numbers
     # Bins are limited in rows and in width, so neither dense nor sparse stretches are blurred.
     position = np.linspace(0, 0.5, values.size) + 0.5 * (values - values[0]) / np.ptp(values)
-    return np.unique((position * (_MAX_BINS - 0.37)).astype(int), return_inverse=True)[1][numbers]
+    return np.unique((position * (TRIAL_ROWS - 0.37)).astype(int), return_inverse=True)[1][numbers]
 
 
 class Pooled:
@@ -132,11 +130,11 @@ class Pooled:
 def fit_pilot(rows: CellRows, kernel: Kernel, start: Tuning | None) -> CellTrial:
     """Tune from `start`, or from a grid of scales, and leave each row out."""
     pooled = Pooled(rows, kernel)
-    if start is None or rows.points.shape[1] == 1 or rows.y.size <= _MAX_ROWS_TUNED:
+    if start is None or rows.points.shape[1] == 1 or rows.y.size <= TRIAL_ROWS:
         tuning, solved = _pattern_search(pooled, start)
     else:  # Trials cost the cube of the rows, so they use the central ones, at full density.
         distances = np.square(rows.points - rows.points[: rows.size].mean(axis=0)).sum(axis=1)
-        nearest = np.argsort(distances.round(9), kind="stable")[:_MAX_ROWS_TUNED]
+        nearest = np.argsort(distances.round(9), kind="stable")[:TRIAL_ROWS]
         tuning, _ = _pattern_search(Pooled(rows.within(np.sort(nearest)), kernel), start)
         _, solved = pooled.solve(tuning)
     return CellTrial(tuning, Loss("squared", 1 / tuning.ridge), pooled.held_out(tuning, solved))

@@ -17,10 +17,9 @@ from nearfit.svr.tuning.search import Proposal, Validator, propose, refine, vari
 from nearfit.svr.validation import fold_errors
 
 TOLERANCE = 1e-4  # In sd(y): a tenth of LIBSVM's, so that pre-selection changes nothing visible.
-_LEAST_NOISE = 5e-3  # In sd(y). A tube that is finer than this takes the solver very long.
-_NARROWEST_TUBE = (
-    0.6  # In noise sds. A narrower one gains little, and keeps most rows; `piecewise` suite.
-)
+_LEAST_NOISE = 5e-3  # In sd(y). A finer tube takes the solver very long; tests/piecewise.
+# In noise sds. A narrower one gains little, and keeps most rows; `piecewise` suite.
+_NARROWEST_TUBE = 0.6
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from nearfit.piecewise.tree import Cut, Node
 
 # Rows borrowed for each of a cell's own: better seams, at the cost of the cube; `tables` suite.
 _HALO = 0.6
-_WIDEST_MARGIN = 1e6
+_WIDEST_MARGIN = 1e6  # Of the root, which has no neighbour.
 _TIE = 1e-7  # Positions closer than this share of their range are equal, in any units.
 
 

@@ -53,10 +53,10 @@ def additive_terms(X: Floats) -> list[Terms]:
     for j, values in enumerate(ordered):
         low, high = bulk_range(values)
         knots = np.union1d(_knots(values, size), [low, high])
-        reach = REACH * (high - low) or 1.0
-        ends = low - reach * (knots[0] == low), high + reach * (knots[-1] == high)
+        margin = REACH * (high - low) or 1.0
+        ends = low - margin * (knots[0] == low), high + margin * (knots[-1] == high)
         count = (knots.size - 1) * (knots.size > 2)
-        knots = np.r_[knots[0] - reach, knots, knots[-1] + reach]
+        knots = np.r_[knots[0] - margin, knots, knots[-1] + margin]
         line = np.clip(knots, *ends)
         slope = (line - line[1]) / (np.interp(values, knots, line).std() or 1)
         steps = np.tri(knots.size, count, -2) * (2 / np.sqrt(count + 1))

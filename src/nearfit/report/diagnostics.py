@@ -8,14 +8,14 @@ from nearfit.report.style import BLUE, DATA, INK, literal, new_figure, scatter
 from nearfit.validation.scores import Assessment, Score
 
 
-def draw_residuals(ax: Axes, found: Assessment, target: str) -> None:
+def draw_residuals(ax: Axes, answers: Assessment, target: str) -> None:
     """Draw the errors against the predictions."""
-    _draw_errors(ax, found.predicted, found, f"predicted {literal(target, 28)}")
+    _draw_errors(ax, answers.predicted, answers, f"predicted {literal(target, 28)}")
 
 
-def draw_residuals_in_order(ax: Axes, found: Assessment, rows: np.ndarray) -> None:
+def draw_residuals_in_order(ax: Axes, answers: Assessment, rows: np.ndarray) -> None:
     """Draw the errors down the file, where drifts show."""
-    _draw_errors(ax, rows, found, "row of the table")
+    _draw_errors(ax, rows, answers, "row of the table")
 
 
 def _draw_errors(ax: Axes, across: np.ndarray, assessment: Assessment, name: str) -> None:

@@ -5,14 +5,13 @@ from matplotlib.axes import Axes
 from nearfit.report.panels import Panel
 from nearfit.report.style import BLUE, DATA, literal
 from nearfit.table.effects import Effect
+from nearfit.table.thresholds import MAX_LISTED
 from nearfit.workbench.model import frame_effects
-
-_MAX_EFFECTS = 12
 
 
 def effects(panel: Panel) -> list[Effect]:
     """Return the effects that there is room to draw, the strongest first."""
-    return frame_effects(panel.group, panel.frame)[:_MAX_EFFECTS]
+    return frame_effects(panel.group, panel.frame)[:MAX_LISTED]
 
 
 def draw_effect(ax: Axes, panel: Panel, effect: Effect) -> None:

@@ -22,13 +22,12 @@ from nearfit.report.scores import event_rows, number, score_table
 from nearfit.report.style import literal, new_figure, styled
 from nearfit.report.timelines import axis_name, causes_figure, check_figure, timeline_figure
 from nearfit.table.effects import Effect
+from nearfit.table.thresholds import MAX_LISTED
 from nearfit.workbench.checking import Check, check_table
 from nearfit.workbench.model import TableModel
 from nearfit.workbench.summary import Evidence, Validation, evidence_of
 
-_MAX_EVENTS = 50
-_MAX_MISSES = 10
-_MAX_CELLS = 12
+_MAX_EVENTS = 50  # A page has room for more than a terminal.
 
 
 def write_report(model: TableModel, path: str | os.PathLike[str], table: Any) -> None:
@@ -118,7 +117,7 @@ def _small(draw: Callable[..., None], *arguments: Any) -> Figure:
 
 
 def _add_errors(page: Page, model: TableModel, evidence: Evidence, panels: list[Panel]) -> None:
-    found = evidence.answers
+    answers = evidence.answers
     target = model.target
     page.section("Actual against predicted", "Each prediction was made without its own row.")
     if model.time is not None:
@@ -131,30 +130,30 @@ def _add_errors(page: Page, model: TableModel, evidence: Evidence, panels: list[
             axis_name(model.time),
             model.signature.clock is not None and model.signature.clock.kind == "date",
         )
-        figure = timeline_figure(times, found, np.zeros(times.size, bool), target, axis, [])
+        figure = timeline_figure(times, answers, np.zeros(times.size, bool), target, axis, [])
         page.picture(figure, "Actual against predicted, over time")
     elif panels and len(model.predictors) == 1:
         page.picture(fit_figure(panels), "The fitted curve and its band")
-    agreement = _small(draw_agreement, found.predicted, found.y, target, "predicted")
-    residuals = _small(diagnostics.draw_residuals, found, target)
-    by_row = _small(diagnostics.draw_residuals_in_order, found, evidence.rows)
+    agreement = _small(draw_agreement, answers.predicted, answers.y, target, "predicted")
+    residuals = _small(diagnostics.draw_residuals, answers, target)
+    by_row = _small(diagnostics.draw_residuals_in_order, answers, evidence.rows)
     names = "Actual against predicted", "Residuals", "Residuals by row"
     page.pictures(zip((agreement, residuals, by_row), names, strict=True))
-    worst = np.argsort(found.p_values, kind="stable")[:_MAX_MISSES]
-    worst = worst[found.p_values[worst] < 1 / found.y.size]
+    worst = np.argsort(answers.p_values, kind="stable")[:MAX_LISTED]
+    worst = worst[answers.p_values[worst] < 1 / answers.y.size]
     if worst.size:
         page.paragraph("These readings fit least, and may be worth a look.")
-        cells = zip(evidence.rows[worst], found.y[worst], found.predicted[worst], strict=True)
+        cells = zip(evidence.rows[worst], answers.y[worst], answers.predicted[worst], strict=True)
         page.table(
             ["row", target, "predicted"], ([str(i), number(y), number(f)] for i, y, f in cells)
         )
 
 
 def _add_effects(page: Page, panel: Panel, remark: str) -> None:
-    found = effects(panel)
+    ranked = effects(panel)
     text = "How the prediction moves with a predictor, among rows that occur; the strongest first."
     page.section("Each predictor's effect", text + remark)
-    values = np.concatenate([[0], *(effect.values for effect in found)])
+    values = np.concatenate([[0], *(effect.values for effect in ranked)])
     slack = 0.06 * np.ptp(values) or 1
 
     def draw(ax: Axes, effect: Effect) -> None:
@@ -164,7 +163,7 @@ def _add_effects(page: Page, panel: Panel, remark: str) -> None:
         ax.set_title(f"importance {number(effect.importance)}")
 
     names = [axis.name for axis in panel.axes]
-    page.pictures((_small(draw, e), f"The effect of {names[e.columns[0]]}") for e in found)
+    page.pictures((_small(draw, e), f"The effect of {names[e.columns[0]]}") for e in ranked)
 
 
 def _add_cells(page: Page, estimator: Any, target: str, which: str) -> None:
@@ -186,7 +185,7 @@ def _add_cells(page: Page, estimator: Any, target: str, which: str) -> None:
                 c.loss,
                 *map(number, (c.C, c.gamma, c.validation_error)),
             ]
-            for i, c in enumerate(cells[:_MAX_CELLS])
+            for i, c in enumerate(cells[:MAX_LISTED])
         ),
     )
-    page.paragraph(f"The table lists the first {_MAX_CELLS}." * (len(cells) > _MAX_CELLS))
+    page.paragraph(f"The table lists the first {MAX_LISTED}." * (len(cells) > MAX_LISTED))

@@ -15,7 +15,7 @@ _NO_TIME = "row of the table"
 
 def timeline_figure(
     places: Floats,
-    found: Assessment,
+    answers: Assessment,
     flags: Bools,
     target: str,
     axis: tuple[str, bool],
@@ -24,10 +24,10 @@ def timeline_figure(
     """Draw actual against predicted, with the errors below. `axis` is its name, and if dated."""
     order = np.argsort(places, kind="stable")
     places = places[order]
-    found = found.take(order)
+    answers = answers.take(order)
     flags = flags[order]
     figure = new_figure(10, 5)
-    has_readings = bool(np.isfinite(found.y).any())
+    has_readings = bool(np.isfinite(answers.y).any())
     axes = figure.subplots(
         1 + has_readings, 1, sharex=True, squeeze=False, height_ratios=[3, 1][: 1 + has_readings]
     )[:, 0]
@@ -35,15 +35,15 @@ def timeline_figure(
     bottom = axes[-1]
     if axis[0] != _NO_TIME:
         top.fill_between(
-            places, found.lower, found.upper, color=BLUE, alpha=0.15, lw=0, label="interval"
+            places, answers.lower, answers.upper, color=BLUE, alpha=0.15, lw=0, label="interval"
         )
-        top.plot(places, found.predicted, color=BLUE, linewidth=0.9, label="predicted")
+        top.plot(places, answers.predicted, color=BLUE, linewidth=0.9, label="predicted")
     else:  # Independent rows have no course to draw.
-        scatter(top, places, found.predicted, BLUE, "predicted")
-    scatter(top, places, found.y, INK if axis[0] != _NO_TIME else DATA, "actual")
+        scatter(top, places, answers.predicted, BLUE, "predicted")
+    scatter(top, places, answers.y, INK if axis[0] != _NO_TIME else DATA, "actual")
     top.set_ylabel(literal(target))
     if has_readings:
-        errors = found.y - found.predicted
+        errors = answers.y - answers.predicted
         bottom.axhline(0, color=INK, linewidth=0.8)
         scatter(bottom, places[~flags], errors[~flags])
         scatter(bottom, places[flags], errors[flags], RED, "flagged")

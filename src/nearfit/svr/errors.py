@@ -11,11 +11,10 @@ from nearfit.calibration.calibration import Calibration
 from nearfit.calibration.distribution import Distribution
 from nearfit.svr.expansion import Expansion
 from nearfit.svr.kernels import PRECOMPUTED, Kernel
-from nearfit.svr.posterior import Posterior
+from nearfit.svr.posterior import MAX_POSTERIOR_CELLS, Posterior
 
 # The posterior's rank. Higher is closer to the exact variance, and costs its square a row.
 _MAX_RANK = 512
-_MAX_CELLS = 2e7  # Rank times rows, which bounds memory.
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Process(State):
         """Return the fit's, over the noise's; at training rows of these weights, without each."""
 
         def posterior() -> Posterior:
-            rank = int(np.clip(_MAX_CELLS / len(self.X), 32, _MAX_RANK))
+            rank = int(np.clip(MAX_POSTERIOR_CELLS / len(self.X), 32, _MAX_RANK))
             rows = (self.X - model.center) * model.scale
             return Posterior(model.kernel, rows, self.weights, self.ridge, rank)
 

@@ -11,6 +11,8 @@ from nearfit.svr.gram import make_gram
 from nearfit.svr.kernels import PRECOMPUTED, Kernel
 from nearfit.svr.least_squares import low_rank_factor
 
+MAX_POSTERIOR_CELLS = 2e7  # The numbers in one model's posteriors, which bounds their memory.
+
 
 class Posterior:
     """K is split into a low-rank part and a remainder that counts as noise.

@@ -20,10 +20,9 @@ from nearfit.svr.kernels import LINEAR, POLY, PRECOMPUTED, Kernel
 from nearfit.svr.losses import Loss, train, warn_if_unfinished
 from nearfit.svr.solver import Limits
 from nearfit.svr.tuning.search import choose
-from nearfit.svr.validation import fold_errors, leave_one_out
+from nearfit.svr.validation import SOLVER_ROWS, fold_errors, leave_one_out
 
 MAX_FEATURES = 20_000
-_ENOUGH_ROWS = 10_000  # Each fold costs a solve, so folds stop once they have tested these.
 
 
 @dataclass(frozen=True)
@@ -161,7 +160,7 @@ def _held_out_residuals(
     def residuals(train: Ints, test: Ints) -> Floats:
         return fold_errors(options.kernel, data, loss, limits, train, test, z, options.cache_mb)[0]
 
-    return out_of_fold(residuals, random_splits(data.blocks, FOLDS, _ENOUGH_ROWS))
+    return out_of_fold(residuals, random_splits(data.blocks, FOLDS, SOLVER_ROWS))
 
 
 def _scaling(data: Training, options: Options) -> tuple[Floats, Floats]:

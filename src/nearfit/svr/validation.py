@@ -10,8 +10,11 @@ from nearfit.svr.least_squares import solve_directly
 from nearfit.svr.losses import Loss, train
 from nearfit.svr.solver import Limits
 
-# Closed-form residuals cost the cube of the rows: a tenth of a second for these.
-DENSE_ROWS = 1500
+# What a search can afford. More rows choose better, at the cost of their cube or their square; the
+# `svr`, `piecewise` and `tables` suites measure both.
+TRIAL_ROWS = 256  # In one of many evaluations of a likelihood.
+DENSE_ROWS = 1500  # In one closed-form leave-one-out.
+SOLVER_ROWS = 8000  # In folds of the real solver.
 
 
 def leave_one_out(kernel: Kernel, data: Training, C: float) -> Floats:

@@ -13,8 +13,8 @@ from scipy.special import fdtrc
 
 from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit._stats.sampling import SMALL_SAMPLE, sample_rows
+from nearfit._stats.ties import FEW_LEVELS
 from nearfit.table.labels import label_key, relabelled, spelling_sets
-from nearfit.table.thresholds import FEW_LEVELS
 from nearfit.table.values import Values
 
 # Of a false alarm. An effect that is missed at this level adds about 10 / rows to the variance.

@@ -10,12 +10,17 @@ from nearfit._stats.sampling import SMALL_SAMPLE, sample_rows
 from nearfit.table.encoding import Encoded
 
 _DRAWS = 12  # Each costs a prediction; their mean adds 1/12 of their variance (Rubin 1987).
-_MAX_DONOR_CELLS = 2_000_000  # Bounds the time of a search in a wide table.
+_MAX_CELLS = 2_000_000  # Bounds the time of a search in a wide table.
+
+
+def rows_to_keep(n: int, width: int) -> Ints:
+    """Return a sample of a table's rows that is cheap to store and to search."""
+    return sample_rows(n, min(SMALL_SAMPLE, _MAX_CELLS // width + _DRAWS))
 
 
 def pick_donors(X: Floats) -> Floats:
-    """Return a sample of the training rows that is cheap to search."""
-    return X[sample_rows(len(X), min(SMALL_SAMPLE, _MAX_DONOR_CELLS // X.shape[1] + _DRAWS))]
+    """Return the training rows to impute from."""
+    return X[rows_to_keep(*X.shape)]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nearfit._stats.sampling import SMALL_SAMPLE
+from nearfit._stats.ties import FEW_LEVELS
 from nearfit.table.text import (
     TRUTHS,
     read_dates,
@@ -14,7 +15,6 @@ from nearfit.table.text import (
     tidy,
     without_zones,
 )
-from nearfit.table.thresholds import FEW_LEVELS
 
 _KINDS_OF_DTYPES = dict.fromkeys("biuf", "number") | {"M": "date", "m": "duration"}
 _KINDS_OF_OBJECTS = {

@@ -1,8 +1,5 @@
 """What counts as few, wherever a table is read."""
 
-# Up to so many different numbers are the levels of a factor, as the months are. With more, small
-# tables of readings would pass for labels; with fewer, designs for readings (tests/guesses).
-FEW_LEVELS = 12
 # What happens in a smaller share of the rows is an exception: a slip, an outage or a remark. With
 # more, structure would be set aside; with less, slips would be fitted (tests/guesses, tests/io).
 RARE = 0.1

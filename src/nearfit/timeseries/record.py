@@ -11,7 +11,7 @@ from nearfit._runtime.types import Floats
 from nearfit._stats.folds import stretches
 from nearfit._stats.rows import Training
 from nearfit._stats.scaling import relative_weights
-from nearfit._stats.serial import held_readings
+from nearfit._stats.ties import held_readings
 from nearfit.calibration.bounds import natural_bounds
 from nearfit.calibration.distribution import Distribution
 from nearfit.models.base import Regressor, check_width

@@ -32,7 +32,6 @@ from nearfit.timeseries.blend import (
 # Set in the `records` suite.
 STRETCHES = 30  # Nonlinear fits are tuned for a new one of so many. More flatters short memory.
 _MIN_ROWS_IN_FOLDS = 1000  # Beyond these, folds fit a quarter of the rows: neighbours say the same.
-_SHRINKAGE = 0.1  # Of the weights toward equal ones: a few folds of time say little.
 _LATER = 1.1  # On the residuals: new rows lie further from the training rows than a fold did.
 
 
@@ -85,9 +84,7 @@ def tune(rows: Training, options: Options) -> Settings:
     residuals = (rows.y[tested] - values).T
 
     def stacked(some: Any) -> Floats:
-        return stacking_weights(
-            residuals[some], rows.weights[tested][some], costly, costly, _SHRINKAGE
-        )
+        return stacking_weights(residuals[some], rows.weights[tested][some], costly, costly)
 
     predicted = np.empty(tested.size)
     for split in splits:  # Each fold is blended as the others would have it.

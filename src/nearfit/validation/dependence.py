@@ -8,9 +8,8 @@ from nearfit.table.dataset import Dataset
 from nearfit.table.values import Values
 
 MIN_RECORD_ROWS = 40  # Of a record that is recognised unasked.
-_SHARED_ERRORS = (
-    0.3  # The serial correlation from which stretches are tried; lower costs more fits.
-)
+# The serial correlation from which stretches are tried; lower costs more fits.
+_SHARED_ERRORS = 0.3
 
 
 def is_sorted(values: Floats, parts: Values | None) -> bool:

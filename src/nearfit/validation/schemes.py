@@ -10,9 +10,8 @@ from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
 from nearfit._stats.ties import row_keys
 from nearfit.table.dataset import Dataset, rows_by_label
 
-_ENOUGH_ROWS = (
-    4000  # So many give the printed error to about 1%, and then no further fold is fitted.
-)
+# So many give the printed error to about 1%, and then no further fold is fitted.
+_ENOUGH_ROWS = 4000
 
 
 def at_random(data: Dataset) -> list[Split]:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from nearfit._runtime.messages import counted, listing, matches
 from nearfit._runtime.types import Bools, Floats, Ints
+from nearfit._stats.sampling import SMALL_SAMPLE
 from nearfit.monitor.combined import READING_SHARE
 from nearfit.monitor.events import Event, add_events, discovery_cutoff
 from nearfit.monitor.findings import Finding, Observed, normal_scores
@@ -25,8 +26,6 @@ from nearfit.workbench.holdout import assess
 from nearfit.workbench.parts import GroupModel, Stream, split
 from nearfit.workbench.roles import as_dataframe, several_names
 from nearfit.workbench.signature import Signature
-
-_MAX_ROWS_DRAWN = 4000
 
 
 class Judged(NamedTuple):
@@ -124,8 +123,8 @@ class Check:
         answers, _, places, finding, is_alone = block
         flags = finding.p_values < np.take(self._cutoffs, is_alone)
         add_events(self.events, finding, flags, places, self._seen, len(self.names))
-        shown = (self._seen + np.arange(flags.size)) % (1 + self._total // _MAX_ROWS_DRAWN) == 0
-        shown |= flags & ~np.r_[False, flags[:-1]] & (len(self.events) < _MAX_ROWS_DRAWN / 4)
+        shown = (self._seen + np.arange(flags.size)) % (1 + self._total // SMALL_SAMPLE) == 0
+        shown |= flags & ~np.r_[False, flags[:-1]] & (len(self.events) < SMALL_SAMPLE / 4)
         band = answers.predicted, answers.lower, answers.upper, answers.p_values
         self._drawn.append(np.stack([places, flags, answers.y, *band])[:, shown])
         self._seen += flags.size

@@ -11,6 +11,7 @@ from scipy.special import fdtr
 from nearfit._runtime.messages import counted
 from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit._stats.serial import chord_errors
+from nearfit._stats.ties import FEW_LEVELS
 from nearfit.table.dataset import Dataset
 from nearfit.table.evidence import (
     EXACT,
@@ -21,7 +22,7 @@ from nearfit.table.evidence import (
     rows_to_test,
     taken,
 )
-from nearfit.table.thresholds import FEW_LEVELS, RARE
+from nearfit.table.thresholds import RARE
 from nearfit.table.values import Values, without
 from nearfit.workbench.classification import held_out_correlation
 from nearfit.workbench.order import sorted_dates

@@ -11,7 +11,6 @@ import numpy as np
 
 from nearfit._runtime.messages import refuse_unknown
 from nearfit._runtime.threads import threads
-from nearfit._stats.sampling import sample_rows
 from nearfit.models.base import Regressor, check_width
 from nearfit.models.linear import LinearRegressor
 from nearfit.models.methods import as_estimator, method_name
@@ -19,6 +18,7 @@ from nearfit.monitor.combined import fit_monitor
 from nearfit.monitor.findings import normal_scores
 from nearfit.table.arguments import check_level
 from nearfit.table.dataset import Dataset
+from nearfit.table.imputation import rows_to_keep
 from nearfit.table.parser import Parser
 from nearfit.validation.scores import Score
 from nearfit.workbench.holdout import cross_validate
@@ -31,9 +31,6 @@ from nearfit.workbench.signature import Signature
 from nearfit.workbench.summary import Evidence, Validation
 from nearfit.workbench.trials import Trial, final_fit, try_estimator
 
-# For reports.
-_MAX_ROWS_KEPT = 5000
-_MAX_CELLS_KEPT = 500_000
 _OTHER_NAMES = {
     **dict.fromkeys(["target", "label", "response"], "y"),
     **dict.fromkeys(["X", "features", "predictors"], "x"),
@@ -166,9 +163,7 @@ def finished(
 
     tested = np.flatnonzero(answers.answered)
     shown = tested if tested.size else np.flatnonzero(data.usable)
-    shown = shown[
-        sample_rows(shown.size, min(_MAX_ROWS_KEPT, _MAX_CELLS_KEPT // len(data.inputs.kinds)))
-    ]
+    shown = shown[rows_to_keep(shown.size, len(data.inputs.kinds))]
     validation = Validation(
         trained_rows=int(data.usable.sum()),
         held_out_rows=tested.size,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearfit._runtime.messages import counted, listing
-from nearfit._stats.serial import held_readings
+from nearfit._stats.ties import held_readings
 from nearfit.table.dataset import Dataset
 from nearfit.table.encoding import Column
 from nearfit.workbench.parts import GroupModel, split

@@ -7,11 +7,11 @@ import numpy as np
 
 from nearfit._runtime.messages import counted, listing
 from nearfit.table.dataset import Dataset
+from nearfit.table.thresholds import MAX_LISTED
 from nearfit.table.values import Values
 from nearfit.workbench.model import TableModel
 from nearfit.workbench.parts import split
 
-_MAX_EXAMPLES = 5
 _WORDS = {
     "gap": ("is missing", "judged from the other columns, if any"),
     "category": ("has unseen categories", "less certain"),
@@ -48,8 +48,8 @@ class Novelties:
 
     def _unseen(self, kind: str, name: str, values: Values, rows: np.ndarray) -> None:
         self.counts[kind, name] += rows.sum()
-        labels = [values.labels[int(i)] for i in np.unique(values.numbers[rows])[:_MAX_EXAMPLES]]
-        self.examples[name] = list(dict.fromkeys([*self.examples[name], *labels]))[:_MAX_EXAMPLES]
+        labels = [values.labels[int(i)] for i in np.unique(values.numbers[rows])[:MAX_LISTED]]
+        self.examples[name] = list(dict.fromkeys([*self.examples[name], *labels]))[:MAX_LISTED]
 
     def messages(self) -> Iterator[str]:
         """Yield one for each kind of novelty."""

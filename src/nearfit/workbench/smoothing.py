@@ -25,6 +25,7 @@ from nearfit.table.dataset import Dataset
 from nearfit.table.frame import Frame, as_frame, as_pandas, as_table
 from nearfit.table.labels import read_labels
 from nearfit.table.parser import Parser
+from nearfit.table.thresholds import MAX_LISTED, RARE
 from nearfit.table.values import Values
 from nearfit.workbench.codes import without_codes
 from nearfit.workbench.holdout import assess
@@ -43,8 +44,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MAX_ROWS_DROPPED = 0.1  # With more rows incomplete, they are fitted with what is missing marked.
-_MAX_GROUPS_SHOWN = 8
 _OTHER_NAMES = {
     "frac": "span",
     "f": "span",
@@ -167,15 +166,15 @@ class Smooth:
             f"Smooth of {data.target!r} against {names}, on {counted(data.usable.sum(), 'row')}"
         ]
         parts = list(split(self.groups, data))
-        for group, rows in parts[:_MAX_GROUPS_SHOWN]:
+        for group, rows in parts[:MAX_LISTED]:
             facts = _facts(group.estimator, data.y[rows] - self.fitted[rows])
             lines += (
                 [f"  {group.label}: {', '.join(facts)}"]
                 if data.parts
                 else [f"  {f}" for f in facts]
             )
-        if len(parts) > _MAX_GROUPS_SHOWN:
-            lines.append(f"  and {counted(len(parts) - _MAX_GROUPS_SHOWN, 'more group')}")
+        if len(parts) > MAX_LISTED:
+            lines.append(f"  and {counted(len(parts) - MAX_LISTED, 'more group')}")
         return "\n".join(lines)
 
 
@@ -323,7 +322,8 @@ def smooth_rows(rows: Dataset, estimator: Regressor[Any], level: float) -> Smoot
     if not usable.any():
         raise ValueError("No usable row is left: none has both x and y.")
     incomplete = usable & is_missing.any(axis=1)
-    if 0 < incomplete.sum() <= _MAX_ROWS_DROPPED * usable.sum():
+    # With more incomplete rows, they are fitted with what is missing marked.
+    if 0 < incomplete.sum() <= RARE * usable.sum():
         usable &= ~incomplete
         count = counted(int(incomplete.sum()), "row")
         notes.append(f"Left {count} out of the fit, for want of some predictors.")

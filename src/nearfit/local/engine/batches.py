@@ -7,11 +7,10 @@ from nearfit._runtime.simd import LANES, count_below, count_up_to, full, item, l
 from nearfit._runtime.types import Floats, Ints
 from nearfit.local.engine.blocks import BLOCK
 from nearfit.local.engine.least_squares import BASIS, VARIANCE
-from nearfit.local.engine.windows import reach_squared, window_weights
+from nearfit.local.engine.windows import support_squared, window_weights
 
-BATCH = (
-    384  # Rows summed at a time: more save reductions, fewer stay in cache (`local` benchmarks).
-)
+# Rows summed at a time: more save reductions, fewer stay in cache (`local` benchmarks).
+BATCH = 384
 
 
 class Rows(NamedTuple):
@@ -41,7 +40,7 @@ def gather(
     size = columns.shape[1]
     stride = gathered.shape[1]
     scale = 1 / radius
-    support = reach_squared(window, nearest)
+    support = support_squared(window, nearest)
     stop = start
     while block * BLOCK < size and stop < min_rows:
         if item(block_distances, block) * scale * scale < support:

@@ -26,7 +26,7 @@ from nearfit.local.engine.windows import (
     GAUSSIAN,
     TIE,
     binomial_terms,
-    reach_squared,
+    support_squared,
     window_weights,
 )
 
@@ -208,7 +208,7 @@ def _fit_by_qr(
         middle = seek(rows.x, middle, query, 0.0)
         distance, weight, moment, variance_sum = _nearest_rows(rows, middle, query)
         nearest = (distance / radius) ** 2
-        support = reach_squared(window, nearest)
+        support = support_squared(window, nearest)
         if not nearest * (1 + TIE / 2) < support:  # The window is empty, or has no width.
             influence[i], variance[i] = constant_fit(weight, moment, variance_sum, coefficients[i])
             continue

@@ -42,7 +42,7 @@ from nearfit.local.engine.windows import (
     HALF_LOG2_E,
     UNIFORM,
     polynomial_weights,
-    reach_squared,
+    support_squared,
 )
 
 # The `local` benchmarks time these choices.
@@ -254,7 +254,7 @@ def fit_tiles(
     terms = table.shape[1]
     p = table.shape[2]
     first = ZERO
-    support = math.sqrt(reach_squared(window, _MAX_NEAREST))
+    support = math.sqrt(support_squared(window, _MAX_NEAREST))
     while first < radii.size:
         width = _MAX_GAUSSIAN_WIDTH if window == GAUSSIAN else _MAX_WIDTH
         count = _next_tile(queries, radii, first, width, tile.box)

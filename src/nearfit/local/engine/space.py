@@ -34,7 +34,7 @@ from nearfit.local.engine.normal import Equations, add_products, add_variance, s
 from nearfit.local.engine.ordering import neighborly_order
 from nearfit.local.engine.query_tiles import MAX_TERMS, QueryTile, fit_tiles
 from nearfit.local.engine.terms import term_table
-from nearfit.local.engine.windows import GAUSSIAN, TIE, UNIFORM, reach_squared
+from nearfit.local.engine.windows import GAUSSIAN, TIE, UNIFORM, support_squared
 
 _COPY_COST = 8  # Of a number, in multiplications of the normal equations (`local` benchmarks).
 _MIN_TILED = 1000  # Fewer queries seldom have close neighbours, or repay the compiling.
@@ -229,7 +229,7 @@ def _fit(
         box_distances(rows.boxes, query, rows.block_distances)
         closest = _nearest_squared(rows.columns, rows.channels, query, rows.block_distances)
         nearest = closest / (radius * radius)
-        if not nearest * (1 + TIE / 2) < reach_squared(window, nearest):
+        if not nearest * (1 + TIE / 2) < support_squared(window, nearest):
             # The window is empty, or has no width: take the mean of the nearest rows.
             edge = max(math.sqrt(closest), 1e-100)
             uniform = ZERO + UNIFORM

@@ -24,7 +24,7 @@ HALF_LOG2_E = 0.5 / math.log(2)
 
 
 @inline
-def reach_squared(window: int, nearest_squared: float) -> float:
+def support_squared(window: int, nearest_squared: float) -> float:
     """Return the u^2 below which rows have weight, given the nearest row's u^2."""
     if window == GAUSSIAN:
         return nearest_squared * (1 + TIE) + _GAUSSIAN_SUPPORT_SQUARED
@@ -43,7 +43,7 @@ def polynomial_weights(window: int, u_squared: Lanes, abs_u: Lanes) -> Lanes:
         weights = 1.0 - u_squared
         if window == BIWEIGHT:
             weights *= weights
-    return if_less(u_squared, reach_squared(window, 0.0), weights, 0.0)
+    return if_less(u_squared, support_squared(window, 0.0), weights, 0.0)
 
 
 @inline
@@ -59,7 +59,7 @@ def window_weights(window: int, u_squared: Lanes, nearest_squared: float) -> Lan
     if window != GAUSSIAN:
         return polynomial_weights(window, u_squared, sqrt(u_squared))
     weights = exp2(minimum((nearest_squared - u_squared) * HALF_LOG2_E, 0.0))
-    return if_less(u_squared, reach_squared(window, nearest_squared), weights, 0.0)
+    return if_less(u_squared, support_squared(window, nearest_squared), weights, 0.0)
 
 
 @cache

@@ -19,6 +19,7 @@ from nearfit._runtime.progress import Report
 from nearfit._runtime.threads import map_threads
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats import serial
+from nearfit._stats.sampling import LARGE_SAMPLE
 from nearfit.local.bandwidths import VaryingRadius, span_radii
 from nearfit.local.regression import Regression
 from nearfit.local.tuning.candidates import DF_PENALTY
@@ -33,7 +34,6 @@ _FURTHER = 0.4  # The odds of a change going one level further. Higher follows s
 # Without these two the error is 1% lower, and more curves are wiggly in the `curves` suite.
 _TEMPERATURE = 1.3  # The scores rest on a rough noise level, so they count for a little less.
 _T_ORDER = 20.0  # Errors are scored under Student's t, so that no one row bends the curve.
-_MAX_BLOCKS = 1 << 14  # The chain steps from one block of rows to the next; this bounds its cost.
 _SLAB_ROWS = 1 << 16  # Scored at a time, so that their arrays stay in cache.
 
 
@@ -55,10 +55,11 @@ class SpanSearch:
         self.x = x = model.points.ravel()
         weights = model.weights * model.robustness
         self.precision = np.sqrt(weights / weights.mean()) / noise
+        # The chain steps from one block of rows to the next, which bounds its cost.
         firsts = np.flatnonzero(np.r_[True, x[1:] != x[:-1]])
         breaks = np.searchsorted(x, model.jumps)
         self.starts = np.union1d(
-            firsts[:: -(-firsts.size // _MAX_BLOCKS)], breaks
+            firsts[:: -(-firsts.size // LARGE_SAMPLE)], breaks
         )  # Of the blocks.
         self.sizes = np.diff(self.starts, append=x.size)
         self.middles = self.starts + self.sizes // 2
@@ -70,7 +71,7 @@ class SpanSearch:
 
     def _ranks(self, degree: int) -> Floats:
         narrowest = max(
-            smallest_window(1, degree, self.model.window), self.x.size / _MAX_BLOCKS / 2
+            smallest_window(1, degree, self.model.window), self.x.size / LARGE_SAMPLE / 2
         )
         widest = self.x.size * (1 if self.model.period else WIDEST_SPAN)
         count = max(math.ceil(math.log(widest / narrowest, _STEP)), 1)

@@ -1,4 +1,7 @@
-"""Find true jumps along one predictor: places where a step beats every smooth explanation."""
+"""Find true jumps along one predictor: places where a step beats every smooth explanation.
+
+A likelihood-ratio scan for a change point (Loader 1996), over windows of doubling sizes.
+"""
 
 import bisect
 import math
@@ -8,30 +11,28 @@ import numpy as np
 from nearfit._runtime.jit import kernel
 from nearfit._runtime.threads import run_chunks
 from nearfit._runtime.types import Floats
+from nearfit._stats.sampling import LARGE_SAMPLE
 from nearfit._stats.ties import merge_ties
 from nearfit.local.robust import rounding_level
 
+# These trade missed jumps against false ones, in the `adaptive` suite.
 _SMALLEST_WINDOW = 16
-_LARGEST_WINDOW = 1 << 14
-# The degree under the step, and of the polynomial it must beat.
-_BACKGROUND = 2
-_RIVAL = 6
+_BACKGROUND = 2  # The degree under the step,
+_SMOOTH_DEGREE = 6  # and that of the polynomial it must beat.
 _RAMP_MARGIN = 9.0  # The gain, in noise variances, by which a ramp shows that a step is smooth.
 
 
-def find_jumps(
-    x: Floats, y: Floats, weights: Floats, inflation: float = 1.0, strictness: float = 1.0
-) -> Floats:
+def find_jumps(x: Floats, y: Floats, weights: Floats, inflation: float = 1.0) -> Floats:
     """Return the jumps' positions, midway between rows. x is sorted and the weights positive.
 
     `inflation` is the factor by which serial correlation raises the variance of a mean.
     """
     x, y, weights = merge_ties(x, y, weights / weights.mean())
-    threshold = (2 * math.log(x.size) + 2) * inflation * strictness
+    threshold = (2 * math.log(x.size) + 2) * inflation
     floor = (100 * rounding_level(y)) ** 2 + 1e-300
-    found: list[int] = []  # The first row after each jump.
+    jumps: list[int] = []  # The first row after each jump.
     size = _SMALLEST_WINDOW
-    while size <= min(x.size, _LARGEST_WINDOW):
+    while size <= min(x.size, LARGE_SAMPLE):
         starts = np.append(np.arange(0, x.size - size, size // 4), x.size - size)
         scores, places = _score_windows(x, y, weights, starts, size, floor)
         strong = np.flatnonzero(scores > threshold)
@@ -39,18 +40,18 @@ def find_jumps(
         for i in strong[np.argsort(-scores[strong], kind="stable")]:
             start = int(starts[i])
             place = int(places[i])
-            known = bisect.bisect(found, start) < bisect.bisect_left(found, start + size)
+            known = bisect.bisect(jumps, start) < bisect.bisect_left(jumps, start + size)
             if not known and place not in refused:
                 rows = slice(start, start + size)
-                abrupt, lumpiness = _examine(
+                abrupt, run_variance = _examine(
                     x[rows], y[rows], weights[rows], place - start, inflation
                 )
-                if abrupt and scores[i] > threshold * max(lumpiness / inflation - 0.5, 1):
-                    bisect.insort(found, place)
+                if abrupt and scores[i] > threshold * max(run_variance / inflation - 0.5, 1):
+                    bisect.insort(jumps, place)
                 if not abrupt:
                     refused.add(place)
         size *= 2
-    return _midway(x, np.array(found, dtype=np.int64))
+    return _midway(x, np.array(jumps, dtype=np.int64))
 
 
 def strongest_step(x: Floats, y: Floats, weights: Floats) -> Floats:
@@ -123,7 +124,7 @@ def _best_steps(
             spare[i] = mass
         stepped = np.inf
         left = 0.0
-        for degree in range(_RIVAL + 1):
+        for degree in range(_SMOOTH_DEGREE + 1):
             norm = along = middle = left = 0.0
             for i in range(size):
                 weighted = w[i] * current[i]
@@ -143,13 +144,13 @@ def _best_steps(
                 current[i] = (t[i] - middle) * unit - root * previous[i]
                 previous[i] = unit
             if degree <= _BACKGROUND:
-                running = pull = best = 0.0
+                running = product = best = 0.0
                 for i in range(size - size // 4):
                     running = running + w[i] * previous[i]
-                    pull = pull + w[i] * residual[i]
+                    product = product + w[i] * residual[i]
                     spare[i] -= running * running
                     if degree == _BACKGROUND and i >= size // 4 - 1 and spare[i] > 1e-9 * mass:
-                        gain = pull * pull / spare[i]
+                        gain = product * product / spare[i]
                         if gain > best:
                             best = gain
                             places[window] = first + i + 1
@@ -162,8 +163,8 @@ def _examine(
     x: Floats, y: Floats, weights: Floats, place: int, inflation: float
 ) -> tuple[bool, float]:
     # A steep but smooth rise also beats a polynomial; a ramp over a few rows then beats the step.
-    # And where neither model fits, residuals come in runs: `lumpiness` is the variance of their
-    # sums over parts of the window, relative to that of independent ones.
+    # And where neither model fits, residuals come in runs. The second result is the variance of
+    # their sums over parts of the window, relative to that of independent ones.
     root = np.sqrt(weights)
     t = (x - x[0]) / (x[-1] - x[0])
     basis = np.linalg.qr(np.vander(t - 0.5, _BACKGROUND + 1) * root[:, None])[0]
@@ -179,5 +180,5 @@ def _examine(
     noise = max(columns[0] @ columns[0] - gains.max(), 0) / (x.size - _BACKGROUND - 3)
     residuals = columns[0] - columns[1] * (columns[1] @ columns[0]) / (columns[1] @ columns[1])
     runs = [residuals.reshape(parts, -1).sum(axis=1) for parts in (8, 32, 128) if parts < x.size]
-    lumpiness = max(run @ run for run in runs) / (residuals @ residuals + 1e-300)
-    return bool(gains.max() - gains[0] <= _RAMP_MARGIN * inflation * noise), float(lumpiness)
+    run_variance = max(run @ run for run in runs) / (residuals @ residuals + 1e-300)
+    return bool(gains.max() - gains[0] <= _RAMP_MARGIN * inflation * noise), float(run_variance)

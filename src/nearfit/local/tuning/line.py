@@ -109,7 +109,7 @@ def _gaussian_candidates(
 
 def _correlations_to_try(n: int, estimate: float) -> list[float]:
     if n <= _MANY_ROWS:
-        return _CORRELATIONS.tolist() if n >= serial.MIN_ROWS else [0.0]
+        return _CORRELATIONS.tolist() if n >= serial.MIN_SERIES else [0.0]
     near = np.clip(estimate + np.array([-1, -0.4, -0.1, 0, 0.05]), 0, _CORRELATIONS[-1])
     return np.unique(near).tolist() if estimate > 0.05 else [0.0]
 

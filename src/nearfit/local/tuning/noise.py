@@ -3,13 +3,13 @@
 import numpy as np
 
 from nearfit._runtime.types import Floats
-from nearfit._stats.sampling import sample_rows
+from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
 from nearfit._stats.serial import chord_errors
 from nearfit._stats.ties import merge_ties
 from nearfit.calibration.scale import fit_scale
 from nearfit.local.robust import rounding_level
 
-_MAX_ROWS = 20_000
+# With a larger share of exact zeros, as among counts, the noise is taken as even; `curves` suite.
 _MAX_ZEROS = 0.2
 
 
@@ -22,7 +22,7 @@ def rough_noise(x: Floats, y: Floats, weights: Floats) -> Floats:
     floor = 100 * rounding_level(y) + 1e-150
     if distinct.size < 3:
         return np.full(x.size, max(float(y.std()), floor))
-    rows = 1 + sample_rows(distinct.size - 2, _MAX_ROWS)
+    rows = 1 + sample_rows(distinct.size - 2, LARGE_SAMPLE)
     at = distinct[rows]
     errors = chord_errors(distinct, means, masses, rows, 1)
     if distinct.size <= x.size / 2:
@@ -31,7 +31,7 @@ def rough_noise(x: Floats, y: Floats, weights: Floats) -> Floats:
             (np.abs(y - means[group]) > floor) & (masses[group] > 1.001 * weights)
         )
         if rows.size > x.size / 3:
-            rows = rows[np.lexsort((y[rows], x[rows]))][sample_rows(rows.size, _MAX_ROWS)]
+            rows = rows[np.lexsort((y[rows], x[rows]))][sample_rows(rows.size, LARGE_SAMPLE)]
             variances = 1 / weights[rows] - 1 / masses[group[rows]]
             at = x[rows]
             errors = (y[rows] - means[group[rows]]) / np.sqrt(variances)

@@ -20,7 +20,9 @@ from nearfit.local.tuning.candidates import DF_PENALTY, Candidate
 _MAX_STEPS = 30  # Bounds the time where outcomes separate.
 _LONGEST_STEP = 2.0  # On the scale of the link: longer steps overshoot where outcomes separate.
 _SETTLED = 0.01  # A change of 1% in the odds or the mean.
-_PATIENCE = 12.0  # The search ends once a narrower span scores this much worse than the best.
+# The search ends once a narrower span scores this much worse than the best, and so would get a
+# twentieth of its weight. Higher costs more fits.
+_PATIENCE = 12.0
 
 
 @dataclass(frozen=True)

@@ -9,28 +9,26 @@ import numpy as np
 from nearfit._runtime.progress import Report, silent
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.rows import Training
-from nearfit._stats.sampling import sample_rows
+from nearfit._stats.sampling import SMALL_SAMPLE, sample_rows
 from nearfit.local.bandwidths import Bandwidth, FixedRadius, FixedSpan
 from nearfit.local.engine.smoother import Engine, Smoother
 from nearfit.local.engine.terms import term_count
 from nearfit.local.engine.windows import GAUSSIAN
 from nearfit.local.robust import rounding_level
 
-WIDEST_SPAN = 4.0
+WIDEST_SPAN = 4.0  # Every row then has at least two thirds of the full weight.
 _ALL = slice(None)
-_WINDOW_WORK = 4e6
-_TABLE_WORK = 5e10
-_SCORING_WORK = 5e6
-_ROWS_SCORED = (200, 2000)
-_PATIENCE = 4  # Levels past the best, and well above it, after which the search stops.
+# These bound the time of the `waiting` suite's slow shapes, at some cost in error.
+_WINDOW_WORK = 4e6  # A window's rows times its terms squared.
+_SCORING_WORK = 5e6  # The rows scored times the predictors squared,
+_MIN_ROWS_SCORED = 200  # though never fewer rows than these.
 # A fit's variance is at most about this many times terms / rows of its error, since in several
-# dimensions most of a window's rows lie near its edge.
+# dimensions most of a window's rows lie near its edge. The search stops where the rest is bias.
 _VARIANCE_PER_TERM = 8.0
-_MAX_REFINED = 0.15  # The share of the error that lies between two levels, per log of their ratio.
 
 
 class LeaveOneOut:
-    """The errors at some of the rows when each is taken out of its window, with its copies.
+    """The errors at some rows when each leaves its window, with its copies (Allen 1974).
 
     If the rows have `groups`, these are folds, and each is taken out as a whole.
     """
@@ -45,13 +43,13 @@ class LeaveOneOut:
         self.window = window
         self.n = y.size
         self.folds = None
-        kept = [weights]
+        training = [weights]
         if folds is not None:
             distinct, folds = np.unique(folds, return_inverse=True)
-            kept = [weights * (folds != fold) for fold in range(distinct.size)]
+            training = [weights * (folds != fold) for fold in range(distinct.size)]
             self.folds = folds[rows]
-            kept = [own if own.any() else weights for own in kept]
-        self.smoothers = [Smoother(engine, y, own) for own in kept]
+            training = [w if w.any() else weights for w in training]
+        self.smoothers = [Smoother(engine, y, w) for w in training]
         self.queries = data.X[rows]
         self.y = y[rows]
         self.weights = weights[rows] / max(weights[rows].sum(), np.finfo(float).tiny)
@@ -77,10 +75,10 @@ class LeaveOneOut:
             errors = self.y[part].copy()
             leverage = self.removed[part].copy()
             for fold, smoother in enumerate(self.smoothers):
-                held = self.folds[part] == fold
-                fits = smoother.fit(queries[held], radii[held], self.window, degree)
-                errors[held] -= fits.values
-                leverage[held] *= fits.influence
+                is_test = self.folds[part] == fold
+                fits = smoother.fit(queries[is_test], radii[is_test], self.window, degree)
+                errors[is_test] -= fits.values
+                leverage[is_test] *= fits.influence
             leverage /= 1 + leverage
         return np.clip(errors, -worst, worst, out=errors) if capped else errors, leverage
 
@@ -92,7 +90,9 @@ class LeaveOneOut:
 
 def scored_rows(n: int, n_features: int) -> Ints:
     """Return the rows to score with several predictors; with very many, each costs more."""
-    return sample_rows(n, int(np.clip(_SCORING_WORK / n_features**2, *_ROWS_SCORED)))
+    return sample_rows(
+        n, int(np.clip(_SCORING_WORK / n_features**2, _MIN_ROWS_SCORED, SMALL_SAMPLE))
+    )
 
 
 def smallest_window(n_features: int, degree: int, window: int) -> int:
@@ -105,7 +105,7 @@ def affordable_span(n: int, n_features: int, degree: int) -> float:
 
     A window costs rows x terms^2. Where curved fits would cost more, a plane must do.
     """
-    rows = max(_WINDOW_WORK, _TABLE_WORK / n) / term_count(n_features, degree) ** 2
+    rows = _WINDOW_WORK / term_count(n_features, degree) ** 2
     return rows / n if degree > 1 and n_features > 1 and rows < n else WIDEST_SPAN
 
 
@@ -114,7 +114,6 @@ def _minimize(
     grid: tuple[float, float, float],
     rounds: int,
     variance_share: Callable[[float], float],
-    to_beat: float,
 ) -> tuple[float, float]:
     # Walk a geometric grid upward, then halve the step around the best. Ties go to the widest.
     narrowest, widest, step = grid
@@ -127,13 +126,9 @@ def _minimize(
     count = 1 + max(math.ceil(math.log(widest / narrowest, step) - 1e-9), 0)
     for size in np.geomspace(narrowest, widest, count):
         scores[size] = score(size)
-        if size > best() * step**_PATIENCE and scores[size] > 1.5 * scores[best()]:
-            break
         if scores[size] * (1 - variance_share(size)) > scores[best()]:  # The rest is bias.
             break
     for _ in range(rounds):
-        if scores[best()] > to_beat * (1 + _MAX_REFINED * math.log(step)):
-            break
         step = math.sqrt(step)
         center = best()
         for size in center / step, center * step:
@@ -147,7 +142,6 @@ def _best_size(
     kind: type[FixedSpan] | type[FixedRadius],
     degree: int,
     rounds: int,
-    to_beat: float,
     widest: float,
 ) -> tuple[Bandwidth, float]:
     n = validation.n
@@ -169,7 +163,7 @@ def _best_size(
 
     grid = narrowest, widest, 1.5 if p == 1 else 2.0
     size, score = _minimize(
-        lambda size: validation.score(kind(size), degree), grid, rounds, variance_share, to_beat
+        lambda size: validation.score(kind(size), degree), grid, rounds, variance_share
     )
     return kind(size), score
 
@@ -188,26 +182,23 @@ def best_bandwidth(
     given: Bandwidth | type[FixedSpan] | type[FixedRadius],
     report: Report = silent,
     rounds: int = 3,
-    margin: float = 1e-9,
     thrifty: bool = False,
 ) -> Choice:
     """Return the best bandwidth of the given type (or the given one), degree and score.
 
-    The degree is the lowest whose score is within a share `margin` of the best. A `thrifty` search
-    keeps to affordable spans.
+    Ties go to the lower degree. A `thrifty` search keeps to affordable spans.
     """
     results: list[Choice] = []
     for degree in degrees:
         if isinstance(given, type):
-            to_beat = min((result.error for result in results), default=math.inf)
             widest = WIDEST_SPAN
             if thrifty and results:
                 widest = affordable_span(validation.n, validation.queries.shape[1], degree)
-            bandwidth, score = _best_size(validation, given, degree, rounds, to_beat, widest)
+            bandwidth, score = _best_size(validation, given, degree, rounds, widest)
         else:
             bandwidth = given
             score = validation.score(given, degree)
         results.append(Choice(bandwidth, degree, score))
         report(len(results) / len(degrees))
     lowest = min(result.error for result in results)
-    return next(result for result in results if result.error <= lowest * (1 + margin))
+    return next(result for result in results if result.error <= lowest * (1 + 1e-9))

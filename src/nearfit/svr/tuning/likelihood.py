@@ -1,7 +1,8 @@
 """The marginal likelihood, reading LS-SVR as a Gaussian process.
 
 The model is y ~ N(b, s^2 A) with A = K + ridge / weights. With b and s^2 at their best values,
-minus the restricted log-likelihood is ((n - 1) log(y'P y) + log|A| + log(1'A^-1 1)) / 2,
+minus the restricted log-likelihood (Patterson and Thompson 1971) is
+((n - 1) log(y'P y) + log|A| + log(1'A^-1 1)) / 2,
 where P = A^-1 - A^-1 1 1'A^-1 / (1'A^-1 1).
 """
 
@@ -44,20 +45,20 @@ def _weigh_slopes(inverse: Floats, a: Floats, ones: Floats, slopes: Floats) -> N
 
 
 @compiled
-def _pull_by_signs(weights: Floats, columns: Floats, out: Floats) -> None:
+def _gradient_by_signs(weights: Floats, columns: Floats, out: Floats) -> None:
     # out[f, i] -= sum_j M_ij sign(z_if - z_jf), from the strict lower triangle of M.
     for i in range(columns.shape[1]):
         row = weights[i]
         for f in range(columns.shape[0]):
             z = columns[f]
-            pulls = out[f]
-            own = columns[f, i]
+            gradient = out[f]
+            z_i = columns[f, i]
             total = 0.0
             for j in range(i):
-                pull = row[j] if own > z[j] else -row[j] if own < z[j] else 0.0
-                pulls[j] += pull
-                total += pull
-            pulls[i] -= total
+                term = row[j] if z_i > z[j] else -row[j] if z_i < z[j] else 0.0
+                gradient[j] += term
+                total += term
+            gradient[i] -= total
 
 
 class Gradient(NamedTuple):
@@ -105,7 +106,7 @@ class Block:
         _weigh_slopes(matrix, a, ones, slopes)
         if kernel.code == LAPLACE:
             by_points = np.zeros(points.shape, order="F")
-            _pull_by_signs(slopes, np.ascontiguousarray(points.T), by_points.T)
+            _gradient_by_signs(slopes, np.ascontiguousarray(points.T), by_points.T)
         else:  # With M symmetric, the derivative by point i is -2 sum_j M_ij (z_i - z_j).
             lower = slopes[:, : a.size]
             extended = np.column_stack([points, np.ones(a.size)])
@@ -114,10 +115,15 @@ class Block:
         return Gradient(by_points, float(by_ridge), float(by_shared))
 
 
-def learn_ridge(
-    matrix: Floats, y: Floats, weights: Floats, lowest: float
-) -> tuple[float, float, float]:
-    """Return the best ridge for a kernel matrix, the noise sd that it implies, and the deviance."""
+class RidgeEvidence(NamedTuple):
+    """The likeliest ridge, and the noise sd that it implies."""
+
+    ridge: float
+    noise: float
+
+
+def learn_ridge(matrix: Floats, y: Floats, weights: Floats, lowest: float) -> RidgeEvidence:
+    """Maximise the likelihood of a kernel matrix over its ridge."""
     root = np.sqrt(weights)
     centering = np.eye(y.size) - np.outer(root, root) / weights.sum()
     values, vectors = np.linalg.eigh(centering @ (matrix * np.outer(root, root)) @ centering)
@@ -128,4 +134,4 @@ def learn_ridge(
     variances = ((vectors.T @ (centering @ (root * y))) ** 2 / spectrum).sum(axis=1) / n + 1e-200
     deviances = (n * np.log(variances) + np.log(spectrum).sum(axis=1) - np.log(ridges)) / 2
     best = int(deviances.argmin())
-    return float(ridges[best]), math.sqrt(ridges[best] * variances[best]), float(deviances[best])
+    return RidgeEvidence(float(ridges[best]), math.sqrt(ridges[best] * variances[best]))

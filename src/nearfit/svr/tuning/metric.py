@@ -24,7 +24,7 @@ from nearfit.svr.kernels import FARTHEST, LAPLACE, Kernel
 from nearfit.svr.tuning.scales import Effort, Scales, learn_scales
 
 _MAX_MIXED = 16  # Mixing has their square of parameters; `tables` suite.
-_RANK_KNOTS = 65
+_RANK_KNOTS = 65  # Of the spline that gives ranks, which is then off by at most 1/64.
 
 
 @dataclass(frozen=True)

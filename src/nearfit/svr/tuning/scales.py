@@ -26,7 +26,6 @@ _MAX_BLOCKS = 8  # More cost time in proportion.
 _POOLING = 0.1  # Of the blocks' mean variance, added to each one's.
 _SCALE_SD = 1.5  # Of the prior that draws log length scales toward their mean.
 _ROWS_PER_SCALE = 5  # With fewer rows a feature, that prior tightens in proportion.
-_MIXING_STEP = 0.3  # The entries of the mixing matrix, per unit of their parameters.
 _MIXING_SD = 0.17  # Of the prior on the share of one feature that is added to another.
 # Shares of y's variance that lie within groups. Under the first, the likelihood of a group effect
 # has no maximum within its limits; over the second, it did no harm in simulated replicates.
@@ -72,7 +71,7 @@ class Likelihood:
 
     def unpack(self, theta: Floats) -> Scales:
         logs, bend, entries = np.split(theta[2:], [self.p, self.p + self.bent])
-        mixing = np.eye(self.mixed) + _MIXING_STEP * entries.reshape(self.mixed, self.mixed)
+        mixing = np.eye(self.mixed) + _MIXING_SD * entries.reshape(self.mixed, self.mixed)
         ridge = math.exp(theta[0])
         shared = math.exp(theta[1]) * (self.data.groups is not None)
         noise = math.sqrt(ridge * self.variances.get(theta.tobytes(), 0))
@@ -102,7 +101,7 @@ class Likelihood:
         result = block.gradient(variance)
         by_scaled = result.by_points @ at.mixing.T if self.mixed else result.by_points
         by_bend = [] if self.turn is None else (by_scaled * self.turn[rows]).sum(axis=0) * at.scale
-        by_mixing = _MIXING_STEP * (scaled.T @ result.by_points).ravel() if self.mixed else []
+        by_mixing = _MIXING_SD * (scaled.T @ result.by_points).ravel() if self.mixed else []
         first = [result.by_ridge + result.by_shared, result.by_shared]
         return np.concatenate([first, (by_scaled * scaled).sum(axis=0), by_bend, by_mixing])
 
@@ -124,7 +123,7 @@ class Likelihood:
         sd = _SCALE_SD * min(len(self.data) / (_ROWS_PER_SCALE * self.p), 1)
         for part, offsets, precision in (
             (logs, theta[logs] - theta[logs].mean(), sd**-2),
-            (entries, theta[entries], (_MIXING_STEP / _MIXING_SD) ** 2),
+            (entries, theta[entries], 1.0),
         ):
             value += precision * (offsets @ offsets) / 2
             gradient[part] += precision * offsets
@@ -207,7 +206,7 @@ def _search(
     scale, ridge = _common_scale(kernel, data.sample(effort.block_rows))
     sizes = [1, 1, likelihood.p, likelihood.bent, likelihood.mixed**2]
     theta = np.repeat([math.log(ridge), 0, math.log(scale), 0.7, 0], sizes)
-    limits = [(math.log(effort.lowest_ridge), 5), (-8, 12), (-9, 7), (0, 1), (-20, 20)]
+    limits = [(math.log(effort.lowest_ridge), 5), (-8, 12), (-9, 7), (0, 1), (-35, 35)]
     budget = effort.evaluations
     options = {"maxfun": budget, "maxiter": budget, "ftol": 1e-4, "maxls": 6}
     for _ in range(effort.rounds):

@@ -1,7 +1,7 @@
 """Find the parameters that were left at None.
 
-Marginal likelihood on a few hundred rows proposes them. Then each is moved up or down for as
-long as the real solver does clearly better on held-out rows.
+Marginal likelihood on a few hundred rows proposes them (Kwok 2000). Then each is moved up or down
+for as long as the real solver does clearly better on held-out rows.
 """
 
 import math
@@ -12,7 +12,7 @@ import numpy as np
 
 from nearfit._runtime.threads import map_threads, run_chunks
 from nearfit._runtime.types import Floats
-from nearfit._stats.folds import Split, random_splits
+from nearfit._stats.folds import ENOUGH_RESIDUALS, FOLDS, Split, random_splits
 from nearfit._stats.linalg import cholesky
 from nearfit._stats.rows import Training
 from nearfit._stats.sampling import sample_rows
@@ -24,16 +24,12 @@ from nearfit.svr.losses import Loss
 from nearfit.svr.solver import Limits
 from nearfit.svr.tuning.likelihood import learn_ridge
 from nearfit.svr.tuning.scales import Effort, learn_scales
-from nearfit.svr.validation import fold_errors, leave_one_out
+from nearfit.svr.validation import DENSE_ROWS, SOLVER_ROWS, fold_errors, leave_one_out
 
-_EVIDENCE_ROWS = 300, 600
-_VALIDATION_ROWS = 8000
-_LEAVE_ONE_OUT_ROWS = 1500
-_WIDE = 2  # Features a row, from which rotating them pays.
-_FOLDS = 5
-_HELD_OUT = 300  # Folds are added until they hold this many rows.
-_INSIDE_TUBE = 0.2
-_CLEAR_GAIN = 0.99
+# These trade error against time in the `svr` suite.
+_EVIDENCE_ROWS = 300, 600  # Whose likelihood proposes the parameters.
+_INSIDE_TUBE = 0.2  # The share of the rows that a proposed tube holds.
+_CLEAR_GAIN = 0.99  # A move must lower the error to this share.
 # The factor by which each parameter moves, and how often at most.
 _MOVES = {"scale": (1.6, 9), "C": (4.0, 2), "epsilon": (4.0, 2), "tube_scale": (4.0, 2)}
 _LARGEST_C = 100  # In sd(y) over the variation of K, at the start; SMO slows beyond it.
@@ -74,8 +70,8 @@ def choose(kernel: Kernel, data: Training, loss: Loss, free: list[str]) -> tuple
     If "scale" is free, the points are standardised; otherwise they are final.
     """
     weights = relative_weights(data.weights, capped=True)
-    center, spread = moments(data.y, weights)
-    unit = float(spread) or 1.0
+    center, sd = moments(data.y, weights)
+    unit = float(sd) or 1.0
     usual_weight = float(np.min(data.weights / weights))
     units = {
         "C": (1 if loss.kind == "squared" else unit) / usual_weight,
@@ -91,17 +87,17 @@ def choose(kernel: Kernel, data: Training, loss: Loss, free: list[str]) -> tuple
     factors = np.ones(points.shape[1])
     shared = 0.0
     if "scale" in free:
-        found = learn_scales(kernel, few, Effort(rows.size, 1, 20, lowest))
-        factors = found.scale
-        ridge = found.ridge
-        noise = found.noise
-        shared = found.shared
+        result = learn_scales(kernel, few, Effort(rows.size, 1, 20, lowest))
+        factors = result.scale
+        ridge = result.ridge
+        noise = result.noise
+        shared = result.shared
         data = replace(data, X=points * factors)
         few = replace(few, X=few.X * factors)
     matrix = make_gram(kernel, few.X).columns(np.arange(rows.size))
     size = variation(matrix)
     if "scale" not in free:
-        ridge, noise, _ = learn_ridge(matrix, few.y, few.weights, lowest)
+        ridge, noise = learn_ridge(matrix, few.y, few.weights, lowest)
     if shared:  # The solver knows no groups. To it their effects are noise, repeated in each row.
         ridge *= 1 + shared * len(data) / np.unique(data.blocks).size
         noise *= math.sqrt(1 + shared)
@@ -114,7 +110,7 @@ def choose(kernel: Kernel, data: Training, loss: Loss, free: list[str]) -> tuple
         for name in units
     }
     best = Proposal(replace(loss, **start))
-    if spread > 0:
+    if sd > 0:
         best = refine(Validator(kernel, data, noise), best, free)
     chosen = {name: getattr(best.loss, name) * units[name] for name in units if name in free}
     return replace(loss, **chosen), factors * best.scale
@@ -137,10 +133,10 @@ class Validator:
 
     def __init__(self, kernel: Kernel, data: Training, noise: float) -> None:
         self.kernel = kernel
-        self.data = subset(kernel, data, sample_rows(len(data), _VALIDATION_ROWS, seed=1))
-        if _WIDE * len(self.data) <= self.data.X.shape[1]:
+        self.data = subset(kernel, data, sample_rows(len(data), SOLVER_ROWS, seed=1))
+        if len(self.data) < self.data.X.shape[1]:
             self.data = replace(self.data, X=_rotated(self.data.X))
-        self.splits = random_splits(self.data.blocks, _FOLDS, _HELD_OUT)
+        self.splits = random_splits(self.data.blocks, FOLDS, ENOUGH_RESIDUALS)
         self.limits = Limits(max(noise / 10, 1e-3), 10_000 + 100 * len(self.data))
 
     def errors(self, proposals: list[Proposal]) -> Floats:
@@ -149,11 +145,11 @@ class Validator:
         if kind == "squared":
             return np.array(map_threads(self._leave_one_out, proposals))
         jobs = [(proposal, split) for proposal in proposals for split in self.splits]
-        found = np.reshape(map_threads(lambda job: self._fold(*job), jobs), (len(proposals), -1))
-        return found.sum(axis=1) ** (2 if kind == "par-nu" else 1)
+        result = np.reshape(map_threads(lambda job: self._fold(*job), jobs), (len(proposals), -1))
+        return result.sum(axis=1) ** (2 if kind == "par-nu" else 1)
 
     def _leave_one_out(self, proposal: Proposal) -> float:
-        rows = subset(self.kernel, self.data, sample_rows(len(self.data), _LEAVE_ONE_OUT_ROWS))
+        rows = subset(self.kernel, self.data, sample_rows(len(self.data), DENSE_ROWS))
         rows = replace(rows, X=rows.X * proposal.scale)
         return float(rows.weights @ leave_one_out(self.kernel, rows, proposal.loss.C) ** 2)
 
@@ -168,19 +164,19 @@ class Validator:
 
 def refine(validation: Validator, best: Proposal, free: list[str]) -> Proposal:
     """Move each free parameter for as long as that clearly lowers the held-out error."""
-    if len(validation.data) < 2 * _FOLDS or not validation.splits:
+    if len(validation.data) < 2 * FOLDS or not validation.splits:
         return best
     lowest = math.nan
     for name, (step, most) in _MOVES.items():
         factors = [1 / step, step]
         for _ in range(most * (name in free)):
             trials = [best.moved(name, factor) for factor in factors]
-            found = validation.errors(trials + [best] * math.isnan(lowest))
-            lowest = found[-1] if math.isnan(lowest) else lowest
-            k = int(np.argmin(found[: len(trials)]))
-            if not found[k] < _CLEAR_GAIN * lowest:
+            result = validation.errors(trials + [best] * math.isnan(lowest))
+            lowest = result[-1] if math.isnan(lowest) else lowest
+            k = int(np.argmin(result[: len(trials)]))
+            if not result[k] < _CLEAR_GAIN * lowest:
                 break
             best = trials[k]
-            lowest = found[k]
+            lowest = result[k]
             factors = [factors[k]]
     return best
