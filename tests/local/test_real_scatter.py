@@ -306,3 +306,23 @@ def test_jumps_on_a_date_axis_are_dates():
     result = smooth(days, (days >= "2031-04-01") * 3 + rng(0).normal(0, 0.2, 200))
     assert result.model.jumps_ == [np.datetime64("2031-03-31T12:00")]
     assert "2031-03-31" in str(result)
+
+
+def test_where_outcomes_are_all_alike_the_band_is_narrow():
+    x = np.arange(300.0)
+    results = [smooth(x, 1.0 * (rng(seed).random(300) < (x - 120) / 40)) for seed in range(6)]
+    assert max(result.upper[:90].max() for result in results) < 0.04
+
+
+def test_one_far_x_does_not_choose_the_span():
+    x = np.r_[rng(0).uniform(0, 10, 200), 300]
+    result = smooth(x, np.sin(x) + rng(9).normal(0, 0.2, 201), span="cv")
+    assert rms((result.fitted - np.sin(x))[:200]) < 0.08
+
+
+@pytest.mark.parametrize("seed", [1, 2, 5])
+def test_a_doubtful_jump_is_drawn_whole_or_not_at_all(seed):
+    x = np.arange(100.0)
+    result = smooth(x, 1.7 * (x > 49) + rng(seed).normal(0, 1, 100))
+    steps = np.abs(np.diff(result.predict(np.linspace(0, 99, 20_000)).fitted))
+    assert np.sum(steps > 0.03) == result.model.jumps_.size

@@ -33,6 +33,7 @@ def test_a_real_jump_gets_a_hard_cut(p):
     sides = np.zeros((2, p))
     sides[:, 0] = 0.295, 0.305
     assert np.diff(model.predict(sides))[0] == pytest.approx(3, abs=0.15)
+    assert not set(model.apply(X[X[:, 0] < 0.295])) & set(model.apply(X[X[:, 0] > 0.305]))
 
 
 @pytest.mark.parametrize("p", [1, 3])

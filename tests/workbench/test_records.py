@@ -258,3 +258,11 @@ def test_the_band_takes_the_share_of_the_error_that_lasts(memory, least, most):
         np.ptp(model.predict_interval(frame, kind=k), axis=1) for k in ("confidence", "prediction")
     )
     assert least < np.mean(band / interval) < most
+
+
+def test_an_input_that_moved_only_between_stretches_is_still_watched():
+    frame = plant(1500)
+    frame.insert(1, "setpoint", np.minimum(np.arange(1500) // 200, 4) + 0.0)
+    model = nearfit.fit(frame[:1000], model="linear")
+    new = frame[1000:].drop(columns="purity").assign(setpoint=1000.0)
+    assert model.check(new).flagged.all()

@@ -21,9 +21,6 @@ from nearfit.svr.losses import Loss, warn_if_unfinished
 from nearfit.svr.validation import DENSE_ROWS
 
 MAX_EPSILON_ROWS = 4000  # SMO's time grows with their square; `piecewise` suite.
-# The share of the squared error by which one sign may exceed the other, if a tube is to be tried.
-# Higher costs more trials that fail; tests/piecewise has skewed totals.
-_MAX_LOPSIDED = 0.5
 
 
 @dataclass(frozen=True)
@@ -73,9 +70,7 @@ def tries_epsilon(rows: CellRows, pilot: CellTrial, loss: str) -> bool:
     residuals = pilot.residuals
     if rows.groups is not None or not MIN_SAMPLE <= residuals.size <= MAX_EPSILON_ROWS:
         return False
-    # A tube would find the median of skewed errors, and not their mean.
-    is_even = abs(np.sign(residuals) @ residuals**2) < _MAX_LOPSIDED * (residuals @ residuals)
-    return bool(is_even) and is_heavy_tailed(residuals)
+    return is_heavy_tailed(residuals)
 
 
 def _affordable(rows: CellRows) -> CellRows:
