@@ -114,3 +114,35 @@ def test_rows_that_leave_a_cell_empty_are_refused():
     tuned = PiecewiseSVR().fit(X, y).fits_[0].tuned
     with pytest.raises(ValueError, match="leave a cell empty"):
         tuned.stages.solve(tuned.prepared.rows.take(slice(3)), tuned.settings)
+
+
+def test_rows_that_leave_one_side_of_a_jump_empty_are_refused():
+    X, y, _ = hills(400, 1)
+    tuned = LocalRegressor().fit(X, y + 5 * (X[:, 0] > 0)).fits_[0].tuned
+    with pytest.raises(ValueError, match="side of a jump"):
+        tuned.stages.solve(tuned.prepared.rows.take(slice(100)), tuned.settings)
+
+
+def test_linear_regression_chooses_its_penalty_on_whole_groups():
+    rng = np.random.default_rng(0)
+    groups = np.arange(200) % 20
+    X = rng.normal(size=(20, 15))[groups] + rng.normal(0, 0.01, (200, 15))
+    y = rng.normal(size=20)[groups]
+    assert LinearRegressor().fit(X, y, groups=groups).predict(X).std() < 0.3 * y.std()
+
+
+@pytest.mark.parametrize("kind", [SVR, LinearRegressor])
+def test_blank_rows_make_no_second_group(kind):
+    X, y, _ = hills(60, 2)
+    X[50:] = np.nan
+    with pytest.raises(ValueError, match="group"):
+        kind().fit(X, y, groups=np.arange(60) >= 50)
+
+
+@pytest.mark.parametrize("kind", [SVR, LSSVR])
+@pytest.mark.parametrize("kernel", ["linear", "poly"])
+def test_a_kernel_that_cannot_vary_fits_a_constant(kind, kernel):
+    y = np.random.default_rng(0).normal(5, 1, 48)
+    model = kind(kernel=kernel).fit(np.ones((48, 2)), y)
+    assert_near(model.predict(np.ones((1, 2))), 5, 0.3)
+    assert_near(model.predict_interval(np.ones((1, 2))), [[3, 7]], 1)

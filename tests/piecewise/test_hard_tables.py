@@ -173,19 +173,6 @@ def test_the_trend_carries_a_slope_a_little_way_and_then_stops():
     assert values[3] < 10
 
 
-def test_the_trend_finds_its_curves_and_knows_its_error():
-    rng = np.random.default_rng(0)
-    X = rng.uniform(-1, 1, (3000, 6))
-    truth = np.sin(3 * X[:, 0]) + (X[:, 1] > 0)
-    y = truth + rng.normal(0, 0.3, 3000)
-    _, trend, residuals = tune_trend(Training(X, y, np.ones(3000)))
-    assert rms(trend.predict(X) - truth) < 0.13
-    assert rms(trend.curves[5](X) - trend.curves[5](X).mean()) < 0.03
-    new = rng.uniform(-1, 1, (20_000, 6))
-    errors = trend.predict(new) - np.sin(3 * new[:, 0]) - (new[:, 1] > 0)
-    assert rms(residuals) == pytest.approx(np.hypot(rms(errors), 0.3), rel=0.03)
-
-
 def test_the_blend_beats_its_first_view_where_thresholds_matter():
     def table(n, seed):
         X = np.random.default_rng(seed).lognormal(size=(n, 8))
@@ -231,3 +218,27 @@ def test_cells_on_the_logarithm_give_the_mean_and_not_the_median():
     model = PiecewiseSVR(loss="squared").fit(X, y)
     (logarithmic,) = (part for part in model.fits_[0].predictor.components if part.link)
     assert logarithmic.predict(X, 0).sum() / y.sum() == pytest.approx(1, abs=0.03)
+
+
+def test_the_trend_finds_its_curves_and_the_pair_that_interacts():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (3000, 6))
+    truth = np.sin(3 * X[:, 0]) + (X[:, 1] > 0) + 2 * X[:, 2] * X[:, 3]
+    y = truth + rng.normal(0, 0.3, 3000)
+    _, trend, residuals = tune_trend(Training(X, y, np.ones(3000)))
+    assert {trend.surfaces[0].first, trend.surfaces[0].second} == {2, 3}
+    assert rms(trend.predict(X) - truth) < 0.13
+    assert rms(trend.curves[5](X) - trend.curves[5](X).mean()) < 0.03
+    new = rng.uniform(-1, 1, (20_000, 6))
+    errors = (
+        trend.predict(new) - np.sin(3 * new[:, 0]) - (new[:, 1] > 0) - 2 * new[:, 2] * new[:, 3]
+    )
+    assert rms(residuals) == pytest.approx(np.hypot(rms(errors), 0.3), rel=0.03)
+
+
+def test_the_trend_does_not_know_a_held_out_groups_level():
+    rng = np.random.default_rng(0)
+    groups = np.arange(300) % 3
+    y = 5.0 * (groups - 1) + rng.normal(0, 0.1, 300)
+    residuals = tune_trend(Training(rng.random((300, 2)), y, np.ones(300), groups)).residuals
+    assert_near(np.bincount(groups, residuals) / 100, [-7.5, 0, 7.5], 0.3)

@@ -1,6 +1,7 @@
 """Records in time: errors that hold for later rows, and checks that find real faults."""
 
 import functools
+import json
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from support import assert_near, rms
 import nearfit
 from nearfit.cli import run
 from nearfit.io import blocks
+from nearfit.monitor.events import add_events
+from nearfit.monitor.findings import Finding
 
 TRAINED = 1200
 
@@ -266,3 +269,41 @@ def test_an_input_that_moved_only_between_stretches_is_still_watched():
     model = nearfit.fit(frame[:1000], model="linear")
     new = frame[1000:].drop(columns="purity").assign(setpoint=1000.0)
     assert model.check(new).flagged.all()
+
+
+def test_a_check_says_what_it_could_not_judge():
+    frame = plant(600).assign(line="A")
+    model = nearfit.fit(frame[:300], "purity", by="line", model="linear")
+    with pytest.warns(UserWarning, match="no model, 'B'"):
+        model.check(frame[300:].assign(line=["A", "B"] * 150))
+    with pytest.warns(UserWarning, match="starts cold"):
+        model.check(frame[500:])
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        model.check(frame, threshold=5)
+
+
+def test_rows_that_where_excludes_are_not_scored(cli):
+    frame = later()
+    frame.loc[600:, "purity"] = 1000
+    frame.to_csv("new.csv", index=False)
+    assert (
+        json.loads(cli("check m new.csv --json --where", "purity < 99")[1])["scores"]["rmse"] < 0.3
+    )
+
+
+def test_an_event_keeps_its_ends_across_blocks_and_missing_times():
+    events = []
+    for seen, places in enumerate([np.arange(19.0, 9, -1), np.r_[np.nan, 8:-1:-1]]):
+        finding = Finding(np.zeros(10), np.zeros(10, int), np.ones(10), places)
+        add_events(events, finding, np.ones(10, bool), places, 10 * seen, 1)
+    assert [(event.start, event.end, event.votes[0]) for event in events] == [(0, 19, 20)]
+
+
+def test_a_record_checks_its_estimators_parameters():
+    with pytest.raises(ValueError, match="'C' parameter"):
+        nearfit.fit(plant(100), model=nearfit.LSSVR(C=-1))
+
+
+def test_a_record_of_one_row_claims_no_certainty():
+    model = nearfit.fit(plant(1), time="time", x="feed", model="linear")
+    assert np.isinf(model.predict_interval(plant(1))).all()

@@ -75,19 +75,11 @@ def out_of_fold(answer: Callable[[Ints, Ints], Floats], splits: list[Split]) -> 
     return rows[order], answers[..., order]
 
 
-def fold_residuals(
-    data: Training, fit: Callable[[Training], Any], splits: list[Split]
-) -> tuple[Ints, Floats]:
-    """Return the test rows, and their residuals from what `fit` makes without them."""
-    return out_of_fold(
-        lambda train, test: data.y[test] - fit(data.take(train)).predict(data.X[test]), splits
-    )
-
-
 def nested_residuals(data: Training, fit: Callable[[Training], Any]) -> tuple[Ints, Floats] | None:
-    """Return `fold_residuals` of a fit that tunes a scale a feature: nested cross-validation.
+    """Return rows and their residuals when `fit`, search and all, is made without them.
 
-    The result is None if there are so many independent rows or groups that it is not needed.
+    That is nested cross-validation. The result is None if there are so many independent rows or
+    groups for each tuned scale that it is not needed.
     """
     count = np.unique(data.blocks).size
     fewest = FOLDS if data.groups is None else 2
@@ -95,5 +87,8 @@ def nested_residuals(data: Training, fit: Callable[[Training], Any]) -> tuple[In
         return None
     sample = sample_rows(len(data), LARGE_SAMPLE)
     data = data.take(sample)
-    rows, residuals = fold_residuals(data, fit, random_splits(data.blocks, FOLDS, ENOUGH_RESIDUALS))
+    rows, residuals = out_of_fold(
+        lambda train, test: data.y[test] - fit(data.take(train)).predict(data.X[test]),
+        random_splits(data.blocks, FOLDS, ENOUGH_RESIDUALS),
+    )
     return (sample[rows], residuals) if rows.size else None

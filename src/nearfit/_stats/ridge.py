@@ -54,13 +54,13 @@ class RidgePath:
         self.gains = is_resolved / (np.maximum(eigenvalues, 0) + n * PENALTIES[:, None])
         self.coordinates = self.gains * ((root * (data.y - self.intercept)) @ Z @ axes)
 
-    def fit(self, level: int) -> Linear:
-        """Return the fit at PENALTIES[level]."""
-        return Linear(self.center, self.axes @ self.coordinates[level], self.intercept)
+    def fit(self, index: int) -> Linear:
+        """Return the fit at PENALTIES[index]."""
+        return Linear(self.center, self.axes @ self.coordinates[index], self.intercept)
 
-    def covariance_root(self, level: int) -> Floats:
+    def covariance_root(self, index: int) -> Floats:
         """Return R, where R R' is the slopes' posterior covariance over the noise variance."""
-        return np.ascontiguousarray(self.axes * np.sqrt(self.gains[level]))
+        return np.ascontiguousarray(self.axes * np.sqrt(self.gains[index]))
 
     def predictions(self, X: Floats) -> Floats:
         """Return each penalty's values at X, shape (penalties, rows)."""
@@ -74,6 +74,6 @@ class RidgePath:
         return residuals / np.maximum(1 - leverage, 1e-9)
 
 
-def best_level(residuals: Floats, weights: Floats) -> int:
-    """Return the penalty whose held-out residuals, (penalties, rows), have the least squares."""
+def best_penalty(residuals: Floats, weights: Floats) -> int:
+    """Return the index of the penalty whose held-out residuals, (penalties, rows), are least."""
     return int(np.argmin(np.square(residuals / (np.abs(residuals).max() or 1)) @ weights))

@@ -87,7 +87,7 @@ def check(
                 advance(len(block))
         if not result.checked:
             raise ValueError("No row can be checked: none has a prediction and something to judge.")
-        notes(*result.stream.notes(), *result.notes, *stray_notes(parser))
+        notes(*result.notes, *stray_notes(parser))
         spool.seek(0)
         rows: list[int] = []
         with out.table() if writes else nullcontext() as write:

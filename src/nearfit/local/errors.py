@@ -71,7 +71,7 @@ def residuals_of_readings(model: Average, rows: Training) -> HeldOut:
     """Return the residuals of rows that the members saw only pooled, or through a link."""
     sample = rows.sample(LARGE_SAMPLE)
     values = model.predict(sample.X)
-    residuals = (sample.y - values) / np.sqrt(1 - min(model.df / len(sample), 0.5))
+    residuals = (sample.y - values) / np.sqrt(1 - min(model.df / len(rows), 0.5))
     return HeldOut(model.lead.locate(sample.X), values, residuals)
 
 

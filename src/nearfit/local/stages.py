@@ -91,7 +91,7 @@ def tune(rows: Training, options: Options, report: Report = silent) -> Settings:
         settings = _tune_surface(rows, settings, report)
         if settings.candidates:
             return settings
-    line = _without_outliers(_regression(rows, settings), options)
+    line = _with_pilot_robustness(_regression(rows, settings), options)
     candidates = line_candidates(line, options.degrees(1), link, report)
     return replace(settings, candidates=akaike_weights(candidates))
 
@@ -108,6 +108,8 @@ def solve(rows: Training, settings: Settings, report: Report = silent) -> Averag
         if (key := (warp, candidate.jumps.tobytes())) not in layouts:
             points = plain.points if warp is None else warp(plain.points)
             layouts[key] = replace(plain, points=points, jumps=candidate.jumps)
+            if candidate.jumps.size and not layouts[key].is_consistent():
+                raise ValueError("These rows leave one side of a jump empty. Tune on them first.")
         fit = layouts[key].with_bandwidth(
             candidate.bandwidth, candidate.degree, candidate.correlation
         )
@@ -197,7 +199,7 @@ def _with_best_bandwidth(model: Regression, options: Options, report: Report) ->
     return model.with_bandwidth(best.bandwidth, best.degree)
 
 
-def _without_outliers(model: Regression, options: Options) -> Regression:
+def _with_pilot_robustness(model: Regression, options: Options) -> Regression:
     # A first fit finds them, so that they sway no choice.
     if not options.robust_iter:
         return model
@@ -209,7 +211,7 @@ def _tune_fixed(rows: Training, settings: Settings, report: Report) -> Candidate
     degrees = options.degrees(rows.X.shape[1])
     if len(degrees) == 1 and not isinstance(options.given_bandwidth, type):
         return Candidate(options.given_bandwidth, degrees[0])
-    model = _without_outliers(_regression(rows, settings), options)
+    model = _with_pilot_robustness(_regression(rows, settings), options)
     model = _with_best_bandwidth(model, options, report)
     return Candidate(model.bandwidth, model.degree)
 
@@ -217,7 +219,7 @@ def _tune_fixed(rows: Training, settings: Settings, report: Report) -> Candidate
 def _tune_surface(rows: Training, settings: Settings, report: Report) -> Settings:
     # If only one predictor is left, the settings have no candidate yet: it is tuned as if alone.
     options = settings.options
-    model = _without_outliers(_regression(rows, settings), options)
+    model = _with_pilot_robustness(_regression(rows, settings), options)
     if model.points.shape[1] > 1 and options.normalize:
         factors = learn_factors(model, options.degrees(1), part_of(report, 0, 0.5))
         model = model.rescaled(factors)

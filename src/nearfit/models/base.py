@@ -107,7 +107,9 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         frame = as_frame(X)
         targets = check_targets(y, len(frame))
         weights = check_weights(sample_weight, len(frame))
-        blocks = check_groups(aligned_with_rows(groups, X, y, "groups"), weights)
+        # A row without any predictor is absent, so it cannot make a second group.
+        present = weights if groups is None else weights * ~np.isnan(frame.data).all(axis=1)
+        blocks = check_groups(aligned_with_rows(groups, X, y, "groups"), present)
         # Whoever made a Frame has settled its labels.
         has_new_labels = "category" in frame.kinds and not isinstance(X, Frame)
         if has_new_labels:

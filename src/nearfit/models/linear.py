@@ -7,9 +7,9 @@ import numpy as np
 
 from nearfit._runtime.progress import Report, silent
 from nearfit._runtime.state import State
-from nearfit._runtime.types import Floats
-from nearfit._stats.folds import CHEAP_FOLDS, fold_residuals, random_splits
-from nearfit._stats.ridge import Linear, RidgePath, best_level
+from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.folds import CHEAP_FOLDS, out_of_fold, random_splits
+from nearfit._stats.ridge import Linear, RidgePath, best_penalty
 from nearfit._stats.rows import Prepared, Training, row_order
 from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
 from nearfit.calibration.calibration import BayesianErrors, HeldOut, calibrate
@@ -19,9 +19,10 @@ from nearfit.models.fit import Stages
 
 @dataclass(frozen=True)
 class Settings:
-    """The penalty, with the leave-one-out residuals that chose it, at a sample of the rows."""
+    """The penalty, with the held-out residuals that chose it."""
 
-    level: int  # Among the ridge's PENALTIES.
+    penalty_index: int  # Among the ridge's PENALTIES.
+    tested: Ints  # A sample of the rows.
     residuals: Floats
     options: None = None
 
@@ -48,28 +49,32 @@ def prepare(given: Training, options: None = None) -> Prepared:
 
 
 def tune(rows: Training, options: None = None, report: Report = silent) -> Settings:
-    """Choose the penalty that has the least leave-one-out error."""
-    sample = sample_rows(len(rows), LARGE_SAMPLE)
-    residuals = RidgePath(rows).leave_one_out(sample)
-    level = best_level(residuals, rows.weights[sample])
-    return Settings(level, residuals[level].copy())
+    """Choose the penalty that has the least error when each row, or group, is left out."""
+
+    def fold_residuals(train: Ints, test: Ints) -> Floats:
+        return rows.y[test] - RidgePath(rows.take(train)).predictions(rows.X[test])
+
+    if rows.groups is None:
+        tested = sample_rows(len(rows), LARGE_SAMPLE)
+        residuals = RidgePath(rows).leave_one_out(tested)
+    else:
+        splits = random_splits(rows.groups, CHEAP_FOLDS, LARGE_SAMPLE)
+        tested, residuals = out_of_fold(fold_residuals, splits)
+    best = best_penalty(residuals, rows.weights[tested])
+    return Settings(best, tested, residuals[best].copy())
 
 
 def solve(rows: Training, settings: Settings, report: Report = silent) -> BayesianLinear:
     """Fit at that penalty."""
     path = RidgePath(rows)
-    level = settings.level
-    return BayesianLinear(path.fit(level), path.covariance_root(level), 1 / len(rows))
+    index = settings.penalty_index
+    return BayesianLinear(path.fit(index), path.covariance_root(index), 1 / len(rows))
 
 
 def calibrate_linear(rows: Training, settings: Settings, model: BayesianLinear) -> BayesianErrors:
-    """Learn the noise from leave-one-out residuals, or from those of whole groups."""
-    tested = sample_rows(len(rows), LARGE_SAMPLE)
+    """Learn the noise from the search's residuals."""
+    test = rows.take(settings.tested)
     residuals = settings.residuals
-    if rows.groups is not None:
-        splits = random_splits(rows.groups, CHEAP_FOLDS, LARGE_SAMPLE)
-        tested, residuals = fold_residuals(rows, lambda train: solve(train, tune(train)), splits)
-    test = rows.take(tested)
     held_out = HeldOut(test.X, test.y - residuals, residuals, model.variances(test.X), test.groups)
     return BayesianErrors(calibrate(held_out))
 

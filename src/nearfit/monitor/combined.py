@@ -12,11 +12,11 @@ from nearfit.monitor.findings import Finding, Observed, Test
 from nearfit.monitor.inputs import InputTest, fit_input_test
 from nearfit.table.frame import Frame
 
-# Each further test gets this much less of the level than the reading (weighted Bonferroni),
-_OTHER_TESTS = 4
-_SUSPICIOUS = 1e-3  # and counts only below this, where its modelled tail begins.
-READING_SHARE = 1 / (1 + 2 / _OTHER_TESTS)  # Of the level, beside the two further tests.
-_CLOSELY = 0.2  # In sds: the error of a stand-in, which then adds 4% of its effect's variance.
+# Weighted Bonferroni: the reading has this many times a further test's share of the level, so that
+# test's p-values are multiplied by it. Lower finds more, with more false alarms; `faults` suite.
+_READING_WEIGHT = 4
+_SUSPICIOUS = 1e-3  # A multiplied p-value counts only below this, where its modelled tail begins.
+_MAX_STAND_IN_SD = 0.2  # Its error then adds 4% of its effect's variance.
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,11 @@ class Monitor(State):
     """The further tests. Where several are suspicious, the last names the cause."""
 
     tests: list[DriftTest | InputTest] = field(default_factory=lambda: [fit_drift_test()])
+
+    @property
+    def reading_share(self) -> float:
+        """The share of the level that the reading's own test has."""
+        return _READING_WEIGHT / (_READING_WEIGHT + len(self.tests))
 
     def start(self) -> list[Floats]:
         return [test.start() for test in self.tests]
@@ -33,22 +38,22 @@ class Monitor(State):
     ) -> tuple[Finding, Bools]:
         """Return the joint finding, and the rows that only their own reading speaks against."""
         causes = np.full(p_values.size, rows.inputs.shape[1])
-        sizes = rows.scores
+        deviations = rows.scores
         onsets = rows.places
         is_alone = np.ones(p_values.size, bool)
         tests: Sequence[Test] = self.tests
         for test, state in zip(tests, states, strict=True):
             finding = test.judge(rows, state)
-            adjusted = _OTHER_TESTS * finding.p_values
+            adjusted = _READING_WEIGHT * finding.p_values
             is_suspicious = adjusted < _SUSPICIOUS
             p_values = np.where(np.isnan(p_values) & ~np.isnan(adjusted), 1, p_values)
             is_lower = is_suspicious & (adjusted < p_values)
             p_values = np.where(is_lower, adjusted, p_values)
             onsets = np.where(is_lower, np.fmin(onsets, finding.onsets), onsets)
             causes = np.where(is_suspicious, finding.causes, causes)
-            sizes = np.where(is_suspicious, finding.sizes, sizes)
+            deviations = np.where(is_suspicious, finding.deviations, deviations)
             is_alone &= ~is_suspicious
-        return Finding(p_values, causes, sizes, onsets), is_alone
+        return Finding(p_values, causes, deviations, onsets), is_alone
 
     def with_stand_ins(self, X: Floats, muted: list[int]) -> tuple[Floats, bool]:
         """Return X with the muted inputs as the others expect them, and whether that is close."""
@@ -59,7 +64,7 @@ class Monitor(State):
                 X[:, np.array(test.columns)[lost]], sds = test.agreement.expected(
                     X[:, test.columns], lost
                 )
-                return X, bool(sds.max() < _CLOSELY)
+                return X, bool(sds.max() < _MAX_STAND_IN_SD)
         return X, False
 
 

@@ -18,30 +18,30 @@ from nearfit.monitor.findings import HALF_LIVES, MODEL_ERROR, Finding, Observed
 class DriftTest(State):
     """How far the moving averages stray in healthy rows."""
 
-    sizes: Annotated[Floats, "4"]
+    healthy_sds: Annotated[Floats, "4"]
 
     def start(self) -> Floats:
         """Return the moving averages, and the last place at which each was unremarkable."""
-        return np.stack([np.zeros(self.sizes.size), np.full(self.sizes.size, np.nan)])
+        return np.stack([np.zeros(self.healthy_sds.size), np.full(self.healthy_sds.size, np.nan)])
 
     def judge(self, rows: Observed, state: Floats) -> Finding:
         averages = _averages(rows.scores, state[:1])
         each = np.arange(len(averages))
-        marks = np.where(np.abs(averages) < self.sizes, 1 + each[:, None], 0)
-        onsets = np.vstack([state[1], np.tile(rows.places[:, None], self.sizes.size)])
+        marks = np.where(np.abs(averages) < self.healthy_sds, 1 + each[:, None], 0)
+        onsets = np.vstack([state[1], np.tile(rows.places[:, None], self.healthy_sds.size)])
         onsets = np.take_along_axis(onsets, np.maximum.accumulate(marks), axis=0)
         state[1] = onsets[-1]
         # A shift is only as large as the faster averages still show, so flags end when it does.
         shown = np.maximum(averages * np.sign(averages[:, :1]), 0)
-        t = np.minimum.accumulate(shown, axis=1) / self.sizes
+        t = np.minimum.accumulate(shown, axis=1) / self.healthy_sds
         # Both signs and each half-life count (Bonferroni), and the sizes are only estimates.
-        p_values = np.ones(t.shape)
-        p_values[t > 3] = 2 * self.sizes.size * stdtr(MIN_SAMPLE, -t[t > 3])
+        p_values = np.ones(t.shape)  # Under t = 3 they are too large to count, and slow.
+        p_values[t > 3] = 2 * self.healthy_sds.size * stdtr(MIN_SAMPLE, -t[t > 3])
         best = p_values.argmin(axis=1)
         return Finding(
             p_values=np.where(np.isnan(rows.scores), np.nan, p_values[each, best]),
             causes=np.full(each.size, rows.inputs.shape[1]),
-            sizes=rows.scores,
+            deviations=rows.scores,
             onsets=onsets[each, best],
         )
 

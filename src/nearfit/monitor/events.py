@@ -43,11 +43,13 @@ def add_events(
     for run in np.split(at, 1 + np.flatnonzero(np.diff(at) > _JOINED)) if at.size else []:
         rows = order[run]
         new = Event(
-            start=float(np.nanmin(finding.onsets[rows])),
-            end=float(np.nanmax(places[rows])),
+            start=float(np.fmin.reduce(finding.onsets[rows])),
+            end=float(np.fmax.reduce(places[rows])),
             last=seen + int(run[-1]),
             votes=np.bincount(finding.causes[rows], minlength=causes),
-            sizes=np.bincount(finding.causes[rows], np.nan_to_num(finding.sizes[rows]), causes),
+            sizes=np.bincount(
+                finding.causes[rows], np.nan_to_num(finding.deviations[rows]), causes
+            ),
         )
         while events and (
             seen + run[0] - events[-1].last <= _JOINED
@@ -56,8 +58,10 @@ def add_events(
             or len(events) >= _MAX_EVENTS
         ):
             old = events.pop()
-            start = min(old.start, new.start)
             new = new._replace(
-                start=start, votes=old.votes + new.votes, sizes=old.sizes + new.sizes
+                start=float(np.fmin(old.start, new.start)),
+                end=float(np.fmax(old.end, new.end)),
+                votes=old.votes + new.votes,
+                sizes=old.sizes + new.sizes,
             )
         events.append(new)

@@ -8,9 +8,7 @@ from scipy.special import ndtri
 from nearfit._runtime.types import Floats, Ints
 
 # These trade faults found against false alarms in the `faults` suite.
-HALF_LIVES = np.array(
-    [3.0, 12, 48, 192]
-)  # Of moving averages, in rows. Longer find smaller shifts.
+HALF_LIVES = np.array([3.0, 12, 48, 192])  # In rows. Longer ones find smaller shifts, later.
 MODEL_ERROR = 0.3  # In sds: what a model's own error may add to every row of a file.
 
 
@@ -27,7 +25,7 @@ class Finding(NamedTuple):
 
     p_values: Floats  # NaN if the row was not tested.
     causes: Ints  # Among the inputs; one more stands for the target.
-    sizes: Floats  # In sds.
+    deviations: Floats  # In sds.
     onsets: Floats  # The place at which a lasting shift began.
 
 

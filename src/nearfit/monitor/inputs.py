@@ -90,21 +90,21 @@ class InputTest(State):
 
     columns: list[int]
     agreement: Agreement
-    sizes: Annotated[Floats, "channels 3"]  # Of each channel at each half-life.
+    healthy_sds: Annotated[Floats, "channels 3"]  # Of each channel at each half-life.
     limits: Annotated[Floats, "6"]  # Of the mean squares, then the largest squares.
     rarity: float  # The share of healthy rows beyond the limits.
     tail: float
 
     def is_consistent(self) -> bool:
-        return len(self.sizes) == 2 * len(self.columns) == 2 * self.agreement.center.size
+        return len(self.healthy_sds) == 2 * len(self.columns) == 2 * self.agreement.center.size
 
     def start(self) -> Floats:
-        return np.zeros((len(self.sizes), 2))
+        return np.zeros((len(self.healthy_sds), 2))
 
     def judge(self, rows: Observed, state: Floats) -> Finding:
         channels = self.agreement.channels(rows.inputs[:, self.columns])
-        averages = _averages(channels, self.sizes[:, 0], state)
-        squares = np.square(averages / self.sizes)
+        averages = _averages(channels, self.healthy_sds[:, 0], state)
+        squares = np.square(averages / self.healthy_sds)
         ratios = _statistics(squares) / self.limits
         each = np.arange(len(averages))
         channel = squares[each, :, ratios.argmax(axis=1) % _HALF_LIVES.size].argmax(axis=1)
@@ -112,7 +112,7 @@ class InputTest(State):
         return Finding(
             p_values=np.minimum(p_values, 1),
             causes=np.array(self.columns)[channel % len(self.columns)],
-            sizes=averages[each, channel, 0] / self.sizes[channel, 0],
+            deviations=averages[each, channel, 0] / self.healthy_sds[channel, 0],
             onsets=rows.places,
         )
 
@@ -135,6 +135,7 @@ def _marginals(X: Floats) -> Agreement:
     sd = np.nanstd(X, axis=0)
     robust = np.nanquantile(np.abs(X - center), 0.8, axis=0) / ndtri(0.9)
     unit = np.where(robust > 0, np.minimum(robust, sd), sd)
+    # Normal inputs stay within 6 sds, and are left straight. Others bend from 1.5 sds on.
     is_heavy_tailed = np.nanmax(np.abs(X - center), axis=0) > 6 * unit
     return Agreement(center, unit, np.where(is_heavy_tailed, 1.5, 1e3), np.eye(X.shape[1]))
 

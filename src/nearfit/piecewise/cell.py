@@ -21,6 +21,9 @@ from nearfit.svr.losses import Loss, warn_if_unfinished
 from nearfit.svr.validation import DENSE_ROWS
 
 MAX_EPSILON_ROWS = 4000  # SMO's time grows with their square; `piecewise` suite.
+# The epsilon loss finds a median, which is the mean only if the errors are symmetric. This limits
+# their signed share of squares; more fits skewed errors low. `tests/piecewise/test_hard_tables.py`.
+_MAX_ASYMMETRY = 0.5
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,8 @@ def tries_epsilon(rows: CellRows, pilot: CellTrial, loss: str) -> bool:
     residuals = pilot.residuals
     if rows.groups is not None or not MIN_SAMPLE <= residuals.size <= MAX_EPSILON_ROWS:
         return False
-    return is_heavy_tailed(residuals)
+    asymmetry = abs(np.sign(residuals) @ residuals**2)
+    return bool(asymmetry < _MAX_ASYMMETRY * (residuals @ residuals)) and is_heavy_tailed(residuals)
 
 
 def _affordable(rows: CellRows) -> CellRows:
@@ -94,8 +98,8 @@ def tune_cell(rows: CellRows, kernel: Kernel, pilot: CellTrial | None, loss: str
     return with_epsilon_loss(problem, pilot, sample, squared.residuals) or squared
 
 
-def solve_cell(rows: CellRows, names: Ints, kernel: Kernel, settings: CellSettings) -> Cell:
-    """Return the cell's expansion. `names` numbers the rows."""
+def solve_cell(rows: CellRows, row_numbers: Ints, kernel: Kernel, settings: CellSettings) -> Cell:
+    """Return the cell's expansion."""
     order = np.argsort(rows.points @ principal_axis(rows.points[: rows.size]), kind="stable")
     cell = partial(
         Cell,
@@ -113,12 +117,12 @@ def solve_cell(rows: CellRows, names: Ints, kernel: Kernel, settings: CellSettin
         _, solved = pooled.solve(settings.tuning)
         along_line = rows.points.shape[1] == 1
         return cell(
-            members=names[:0] if along_line else names[pooled.firsts],
+            members=row_numbers[:0] if along_line else row_numbers[pooled.firsts],
             centers=pooled.centers if along_line else None,
             masses=pooled.effective_masses(),
             coefficients=solved.coefficients,
-            support=names,
-            dropped=names[:0],
+            support=row_numbers,
+            dropped=row_numbers[:0],
             intercept=solved.intercept,
             rule=None,
         )
@@ -139,12 +143,12 @@ def solve_cell(rows: CellRows, names: Ints, kernel: Kernel, settings: CellSettin
         solution, _ = problem.solve(np.flatnonzero(~dropped))
     warn_if_unfinished(solution.gap, TOLERANCE, solution.steps)
     return cell(
-        members=names,
+        members=row_numbers,
         centers=None,
         masses=rows.weights,
         coefficients=solution.coefficients,
-        support=names[solution.coefficients != 0],
-        dropped=names[dropped],
+        support=row_numbers[solution.coefficients != 0],
+        dropped=row_numbers[dropped],
         intercept=solution.intercept,
         rule=rule,
     )

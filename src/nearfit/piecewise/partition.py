@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import count
+from typing import cast
 
 import numpy as np
 
@@ -41,7 +42,9 @@ from nearfit.svr.validation import TRIAL_ROWS
 
 # These trade error against time in the `tables` and `piecewise` suites.
 _EVALUATIONS = 15  # Of the metric's likelihood, in each round.
-_PLAINLY_LOG = 0.45  # How much more even a logarithm must make one predictor, to be taken.
+# How much more even a warp must make one predictor. It is then taken untested, so lower would warp
+# curves that are better straight.
+_PLAINLY_LOG = 0.45
 
 
 @dataclass(frozen=True)
@@ -72,9 +75,9 @@ class Partition:
     tree: Node
     cells: list[CellSettings]
     division: Division | None
-    owners: Ints  # Its cell,
+    owners: Ints  # Each row's cell.
     weights: Floats
-    residuals: Floats  # and its held-out residual.
+    residuals: Floats  # Held out.
 
     def errors_by_cell(self, residuals: Floats) -> Floats:
         """Return the root mean square of these residuals in each cell."""
@@ -173,7 +176,7 @@ def _choose(
     ]
     jobs = ((region_rows(rows, leaves[i].region), kernel, trials[i], options.loss) for i in hard)
     trials.update(zip(hard, run_fits(tune_cell, jobs, len(hard)), strict=True))
-    return [trial for trial in trials.values() if trial is not None]
+    return cast(list[CellTrial], list(trials.values()))
 
 
 def solve_partition(

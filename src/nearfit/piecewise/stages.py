@@ -32,11 +32,11 @@ from nearfit.piecewise.partition import (
 from nearfit.piecewise.terms import MAX_TERMS
 from nearfit.piecewise.trend import Trend, TrendSettings, TunedTrend, solve_trend, tune_trend
 
-MAX_FEATURES = 2000
+MAX_FEATURES = 2000  # A stated limit: the metric's search grows with them.
 # These trade error against time in the `tables` suite.
 _MAX_COMPONENTS = 3  # Each costs as much to predict as the first; a fourth gains about 0.2%.
-_LONG_TABLE = 30_000  # A longer one picks two components on a fifth as many rows.
-_SKEWED = 0.8  # The skewness of y from which its logarithm is tried.
+_LONG_TABLE = 30_000  # A longer table first picks two components, on a fifth of this many rows.
+_SKEWED = 0.8  # The skewness of y from which its logarithm is tried. Lower only costs time.
 _MAX_INFLATION = 5.0  # Of a residual by the trend's leverage: more lets a few rows set the weights.
 
 

@@ -1,4 +1,4 @@
-"""A global trend: a curve for each feature.
+"""A global trend: a curve for each feature, and a surface for the few pairs that interact.
 
 It is an additive model whose terms are all random effects. Their variances come from the fixed
 point of the marginal likelihood (MacKay 1992), each drawn toward that of its kind, so a feature
@@ -6,8 +6,8 @@ without effect fades out.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,11 +20,13 @@ from nearfit._stats.linalg import cholesky, cholesky_solve, inverse_diagonal, so
 from nearfit._stats.rows import PIECE_ROWS, Training
 from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
 from nearfit._stats.scaling import moments, relative_weights
-from nearfit.piecewise.terms import Terms, additive_terms
+from nearfit.piecewise.terms import PairTerms, Terms, additive_terms, interacting_pairs
 
 # Set in the `tables` suite.
 _ITERATIONS = 8  # Each costs the cube of the terms.
-_PRIOR_TERMS = 0.5  # How many terms' worth of evidence a kind's variance has for each member.
+# How many terms' worth of evidence a kind's variance has for each member. More is steadier, and
+# slower to drop a feature without effect.
+_PRIOR_TERMS = 0.5
 _ROWS_PER_VARIANCE = 3  # With fewer, that prior tightens.
 
 
@@ -34,7 +36,7 @@ class Trend(State):
 
     level: float
     curves: list[Curve]  # One a feature.
-    surfaces: list[Surface] = field(default_factory=list)  # Only files of version 2 have any.
+    surfaces: list[Surface]
 
     def is_consistent(self) -> bool:
         return [curve.feature for curve in self.curves] == list(range(len(self.curves)))
@@ -57,11 +59,18 @@ class Trend(State):
         return np.array([curve.knots[[0, -1]] for curve in self.curves]).T
 
 
-class TrendSettings(NamedTuple):
-    """The terms, and each one's noise variance over its prior variance."""
+class Layer(NamedTuple):
+    """Terms that are fitted together, and each one's noise variance over its prior variance."""
 
-    terms: Sequence[Terms]
+    terms: Sequence[Terms | PairTerms]
     penalties: Floats
+
+
+class TrendSettings(NamedTuple):
+    """The curves, and the surfaces that fit their residuals."""
+
+    curves: Layer
+    surfaces: Layer | None
 
 
 class TunedTrend(NamedTuple):
@@ -72,10 +81,16 @@ class TunedTrend(NamedTuple):
     residuals: Floats
 
 
+class _Solution(NamedTuple):
+    level: float
+    parts: Any  # A curve or a surface for each of the terms.
+    residuals: Floats
+
+
 class _Equations:
     """The normal equations of some terms, centred, for standardised y."""
 
-    def __init__(self, data: Training, terms: Sequence[Terms]) -> None:
+    def __init__(self, data: Training, terms: Sequence[Terms | PairTerms]) -> None:
         self.data = data
         self.terms = terms
         self.center = moments(data.y, data.weights)[0]
@@ -119,29 +134,39 @@ class _Equations:
             penalties = 1 / np.clip(variances, 1e-9, 1e8 / n)[owners]
         return penalties
 
-    def solve(self, penalties: Floats) -> Trend:
+    def solve(self, penalties: Floats) -> _Solution:
         effects, _ = self._effects(penalties)
         parts = np.split(self.unit * effects, np.cumsum([len(t.kinds) for t in self.terms])[:-1])
-        curves = [terms.fitted(part) for terms, part in zip(self.terms, parts, strict=True)]
-        return Trend(float(self.center - self.unit * (self.means @ effects)), curves)
+        return _Solution(
+            float(self.center - self.unit * (self.means @ effects)),
+            [terms.fitted(part) for terms, part in zip(self.terms, parts, strict=True)],
+            self.unit * (self.y - self.design @ effects) / self.root,
+        )
 
-    def held_out(self, penalties: Floats) -> Floats:
+    def held_out(self, penalties: Floats, residuals: Floats) -> Floats:
         """Return the residuals when each row, or each fold of groups, is left out."""
         data = self.data
 
         def fold_residuals(train: Ints, test: Ints) -> Floats:
+            # The test rows leave the equations, which are then centred on the others.
             rows = self.design[test]
-            rest = cholesky(self.gram - rows.T @ rows + np.diag(penalties))
-            effects = cholesky_solve(rest, (self.products - self.y[test] @ rows)[None])[0]
-            return self.unit * (self.y[test] - rows @ effects) / self.root[test]
+            y = self.y[test]
+            root = self.root[test]
+            mass = data.weights[train].sum()
+            means = -(root @ rows) / mass
+            mean = -(root @ y) / mass
+            gram = self.gram - rows.T @ rows - mass * np.outer(means, means)
+            products = self.products - y @ rows - mass * mean * means
+            effects = cholesky_solve(cholesky(gram + np.diag(penalties)), products[None])[0]
+            return self.unit * ((y - rows @ effects) / root - (mean - means @ effects))
 
         def leverages(rows: slice) -> Floats:
             return np.square(solve_lower(factor, self.design[rows].copy())).sum(axis=1)
 
-        if data.groups is not None and (splits := random_splits(data.groups, CHEAP_FOLDS)):
-            return out_of_fold(fold_residuals, splits)[1]
-        effects, factor = self._effects(penalties)
-        residuals = self.unit * (self.y - self.design @ effects) / self.root
+        if data.groups is not None:
+            tested, values = out_of_fold(fold_residuals, random_splits(data.groups, CHEAP_FOLDS))
+            return values if tested.size else residuals
+        _, factor = self._effects(penalties)
         leverage = data.weights / data.weights.sum() + np.concatenate(
             map_threads(leverages, self.pieces)
         )
@@ -154,16 +179,35 @@ def _sample(data: Training) -> Training:
 
 
 def tune_trend(data: Training) -> TunedTrend:
-    """Choose the knots and the penalties."""
+    """Choose the knots, the pairs and the penalties."""
     sample = _sample(data)
     equations = _Equations(sample, additive_terms(sample.X))
-    penalties = equations.likeliest_penalties()
-    trend = equations.solve(penalties)
+    curves = Layer(equations.terms, equations.likeliest_penalties())
+    first = equations.solve(curves.penalties)
+    held_out = equations.held_out(curves.penalties, first.residuals)
+    trend = Trend(first.level, first.parts, [])
+    rest = replace(sample, y=first.residuals)
+    strengths = np.array([curve(sample.X).std() for curve in trend.curves])
+    surfaces = None
+    if sample.groups is None and (pairs := interacting_pairs(rest, strengths)):
+        equations = _Equations(rest, pairs)
+        surfaces = Layer(pairs, equations.likeliest_penalties())
+        second = equations.solve(surfaces.penalties)
+        trend = Trend(first.level + second.level, first.parts, second.parts)
+        # Leaving a row out raises its first residual by the same factor as its second.
+        factors = np.divide(held_out, rest.y, np.ones(len(rest)), where=rest.y != 0)
+        held_out = factors * equations.held_out(surfaces.penalties, second.residuals)
     residuals = data.y - trend.predict(data.X)
-    residuals[sample_rows(len(data), len(sample))] = equations.held_out(penalties)
-    return TunedTrend(TrendSettings(equations.terms, penalties), trend, residuals)
+    residuals[sample_rows(len(data), len(sample))] = held_out
+    return TunedTrend(TrendSettings(curves, surfaces), trend, residuals)
 
 
 def solve_trend(data: Training, settings: TrendSettings) -> Trend:
-    """Fit the curves."""
-    return _Equations(_sample(data), settings.terms).solve(settings.penalties)
+    """Fit the curves, and then the surfaces to their residuals."""
+    sample = _sample(data)
+    first = _Equations(sample, settings.curves.terms).solve(settings.curves.penalties)
+    if settings.surfaces is None:
+        return Trend(first.level, first.parts, [])
+    rest = replace(sample, y=first.residuals)
+    second = _Equations(rest, settings.surfaces.terms).solve(settings.surfaces.penalties)
+    return Trend(first.level + second.level, first.parts, second.parts)

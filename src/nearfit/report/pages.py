@@ -36,7 +36,7 @@ def write_report(model: TableModel, path: str | os.PathLike[str], table: Any) ->
         page = fit_page(model, f"A model of {model.target}")
     else:
         check = check_table(model.signature, model.groups, table)[1]
-        page = check_page(model, check, f"A check of {model.target}", check.stream.notes())
+        page = check_page(model, check, f"A check of {model.target}", check.notes)
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
 

@@ -155,12 +155,12 @@ LAYOUTS = {
     "record": _layout(RecordModel, "method history fit n_jobs"),
     "history": _layout(History, "sources half_lives step cycles end last strides"),
     "position": _layout(Position, "time means"),
-    "forward-blend": _layout(ForwardBlend, "ranges present learners"),
+    "forward-blend": _layout(ForwardBlend, "ranges present=current learners"),
     "learner": _layout(Learner, "linear nonlinear weight"),
     # Monitors
     "monitor": _layout(Monitor, "tests"),
-    "drift-test": _layout(DriftTest, "sizes"),
-    "input-test": _layout(InputTest, "columns agreement sizes limits rarity tail"),
+    "drift-test": _layout(DriftTest, "sizes=healthy_sds"),
+    "input-test": _layout(InputTest, "columns agreement sizes=healthy_sds limits rarity tail"),
     "agreement": _layout(Agreement, "center unit knee precision"),
     # Tables
     "table-model": _layout(TableModel, "signature groups notes validation"),

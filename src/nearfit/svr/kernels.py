@@ -152,7 +152,7 @@ def _fill(
                     continue
                 for at in positions:
                     store(out, at, _profile(code, degree, coef0, load(out, at)))
-                if slopes.size:  # The other stationary kernels are their own slopes.
+                if slopes.size:  # For RBF and Laplace, -dK/dx = K.
                     for at in positions:
                         store(slopes, at, load(out, at))
 

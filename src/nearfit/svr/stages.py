@@ -22,7 +22,7 @@ from nearfit.svr.solver import Limits
 from nearfit.svr.tuning.search import choose
 from nearfit.svr.validation import SOLVER_ROWS, fold_errors, leave_one_out
 
-MAX_FEATURES = 20_000
+MAX_FEATURES = 20_000  # A stated limit: the search for length scales grows with them.
 
 
 @dataclass(frozen=True)

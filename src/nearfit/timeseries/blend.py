@@ -30,7 +30,7 @@ class ForwardBlend(State):
     """The learners' weighted sum. Nonlinear fits see no value beyond their training range."""
 
     ranges: Annotated[Floats, "2 features"]
-    present: Annotated[Ints, "present"]  # The features that are not moving averages.
+    current: Annotated[Ints, "current"]  # The features that are not moving averages.
     learners: list[Learner]
 
     def values(self, X: Floats) -> Floats:
@@ -41,7 +41,7 @@ class ForwardBlend(State):
         for row, learner in zip(values, self.learners, strict=True):
             if (fit := learner.nonlinear) is not None:
                 row += fit.predict(
-                    fit.encoder.encode(nonlinear_inputs(inside, self.present, learner.linear))
+                    fit.encoder.encode(nonlinear_inputs(inside, self.current, learner.linear))
                 )
         return values
 
@@ -52,7 +52,7 @@ class ForwardBlend(State):
     @property
     def remembers(self) -> bool:
         """Whether any moving average has a say."""
-        past = np.setdiff1d(np.arange(self.ranges.shape[1]), self.present)
+        past = np.setdiff1d(np.arange(self.ranges.shape[1]), self.current)
         return any(learner.linear.slopes[past].any() for learner in self.learners)
 
 
@@ -62,9 +62,9 @@ def within_reach(X: Floats, ranges: Floats) -> Floats:
     return np.clip(X, ranges[0] - reach, ranges[1] + reach)
 
 
-def nonlinear_inputs(X: Floats, present: Ints, linear: Linear) -> Frame:
-    """Return the present features, and the ridge's value."""
-    return as_frame(np.column_stack([X[:, present], linear.predict(X)]))
+def nonlinear_inputs(X: Floats, current: Ints, linear: Linear) -> Frame:
+    """Return the current features, and the ridge's value."""
+    return as_frame(np.column_stack([X[:, current], linear.predict(X)]))
 
 
 @dataclass(frozen=True)

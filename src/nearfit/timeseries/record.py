@@ -18,6 +18,7 @@ from nearfit.models.base import Regressor, check_width
 from nearfit.models.fit import Fit
 from nearfit.models.linear import LinearRegressor
 from nearfit.models.methods import method_name
+from nearfit.models.parameters import check_parameters
 from nearfit.table.dataset import Dataset
 from nearfit.table.encoding import Coding, learn_encoder
 from nearfit.table.frame import Frame
@@ -52,6 +53,7 @@ class RecordModel(State):
 def fit_record(data: Dataset, estimator: Regressor[Any]) -> tuple[RecordModel, Floats]:
     """Fit rows in time order; also return each one's prediction from earlier rows alone."""
     assert data.times is not None
+    check_parameters(estimator)
     history, frame = learn_history(data.inputs, data.times, data.time_kind == "date")
     weights = data.weights * data.usable
     usable = np.flatnonzero(data.usable)
@@ -64,10 +66,10 @@ def fit_record(data: Dataset, estimator: Regressor[Any]) -> tuple[RecordModel, F
 
     columns = encoder.owners[encoder.order]
     inputs = len(data.inputs.kinds)
-    present = np.flatnonzero((columns < inputs) | (columns >= inputs + history.averages))
-    check_width(estimator, present.size + 1)  # With the calendar, and a ridge's prediction.
+    current = np.flatnonzero((columns < inputs) | (columns >= inputs + history.averages))
+    check_width(estimator, current.size + 1)  # With the calendar, and a ridge's prediction.
     nonlinear = None if isinstance(estimator, LinearRegressor) else estimator
-    settings = stages.tune(rows, stages.Options(nonlinear, columns < inputs, present))
+    settings = stages.tune(rows, stages.Options(nonlinear, columns < inputs, current))
     predictor = stages.solve(rows, settings)
     errors = stages.calibrate_forward(rows, settings)
 

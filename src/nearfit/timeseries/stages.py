@@ -13,7 +13,7 @@ from nearfit._runtime.threads import map_threads
 from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit._stats.averaging import stacking_weights
 from nearfit._stats.folds import Split, forward_splits, out_of_fold, stretches
-from nearfit._stats.ridge import PENALTIES, Linear, RidgePath, best_level
+from nearfit._stats.ridge import PENALTIES, Linear, RidgePath, best_penalty
 from nearfit._stats.rows import Training
 from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, sample_rows
 from nearfit._stats.serial import inflation
@@ -29,10 +29,14 @@ from nearfit.timeseries.blend import (
     within_reach,
 )
 
-# Set in the `records` suite.
-STRETCHES = 30  # Nonlinear fits are tuned for a new one of so many. More flatters short memory.
-_MIN_ROWS_IN_FOLDS = 1000  # Beyond these, folds fit a quarter of the rows: neighbours say the same.
-_LATER = 1.1  # On the residuals: new rows lie further from the training rows than a fold did.
+# All set in the `records` suite.
+
+# Nonlinear fits are tuned by leaving out one of so many stretches. Shorter ones would flatter them.
+STRETCHES = 30
+_MIN_ROWS_IN_FOLDS = 1000  # A fold's nonlinear fit takes these, or a quarter of all rows if more.
+# A factor on the folds' residuals, since new rows lie further from the training rows than a fold
+# did. It is the ratio of later to printed error; more covers more, with wider intervals.
+_LATER = 1.1
 
 
 @dataclass(frozen=True)
@@ -41,14 +45,14 @@ class Options:
 
     estimator: Regressor[Any] | None
     is_input: Bools  # The row's own, as against the calendar and the moving averages.
-    present: Ints  # All but the moving averages.
+    current: Ints  # All but the moving averages.
 
 
 class LearnerSettings(NamedTuple):
     """A ridge's features and penalty, and the tuned estimator on its residuals."""
 
     used: Bools
-    level: int
+    penalty_index: int
     nonlinear: Tuned | None = None
     weight: float = 1.0
 
@@ -67,7 +71,7 @@ def tune(rows: Training, options: Options) -> Settings:
     """Choose each ridge's penalty and the learners' weights by forward validation."""
     splits = forward_splits(len(rows))
     choices = [np.zeros_like(options.is_input), options.is_input, np.ones_like(options.is_input)]
-    ridges = [LearnerSettings(used, _best_penalty(rows, used, splits)) for used in choices]
+    ridges = [LearnerSettings(used, _forward_penalty(rows, used, splits)) for used in choices]
     costly = len(ridges) if options.estimator and len(rows) >= 2 * MIN_SAMPLE else 0
     plans = ridges[:costly] + ridges  # The first of them get a nonlinear fit.
     size = max(_MIN_ROWS_IN_FOLDS, len(rows) // 4)
@@ -114,11 +118,13 @@ def calibrate_forward(rows: Training, settings: Settings) -> ForwardErrors:
     run = int(inflation(np.clip(_lag_correlation(sizes), 0, 0.99)))
     sample = sample_rows(residuals.size, LARGE_SAMPLE // 2)
     # A drift that went one way may next go the other, so every residual counts with both signs.
+    # A lone one says nothing of the noise.
+    signs = np.array([1, -1][: min(sample.size, 2)])
     held_out = HeldOut(
-        features=np.empty((2 * sample.size, 0)),
-        predicted=np.tile(predicted[sample], 2),
-        residuals=_LATER * np.r_[residuals[sample], -residuals[sample]],
-        blocks=np.tile(sample // run, 2),
+        features=np.empty((signs.size * sample.size, 0)),
+        predicted=np.tile(predicted[sample], signs.size),
+        residuals=_LATER * np.outer(signs, residuals[sample]).ravel(),
+        blocks=np.tile(sample // run, signs.size),
     )
     # Lasting error plus white noise has the former's share as its lag-1 correlation.
     lasting = max(_lag_correlation(residuals), 1 / residuals.size)
@@ -133,7 +139,7 @@ def _ranges(X: Floats) -> Floats:
     return np.stack([X.min(axis=0), X.max(axis=0)])
 
 
-def _best_penalty(rows: Training, used: Bools, splits: list[Split]) -> int:
+def _forward_penalty(rows: Training, used: Bools, splits: list[Split]) -> int:
     def residuals(train: Ints, test: Ints) -> Floats:
         earlier = rows.take(train)
         later = within_reach(rows.X[test], _ranges(earlier.X))
@@ -141,7 +147,7 @@ def _best_penalty(rows: Training, used: Bools, splits: list[Split]) -> int:
 
     tested, values = out_of_fold(residuals, splits)
     return (
-        best_level(values, rows.weights[tested])
+        best_penalty(values, rows.weights[tested])
         if splits
         else int(np.searchsorted(PENALTIES, 0.01))
     )
@@ -153,14 +159,16 @@ def _left_over(
     # What a nonlinear fit sees of a sample: its inputs, and the ridge's residuals in stretches.
     rows = rows.sample(size)
     rest = replace(rows, y=rows.y - linear.predict(rows.X), groups=stretches(len(rows), STRETCHES))
-    return nonlinear_inputs(rows.X, options.present, linear), rest
+    return nonlinear_inputs(rows.X, options.current, linear), rest
 
 
 def _with_nonlinear(
     rows: Training, plan: LearnerSettings, options: Options, size: int
 ) -> LearnerSettings:
     assert options.estimator is not None
-    frame, rest = _left_over(rows, RidgePath(rows, plan.used).fit(plan.level), options, size)
+    frame, rest = _left_over(
+        rows, RidgePath(rows, plan.used).fit(plan.penalty_index), options, size
+    )
     return plan._replace(
         nonlinear=tune_target(options.estimator, frame, rest.y, rest.weights, rest.groups)
     )
@@ -170,7 +178,7 @@ def _solve(
     rows: Training, plans: list[LearnerSettings], options: Options, size: int
 ) -> ForwardBlend:
     def learner(plan: LearnerSettings) -> Learner:
-        linear = RidgePath(rows, plan.used).fit(plan.level)
+        linear = RidgePath(rows, plan.used).fit(plan.penalty_index)
         if plan.nonlinear is None:
             return Learner(linear, None, plan.weight)
         frame, rest = _left_over(rows, linear, options, size)
@@ -182,4 +190,4 @@ def _solve(
             linear, Fit(fit.encoder, fit.donors[:0], fit.predictor, fit.bounds), plan.weight
         )
 
-    return ForwardBlend(_ranges(rows.X), options.present, map_threads(learner, plans))
+    return ForwardBlend(_ranges(rows.X), options.current, map_threads(learner, plans))

@@ -13,7 +13,6 @@ import pandas as pd
 from nearfit._runtime.messages import counted, listing, matches
 from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit._stats.sampling import SMALL_SAMPLE
-from nearfit.monitor.combined import READING_SHARE
 from nearfit.monitor.events import Event, add_events, discovery_cutoff
 from nearfit.monitor.findings import Finding, Observed, normal_scores
 from nearfit.table.arguments import check_level
@@ -23,7 +22,7 @@ from nearfit.table.values import as_times
 from nearfit.validation.scores import Assessment, Score
 from nearfit.workbench.conditions import selected
 from nearfit.workbench.holdout import assess
-from nearfit.workbench.parts import GroupModel, Stream, split
+from nearfit.workbench.parts import GroupModel, Stream, notes_on_new_groups, split
 from nearfit.workbench.roles import as_dataframe, several_names
 from nearfit.workbench.signature import Signature
 
@@ -50,13 +49,16 @@ class Check:
         ignore: Sequence[str] = (),
     ) -> None:
         check_level(level)
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise ValueError(f"threshold is a p-value, between 0 and 1; got {threshold!r}.")
         self.groups = groups
         self.names = [*signature.predictors, signature.target.name]
         self.level = level
         self.threshold = threshold
+        self._is_timed = signature.clock is not None
         self.is_dated = signature.clock is not None and signature.clock.kind == "date"
         self.muted = [j for name in ignore for j in matches(signature.predictors, name)]
-        self.notes: list[str] = []
+        self._notes: list[str] = []
         self.checked = 0
         self.flagged = 0
         self.events: list[Event] = []
@@ -71,8 +73,8 @@ class Check:
     def judge(self, data: Dataset) -> Judged:
         """Give each row the least of its p-values: of its reading, and of the monitor's tests."""
         answers = assess(self.groups, self._with_stand_ins(data), self.level, stream=self.stream)
-        is_timed = data.times is not None and not np.isnan(data.times).all()
-        places = np.asarray(data.times if is_timed else data.rows, float)
+        self._notes += notes_on_new_groups(self.groups, data)
+        places = np.asarray(data.times if self._is_timed else data.rows, float)
         scores = normal_scores(data.y - answers.predicted, answers.p_values)
         n = places.size
         finding = Finding(np.full(n, np.nan), np.zeros(n, np.int64), np.zeros(n), places.copy())
@@ -88,12 +90,18 @@ class Check:
         p_values[np.isnan(answers.predicted)] = np.nan
         self.checked += int(np.count_nonzero(~np.isnan(p_values)))
         self._total += n
-        if (score := answers.score("")).rmse is not None:
-            y = data.y[answers.answered]
+        included = answers.take(data.weights > 0)
+        if (score := included.score("")).rmse is not None:
+            y = included.y[included.answered]
             self._scores.append([y.size, score.rmse, score.mae, score.coverage, y.mean(), y.std()])
         for pool, some in zip(self._small, (p_values, p_values[is_alone]), strict=True):
             pool.append(some[some < 1 - self.level].astype(np.float32))
         return Judged(answers, data.rows, places, finding, is_alone)
+
+    @property
+    def notes(self) -> list[str]:
+        """What limited the check."""
+        return list(dict.fromkeys([*self.stream.notes(), *self._notes]))
 
     def _with_stand_ins(self, data: Dataset) -> Dataset:
         # A record's model remembers its inputs, so a muted one cannot just be missing. The others
@@ -107,7 +115,7 @@ class Check:
             if not is_close:
                 y[rows] = np.nan
                 names = listing([self.names[j] for j in self.muted])
-                self.notes = [f"No other input follows {names}, so only the inputs are checked."]
+                self._notes += [f"No other input follows {names}, so only the inputs are checked."]
         return replace(data, inputs=replace(data.inputs, data=X), y=y)
 
     @cached_property
@@ -115,7 +123,7 @@ class Check:
         # The rows of a lasting fault are one discovery, and must not lower the bar for lone ones.
         if self.threshold is not None:
             return [self.threshold] * 2
-        rate = READING_SHARE * (1 - self.level)
+        rate = min(group.monitor.reading_share for group in self.groups) * (1 - self.level)
         return [discovery_cutoff(np.concatenate(pool), self.checked, rate) for pool in self._small]
 
     def flag(self, block: Judged) -> pd.DataFrame:

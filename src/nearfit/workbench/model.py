@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearfit._runtime.messages import counted, listing
+from nearfit._runtime.messages import counted
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
 from nearfit.models.methods import method_name
@@ -17,11 +17,10 @@ from nearfit.table.arguments import as_floats
 from nearfit.table.dataset import Dataset
 from nearfit.table.effects import Effect, local_effects
 from nearfit.table.frame import Frame
-from nearfit.table.labels import Levels
 from nearfit.validation.scores import Score
 from nearfit.workbench.checking import check_table
 from nearfit.workbench.holdout import assess
-from nearfit.workbench.parts import GroupModel, Stream, collect, split
+from nearfit.workbench.parts import GroupModel, Stream, collect, notes_on_new_groups, split
 from nearfit.workbench.signature import Signature
 from nearfit.workbench.summary import Validation, evidence_of
 
@@ -96,19 +95,11 @@ class TableModel(State):
             text += f" in {counted(len(self.groups), 'group')} of {self.by!r}"
         return text + "."
 
-    def _notes_on_new_groups(self, data: Dataset) -> list[str]:
-        if data.parts is None:
-            return []
-        known = Levels([group.label for group in self.groups])
-        new = [label for label in data.parts.labels if known.find(label) < 0]
-        note = f"{self.by!r} has groups with no model, {listing(new, 5)}: no prediction."
-        return [note] if new else []
-
     def _collect(self, table: Any, compute: Any, width: int) -> Floats:
         data = read_rows(self, table, with_target=False)
         stream = Stream()
         answers = collect(self.groups, data, compute, width, stream)
-        for note in data.notes + stream.notes() + self._notes_on_new_groups(data):
+        for note in data.notes + stream.notes() + notes_on_new_groups(self.groups, data):
             warnings.warn(note, stacklevel=3)
         return answers
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from nearfit._runtime.messages import listing
 from nearfit._runtime.state import State
 from nearfit._runtime.threads import map_threads
 from nearfit._runtime.types import Floats, Ints
@@ -134,3 +135,13 @@ def collect(
         answers = compute(group, stream.seen(group, data.take(rows)), rows)
         result[rows] = np.reshape(answers, (-1, width))
     return result
+
+
+def notes_on_new_groups(groups: list[GroupModel], data: Dataset) -> list[str]:
+    """Name the labels of `by` that have no model."""
+    if data.parts is None:
+        return []
+    known = Levels([group.label for group in groups])
+    new = [label for label in data.parts.labels if known.find(label) < 0]
+    note = f"{data.by!r} has groups with no model, {listing(new, 5)}: no prediction."
+    return [note] if new else []

@@ -19,7 +19,9 @@ from nearfit.validation.scores import Assessment
 from nearfit.workbench.holdout import answer_folds, pooled
 from nearfit.workbench.parts import GroupModel, fit_parts, fit_records, split
 
-_CLEARLY_WORSE = 1.15  # Stretches that err this much more than random rows are the headline.
+# Stretches that err this much more than random rows are the headline. Lower would take chance for
+# dependence; tests/workbench has sorted tables of both kinds.
+_CLEARLY_WORSE = 1.15
 # A brief trial stops at one random fold of so many rows, if stretches err this much more. Chance
 # does not give that ratio; it saves four fits in the `waiting` suite.
 _ENOUGH_TO_TELL = 150

@@ -52,7 +52,7 @@ def models():
     record = table[:100].assign(time=pd.date_range("2031", periods=100, freq="h").astype(str))
     record["y"] = np.sin(3 * record.a) + record.b.ewm(halflife=2).mean()
     yield "record", nearfit.fit(record, model="lssvr"), record
-    for name in "piecewise-trend", "local-surface":
+    for name in "piecewise-trend", "local-surface":  # Small files with rare parts.
         yield name, nearfit.load(FOLDER.parent / "v2" / f"{name}.nearfit"), peak
     with Client(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None):
         yield (

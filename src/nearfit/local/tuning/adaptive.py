@@ -58,9 +58,7 @@ class SpanSearch:
         # The chain steps from one block of rows to the next, which bounds its cost.
         firsts = np.flatnonzero(np.r_[True, x[1:] != x[:-1]])
         breaks = np.searchsorted(x, model.jumps)
-        self.starts = np.union1d(
-            firsts[:: -(-firsts.size // LARGE_SAMPLE)], breaks
-        )  # Of the blocks.
+        self.starts = np.union1d(firsts[:: -(-firsts.size // LARGE_SAMPLE)], breaks)
         self.sizes = np.diff(self.starts, append=x.size)
         self.middles = self.starts + self.sizes // 2
         # The blocks between one jump and the next.

@@ -28,7 +28,7 @@ from nearfit.local.tuning.scoring import likelihood_candidates
 
 _MANY_ROWS = 5000  # With more, the evidence is seldom close, and fewer candidates are tried.
 _CORRELATIONS = np.array([0, 0.2, 0.4, 0.55, 0.7, 0.8, 0.9])
-# Penalties, set in the `curves` suite. Each is higher for a plainer curve.
+# Penalties, set in the `curves` suite. A higher one gives a plainer curve.
 _MEMORY = 9.0  # For each row that the noise remembers, rho / (1 - rho).
 _WANDERING = 1.0  # It rises where even the highest correlation is too low: a walk is not noise.
 _UNEVEN = 2.0  # For each e-fold change of the span, which was chosen on the same errors.
@@ -54,7 +54,8 @@ def line_candidates(
             scored = likelihood_candidates(
                 warped, link, {d: search.widest_first(d) for d in degrees}
             )
-        for candidate in scored:  # Only a simple curve may be trusted between such uneven x.
+        for candidate in scored:
+            # The penalty for not warping grows with df: only a simple curve holds between such x.
             score = candidate.score + penalty * np.clip(candidate.df - 2, 1, 4)
             candidates.append(replace(candidate, warp=warp, score=score))
     return candidates

@@ -96,6 +96,8 @@ def choose(kernel: Kernel, data: Training, loss: Loss, free: list[str]) -> tuple
         few = replace(few, X=few.X * factors)
     matrix = make_gram(kernel, few.X).columns(np.arange(rows.size))
     size = variation(matrix)
+    if np.ptp(matrix) == 0 and "scale" not in free:  # Only the intercept can be fitted.
+        return loss, factors
     if "scale" not in free:
         ridge, noise = learn_ridge(matrix, few.y, few.weights, lowest)
     if shared:  # The solver knows no groups. To it their effects are noise, repeated in each row.
