@@ -11,7 +11,6 @@ _GROSS = 10.0  # In their sds. Beyond this, a reading is winsorized,
 WINSOR_SDS = 4.0  # to this, which one normal value in 16,000 passes.
 _APART = 4.0  # A typo's error is so many times the next largest,
 _MAX_TYPOS = 0.01  # and at most this share of the rows are typos.
-_UNLIKE = 4.0  # In sds of one feature, as a label that under 6% of the rows have is.
 _FAR = 10.0  # A gap of so many ranges sets values apart. Doses that rise by tens stay together.
 _HEAVY_TAILS = 1.7  # A root mean square over its robust sd; 1 for normal noise, 1.5 for t(3).
 
@@ -76,7 +75,8 @@ def _winsorize_outliers(points: Floats, y: Floats, only_typos: bool) -> Floats:
     limits = WINSOR_SDS * sds
     # Neighbours contradict a row only if they are like it, and the nearest do not bear it out.
     offsets = np.abs(points[rows[gross]] - np.median(points[near[gross]], axis=1))
-    is_unlike = (offsets > _UNLIKE * points.std(axis=0)).any(axis=1)
+    # A row that is as far out in some feature, as a rare label is, has no peers to judge it.
+    is_unlike = (offsets > WINSOR_SDS * points.std(axis=0)).any(axis=1)
     echoes = (around[gross, :2] - centers[gross, None]) / residuals[gross, None]
     gross[gross] = ~is_unlike & ~((echoes > 1 / 2) & (echoes < 2)).any(axis=1)
     if only_typos or high == low:  # With one usual value, all others would be outliers.

@@ -14,7 +14,6 @@ from nearfit.calibration.distribution import Distribution
 
 # Lower values find more true floors, and more false ones; tests/guesses has cases of both.
 _MIN_IN_PILE = 5
-_MIN_SHARE = 0.02
 _PILED = 2  # Times the rows at the next level. Even levels differ by less, from 30 rows each.
 
 
@@ -39,7 +38,7 @@ def _pile(X: Floats, y: Floats) -> float:
     # it is neither one setting of a design nor just the last of y's levels.
     lowest = y == y.min()
     count = int(lowest.sum())
-    if count < max(_MIN_IN_PILE, _MIN_SHARE * y.size) or count == y.size:
+    if count < _MIN_IN_PILE or count == y.size:
         return -math.inf
     is_spread = number_points(X[lowest][:LARGE_SAMPLE]).max() + 1 >= _MIN_IN_PILE
     stands_out = count >= _PILED * np.sum(y == y[~lowest].min())

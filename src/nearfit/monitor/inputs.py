@@ -15,7 +15,7 @@ from scipy.special import ndtri
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Bools, Floats
 from nearfit._stats.folds import FOLDS, out_of_fold, stretch_splits
-from nearfit._stats.moving import moving_averages, settled_sd
+from nearfit._stats.moving import MAX_CHANNELS, moving_averages, settled_sd
 from nearfit._stats.robust import WINSOR_SDS
 from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, sample_rows
 from nearfit.monitor.findings import HALF_LIVES, MODEL_ERROR, Finding, Observed
@@ -28,7 +28,6 @@ _RARE = 0.005  # The share of healthy rows at which the tail is anchored.
 _TAIL = 4.0  # Beyond them, a statistic's tail falls as this power, or more slowly.
 _STEADY = 0.6  # A steady channel has this share of its variance within stretches.
 _MAX_DRIFT = 8.0  # The most by which a drifting channel's limit is raised.
-_MAX_INPUTS = 300  # The cost is their square a row.
 
 
 @dataclass(frozen=True)
@@ -155,7 +154,7 @@ def fit_input_test(inputs: Frame, in_order: bool) -> InputTest | None:
         j
         for j, kind in enumerate(inputs.kinds)
         if kind == "number" and np.unique(X[~np.isnan(X[:, j]), j]).size > 2
-    ][:_MAX_INPUTS]
+    ][:MAX_CHANNELS]
     if not columns or len(X) < MIN_SAMPLE:
         return None
     X = X[:, columns]

@@ -1,6 +1,7 @@
 """Readings and predictions along a record, or down a file."""
 
 import numpy as np
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from nearfit._runtime.types import Bools, Floats
@@ -9,7 +10,6 @@ from nearfit.table.thresholds import MAX_LISTED
 from nearfit.validation.scores import Assessment
 from nearfit.workbench.checking import Check
 
-_MAX_SHADED = 300  # Events. Each costs time to draw, and more would fill the picture's width.
 _NO_TIME = "row of the table"
 
 
@@ -48,10 +48,14 @@ def timeline_figure(
         scatter(bottom, places[~flags], errors[~flags])
         scatter(bottom, places[flags], errors[flags], RED, "flagged")
         bottom.set_ylabel("actual - predicted")
-    for i, (start, end) in enumerate(events[:_MAX_SHADED]):
-        for ax in axes:
-            name = "event" if i == 0 and ax is top else None
-            ax.axvspan(start, end, color=RED, alpha=0.15, linewidth=1.5, label=name, zorder=0.5)
+    for ax in axes if events else []:
+        shades = PolyCollection(
+            [[(start, 0), (end, 0), (end, 1), (start, 1)] for start, end in events],
+            transform=ax.get_xaxis_transform(),
+            label="event" if ax is top else None,
+        )
+        shades.set(color=RED, alpha=0.15, linewidth=1.5, zorder=0.5)
+        ax.add_collection(shades, autolim=False)
     bottom.set_xlabel(literal(axis[0]))
     if axis[1]:
         date_axis(bottom)
@@ -68,8 +72,7 @@ def axis_name(time: str | None) -> str:
 def check_figure(check: Check, time: str | None) -> Figure:
     """Draw a finished check, with its events shaded."""
     places, flags, assessment = check.sample()
-    events = sorted(check.events, key=lambda event: -event.votes.sum())
-    spans = [(event.start, event.end) for event in events]
+    spans = [(event.start, event.end) for event in check.events]
     return timeline_figure(
         places, assessment, flags, check.names[-1], (axis_name(time), check.is_dated), spans
     )

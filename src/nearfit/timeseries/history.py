@@ -8,12 +8,11 @@ import numpy as np
 
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
-from nearfit._stats.moving import moving_averages
+from nearfit._stats.moving import MAX_CHANNELS, moving_averages
 from nearfit.table.frame import Frame
 
 # More averages follow slower processes, and cost their square a row; `records` suite.
 _HALF_LIVES = 2.0 ** np.arange(7)  # In usual steps between rows.
-_MAX_MEANS = 420  # With more inputs, fewer half-lives are kept.
 _CYCLES = 1, 1 / 2, 1 / 3, 7, 7 / 2, 365.25, 365.25 / 2  # In days: three periods, and harmonics.
 _SAME_RECORD = 1.5  # A first row continues the record if its step is within this of the largest.
 
@@ -106,12 +105,12 @@ def learn_history(inputs: Frame, times: Floats, is_dated: bool) -> tuple[History
         j
         for j, kind in enumerate(inputs.kinds)
         if kind != "category" and not np.isnan(inputs.data[:, j]).all()
-    ][:_MAX_MEANS]
+    ][:MAX_CHANNELS]
     values = inputs.data[:, sources]
     gaps = np.diff(times[~np.isnan(times)])
     step = float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else 1.0
     half_lives = _HALF_LIVES[: max(np.searchsorted(_HALF_LIVES, len(inputs) / 20), 1)]
-    half_lives = half_lives[:: 1 + (len(sources) * half_lives.size - 1) // _MAX_MEANS or 1]
+    half_lives = half_lives[:: 1 + (len(sources) * half_lives.size - 1) // MAX_CHANNELS or 1]
     wholes = np.array([1 if c <= 1 else 7 if c <= 7 else 365.25 for c in _CYCLES])
     cycles = np.array(_CYCLES, float)
     cycles = cycles[is_dated & (gaps.sum() >= 2 * wholes) & (cycles >= 3 * step)]

@@ -6,12 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from nearfit._stats.folds import FOLDS, Split, forward_splits, random_splits, stretch_splits
-from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
+from nearfit._stats.sampling import LARGE_SAMPLE, SMALL_SAMPLE, sample_rows
 from nearfit._stats.ties import row_keys
 from nearfit.table.dataset import Dataset, rows_by_label
-
-# So many give the printed error to about 1%, and then no further fold is fitted.
-_ENOUGH_ROWS = 4000
 
 
 def at_random(data: Dataset) -> list[Split]:
@@ -22,7 +19,7 @@ def at_random(data: Dataset) -> list[Split]:
         return []
     # Every fold fits each part of `by`, so with more parts than folds, fewer folds are fitted.
     parts = 1 if data.parts is None else len(data.parts.labels)
-    splits = random_splits(blocks, FOLDS, min(_ENOUGH_ROWS, rows.size * FOLDS / parts))
+    splits = random_splits(blocks, FOLDS, min(SMALL_SAMPLE, rows.size * FOLDS / parts))
     return [Split(rows[train], rows[test]) for train, test in splits]
 
 
