@@ -242,3 +242,9 @@ def test_the_trend_does_not_know_a_held_out_groups_level():
     y = 5.0 * (groups - 1) + rng.normal(0, 0.1, 300)
     residuals = tune_trend(Training(rng.random((300, 2)), y, np.ones(300), groups)).residuals
     assert_near(np.bincount(groups, residuals) / 100, [-7.5, 0, 7.5], 0.3)
+
+
+def test_an_exact_line_is_followed_between_its_levels():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(1, 11, 200), rng.random(200)])
+    assert PiecewiseSVR().fit(X, 3 + 10 * X[:, 0]).predict([[2.5, 0.5]]) == pytest.approx(28, 1e-3)

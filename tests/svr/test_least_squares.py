@@ -70,13 +70,13 @@ def test_the_likelihood_and_every_entry_of_its_gradient_match_a_dense_oracle(gro
 
     def dense(theta):
         logs, bend, entries = np.split(theta[2:], [3, 6])
-        points = (X + bend * turn) * np.exp(logs) @ (np.eye(3) + 0.3 * entries.reshape(3, 3))
+        points = (X + bend * turn) * np.exp(logs) @ (np.eye(3) + 0.17 * entries.reshape(3, 3))
         A = oracles.kernel_matrix(points, points, "matern32") + np.diag(np.exp(theta[0]) / weights)
         A += np.exp(theta[:2].sum()) * (groups[:, None] == groups) if grouped else 0
         inverse = np.linalg.inv(A)
         P = inverse - np.outer(inverse.sum(0), inverse.sum(0)) / inverse.sum()
         deviance = 49 * np.log(y @ P @ y / 49) + np.linalg.slogdet(A)[1] + np.log(inverse.sum())
-        prior = np.sum((logs - logs.mean()) ** 2) / 1.5**2 + np.sum((0.3 * entries / 0.17) ** 2)
+        prior = np.sum((logs - logs.mean()) ** 2) / 1.5**2 + np.sum(entries**2)
         return (deviance + prior) / 2 * (10 / 50)
 
     theta = rng.normal(0, 0.5, 17)

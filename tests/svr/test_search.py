@@ -76,7 +76,7 @@ def test_rotating_wide_rows_changes_no_held_out_error(kind, kernel, monkeypatch)
     kind(kernel=kernel).fit(X, y)
     rotated = seen[0]
     seen.clear()
-    monkeypatch.setattr("nearfit.svr.tuning.search._WIDE", np.inf)
+    monkeypatch.setattr("nearfit.svr.tuning.search._rotated", lambda points: points)
     kind(kernel=kernel).fit(X, y)
     assert (rotated[0], seen[0][0]) == (40, 100)
     np.testing.assert_allclose(rotated[1], seen[0][1], rtol=1e-3)

@@ -11,14 +11,19 @@ from nearfit._runtime.types import Floats
 _MEMBER_COST = 0.002
 
 
-def stacking_weights(residuals: Floats, weights: Floats, costly: int, limit: int) -> Floats:
+def stacking_weights(
+    residuals: Floats, weights: Floats, costly: int, limit: int, resolution: float = 0.0
+) -> Floats:
     """Return weights, not negative and summing to 1, that minimise the blend's squared error.
 
     Of the first `costly` members at most `limit` are used, and each must be worth its cost. A ridge
-    draws the weights toward equal ones, by 1 / sqrt(n) of the squared error.
+    draws the weights toward equal ones, by 1 / sqrt(n) of the squared error. Errors well under
+    `resolution` are all alike.
     """
     n, count = residuals.shape
-    residuals = residuals / (np.abs(residuals).max() or 1) * np.sqrt(weights)[:, None]
+    unit = max(np.abs(residuals).max(), resolution) or 1
+    floor = weights.sum() * (resolution / unit) ** 2
+    residuals = residuals / unit * np.sqrt(weights)[:, None]
     gram = residuals.T @ residuals
     gram += np.diag(gram.diagonal() / (np.sqrt(n) * count) + 1e-300)
     norms = np.sqrt(gram.diagonal())
@@ -33,7 +38,7 @@ def stacking_weights(residuals: Floats, weights: Floats, costly: int, limit: int
             stacked = np.zeros(count)
             stacked[used] = nnls(np.vstack([root[:, used], sums]), np.eye(count + 1)[-1])[0] * sums
             stacked /= stacked.sum()
-            if (score := stacked @ gram @ stacked * (1 + _MEMBER_COST) ** size) < lowest:
+            if (score := (stacked @ gram @ stacked + floor) * (1 + _MEMBER_COST) ** size) < lowest:
                 best = stacked
                 lowest = score
     return best

@@ -185,7 +185,8 @@ def _stack(
         components.append(_tune_component(rows, name, trend, squared, part))
     residuals = np.column_stack([c.residuals for c in [*components, trend] if c is not None])
     weights = relative_weights(rows.weights, capped=True)
-    stacked = stacking_weights(residuals, weights, len(components), size)
+    # Where several fit exactly, rounding errors must not prefer cells to the smoother trend.
+    stacked = stacking_weights(residuals, weights, len(components), size, 1e-3 * geometry.unit)
     components = [
         replace(component, weight=float(weight))
         for component, weight in zip(components, stacked, strict=False)
