@@ -42,3 +42,12 @@ def stacking_weights(
                 best = stacked
                 lowest = score
     return best
+
+
+def shrinkage(gains: Floats) -> float:
+    """Return the share to keep of a change that had these gains in several folds: 1 - 1 / t^2.
+
+    That is the positive-part James-Stein factor (Baranchik 1964), and 0 for a loss.
+    """
+    mean = float(gains.mean())
+    return max(1 - float(gains.var(ddof=1)) / gains.size / mean**2, 0) if mean > 1e-12 else 0.0

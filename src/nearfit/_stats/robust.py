@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nearfit._runtime.types import Floats
-from nearfit._stats.sampling import SMALL_SAMPLE, sample_rows
+from nearfit._runtime.types import Bools, Floats
+from nearfit._stats.sampling import MIN_SAMPLE, SMALL_SAMPLE, sample_rows
 
 # Lower values catch more typos, and move more true peaks; tests/guesses has cases of both.
 _NEIGHBORS = 8  # That a reading is compared with.
@@ -11,6 +11,7 @@ _GROSS = 10.0  # In their sds. Beyond this, a reading is winsorized,
 WINSOR_SDS = 4.0  # to this, which one normal value in 16,000 passes.
 _APART = 4.0  # A typo's error is so many times the next largest,
 _MAX_TYPOS = 0.01  # and at most this share of the rows are typos.
+SPIKE = 2.0  # A spike jumps so many times further than its series ever does otherwise.
 _FAR = 10.0  # A gap of so many ranges sets values apart. Doses that rise by tens stay together.
 _HEAVY_TAILS = 1.7  # A root mean square over its robust sd; 1 for normal noise, 1.5 for t(3).
 
@@ -96,3 +97,17 @@ def without_outliers(points: Floats, y: Floats) -> Floats:
 def without_typos(points: Floats, y: Floats) -> Floats:
     """Winsorize only the few outliers that stand apart from the tail of all other errors."""
     return _winsorize_outliers(points, y, only_typos=True)
+
+
+def lone_spikes(series: Floats) -> Bools:
+    """Mark the few values that leave both their neighbours, far more than any other does."""
+    if series.size < MIN_SAMPLE:
+        return np.zeros(series.size, bool)
+    before = np.r_[series[2], series[:-1]]
+    after = np.r_[series[1:], series[-3]]
+    medians = np.clip(series, np.minimum(before, after), np.maximum(before, after))
+    sizes = np.abs(series - medians)
+    ranked = np.sort(sizes)[::-1][: 2 + int(_MAX_TYPOS * series.size)]
+    apart = np.flatnonzero((ranked[:-1] > _APART * ranked[1:]) & (ranked[1:] > 0))
+    spikes = sizes >= (ranked[apart[-1]] if apart.size else np.inf)
+    return spikes & (sizes > SPIKE * np.abs(np.diff(series[~spikes])).max())

@@ -87,10 +87,15 @@ class Distribution:
         return p_values
 
     @property
+    def sd(self) -> Floats:
+        """The sd of a new reading's error."""
+        return self.scale * self.errors.sd
+
+    @property
     def remoteness(self) -> Floats:
         """The share of a new reading's sd that is the fit's own: it grows away from the rows."""
         with np.errstate(invalid="ignore"):
-            return np.nan_to_num(self.std / (self.scale * self.errors.sd))
+            return np.nan_to_num(self.std / self.sd)
 
     def plus_error(self, value: Floats, sd: Floats) -> "Distribution":
         """Return the distribution about other values, with a further independent error."""

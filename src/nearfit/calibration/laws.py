@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from nearfit._runtime.types import Floats, Ints
+from nearfit._runtime.types import Bools, Floats, Ints
 
 
 class ErrorLaw(Protocol):
@@ -104,3 +104,25 @@ class Empirical:
         with np.errstate(all="ignore"):
             inside = 1 + low + np.fmin(outer / (outer - margin(high)), 1)
             return np.where(outer >= 0, inside, (1 - shape * outer / scale) ** (-1 / shape))
+
+
+@dataclass(frozen=True)
+class Either:
+    """The `second` law, if any, at some rows and the `first` elsewhere; each in its own sds."""
+
+    first: ErrorLaw
+    second: ErrorLaw | None
+    is_second: Bools
+    sd: float = 1.0
+
+    def quantile(self, share: float) -> Floats | float:
+        first = self.first.quantile(share) / self.first.sd
+        if self.second is None:
+            return first
+        return np.where(self.is_second, self.second.quantile(share) / self.second.sd, first)
+
+    def p_values(self, errors: Floats) -> Floats:
+        first = self.first.p_values(errors * self.first.sd)
+        if self.second is None:
+            return first
+        return np.where(self.is_second, self.second.p_values(errors * self.second.sd), first)

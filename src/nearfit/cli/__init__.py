@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 from nearfit import __version__
-from nearfit.cli import check, compare, demo, fit, predict, smooth
+from nearfit.cli import check, compare, demo, fit, predict, smooth, update
 from nearfit.cli.options import note
 
 app = typer.Typer(
@@ -23,7 +23,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for _command in smooth.smooth, fit.fit, predict.predict, check.check, compare.compare, demo.demo:
+for _command in (
+    smooth.smooth,
+    fit.fit,
+    predict.predict,
+    check.check,
+    update.update,
+    compare.compare,
+    demo.demo,
+):
     app.command()(_command)
 
 

@@ -97,7 +97,7 @@ def compare(
         def page() -> str:
             from nearfit.report.pages import fit_page
 
-            model: Any = finished(data, roles, estimators[best], trials[best][0], level)
+            model: Any = finished(roles, estimators[best], trials[best][0], level)
             model = replace(
                 model,
                 notes=list(dict.fromkeys([*notes, *map(o.as_flags, model.notes)])),

@@ -103,7 +103,13 @@ def fit(
             "held_out_rows": validation.held_out_rows,
             "level": level,
         }
-        scores = {"held_out": validation.scores[0], "linear": validation.scores[-1], "notes": notes}
+        named = {score.method.replace(" ", "_"): score for score in validation.scores[1:]}
+        scores = {
+            "held_out": validation.scores[0],
+            "linear": validation.scores[0],
+            **named,
+            "notes": notes,
+        }
         print_json(
             {**facts, "time": fitted.time, "validation": validation.method, **sizes, **scores}
         )

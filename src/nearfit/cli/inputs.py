@@ -1,6 +1,8 @@
 """A model file, and the table that a command reads."""
 
 import os
+import pickle
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,6 +10,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nearfit._runtime.messages import Note, find_all, listing
 from nearfit.cli.options import DecimalMark, note
@@ -78,13 +81,39 @@ class Source:
         blocks = chain([first], blocks)
         model = self.add_missing(for_table(stored, first.names, first.source))
         clock = model.signature.clock
-        if clock is not None and model.by is None and first.matches(clock.name):
-            with first.placing_errors():
-                parser = replace(self.parser, strays=Counter())  # They are met again, later.
-                times = clock.read(first.frame, first.find(clock.name), parser).numbers
-            if (np.diff(times[~np.isnan(times)]) < 0).any():
-                return model, iter([joined(blocks)])
-        return model, blocks
+        if clock is None or not first.matches(clock.name):
+            return model, blocks
+        return model, self._in_order(blocks, clock, model.by)
+
+    def _in_order(self, blocks: Iterator[Table], clock: Input, by: str | None) -> Iterator[Table]:
+        # The blocks, if each group's times only rise; otherwise the whole file as one.
+        first = next(blocks)
+        if (second := next(blocks, None)) is None:
+            yield first
+            return
+        parser = replace(self.parser, strays=Counter(), numbers={})  # They are met again, later.
+        latest = pd.Series(dtype=float)
+        is_sorted = True
+        count = 0
+        with tempfile.TemporaryFile() as spool:
+            for block in chain([first, second], blocks):
+                with block.placing_errors():
+                    times = clock.read(block.frame, block.find(clock.name), parser).numbers
+                labels = (
+                    np.full(times.size, "")
+                    if by is None
+                    else block.cells[block.find(by)].astype(str).to_numpy()
+                )
+                groups = pd.concat([latest, pd.Series(times, labels).dropna()]).groupby(
+                    level=0, dropna=False
+                )
+                is_sorted &= not (groups.diff() < 0).any()
+                latest = groups.last()
+                pickle.dump(block, spool)
+                count += 1
+            spool.seek(0)
+            blocks = (pickle.load(spool) for _ in range(count))
+            yield from blocks if is_sorted else [joined(blocks)]
 
     def add_missing(self, model: TableModel) -> TableModel:
         """Add --missing to what the model knows of missing values, and tell the parser of both."""

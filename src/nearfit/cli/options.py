@@ -63,6 +63,22 @@ Group = Annotated[
 ]
 Weight = Annotated[str | None, _column("--weight", "The rows' weights.")]
 Level = Annotated[float, Option(callback=share, help="The share that intervals should cover.")]
+FlagLevel = Annotated[
+    float,
+    Option(
+        callback=share,
+        help="The chance that a healthy file, or 1,000 rows of a record, get no flag.",
+    ),
+]
+Threshold = Annotated[
+    float | None, Option(metavar="P", min=0, max=1, help="Instead, flag each p-value under P.")
+]
+Reading = Annotated[
+    list[str] | None, _column("--y", "The target's column, if this file names it otherwise.")
+]
+Muted = Annotated[
+    list[str] | None, _column("--ignore", "Raise no alarm for this column; repeatable.")
+]
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="Set an estimator parameter; repeatable."),

@@ -28,7 +28,7 @@ def predict(
     from nearfit.cli.outputs import outputs
     from nearfit.workbench.holdout import assess
     from nearfit.workbench.novelty import Novelties
-    from nearfit.workbench.parts import Stream
+    from nearfit.workbench.stream import Stream
 
     source = Source(file, sheet, encoding, decimal, day_first, header, missing, pivot)
     if scheduler is not None:

@@ -16,7 +16,8 @@ from nearfit.table.frame import Frame
 # test's p-values are multiplied by it. Lower finds more, with more false alarms; `faults` suite.
 _READING_WEIGHT = 4
 _SUSPICIOUS = 1e-3  # A multiplied p-value counts only below this, where its modelled tail begins.
-_MAX_STAND_IN_SD = 0.2  # Its error then adds 4% of its effect's variance.
+_HORIZON = 1000  # In a record, the level is the chance that so many healthy rows get no flag.
+_SHARED = 20  # The further tests use averages, so that this many rows make one trial.
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,14 @@ class Monitor(State):
     def reading_share(self) -> float:
         """The share of the level that the reading's own test has."""
         return _READING_WEIGHT / (_READING_WEIGHT + len(self.tests))
+
+    def cutoffs(self, level: float) -> tuple[float, float]:
+        """Return the p-values under which a record's row is flagged: by a further test, or alone.
+
+        A row is answered before the next is seen, so these cannot depend on the table.
+        """
+        rate = self.reading_share * (1 - level) / _HORIZON
+        return rate * _SHARED, rate
 
     def start(self) -> list[Floats]:
         return [test.start() for test in self.tests]
@@ -54,18 +63,6 @@ class Monitor(State):
             deviations = np.where(is_suspicious, finding.deviations, deviations)
             is_alone &= ~is_suspicious
         return Finding(p_values, causes, deviations, onsets), is_alone
-
-    def with_stand_ins(self, X: Floats, muted: list[int]) -> tuple[Floats, bool]:
-        """Return X with the muted inputs as the others expect them, and whether that is close."""
-        for test in self.tests:
-            if isinstance(test, InputTest) and set(muted) < set(test.columns):
-                lost = np.isin(test.columns, muted)
-                X = X.copy()
-                X[:, np.array(test.columns)[lost]], sds = test.agreement.expected(
-                    X[:, test.columns], lost
-                )
-                return X, bool(sds.max() < _MAX_STAND_IN_SD)
-        return X, False
 
 
 def fit_monitor(inputs: Frame, scores: Floats, in_order: bool) -> Monitor:

@@ -18,6 +18,7 @@ class Observed(NamedTuple):
     inputs: Floats
     scores: Floats  # The readings' normal scores; NaN where there is none.
     places: Floats  # The time, or else the row's number.
+    moments: Floats  # In a record's steps; NaN if the rows are independent.
 
 
 class Finding(NamedTuple):

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from nearfit._runtime.state import State
-from nearfit._runtime.types import Bools, Floats
+from nearfit._runtime.types import Floats
 from nearfit._stats.folds import FOLDS, out_of_fold, stretch_splits
 from nearfit._stats.moving import MAX_CHANNELS, moving_averages, settled_sd
 from nearfit._stats.robust import WINSOR_SDS
@@ -62,15 +62,6 @@ class Agreement(State):
                 z[np.ix_(some, present)] @ rest / np.sqrt(rest.diagonal())
             )
         return np.hstack([z, residuals])
-
-    def expected(self, X: Floats, lost: Bools) -> tuple[Floats, Floats]:
-        """Return the likeliest values of the `lost` inputs given the rest, and their sds in z."""
-        z = np.nan_to_num(self._scores(X))
-        covariance = np.linalg.inv(self.precision[np.ix_(lost, lost)])
-        means = -z[:, ~lost] @ self.precision[np.ix_(~lost, lost)] @ covariance
-        knee = self.knee[lost]
-        values = self.center[lost] + self.unit[lost] * knee * np.sinh(means / knee)
-        return values, np.sqrt(covariance.diagonal())
 
 
 def _fit_agreement(X: Floats, like: Agreement) -> Agreement:

@@ -23,8 +23,10 @@ from nearfit.report.style import literal, new_figure, styled
 from nearfit.report.timelines import axis_name, causes_figure, check_figure, timeline_figure
 from nearfit.table.effects import Effect
 from nearfit.table.thresholds import MAX_LISTED
-from nearfit.workbench.checking import Check, check_table
-from nearfit.workbench.model import TableModel
+from nearfit.timeseries.journal import fields
+from nearfit.validation.scores import Assessment
+from nearfit.workbench.checking import Check, Drawn
+from nearfit.workbench.model import TableModel, check_table
 from nearfit.workbench.summary import Evidence, Validation, evidence_of
 
 _MAX_EVENTS = 50  # A page has room for more than a terminal.
@@ -35,8 +37,8 @@ def write_report(model: TableModel, path: str | os.PathLike[str], table: Any) ->
     if table is None:
         page = fit_page(model, f"A model of {model.target}")
     else:
-        check = check_table(model.signature, model.groups, table)[1]
-        page = check_page(model, check, f"A check of {model.target}", check.notes)
+        check = check_table(model, table)[1]
+        page = check_page(model, check, f"A check of {model.target}", check.notes())
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
 
@@ -94,6 +96,7 @@ def fit_page(model: TableModel, title: str) -> str:
             page.picture(
                 diagnostics.scores_figure(validation.scores, model.target), "Each method's error"
             )
+        _add_updates(page, model, validation.level)
         if validation.held_out_rows:
             _add_errors(page, model, evidence, panels)
         if panels:
@@ -116,6 +119,36 @@ def _small(draw: Callable[..., None], *arguments: Any) -> Figure:
     return figure
 
 
+def _axis(model: TableModel) -> tuple[str, bool]:
+    clock = model.signature.clock
+    return axis_name(model.time), clock is not None and clock.kind == "date"
+
+
+def _add_updates(page: Page, model: TableModel, level: float) -> None:
+    groups = [(g, g.record, g.watch) for g in model.groups if g.record and g.watch and g.watch.seen]
+    for group, record, watch in groups[:MAX_LISTED]:
+        entries = fields(record.now.journal)
+        entries = entries[~np.isnan(entries["predicted"])]
+        predicted = entries["predicted"]
+        distribution = record.about(
+            entries["value"], predicted, entries["sd"], entries["is_informed"] == 1
+        )
+        lower, upper = distribution.interval(level).T
+        answers = Assessment(entries["y"], predicted, lower, upper, entries["p_value"])
+        rows = Drawn(
+            entries["time"], answers, entries["flagged"] == 1, predicted - entries["value"]
+        )
+        page.section(
+            "Since training" + f": {group.label}" * (model.by is not None),
+            f"The latest {counted(predicted.size, 'row')} of the updates. The correction now adds "
+            f"{number(record.latest_correction)} to {model.target}.",
+        )
+        spans = [(event.start, event.end) for event in watch.events]
+        page.picture(
+            timeline_figure(rows, model.target, _axis(model), spans), "The correction over time"
+        )
+
+
 def _add_errors(page: Page, model: TableModel, evidence: Evidence, panels: list[Panel]) -> None:
     answers = evidence.answers
     target = model.target
@@ -126,12 +159,15 @@ def _add_errors(page: Page, model: TableModel, evidence: Evidence, panels: list[
             if model.signature.clock and evidence.times is not None
             else evidence.rows
         )
-        axis = (
-            axis_name(model.time),
-            model.signature.clock is not None and model.signature.clock.kind == "date",
+        corrections = times * np.nan if evidence.corrections is None else evidence.corrections
+        rows = Drawn(1.0 * times, answers, np.zeros(times.size, bool), corrections)
+        page.picture(
+            timeline_figure(rows, target, _axis(model), []), "Actual against predicted, over time"
         )
-        figure = timeline_figure(times, answers, np.zeros(times.size, bool), target, axis, [])
-        page.picture(figure, "Actual against predicted, over time")
+        page.paragraph(
+            "The correction is what updating with each reading would have added."
+            * bool(np.nan_to_num(corrections).any())
+        )
     elif panels and len(model.predictors) == 1:
         page.picture(fit_figure(panels), "The fitted curve and its band")
     agreement = _small(draw_agreement, answers.predicted, answers.y, target, "predicted")

@@ -4,35 +4,37 @@ import numpy as np
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
-from nearfit._runtime.types import Bools, Floats
 from nearfit.report.style import BLUE, DATA, INK, RED, date_axis, literal, new_figure, scatter
 from nearfit.table.thresholds import MAX_LISTED
-from nearfit.validation.scores import Assessment
-from nearfit.workbench.checking import Check
+from nearfit.workbench.checking import Check, Drawn
 
 _NO_TIME = "row of the table"
 
 
 def timeline_figure(
-    places: Floats,
-    answers: Assessment,
-    flags: Bools,
-    target: str,
-    axis: tuple[str, bool],
-    events: list[tuple[float, float]],
+    rows: Drawn, target: str, axis: tuple[str, bool], events: list[tuple[float, float]]
 ) -> Figure:
-    """Draw actual against predicted, with the errors below. `axis` is its name, and if dated."""
-    order = np.argsort(places, kind="stable")
-    places = places[order]
-    answers = answers.take(order)
-    flags = flags[order]
-    figure = new_figure(10, 5)
+    """Draw actual against predicted, with the errors and any correction below.
+
+    `axis` is its name, and whether it is of dates.
+    """
+    order = np.argsort(rows.places, kind="stable")
+    order = order[~np.isnan(rows.places[order])]
+    places = rows.places[order]
+    answers = rows.answers.take(order)
+    flags = rows.flags[order]
+    corrections = rows.corrections[order]
     has_readings = bool(np.isfinite(answers.y).any())
-    axes = figure.subplots(
-        1 + has_readings, 1, sharex=True, squeeze=False, height_ratios=[3, 1][: 1 + has_readings]
-    )[:, 0]
+    is_corrected = bool(np.nan_to_num(corrections).any())
+    heights = [3] + [1] * (has_readings + is_corrected)
+    figure = new_figure(10, 5 + is_corrected)
+    axes = figure.subplots(len(heights), 1, sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     top = axes[0]
     bottom = axes[-1]
+    if is_corrected:
+        bottom.axhline(0, color=INK, linewidth=0.8)
+        bottom.plot(places, corrections, color=BLUE, linewidth=0.9)
+        bottom.set_ylabel("correction")
     if axis[0] != _NO_TIME:
         top.fill_between(
             places, answers.lower, answers.upper, color=BLUE, alpha=0.15, lw=0, label="interval"
@@ -44,10 +46,10 @@ def timeline_figure(
     top.set_ylabel(literal(target))
     if has_readings:
         errors = answers.y - answers.predicted
-        bottom.axhline(0, color=INK, linewidth=0.8)
-        scatter(bottom, places[~flags], errors[~flags])
-        scatter(bottom, places[flags], errors[flags], RED, "flagged")
-        bottom.set_ylabel("actual - predicted")
+        axes[1].axhline(0, color=INK, linewidth=0.8)
+        scatter(axes[1], places[~flags], errors[~flags])
+        scatter(axes[1], places[flags], errors[flags], RED, "flagged")
+        axes[1].set_ylabel("actual - predicted")
     for ax in axes if events else []:
         shades = PolyCollection(
             [[(start, 0), (end, 0), (end, 1), (start, 1)] for start, end in events],
@@ -71,10 +73,9 @@ def axis_name(time: str | None) -> str:
 
 def check_figure(check: Check, time: str | None) -> Figure:
     """Draw a finished check, with its events shaded."""
-    places, flags, assessment = check.sample()
     spans = [(event.start, event.end) for event in check.events]
     return timeline_figure(
-        places, assessment, flags, check.names[-1], (axis_name(time), check.is_dated), spans
+        check.sample(), check.names[-1], (axis_name(time), check.is_dated), spans
     )
 
 

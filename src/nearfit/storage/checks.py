@@ -35,7 +35,9 @@ def check_types(value: Any, hint: Any, sizes: dict[str, int]) -> None:
         if not isinstance(value, np.ndarray) or value.dtype != dtype:
             raise TypeError("an array is missing or has the wrong type")
         for name, size in zip(arguments[1].split(), value.shape, strict=True):
-            if size != (int(name) if name.isdigit() else sizes.setdefault(name, size)):
+            if name != "_" and size != (
+                int(name) if name.isdigit() else sizes.setdefault(name, size)
+            ):
                 raise ValueError("an array has the wrong shape")
     elif origin in (types.UnionType, typing.Union):
         fitting = [a for a in arguments if isinstance(value, _outer_type(a))]

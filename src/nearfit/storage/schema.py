@@ -28,6 +28,7 @@ from nearfit.models.piecewise import PiecewiseSVR
 from nearfit.models.svr import LSSVR, SVR, NuSVR, ParNuSVR
 from nearfit.monitor.combined import Monitor
 from nearfit.monitor.drift import DriftTest
+from nearfit.monitor.events import Watch
 from nearfit.monitor.inputs import Agreement, InputTest
 from nearfit.piecewise.blend import Blend, RegionFit, Regions
 from nearfit.piecewise.cell import Cell
@@ -44,13 +45,18 @@ from nearfit.svr.tuning.metric import Metric
 from nearfit.table.encoding import Column, Encoder
 from nearfit.table.frame import Frame
 from nearfit.timeseries.blend import ForwardBlend, ForwardErrors, Learner
+from nearfit.timeseries.correction import Basis, Correction
+from nearfit.timeseries.filling import Filler
 from nearfit.timeseries.history import History, Position
-from nearfit.timeseries.record import RecordModel
+from nearfit.timeseries.kalman import Filters
+from nearfit.timeseries.record import Progress, RecordModel
+from nearfit.timeseries.sampling import Sampling
 from nearfit.validation.scores import Assessment, Score
 from nearfit.workbench.inputs import Input
 from nearfit.workbench.model import TableModel
 from nearfit.workbench.parts import GroupModel
 from nearfit.workbench.signature import Signature
+from nearfit.workbench.stream import Undo
 from nearfit.workbench.summary import Evidence, Validation
 
 
@@ -152,9 +158,23 @@ LAYOUTS = {
     "classical-errors": _layout(ClassicalErrors, ""),
     "forward-errors": _layout(ForwardErrors, "calibration lasting"),
     # Records in time
-    "record": _layout(RecordModel, "method history fit n_jobs"),
-    "history": _layout(History, "sources half_lives step cycles end last strides"),
-    "position": _layout(Position, "time means"),
+    "record": _layout(
+        RecordModel, "method history fit n_jobs correction usual_extra holds_readings progress"
+    ),
+    "history": _layout(
+        History,
+        "sampling sources half_lives cycles end last strides filler delayed dead_times is_local "
+        "has_trend",
+    ),
+    "sampling": _layout(Sampling, "levels step rows_per_stamp holds outage reach lead"),
+    "filler": _layout(Filler, "center unit ranges jumps rhos precision"),
+    "position": _layout(Position, "time ties means held filling recent"),
+    "correction": _layout(Correction, "unit noise basis terms sizes"),
+    "basis": _layout(Basis, "center unit loadings inputs level spread knots"),
+    "progress": _layout(
+        Progress, "position unknown filters journal waiting last_reading is_updated"
+    ),
+    "filters": _layout(Filters, "status means explained"),
     "forward-blend": _layout(ForwardBlend, "ranges present=current learners"),
     "learner": _layout(Learner, "linear nonlinear weight"),
     # Monitors
@@ -162,14 +182,16 @@ LAYOUTS = {
     "drift-test": _layout(DriftTest, "sizes=healthy_sds"),
     "input-test": _layout(InputTest, "columns agreement sizes=healthy_sds limits rarity tail"),
     "agreement": _layout(Agreement, "center unit knee precision"),
+    "watch": _layout(Watch, "states seen events=packed"),
     # Tables
-    "table-model": _layout(TableModel, "signature groups notes validation"),
+    "undo": _layout(Undo, "digest progress watches"),
+    "table-model": _layout(TableModel, "signature groups notes validation undo"),
     "signature": _layout(Signature, "target inputs by is_record clock missing finds_codes pivot"),
-    "input": _layout(Input, "name kind day_first decimal codes unit time_of_day"),
-    "group": _layout(GroupModel, "label estimator record monitor"),
+    "input": _layout(Input, "name kind day_first decimal codes unit time_of_day zone"),
+    "group": _layout(GroupModel, "label estimator record monitor watch"),
     "validation": _layout(Validation, "trained_rows held_out_rows level method scores evidence"),
     "score": _layout(Score, "method rmse mae r2 coverage"),
-    "evidence": _layout(Evidence, "inputs parts rows times answers"),
+    "evidence": _layout(Evidence, "inputs parts rows times answers corrections"),
     "answers": _layout(Assessment, "y predicted lower upper p_values"),
     "frame": _layout(Frame, "data names kinds labels"),
 }

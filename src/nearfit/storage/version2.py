@@ -65,11 +65,34 @@ class _Migration(Migration):
                 "method": "linear"
                 if parameters["method"] == "LinearRegressor"
                 else parameters["method"],
-                "history": history,
+                "history": self.history(history, estimator["fits"][0]["encoder"]["columns"]),
                 "fit": estimator["fits"][0],
                 "n_jobs": parameters["n_jobs"],
             }
         return old
+
+    def history(self, old: Json, columns: list[Json]) -> Json:
+        sources, half_lives = self.read(old["end"]["means"]).shape
+        columns = columns[: len(columns) - sources * half_lives - 2 * self.read(old["cycles"]).size]
+        time = old["end"]["time"]
+        is_timed = not isinstance(time, dict)  # Otherwise it is NaN.
+        step = old.pop("step")
+        sampling = {
+            "type": "sampling",
+            "levels": [[label for label in column["categories"] if label] for column in columns],
+            "step": step,
+            "rows_per_stamp": 1,
+            "holds": self.array(np.zeros(len(columns))),
+            "reach": 0.9 * step * is_timed,
+        }
+        end = old["end"] | {
+            "time": time if is_timed else 0.0,
+            "ties": 0,
+            "held": self.array(np.zeros((2, len(columns)))),
+            "filling": self.array(np.zeros((3, sources))),
+            "recent": self.array(np.empty((0, 1))),
+        }
+        return old | {"sampling": sampling, "end": end}
 
     def fit(self, old: Json) -> Json:
         model = old.pop("model")

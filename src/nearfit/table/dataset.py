@@ -28,6 +28,9 @@ class Dataset:
     time: str | None = None
     time_kind: str | None = None
     times: Floats | None = None  # Only for a record; NaN throughout if it has no time column.
+    offsets: Floats | None = None  # Of the local clock from those times, in days,
+    zone: str | None = None  # and the name of its time zone, as `Input` has it.
+    selected: Bools | None = None  # The rows that `where` selects; the others have no weight.
     may_be_record: bool = False  # Nobody has said that the rows are independent.
     codes: dict[str, list[float]] = field(
         default_factory=dict
@@ -36,9 +39,14 @@ class Dataset:
     times_of_day: dict[str, str] = field(default_factory=dict)  # By column of dates.
 
     @property
+    def has_reading(self) -> Bools:
+        """The rows that have a target and a positive weight."""
+        return ~np.isnan(self.y) & (self.weights > 0)
+
+    @property
     def usable(self) -> Bools:
-        """The rows that have a target, a positive weight and some predictor."""
-        return ~np.isnan(self.y) & (self.weights > 0) & ~np.isnan(self.inputs.data).all(axis=1)
+        """Those of them that have some predictor."""
+        return self.has_reading & ~np.isnan(self.inputs.data).all(axis=1)
 
     def take(self, rows: Any) -> "Dataset":
         """Return the rows that a mask or positions select."""
@@ -51,14 +59,18 @@ class Dataset:
             parts=self.parts and self.parts._replace(numbers=self.parts.numbers[rows]),
             groups=None if self.groups is None else self.groups[rows],
             times=None if self.times is None else self.times[rows],
+            offsets=None if self.offsets is None else self.offsets[rows],
+            selected=None if self.selected is None else self.selected[rows],
         )
 
 
-def rows_by_place(data: Dataset, places: Ints | None) -> dict[int, Ints]:
-    """Return the rows that have each of these numbers, in time order if there is one."""
+def rows_by_place(data: Dataset, places: Ints | None, in_time: bool = True) -> dict[int, Ints]:
+    """Return the rows that have each of these numbers, `in_time` order if there is one."""
     order = np.arange(data.y.size)
-    if data.times is not None:  # A row without a time stays behind the one before it.
-        order = np.argsort(pd.Series(data.times).ffill().fillna(-np.inf).to_numpy(), kind="stable")
+    if in_time and data.times is not None:  # A row without a time stays behind the one before it.
+        times = pd.Series(data.times).ffill().fillna(-np.inf).to_numpy()
+        is_reversed = times.size > 1 and times[0] > times[-1] and (times[1:] <= times[:-1]).all()
+        order = order[::-1] if is_reversed else np.argsort(times, kind="stable")
     if places is None:
         return {0: order}
     positions = pd.Series(places[order]).groupby(places[order], sort=False).indices

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from nearfit._runtime.messages import find_all
 from nearfit._runtime.state import State
-from nearfit._runtime.types import Floats
+from nearfit._runtime.types import Bools, Floats
 from nearfit.table.labels import differs_in_each_row
 from nearfit.table.parser import Parser
 from nearfit.table.values import Spelling, Values, as_times
@@ -56,6 +56,15 @@ class Frame(State):
     @property
     def columns(self) -> list[Values]:
         return [self.column(j) for j in range(len(self.kinds))]
+
+    @property
+    def is_blank(self) -> Bools:
+        """The rows without any value or label."""
+        blank = np.isnan(self.data)
+        for j, labels in enumerate(self.labels):
+            if "" in labels:
+                blank[:, j] = self.data[:, j] == labels.index("")
+        return np.all(blank, axis=1)
 
     def take(self, rows: Any) -> "Frame":
         """Return the rows that a mask, a slice or positions select."""

@@ -1,1 +1,1 @@
-"""Records in time: past inputs, calendar cycles and forward validation."""
+"""Records in time: their sampling, past inputs, forward validation and the live correction."""

@@ -1,31 +1,45 @@
-"""A record's model: its history, and the fit to its extended rows."""
+"""A record's model: its history, the frozen fit, the correction, and how far it has come."""
 
-from dataclasses import dataclass
-from typing import Any
+import math
+from dataclasses import dataclass, field, replace
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from nearfit._runtime.state import State
+from nearfit._runtime.state import State, derived
 from nearfit._runtime.threads import threads
-from nearfit._runtime.types import Floats
-from nearfit._stats.folds import stretches
-from nearfit._stats.rows import Training
-from nearfit._stats.scaling import relative_weights
-from nearfit._stats.ties import held_readings
-from nearfit.calibration.bounds import natural_bounds
+from nearfit._runtime.types import Bools, Floats
 from nearfit.calibration.distribution import Distribution
-from nearfit.models.base import Regressor, check_width
+from nearfit.calibration.laws import Either
 from nearfit.models.fit import Fit
-from nearfit.models.linear import LinearRegressor
-from nearfit.models.methods import method_name
-from nearfit.models.parameters import check_parameters
-from nearfit.table.dataset import Dataset
-from nearfit.table.encoding import Coding, learn_encoder
 from nearfit.table.frame import Frame
-from nearfit.table.imputation import pick_donors
-from nearfit.timeseries import stages
 from nearfit.timeseries.blend import ForwardBlend, ForwardErrors
-from nearfit.timeseries.history import History, learn_history
+from nearfit.timeseries.correction import Correction
+from nearfit.timeseries.history import History, Position
+from nearfit.timeseries.journal import WIDTH, fields
+from nearfit.timeseries.kalman import Filters
+from nearfit.timeseries.sensitivity import Sensitivity
+
+
+@dataclass(frozen=True)
+class Progress(State):
+    """All that changes as rows come in. Its size is bounded."""
+
+    position: Position
+    unknown: Annotated[Floats, "channels half_lives"]  # The state of `Sensitivity.variances`.
+    filters: Filters
+    journal: Annotated[Floats, "rows width"]
+    waiting: Annotated[Floats, "waiting 2"]  # The times and readings that came before their inputs.
+    last_reading: float = math.nan
+    is_updated: bool = False
+
+
+class Frozen(NamedTuple):
+    """The frozen fit's answers."""
+
+    values: Floats
+    extra: Floats  # The variance from imputed features.
+    scores: Floats  # For the correction.
 
 
 @dataclass(frozen=True)
@@ -36,10 +50,81 @@ class RecordModel(State):
     history: History
     fit: Fit
     n_jobs: int | None = None
+    correction: Correction = field(default_factory=Correction)
+    usual_extra: float = (
+        0.0  # The variance from unknown inputs that the folds' errors hold already.
+    )
+    holds_readings: bool = False  # A reading that equals the one before it is that one, held.
+    progress: Progress | None = None
 
     def is_consistent(self) -> bool:
-        is_forward = isinstance(self.fit.predictor, ForwardBlend)
-        return is_forward and isinstance(self.fit.errors, ForwardErrors)
+        if not (
+            isinstance(self.fit.predictor, ForwardBlend)
+            and isinstance(self.fit.errors, ForwardErrors)
+        ):
+            return False
+        now = self.now
+        cold = self.cold()
+        return (
+            self.history.fits(now.position)
+            and now.unknown.shape == cold.unknown.shape
+            and now.filters.means.shape == cold.filters.means.shape
+            and now.journal.shape[1] == cold.journal.shape[1]
+        )
+
+    @derived
+    def sensitivity(self) -> Sensitivity:
+        return Sensitivity(self.history, self.fit)
+
+    @property
+    def now(self) -> Progress:
+        """Where the record stands."""
+        return self.progress or replace(self.cold(), position=self.history.end)
+
+    @property
+    def latest_correction(self) -> float:
+        """What was added to the frozen prediction of the latest row."""
+        entries = fields(self.now.journal)
+        entries = entries[(entries["key"] != 0) & ~np.isnan(entries["predicted"])]
+        return float(entries["predicted"][-1] - entries["value"][-1]) if entries.size else 0.0
+
+    def cold(self) -> Progress:
+        """Return the progress of a record of which nothing is known."""
+        channels, half_lives = self.history.average_columns.shape
+        basis = self.correction.basis
+        return Progress(
+            self.history.cold(),
+            np.zeros((channels + 1, half_lives)),
+            Filters.empty(self.correction.width),
+            np.empty((0, WIDTH + (0 if basis is None else basis.loadings.shape[1]))),
+            np.empty((0, 2)),
+        )
+
+    def advanced(self, progress: Progress) -> "RecordModel":
+        """Return the model at another point of its record."""
+        model = replace(self, progress=progress)
+        vars(model).update({name: v for name, v in vars(self).items() if name == "sensitivity"})
+        return model
+
+    def frozen(self, extended: Frame) -> Frozen:
+        fit = self.fit
+        with threads(self.n_jobs):
+            rows = fit.complete(fit.encoder.encode(extended))
+            values, sds = rows.combine(fit.bounds.clipped(fit.predictor.predict(rows.X)))
+        return Frozen(values, sds**2, self.correction.scores(rows.X[: rows.size]))
+
+    def about(
+        self, values: Floats, predicted: Floats, sds: Floats, is_informed: Bools
+    ) -> Distribution:
+        """Return the distribution about corrected predictions, given the frozen `values`."""
+        frozen = self.fit.errors.about(np.nan_to_num(values))
+        law = self.correction.law(values.size) if is_informed.any() else None
+        with np.errstate(invalid="ignore"):
+            std = np.where(np.isinf(sds), sds, sds * frozen.remoteness)
+        errors = Either(frozen.errors, law, is_informed)
+        return self.fit.bounds.applied(
+            replace(frozen, value=predicted, std=std, scale=sds, errors=errors)
+        )
 
     def predict(self, extended: Frame) -> Floats:
         with threads(self.n_jobs):
@@ -48,32 +133,3 @@ class RecordModel(State):
     def predict_distribution(self, extended: Frame) -> Distribution:
         with threads(self.n_jobs):
             return self.fit.distribution(self.fit.encoder.encode(extended))
-
-
-def fit_record(data: Dataset, estimator: Regressor[Any]) -> tuple[RecordModel, Floats]:
-    """Fit rows in time order; also return each one's prediction from earlier rows alone."""
-    assert data.times is not None
-    check_parameters(estimator)
-    history, frame = learn_history(data.inputs, data.times, data.time_kind == "date")
-    weights = data.weights * data.usable
-    usable = np.flatnonzero(data.usable)
-    if (changes := held_readings(data.y[usable])) is not None:  # Only a new value is evidence.
-        weights[usable[~changes]] = 0
-    blocks = stretches(weights.size, stages.STRETCHES)
-    encoder, given = learn_encoder(frame, np.nan_to_num(data.y), weights, blocks, Coding())
-    used = np.flatnonzero(given.weights)
-    rows = Training(given.X[used], given.y[used], relative_weights(given.weights[used]))
-
-    columns = encoder.owners[encoder.order]
-    inputs = len(data.inputs.kinds)
-    current = np.flatnonzero((columns < inputs) | (columns >= inputs + history.averages))
-    check_width(estimator, current.size + 1)  # With the calendar, and a ridge's prediction.
-    nonlinear = None if isinstance(estimator, LinearRegressor) else estimator
-    settings = stages.tune(rows, stages.Options(nonlinear, columns < inputs, current))
-    predictor = stages.solve(rows, settings)
-    errors = stages.calibrate_forward(rows, settings)
-
-    fit = Fit(encoder, pick_donors(rows.X), predictor, natural_bounds(rows, clips=True), errors)
-    predicted = np.full(weights.size, np.nan)
-    predicted[used[settings.tested]] = settings.predicted
-    return RecordModel(method_name(estimator), history, fit, estimator.n_jobs), predicted

@@ -1,7 +1,7 @@
 """The three stages of a record, in which every choice is made on later rows.
 
-The predictor stacks the mean, ridge regression with and without the history, and a nonlinear
-estimator on the residuals of each of these. Rows are in time order.
+The predictor stacks the mean, ridge regression with and without the history, a nonlinear estimator
+on the residuals of each, and the two ridges again on mostly recent rows. Rows are in time order.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ import numpy as np
 
 from nearfit._runtime.threads import map_threads
 from nearfit._runtime.types import Bools, Floats, Ints
-from nearfit._stats.averaging import stacking_weights
+from nearfit._stats.averaging import shrinkage, stacking_weights
 from nearfit._stats.folds import Split, forward_splits, out_of_fold, stretches
 from nearfit._stats.ridge import PENALTIES, Linear, RidgePath, best_penalty
 from nearfit._stats.rows import Training
@@ -37,6 +37,8 @@ _MIN_ROWS_IN_FOLDS = 1000  # A fold's nonlinear fit takes these, or a quarter of
 # A factor on the folds' residuals, since new rows lie further from the training rows than a fold
 # did. It is the ratio of later to printed error; more covers more, with wider intervals.
 _LATER = 1.1
+_HALVINGS = 4  # Of a recent ridge's weights, over the record. More follow drift, and forget states.
+_PLAIN = 1  # The place among the ridges of that on the inputs alone.
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Options:
     """The nonlinear estimator, if any, and the kinds of feature."""
 
     estimator: Regressor[Any] | None
-    is_input: Bools  # The row's own, as against the calendar and the moving averages.
+    is_input: Bools  # The row's own and the trend, as against the calendar and the past.
     current: Ints  # All but the moving averages.
 
 
@@ -52,6 +54,7 @@ class LearnerSettings(NamedTuple):
     """A ridge's features and penalty, and the tuned estimator on its residuals."""
 
     used: Bools
+    is_recent: bool
     penalty_index: int
     nonlinear: Tuned | None = None
     weight: float = 1.0
@@ -71,8 +74,14 @@ def tune(rows: Training, options: Options) -> Settings:
     """Choose each ridge's penalty and the learners' weights by forward validation."""
     splits = forward_splits(len(rows))
     choices = [np.zeros_like(options.is_input), options.is_input, np.ones_like(options.is_input)]
-    ridges = [LearnerSettings(used, _forward_penalty(rows, used, splits)) for used in choices]
-    costly = len(ridges) if options.estimator and len(rows) >= 2 * MIN_SAMPLE else 0
+    ridges = [
+        LearnerSettings(used, is_recent, forward_ridge(rows, used, splits, is_recent).penalty_index)
+        for used, is_recent in [
+            *((used, False) for used in choices),
+            *((used, True) for used in choices[1:]),
+        ]
+    ]
+    costly = len(choices) if options.estimator and len(rows) >= 2 * MIN_SAMPLE else 0
     plans = ridges[:costly] + ridges  # The first of them get a nonlinear fit.
     size = max(_MIN_ROWS_IN_FOLDS, len(rows) // 4)
 
@@ -83,17 +92,18 @@ def tune(rows: Training, options: Options) -> Settings:
 
     tested, values = out_of_fold(predictions, splits)
     if not splits:
-        equal = [ridge._replace(weight=1 / len(ridges)) for ridge in ridges]
+        equal = [ridge._replace(weight=1 / len(choices)) for ridge in ridges[: len(choices)]]
         return Settings(options, equal, tested, values)
     residuals = (rows.y[tested] - values).T
 
+    folds = np.repeat(np.arange(len(splits)), [split.test.size for split in splits])
+
     def stacked(some: Any) -> Floats:
-        return stacking_weights(residuals[some], rows.weights[tested][some], costly, costly)
+        return _blend_weights(residuals[some], rows.weights[tested][some], folds[some], costly)
 
     predicted = np.empty(tested.size)
-    for split in splits:  # Each fold is blended as the others would have it.
-        is_fold = np.isin(tested, split.test)
-        predicted[is_fold] = stacked(~is_fold) @ values[:, is_fold]
+    for fold in range(len(splits)):  # Each fold is blended as the others would have it.
+        predicted[folds == fold] = stacked(folds != fold) @ values[:, folds == fold]
     weights = stacked(slice(None))
 
     def final(k: int) -> LearnerSettings:
@@ -103,6 +113,20 @@ def tune(rows: Training, options: Options) -> Settings:
     return Settings(
         options, map_threads(final, np.flatnonzero(weights).tolist()), tested, predicted
     )
+
+
+def _blend_weights(residuals: Floats, weights: Floats, folds: Ints, costly: int) -> Floats:
+    # Each fold counts alike, by its errors over the plain ridge's. The stack is then drawn toward
+    # that ridge as far as the folds disagree on its gain.
+    plain = np.eye(residuals.shape[1])[costly + _PLAIN]
+    folds = np.unique(folds, return_inverse=True)[1]
+    residuals = residuals / (np.abs(residuals).max() or 1)
+
+    def errors(blend: Floats) -> Floats:
+        return np.bincount(folds, weights * (residuals @ blend) ** 2) + 1e-30
+
+    stacked = stacking_weights(residuals, weights / errors(plain)[folds], costly, costly)
+    return plain + shrinkage(np.log(errors(plain) / errors(stacked))) * (stacked - plain)
 
 
 def solve(rows: Training, settings: Settings) -> ForwardBlend:
@@ -139,18 +163,33 @@ def _ranges(X: Floats) -> Floats:
     return np.stack([X.min(axis=0), X.max(axis=0)])
 
 
-def _forward_penalty(rows: Training, used: Bools, splits: list[Split]) -> int:
+def _ridge_path(rows: Training, used: Bools | None, is_recent: bool) -> RidgePath:
+    ages = np.linspace(_HALVINGS * is_recent, 0, len(rows))
+    return RidgePath(replace(rows, weights=rows.weights * np.exp2(-ages)), used)
+
+
+class ForwardRidge(NamedTuple):
+    """The penalty that predicts later rows best, and its residuals."""
+
+    penalty_index: int
+    residuals: Floats
+
+
+def forward_ridge(
+    rows: Training, used: Bools | None, splits: list[Split], is_recent: bool = False
+) -> ForwardRidge:
+    """Validate a ridge regression on the `used` features."""
+
     def residuals(train: Ints, test: Ints) -> Floats:
         earlier = rows.take(train)
         later = within_reach(rows.X[test], _ranges(earlier.X))
-        return rows.y[test] - RidgePath(earlier, used).predictions(later)
+        return rows.y[test] - _ridge_path(earlier, used, is_recent).predictions(later)
 
     tested, values = out_of_fold(residuals, splits)
-    return (
-        best_penalty(values, rows.weights[tested])
-        if splits
-        else int(np.searchsorted(PENALTIES, 0.01))
-    )
+    if not splits:
+        return ForwardRidge(int(np.searchsorted(PENALTIES, 0.01)), values)
+    index = best_penalty(values, rows.weights[tested])
+    return ForwardRidge(index, values[index])
 
 
 def _left_over(
@@ -167,7 +206,7 @@ def _with_nonlinear(
 ) -> LearnerSettings:
     assert options.estimator is not None
     frame, rest = _left_over(
-        rows, RidgePath(rows, plan.used).fit(plan.penalty_index), options, size
+        rows, _ridge_path(rows, plan.used, plan.is_recent).fit(plan.penalty_index), options, size
     )
     return plan._replace(
         nonlinear=tune_target(options.estimator, frame, rest.y, rest.weights, rest.groups)
@@ -178,7 +217,7 @@ def _solve(
     rows: Training, plans: list[LearnerSettings], options: Options, size: int
 ) -> ForwardBlend:
     def learner(plan: LearnerSettings) -> Learner:
-        linear = RidgePath(rows, plan.used).fit(plan.penalty_index)
+        linear = _ridge_path(rows, plan.used, plan.is_recent).fit(plan.penalty_index)
         if plan.nonlinear is None:
             return Learner(linear, None, plan.weight)
         frame, rest = _left_over(rows, linear, options, size)

@@ -10,6 +10,11 @@ from nearfit._runtime.state import State
 from nearfit._runtime.types import Bools, Floats
 from nearfit._stats.scaling import moments
 
+# The further rows of a record's scores.
+UPDATED = "updated"
+MEAN = "mean"
+LAST = "last value"
+
 
 @dataclass(frozen=True)
 class Score(State):

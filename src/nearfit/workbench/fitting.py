@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -20,10 +21,10 @@ from nearfit.table.arguments import check_level
 from nearfit.table.dataset import Dataset
 from nearfit.table.imputation import rows_to_keep
 from nearfit.table.parser import Parser
-from nearfit.validation.scores import Score
+from nearfit.validation.scores import LAST, MEAN, UPDATED, Assessment, Score
 from nearfit.workbench.holdout import cross_validate
 from nearfit.workbench.model import TableModel
-from nearfit.workbench.notes import coding_notes, target_notes
+from nearfit.workbench.notes import baseline_notes, coding_notes, history_notes, target_notes
 from nearfit.workbench.parts import split
 from nearfit.workbench.reading import read_dataset
 from nearfit.workbench.roles import Roles, listed_missing, one_name, several_names
@@ -118,7 +119,11 @@ def fit(
         missing=listed_missing(missing),
         where=where(table) if callable(where) else where,
     )
-    return fit_table(table, roles, as_estimator(model), level)[0]
+    fitted = fit_table(table, roles, as_estimator(model), level)[0]
+    assert fitted.validation is not None
+    for note in baseline_notes(fitted.target, fitted.validation.scores):
+        warnings.warn(note, stacklevel=2)
+    return fitted
 
 
 def fit_table(
@@ -130,21 +135,34 @@ def fit_table(
     check_width(estimator, len(data.inputs.kinds))
     with threads(estimator.n_jobs):
         trial = try_estimator(data, estimator, level)
-        baselines = (
-            [] if isinstance(estimator, LinearRegressor) else [_linear_score(data, trial, level)]
-        )
-        return finished(data, roles, estimator, trial, level, baselines), data
+        baselines = [] if isinstance(estimator, LinearRegressor) else [_linear_score(trial, level)]
+        return finished(roles, estimator, trial, level, baselines), trial.data
 
 
-def _linear_score(data: Dataset, trial: Trial, level: float) -> Score:
+def _linear_score(trial: Trial, level: float) -> Score:
     # On each row's own inputs, at the rows that the trial answered.
+    data = trial.data
     answered = trial.answers.answered
     answers = cross_validate(data, trial.splits, LinearRegressor(), level)
     return answers.take(answered).score("linear", data.weights[answered])
 
 
+def _record_scores(trial: Trial) -> list[Score]:
+    # What the correction makes of every reading, and two predictions that need no model.
+    if trial.forward is None or not trial.answers.answered.any():
+        return []
+    data = trial.data
+    none = np.full(data.y.size, np.nan)
+    rivals = {UPDATED: trial.forward.updated, MEAN: trial.forward.mean, LAST: trial.forward.last}
+    return [
+        replace(
+            Assessment(data.y, predicted, none, none, none).score(name, data.weights), coverage=None
+        )
+        for name, predicted in rivals.items()
+    ]
+
+
 def finished(
-    data: Dataset,
     roles: Roles,
     estimator: Regressor[Any],
     trial: Trial,
@@ -152,6 +170,7 @@ def finished(
     baselines: Sequence[Score] = (),
 ) -> TableModel:
     """Return the model of all rows, with its monitors and what the trial measured."""
+    data = trial.data
     groups, answers = final_fit(data, estimator, trial, level)
     in_order = data.times is not None or trial.nearby is not None
     scores = normal_scores(data.y - answers.predicted, answers.p_values)
@@ -164,13 +183,22 @@ def finished(
     tested = np.flatnonzero(answers.answered)
     shown = tested if tested.size else np.flatnonzero(data.usable)
     shown = shown[rows_to_keep(shown.size, len(data.inputs.kinds))]
+    forward = trial.forward
+    corrections = None if forward is None else (forward.updated - forward.frozen)[shown]
     validation = Validation(
         trained_rows=int(data.usable.sum()),
         held_out_rows=tested.size,
         level=level,
         method=trial.method,
-        scores=[answers.score(method_name(estimator), data.weights), *baselines],
-        evidence=Evidence.of(data.take(shown), replace(answers.take(shown), remoteness=None)),
+        scores=[
+            answers.score(method_name(estimator), data.weights),
+            *baselines,
+            *_record_scores(trial),
+        ],
+        evidence=Evidence.of(
+            data.take(shown), replace(answers.take(shown), remoteness=None), corrections
+        ),
     )
     notes = data.notes + coding_notes(data, groups[0].columns) + target_notes(data, groups)
+    notes += history_notes(data, groups) + baseline_notes(data.target, validation.scores)
     return TableModel(Signature.of(data, roles), groups, notes, validation)

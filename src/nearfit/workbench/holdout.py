@@ -1,5 +1,6 @@
 """How a model does on rows that it has not seen."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,30 @@ from sklearn.base import clone
 from nearfit._runtime.threads import map_threads
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.folds import Split
+from nearfit.calibration.distribution import Distribution
 from nearfit.models.base import Regressor
 from nearfit.table.dataset import Dataset
-from nearfit.table.frame import Frame
 from nearfit.validation.scores import Assessment
-from nearfit.workbench.parts import GroupModel, Stream, collect, fit_parts
+from nearfit.workbench.parts import GroupModel, fit_parts, split
+from nearfit.workbench.stream import Stream
+
+
+def collect(
+    groups: list[GroupModel],
+    data: Dataset,
+    compute: Callable[[Distribution, Ints], Any],
+    width: int,
+    stream: Stream,
+) -> Floats:
+    """Return compute(distribution, rows), `width` numbers a row; NaN without a model."""
+    result = np.full((data.y.size, width), np.nan)
+    for group, rows in split(groups, data, in_time=False):
+        if group.record is None:
+            distribution = group.distribution(data.inputs.take(rows))
+        else:
+            distribution = stream.answer(group, data.take(rows)).distribution
+        result[rows] = np.reshape(compute(distribution, rows), (-1, width))
+    return result
 
 
 def assess(
@@ -24,8 +44,7 @@ def assess(
 ) -> Assessment:
     """Hold the readings against the models. A `stream` carries a record on from the last block."""
 
-    def compute(group: GroupModel, X: Frame, rows: Ints) -> Floats:
-        distribution = group.distribution(X)
+    def compute(distribution: Distribution, rows: Ints) -> Floats:
         band = distribution.interval(level, kind)
         p_values = distribution.p_values(data.y[rows])
         return np.column_stack([distribution.value, band, p_values, distribution.remoteness])
@@ -40,8 +59,8 @@ def answer_folds(
     """Assess each fold with a model, column codings included, that was fitted without it."""
     quiet = clone(estimator).set_params(verbose=False)
 
-    def answer(split: Split) -> Assessment:
-        return assess(fit_parts(data.take(split.train), quiet), data.take(split.test), level)
+    def answer(fold: Split) -> Assessment:
+        return assess(fit_parts(data.take(fold.train), quiet), data.take(fold.test), level)
 
     return map_threads(answer, splits)
 
@@ -49,8 +68,8 @@ def answer_folds(
 def pooled(data: Dataset, splits: list[Split], folds: list[Assessment]) -> Assessment:
     """Put the answers of the first folds in the table's order."""
     answers = np.full((5, data.y.size), np.nan)
-    for split, fold in zip(splits, folds, strict=False):
-        answers[:, split.test] = list(fold.__getstate__().values())[1:]
+    for (_, test), fold in zip(splits, folds, strict=False):
+        answers[:, test] = list(fold.__getstate__().values())[1:]
     return Assessment(data.y, *answers)
 
 

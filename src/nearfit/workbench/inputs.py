@@ -26,6 +26,7 @@ class Input(State):
     codes: list[float] = field(default_factory=list)  # Values that meant missing.
     unit: str | None = None
     time_of_day: str | None = None  # The column that completes these dates.
+    zone: str | None = None  # Of a record's local clock: a name, or `AS_WRITTEN`.
 
     def read(self, table: pd.DataFrame, j: int, parser: Parser) -> Values:
         """Read a new table's column as the training table's was read."""
@@ -55,6 +56,7 @@ def described(data: Dataset, name: str, kind: str | None) -> Input:
         kind,
         codes=data.codes.get(name, []),
         time_of_day=data.times_of_day.get(name),
+        zone=data.zone if name == data.time else None,
         **spelling._asdict(),
     )
 
@@ -78,7 +80,6 @@ def read_inputs(
 ) -> list[Values]:
     """Find and read these columns; the `muted` ones are all missing."""
     wanted = [column for column in inputs if column.name not in muted]
-    table = _with_index(table, wanted)
     names = [column.name for column in wanted]
     require_columns(table, names, source)
     places = dict(zip(names, find_all(list(table.columns), names, source), strict=True))
@@ -90,8 +91,8 @@ def read_inputs(
     ]
 
 
-def _with_index(table: pd.DataFrame, inputs: list[Input]) -> pd.DataFrame:
-    # The index stands in for the column of its name, or if it holds dates, for the only date.
+def with_index(table: pd.DataFrame, inputs: list[Input]) -> pd.DataFrame:
+    """Let the index stand in for the column of its name, or if of dates, for the only date."""
     names = list(table.columns)
     lacking = [
         column for column in inputs if column.name not in names and not matches(names, column.name)

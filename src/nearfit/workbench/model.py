@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -17,11 +18,16 @@ from nearfit.table.arguments import as_floats
 from nearfit.table.dataset import Dataset
 from nearfit.table.effects import Effect, local_effects
 from nearfit.table.frame import Frame
+from nearfit.table.parser import Parser, stray_notes
 from nearfit.validation.scores import Score
-from nearfit.workbench.checking import check_table
-from nearfit.workbench.holdout import assess
-from nearfit.workbench.parts import GroupModel, Stream, collect, notes_on_new_groups, split
+from nearfit.workbench.checking import Check, event_table
+from nearfit.workbench.conditions import selected
+from nearfit.workbench.holdout import assess, collect
+from nearfit.workbench.notes import notes_on_lost_inputs
+from nearfit.workbench.parts import GroupModel, notes_on_new_groups, split
+from nearfit.workbench.roles import as_dataframe, several_names
 from nearfit.workbench.signature import Signature
+from nearfit.workbench.stream import Stream, Undo
 from nearfit.workbench.summary import Validation, evidence_of
 
 
@@ -46,7 +52,10 @@ class TableModel(State):
         One entry a group, with its ``label``, ``columns`` and fitted ``estimator``, which is None
         for a record.
     scores : pandas.DataFrame
-        The held-out rmse, mae, r2 and coverage: a row for the model, and one for "linear".
+        The held-out rmse, mae, r2 and coverage: a row for the model, and one for "linear". A
+        record also has "updated" (given every reading as it comes), "mean" and "last value".
+    correction : float, or with `by` a pandas.Series
+        What `update` added to the frozen model's prediction at a record's latest row.
     notes : list of str
         What was done to the columns.
     """
@@ -55,6 +64,7 @@ class TableModel(State):
     groups: list[GroupModel]
     notes: list[str] = field(default_factory=list)
     validation: Validation | None = None
+    undo: Undo | None = None  # Only from the command line.
 
     def is_consistent(self) -> bool:
         return {len(group.columns) for group in self.groups} == {len(self.signature.inputs)}
@@ -98,27 +108,29 @@ class TableModel(State):
     def _collect(self, table: Any, compute: Any, width: int) -> Floats:
         data = read_rows(self, table, with_target=False)
         stream = Stream()
-        answers = collect(self.groups, data, compute, width, stream)
-        for note in data.notes + stream.notes() + notes_on_new_groups(self.groups, data):
+        if compute is None and not self.signature.is_record:  # That needs no calibration.
+            answers = np.full((data.y.size, 1), np.nan)
+            for group, rows in split(self.groups, data):
+                answers[rows, 0] = group.predict(data.inputs.take(rows))
+        else:
+            answers = collect(self.groups, data, compute or (lambda d, _: d.value), width, stream)
+        notes = stream.notes() + notes_on_new_groups(self.groups, data)
+        for note in data.notes + notes + notes_on_lost_inputs(self.groups, data):
             warnings.warn(note, stacklevel=3)
         return answers
 
     def predict(self, X: Any) -> Floats:
         """Predict the target for each row of a table; the result has shape (n,)."""
-        return self._collect(X, lambda group, rows, _: group.predict(rows), 1)[:, 0]
+        return self._collect(X, None, 1)[:, 0]
 
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Floats:
         """Return intervals of shape (n, 2), as the estimators' `predict_interval` does."""
-        return self._collect(
-            X, lambda group, rows, _: group.distribution(rows).interval(level, kind), 2
-        )
+        return self._collect(X, lambda distribution, _: distribution.interval(level, kind), 2)
 
     def predict_quantile(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> Floats:
         """Return quantiles of a new reading, as the estimators' `predict_quantile` does."""
         answers = self._collect(
-            X,
-            lambda group, rows, _: group.distribution(rows).quantiles(quantiles),
-            np.size(quantiles),
+            X, lambda distribution, _: distribution.quantiles(quantiles), np.size(quantiles)
         )
         return answers.reshape(len(answers), *np.shape(quantiles))
 
@@ -147,7 +159,7 @@ class TableModel(State):
         table : table
             Without the target's column, only the inputs are checked.
         level : float, default=0.95
-            The chance that a healthy table gets no flag.
+            The chance that a healthy table gets no flag; in a record, that 1,000 healthy rows do.
         threshold : float, optional
             Instead, flag each p-value under this.
         where : str or array-like of bool, optional
@@ -158,25 +170,80 @@ class TableModel(State):
         Returns
         -------
         pandas.DataFrame
-            For each row: predicted, p_value, flagged, and cause, the column most to blame.
+            For each row: predicted, p_value, flagged, and cause, the column most to blame. For a
+            record it is what `update` would return, but the model is not changed.
         """
-        return check_table(self.signature, self.groups, table, level, threshold, where, ignore)[0]
+        return check_table(self, table, level, threshold, where, ignore)[0]
+
+    def update(
+        self,
+        table: Any,
+        level: float = 0.95,
+        threshold: float | None = None,
+        where: Any = None,
+        ignore: str | Sequence[str] | None = None,
+    ) -> pd.DataFrame:
+        """Carry a record on: answer and check each row, and only then learn from it.
+
+        This changes the model. The answers do not depend on how the rows are split among calls, and
+        a row that was sent before changes nothing. A row with only its time and target is a lab
+        result for the inputs of that time. The parameters are as in `check`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each row: predicted, lower, upper, p_value, flagged and cause.
+
+        Examples
+        --------
+        >>> import numpy as np, pandas as pd, nearfit
+        >>> load, noise = np.random.default_rng(0).normal(size=(2, 900))
+        >>> time = pd.date_range("2031", periods=900, freq="h")
+        >>> record = pd.DataFrame({"time": time, "load": load})
+        >>> record["heat"] = load + noise / 10 + 2 * (record.index >= 600)
+        >>> model = nearfit.fit(record[:500], model="linear")
+        >>> model.update(record[500:]).flagged.tail(200).any()
+        np.False_
+        >>> model.events().cause.tolist(), round(model.correction)
+        (['heat'], 2)
+        """
+        require_record(self)
+        answers, check = check_table(self, table, level, threshold, where, ignore, is_kept=True)
+        # One assignment, so that an error on the way leaves the model as it was.
+        vars(self).update(vars(updated(self, check)))
+        return answers
+
+    @property
+    def correction(self) -> Any:
+        require_record(self)
+        sizes = {
+            group.label: group.record.latest_correction for group in self.groups if group.record
+        }
+        return (
+            sizes[""]
+            if self.by is None
+            else pd.Series(sizes, name="correction").rename_axis(self.by)
+        )
 
     def events(
         self,
-        table: Any,
+        table: Any = None,
         level: float = 0.95,
         where: Any = None,
         ignore: str | Sequence[str] | None = None,
     ) -> pd.DataFrame:
-        """Return the runs of rows that `check` flags; the parameters are as there.
+        """Return the runs of rows that `check` flags, or with no table those that `update` has.
 
-        The columns are start, end, rows (the number flagged), cause (the column most to blame)
-        and size (its mean deviation, in standard deviations).
+        The parameters are as in `check`. The columns are start, end, rows (the number flagged),
+        cause (the column most to blame) and size (its mean deviation, in standard deviations).
+        A record with `by` has that column too.
         """
-        return check_table(self.signature, self.groups, table, level, None, where, ignore)[
-            1
-        ].event_table()
+        if table is not None:
+            return check_table(self, table, level, None, where, ignore)[1].event_table()
+        require_record(self)
+        return event_table(
+            self.signature, {g.label: g.watch.events for g in self.groups if g.watch}
+        )
 
     def effects(self, table: Any = None) -> pd.DataFrame:
         """Return each predictor's accumulated local effect on the target, the strongest first.
@@ -227,7 +294,50 @@ class TableModel(State):
 
 def read_rows(model: TableModel, table: Any, with_target: bool = True, **options: Any) -> Dataset:
     """Read a table for the model, as `Signature.read` does."""
-    return model.signature.read(table, [g.columns for g in model.groups], with_target, **options)
+    records = [group.record for group in model.groups if group.record is not None]
+    holds = np.min([record.history.sampling.holds for record in records] or [np.zeros(0)], axis=0)
+    held = [model.predictors[j] for j in np.flatnonzero(holds)]
+    trained = [group.columns for group in model.groups]
+    return model.signature.read(table, trained, with_target, optional=held, **options)
+
+
+def require_record(model: Any) -> None:
+    """Refuse a model of independent rows."""
+    if not (isinstance(model, TableModel) and model.signature.is_record):
+        raise ValueError(
+            "Only a record in time is updated, and this model's rows are independent. Give a "
+            "table to check, or fit again with `time=`."
+        )
+
+
+def updated(model: TableModel, check: Check) -> TableModel:
+    """Return the model that has taken the rows of a check."""
+    return replace(
+        model, groups=[check.stream.advanced(group) for group in model.groups], undo=None
+    )
+
+
+def check_table(
+    model: TableModel,
+    table: Any,
+    level: float = 0.95,
+    threshold: float | None = None,
+    where: Any = None,
+    ignore: Any = None,
+    is_kept: bool = False,
+) -> tuple[pd.DataFrame, Check]:
+    """Check a whole table: return what `TableModel.check` does, and the finished check."""
+    where = where(table) if callable(where) else where
+    ignore = several_names(ignore, "ignore", table)
+    table = as_dataframe(table)
+    check = Check(model.signature, model.groups, level, threshold, ignore)
+    parser = Parser(model.signature.missing, strays=Counter())
+    data = read_rows(model, table, True, parser=parser, ignore=ignore)
+    notes = stray_notes(parser)
+    judged = check.judge(replace(data, selected=selected(table, where, parser)))
+    for note in notes + check.notes(is_kept):
+        warnings.warn(note, stacklevel=3)
+    return check.flag(judged).set_axis(table.index), check
 
 
 def frame_effects(group: GroupModel, frame: Frame) -> list[Effect]:

@@ -23,12 +23,18 @@ def sorted_dates(data: Dataset) -> int | None:
     return max(sorting, key=lambda j: np.unique(frame.data[:, j]).size, default=None)
 
 
+def is_record(data: Dataset, time: str | None) -> bool:
+    """Say whether the rows have a time, or are sorted by a date and have other predictors."""
+    could_be = {*data.inputs.kinds} != {"date"} and data.has_reading.sum() >= MIN_RECORD_ROWS
+    is_free = time == "auto" and not data.group and could_be
+    return data.times is not None or bool(is_free and sorted_dates(data) is not None)
+
+
 def with_time_settled(data: Dataset, time: str | None) -> Dataset:
-    """Make the date column that the rows are sorted by the time, if there are other predictors."""
+    """Make the date column that the rows are sorted by the time, if they are a record."""
     data = replace(data, may_be_record=time == "auto")
     frame = data.inputs
-    could_be = {*frame.kinds} != {"date"} and data.usable.sum() >= MIN_RECORD_ROWS
-    if time == "auto" and not data.group and could_be and (j := sorted_dates(data)) is not None:
+    if data.times is None and is_record(data, time) and (j := sorted_dates(data)) is not None:
         name = frame.display_names[j]
         note = (
             f"The rows are sorted by {name!r}, so they are taken as a record in time; see `time=`."
@@ -37,15 +43,7 @@ def with_time_settled(data: Dataset, time: str | None) -> Dataset:
         data = replace(data, time=name, time_kind="date", times=frame.data[:, j], notes=notes)
     if data.times is not None and data.group is not None:
         raise ValueError("Give `time=` or `group=`, not both. For several records, give `by=`.")
-    if data.times is None:
-        return data
-    data = _without_clocks(data)
-    if not data.usable.any():
-        raise ValueError(
-            f"No row has both {data.target!r} and an input. If each has times of its own, round "
-            "them to a common step first."
-        )
-    return data
+    return data if data.times is None else _without_clocks(data)
 
 
 def _if_long(data: Dataset, times: Floats) -> list[str]:
@@ -59,7 +57,7 @@ def _if_long(data: Dataset, times: Floats) -> list[str]:
 
 
 def _without_clocks(data: Dataset) -> Dataset:
-    # Later rows would only extrapolate a date.
+    # Later rows would only extrapolate a date. The time itself may come back as a trend.
     frame = data.inputs
     others = [
         j

@@ -1,7 +1,7 @@
 """One model for each part of a table that `by` divides; without it, one for all rows."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,13 @@ from nearfit.calibration.distribution import Distribution
 from nearfit.models.base import Regressor
 from nearfit.models.fit import Fit
 from nearfit.monitor.combined import Monitor
+from nearfit.monitor.events import Watch
 from nearfit.table.dataset import Dataset, rows_by_label, rows_by_place
 from nearfit.table.encoding import Column
 from nearfit.table.frame import Frame
 from nearfit.table.labels import Levels
-from nearfit.timeseries.history import Position
-from nearfit.timeseries.record import RecordModel, fit_record
+from nearfit.timeseries.fitting import Forward, fit_record
+from nearfit.timeseries.record import RecordModel
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,13 @@ class GroupModel(State):
     estimator: Any = None
     record: RecordModel | None = None
     monitor: Monitor = field(default_factory=Monitor)
+    watch: Watch | None = None  # Once the record has been updated.
 
     def is_consistent(self) -> bool:
-        return isinstance(self.estimator, Regressor) != (self.record is not None)
+        states = self.monitor.start()
+        shapes = [state.shape for state in (states if self.watch is None else self.watch.states)]
+        is_one_kind = isinstance(self.estimator, Regressor) != (self.record is not None)
+        return is_one_kind and shapes == [state.shape for state in states]
 
     @property
     def fit(self) -> Fit[Any]:
@@ -55,35 +60,6 @@ class GroupModel(State):
         return (self.record or self.estimator).predict_distribution(seen)
 
 
-@dataclass
-class Stream:
-    """Where each group's record has got to, from one block of rows to the next."""
-
-    positions: dict[str, Position] = field(default_factory=dict)
-    cold: list[str] = field(default_factory=list)  # The groups that needed a past, and had none.
-
-    def seen(self, group: GroupModel, data: Dataset) -> Frame:
-        """Return what the model sees of its group's next rows."""
-        if group.record is None:
-            return data.inputs
-        history = group.record.history
-        times = np.full(data.y.size, np.nan) if data.times is None else data.times
-        position = self.positions.get(group.label) or history.start(data.inputs, times)
-        if position is None and group.fit.predictor.remembers:
-            self.cold.append(group.label)
-        frame, self.positions[group.label] = history.extended(
-            data.inputs, times, position or history.cold()
-        )
-        return frame
-
-    def notes(self) -> list[str]:
-        note = (
-            "These rows do not follow on from the training record, so the model starts cold: it "
-            "takes the inputs to have been steady before the first row."
-        )
-        return [note] * bool(self.cold)
-
-
 def fit_parts(data: Dataset, estimator: Regressor[Any]) -> list[GroupModel]:
     """Fit a copy of the estimator to each part's usable rows."""
     data = data.take(data.usable)
@@ -98,43 +74,43 @@ def fit_parts(data: Dataset, estimator: Regressor[Any]) -> list[GroupModel]:
     return list(map(fit, parts)) if estimator.verbose else map_threads(fit, parts)
 
 
-def fit_records(data: Dataset, estimator: Regressor[Any]) -> tuple[list[GroupModel], Floats]:
-    """Fit each part as a record; also return each row's prediction from earlier rows alone."""
-    usable = data.usable
-    predicted = np.full(data.y.size, np.nan)
+def fit_records(
+    data: Dataset, estimator: Regressor[Any]
+) -> tuple[list[GroupModel], Dataset, Forward]:
+    """Fit each part as a record; also return the rows with the inputs that hold for them."""
+    forward = Forward(*np.full((len(Forward._fields), data.y.size), np.nan))
+    inputs = data.inputs.data.copy()
+    weights = np.zeros(data.y.size)
 
-    def fit(labelled: tuple[str, Ints]) -> GroupModel:
+    def fit(labelled: tuple[str, Ints]) -> GroupModel | None:
         label, rows = labelled
-        record, predicted[rows] = fit_record(data.take(rows), estimator)
-        return GroupModel(label, record=record)
+        rows = rows if data.selected is None else rows[data.selected[rows]]
+        if (fitted := fit_record(data.take(rows), estimator)) is None:
+            return None
+        inputs[rows] = fitted.inputs
+        weights[rows] = data.weights[rows] * fitted.has_inputs
+        for whole, part in zip(forward, fitted.forward, strict=True):
+            whole[rows] = part
+        return GroupModel(label, record=fitted.model)
 
-    parts = [(label, rows) for label, rows in rows_by_label(data).items() if usable[rows].any()]
-    return map_threads(fit, parts), predicted
+    groups = [group for group in map_threads(fit, list(rows_by_label(data).items())) if group]
+    if not groups:
+        raise ValueError(
+            f"No usable row is left: no reading of {data.target!r} has an input near its time."
+        )
+    return groups, replace(data, inputs=replace(data.inputs, data=inputs), weights=weights), forward
 
 
-def split(groups: list[GroupModel], data: Dataset) -> Iterator[tuple[GroupModel, Ints]]:
-    """Yield each model that has rows here, with those rows."""
+def split(
+    groups: list[GroupModel], data: Dataset, in_time: bool = True
+) -> Iterator[tuple[GroupModel, Ints]]:
+    """Yield each model that has rows here, with those rows: `in_time`, or as given."""
     places = None
     if data.parts is not None:
         places = Levels([group.label for group in groups]).positions(data.parts)
-    for place, rows in rows_by_place(data, places).items():
+    for place, rows in rows_by_place(data, places, in_time).items():
         if place >= 0 and rows.size:
             yield groups[place], rows
-
-
-def collect(
-    groups: list[GroupModel],
-    data: Dataset,
-    compute: Callable[[GroupModel, Frame, Ints], Any],
-    width: int,
-    stream: Stream,
-) -> Floats:
-    """Return compute(group, what it sees, rows), `width` numbers a row; NaN without a model."""
-    result = np.full((data.y.size, width), np.nan)
-    for group, rows in split(groups, data):
-        answers = compute(group, stream.seen(group, data.take(rows)), rows)
-        result[rows] = np.reshape(answers, (-1, width))
-    return result
 
 
 def notes_on_new_groups(groups: list[GroupModel], data: Dataset) -> list[str]:

@@ -64,6 +64,8 @@ def _follow(
         if refusals := [fold for fold in folds if isinstance(fold, ValueError)]:
             note(f"Skipped {name}: {refusals[0]}")
         elif any(fold.answered.any() for fold in folds):
-            trial = Trial(pooled(data, leader.splits, list(folds)), leader.splits, leader.method)
+            trial = Trial(
+                data, pooled(data, leader.splits, list(folds)), leader.splits, leader.method
+            )
             results[name] = trial, sum(seconds) / overlap
     return results

@@ -20,7 +20,7 @@ from nearfit.table.thresholds import RARE
 from nearfit.table.values import Values, row_numbers
 from nearfit.workbench.codes import without_codes
 from nearfit.workbench.conditions import selected
-from nearfit.workbench.order import sorted_dates, with_time_settled
+from nearfit.workbench.order import is_record, sorted_dates, with_time_settled
 from nearfit.workbench.predictors import with_spellings_merged, without_idle_columns
 from nearfit.workbench.roles import (
     Roles,
@@ -30,8 +30,10 @@ from nearfit.workbench.roles import (
     split_missing,
     with_levels,
 )
+from nearfit.workbench.spikes import without_spikes
 from nearfit.workbench.suspects import MIN_READINGS
 from nearfit.workbench.timestamps import with_timestamps_read
+from nearfit.workbench.zones import with_local_clock
 
 
 def read_dataset(table: Any, roles: Roles, parser: Parser | None = None) -> Dataset:
@@ -47,7 +49,7 @@ def read_dataset(table: Any, roles: Roles, parser: Parser | None = None) -> Data
         is_dated = roles.time == "auto" and sorted_dates(data) is not None
         data = without_idle_columns(data, data.times is not None or is_dated)
     data.inputs.require_predictor()
-    if not data.usable.any():
+    if not (data.usable.any() or (data.has_reading.any() and is_record(data, roles.time))):
         chosen = ", among those that `where=` selects," * (roles.where is not None)
         raise ValueError(
             f"No usable row is left: none{chosen} has {data.target!r}, a predictor and any weight."
@@ -57,9 +59,10 @@ def read_dataset(table: Any, roles: Roles, parser: Parser | None = None) -> Data
         notes.append(
             f"{data.target!r} is missing in {counted(n_missing, 'row')}, left out of the fit."
         )
-    if n_blank := int((~np.isnan(data.y) & np.isnan(data.inputs.data).all(axis=1)).sum()):
-        notes.append(f"Left {counted(n_blank, 'row')} out of the fit, for want of any predictor.")
-    return with_time_settled(replace(data, notes=data.notes + notes), roles.time)
+    data = with_time_settled(replace(data, notes=data.notes + notes), roles.time)
+    if data.time is not None and data.time_kind == "date":
+        data = with_local_clock(data, table.iloc[:, find(list(table.columns), data.time)])
+    return without_spikes(data) if may_guess and data.times is not None else data
 
 
 def _with_index(table: pd.DataFrame, roles: Roles, notes: list[str]) -> pd.DataFrame:
@@ -104,9 +107,10 @@ def _as_given(table: pd.DataFrame, roles: Roles, parser: Parser, notes: list[str
     for other in columns if roles.x else []:
         if np.isnan(columns[other].numbers).all():
             raise ValueError(f"Column {other!r} has no values. Leave it out of `x=`.")
-    weights = read_weights(table, roles.weight, y, parser) * selected(table, roles.where, parser)
+    chosen = selected(table, roles.where, parser)
+    weights = read_weights(table, roles.weight, y, parser) * chosen
     inputs = Frame.of(list(columns), list(columns.values()))
-    data = Dataset(name, y, inputs, weights, row_numbers(table.index))
+    data = Dataset(name, y, inputs, weights, row_numbers(table.index), selected=chosen)
     data = _organised(data, table, roles, parser)
     for other, column in columns.items():
         if column.kind == "duration" and typed_kind(table.iloc[:, find(names, other)]) is None:

@@ -12,10 +12,18 @@ from nearfit.table.dataset import Dataset
 from nearfit.table.encoding import Column
 from nearfit.table.frame import Frame
 from nearfit.table.parser import Parser
-from nearfit.table.values import row_numbers
-from nearfit.workbench.inputs import Input, described, muted_names, predictors_of, read_inputs
+from nearfit.table.values import Spelling, row_numbers
+from nearfit.workbench.inputs import (
+    Input,
+    described,
+    muted_names,
+    predictors_of,
+    read_inputs,
+    with_index,
+)
 from nearfit.workbench.roles import Roles, as_dataframe, split_missing
 from nearfit.workbench.suspects import without_new_codes
+from nearfit.workbench.zones import local_offsets
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,11 @@ class Signature(State):
     def describe(self, method: str) -> str:
         return f"{method} predicts {self.target.name!r} from {listing(self.predictors)}"
 
+    def _is_of_readings(self, names: list[str]) -> bool:
+        # A lab's table has times and results, and none of the inputs.
+        has_input = any(matches(names, name) for name in self.predictors)
+        return self.clock is not None and not has_input and bool(matches(names, self.target.name))
+
     def read(
         self,
         table: Any,
@@ -66,11 +79,13 @@ class Signature(State):
         parser: Parser | None = None,
         ignore: Sequence[str] = (),
         source: str = "The table",
+        optional: Sequence[str] = (),
     ) -> Dataset:
         """Find and read the inputs, and the target if it is there.
 
         `trained` has each group's columns. A `parser` that counts strays is a check's: to it, a
-        code that training did not have is a reading. The columns in `ignore` are all missing.
+        code that training did not have is a reading. The columns in `ignore` are all missing,
+        and so are those in `optional` that the table lacks.
         """
         table = as_dataframe(table)
         parser = parser or Parser(self.missing)
@@ -78,6 +93,9 @@ class Signature(State):
         target = self.target.name
         notes = []
         muted = muted_names([*self.predictors, target], table, ignore)
+        is_lab = self._is_of_readings(names) and with_target
+        muted |= {*self.predictors} if is_lab else {n for n in optional if not matches(names, n)}
+        table = with_index(table, [column for column in self.needed if column.name not in muted])
         columns = read_inputs(self.needed, table, parser, muted, source)
         for j, column in enumerate(self.inputs):
             if column.kind == "number" and self.finds_codes and parser.strays is None:
@@ -93,7 +111,12 @@ class Signature(State):
             target, y, inputs, np.ones(y.size), row_numbers(table.index), self.by, notes=notes
         )
         if self.is_record:
-            data = replace(
-                data, times=columns[len(self.inputs)].numbers if self.clock else y * np.nan
-            )
+            data = replace(data, times=y * np.nan)
+        if (clock := self.clock) is not None:
+            times = columns[len(self.inputs)].numbers
+            data = replace(data, time=clock.name, times=times)
+            if clock.zone is not None:
+                cells = table.iloc[:, find(list(table.columns), clock.name)]
+                habit = parser.spellings.get(cells.name, Spelling(day_first=clock.day_first))
+                data = replace(data, offsets=local_offsets(cells, times, clock.zone, habit))
         return data if self.by is None else replace(data, parts=columns[-1])

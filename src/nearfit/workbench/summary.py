@@ -21,11 +21,14 @@ class Evidence(State):
     rows: Annotated[Ints, "rows"]
     times: Annotated[Floats, "rows"] | None
     answers: Assessment
+    corrections: Annotated[Floats, "rows"] | None = None  # In a record, from every earlier reading.
 
     @classmethod
-    def of(cls, data: Dataset, answers: Assessment) -> "Evidence":
+    def of(
+        cls, data: Dataset, answers: Assessment, corrections: Floats | None = None
+    ) -> "Evidence":
         parts = data.parts and Frame.of(None, [data.parts])
-        return cls(data.inputs, parts, data.rows, data.times, answers)
+        return cls(data.inputs, parts, data.rows, data.times, answers, corrections)
 
     def dataset(self, target: str) -> Dataset:
         parts = None if self.parts is None else self.parts.column(0)

@@ -13,6 +13,7 @@ from nearfit.models.base import Regressor, with_fits
 from nearfit.models.linear import LinearRegressor
 from nearfit.models.methods import method_name
 from nearfit.table.dataset import Dataset
+from nearfit.timeseries.fitting import Forward
 from nearfit.validation import schemes
 from nearfit.validation.dependence import shares_errors
 from nearfit.validation.scores import Assessment
@@ -32,11 +33,13 @@ _PLAINLY_WORSE = 1.7
 class Trial:
     """An estimator's held-out answers, and how they came about."""
 
+    data: Dataset  # In a record, each row has the inputs that hold for it.
     answers: Assessment
     splits: list[Split]
     method: str  # In a sentence.
     groups: list[GroupModel] | None = None  # The fit to all rows, where it came with the answers.
     nearby: Assessment | None = None  # The answers at random rows, if `answers` are of stretches.
+    forward: Forward | None = None  # For a record.
 
 
 def _rows(answers: Assessment) -> str:
@@ -58,7 +61,8 @@ def try_estimator(
 
 
 def _forward(data: Dataset, estimator: Regressor[Any], level: float) -> Trial:
-    groups, predicted = fit_records(data, estimator)
+    groups, data, forward = fit_records(data, estimator)
+    predicted = forward.frozen
     lower, upper, p_values = np.full((3, data.y.size), np.nan)
     for group, rows in split(groups, data):
         rows = rows[~np.isnan(predicted[rows])]
@@ -67,7 +71,7 @@ def _forward(data: Dataset, estimator: Regressor[Any], level: float) -> Trial:
         p_values[rows] = distribution.p_values(data.y[rows])
     answers = Assessment(data.y, predicted, lower, upper, p_values)
     method = f"Errors are on the last {_rows(answers)}, each predicted from earlier rows alone."
-    return Trial(answers, schemes.forward(data), method, groups)
+    return Trial(data, answers, schemes.forward(data), method, groups, forward=forward)
 
 
 def _stretches(data: Dataset) -> list[Split]:
@@ -99,12 +103,12 @@ def _at_random(data: Dataset, estimator: Regressor[Any], level: float, brief: bo
             f"stretches; at random rows the RMSE is {error(near):.4g}. If the rows are a record "
             "in time, say so with `time=`."
         )
-        return Trial(far, stretches, method, nearby=near)
+        return Trial(data, far, stretches, method, nearby=near)
     how = "at random" if data.group is None else f"in whole groups of {data.group!r}"
     method = f"Errors are on {_rows(near)} held out {how}, a fifth at a time."
     if "date" in data.inputs.kinds:
         method += " They measure filling in between dates, not forecasting."
-    return Trial(near, splits, method)
+    return Trial(data, near, splits, method)
 
 
 def would_hold_out_stretches(data: Dataset, estimator: Regressor[Any]) -> bool:

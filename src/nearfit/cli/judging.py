@@ -1,0 +1,140 @@
+"""What `check` and `update` share: one pass through a file, its outputs, and the verdict."""
+
+import json
+import pickle
+import sys
+import tempfile
+from collections import Counter
+from contextlib import nullcontext
+from dataclasses import replace
+from itertools import chain
+from typing import Any, NamedTuple
+
+from nearfit._runtime.progress import counter
+from nearfit.cli import options as o
+from nearfit.cli.inputs import Source, read_block
+from nearfit.cli.outputs import Outputs
+from nearfit.cli.scoring import Notes, print_json
+from nearfit.report.scores import aligned, event_rows, number
+from nearfit.table.parser import stray_notes
+from nearfit.table.thresholds import MAX_LISTED
+from nearfit.workbench.checking import Check
+from nearfit.workbench.conditions import selected
+from nearfit.workbench.model import TableModel
+
+
+class Request(NamedTuple):
+    """The options that say how to judge."""
+
+    target: str | None
+    where: str | None
+    ignore: list[str]
+    level: float
+    threshold: float | None
+    as_json: bool
+    writes: bool  # The table.
+
+
+class Outcome(NamedTuple):
+    """A finished check."""
+
+    model: TableModel
+    check: Check
+    flagged_rows: list[int]  # Only for --json.
+    notes: Notes
+
+
+def judge_file(
+    stored: Any, source: Source, request: Request, out: Outputs, is_kept: bool = False
+) -> Outcome:
+    """Judge every row, and write the outputs. The model `is_kept` by `update`."""
+    notes = Notes()
+    parser = source.parser
+    writes = request.writes
+    fitted, blocks = source.for_model(stored)
+    blocks = chain([first := next(blocks)], blocks)
+    fitted = _with_target_named(first, fitted, request.target, notes)
+    result = Check(
+        fitted.signature, fitted.groups, request.level, request.threshold, request.ignore
+    )
+    parser.strays = Counter()
+    rows: list[int] = []
+    with tempfile.TemporaryFile() as spool:  # Flags may depend on every row, so blocks wait here.
+        count = 0
+        with counter("rows", out.may_show_progress) as advance:
+            for block in blocks:
+                data = read_block(fitted, block, parser, True, request.ignore)
+                with block.placing_errors():
+                    chosen = selected(block.frame, request.where, replace(parser, strays=Counter()))
+                judged = result.judge(replace(data, selected=chosen))
+                pickle.dump((block if writes else None, parser.numbers, judged), spool)
+                count += 1
+                notes(*block.notes)
+                advance(len(block))
+        if not (result.checked or is_kept):
+            raise ValueError("No row can be checked: none has a prediction and something to judge.")
+        notes(*result.notes(is_kept), *stray_notes(parser))
+        spool.seek(0)
+        with out.table() if writes else nullcontext() as write:
+            for block, numbers, judged in (pickle.load(spool) for _ in range(count)):
+                added = result.flag(judged)
+                added = (
+                    added if is_kept else added.drop(columns=["lower", "upper"], errors="ignore")
+                )
+                rows += judged.rows[added.flagged].tolist() if request.as_json else []
+                added["flagged"] = added.flagged.astype("boolean").where(added.p_value.notna())
+                if write is not None:
+                    write(block, dict(added.items()), numbers)
+
+    def picture() -> Any:
+        from nearfit.report.timelines import check_figure
+
+        return check_figure(result, fitted.time)
+
+    def page() -> str:
+        from nearfit.report.pages import check_page
+
+        return check_page(fitted, result, f"A check of {first.source}", notes)
+
+    out.draw(picture)
+    out.publish(page)
+    return Outcome(fitted, result, rows, notes)
+
+
+def conclude(outcome: Outcome, request: Request, updated: TableModel | None = None) -> int:
+    """Print the verdict and the events, and return the exit status."""
+    fitted, result, rows, notes = outcome
+    events = result.event_table()
+    groups = [] if updated is None else updated.groups
+    corrections = {group.label: group.record.latest_correction for group in groups if group.record}
+    if request.as_json:
+        facts = {"target": fitted.target, "checked": result.checked, "flagged": result.flagged}
+        if corrections:
+            facts["correction"] = corrections if fitted.by else corrections[""]
+        listed = json.loads(events.to_json(orient="records", date_format="iso"))
+        scores = result.score(fitted.method)
+        print_json(
+            {**facts, "flagged_rows": rows, "events": listed, "scores": scores, "notes": notes}
+        )
+    o.note(result.verdict())
+    for line in aligned(event_rows(events, MAX_LISTED)) if len(events) else []:
+        print(f"  {o.printable(line)}", file=sys.stderr)
+    if corrections:
+        label = max(corrections, key=lambda label: abs(corrections[label]))
+        where = f", at most, for {label!r}" * bool(fitted.by)
+        o.note(f"The model's correction is now {number(corrections[label])}{where}.")
+    return int(result.flagged > 0)
+
+
+def _with_target_named(table: Any, model: Any, named: str | None, notes: Notes) -> Any:
+    has_target = bool(model.target and table.matches(model.target))
+    if named is None:
+        if not has_target:
+            notes(f"{table.source} has no column {model.target!r}, so only the inputs are checked.")
+        return model
+    taken = {j for column in model.signature.needed for j in table.matches(column.name)}
+    is_other = has_target and model.validation and table.find(named) != table.find(model.target)
+    if is_other or table.find(named) in taken:
+        raise ValueError(f"This model predicts {model.target!r}. To check {named!r}, fit it.")
+    target = replace(model.signature.target, name=table.names[table.find(named)])
+    return replace(model, signature=replace(model.signature, target=target))
