@@ -18,6 +18,7 @@ SUITES = [
     "tables",
     "curves",
     "records",
+    "live",
     "faults",
     "paper",
     "adaptive",

@@ -12,20 +12,25 @@ _MEMBER_COST = 0.002
 
 
 def stacking_weights(
-    residuals: Floats, weights: Floats, costly: int, limit: int, resolution: float = 0.0
+    residuals: Floats,
+    weights: Floats,
+    costly: int,
+    limit: int,
+    resolution: float = 0.0,
+    ridge: float | None = None,
 ) -> Floats:
     """Return weights, not negative and summing to 1, that minimise the blend's squared error.
 
     Of the first `costly` members at most `limit` are used, and each must be worth its cost. A ridge
-    draws the weights toward equal ones, by 1 / sqrt(n) of the squared error. Errors well under
-    `resolution` are all alike.
+    draws the weights toward equal ones, by 1 / sqrt(n) of the squared error, or by adding `ridge`
+    of each member's own. Errors well under `resolution` are all alike.
     """
     n, count = residuals.shape
     unit = max(np.abs(residuals).max(), resolution) or 1
     floor = weights.sum() * (resolution / unit) ** 2
     residuals = residuals / unit * np.sqrt(weights)[:, None]
     gram = residuals.T @ residuals
-    gram += np.diag(gram.diagonal() / (np.sqrt(n) * count) + 1e-300)
+    gram += np.diag(gram.diagonal() * (ridge or 1 / (np.sqrt(n) * count)) + 1e-300)
     norms = np.sqrt(gram.diagonal())
     root = np.linalg.cholesky(gram / np.outer(norms, norms)).T
     best = np.eye(count)[0]
@@ -42,12 +47,3 @@ def stacking_weights(
                 best = stacked
                 lowest = score
     return best
-
-
-def shrinkage(gains: Floats) -> float:
-    """Return the share to keep of a change that had these gains in several folds: 1 - 1 / t^2.
-
-    That is the positive-part James-Stein factor (Baranchik 1964), and 0 for a loss.
-    """
-    mean = float(gains.mean())
-    return max(1 - float(gains.var(ddof=1)) / gains.size / mean**2, 0) if mean > 1e-12 else 0.0

@@ -22,7 +22,7 @@ _SHARED = 20  # The further tests use averages, so that this many rows make one 
 
 @dataclass(frozen=True)
 class Monitor(State):
-    """The further tests. Where several are suspicious, the last names the cause."""
+    """The further tests. They run from the last, and one that is suspicious hides the reading."""
 
     tests: list[DriftTest | InputTest] = field(default_factory=lambda: [fit_drift_test()])
 
@@ -51,7 +51,7 @@ class Monitor(State):
         onsets = rows.places
         is_alone = np.ones(p_values.size, bool)
         tests: Sequence[Test] = self.tests
-        for test, state in zip(tests, states, strict=True):
+        for test, state in reversed(list(zip(tests, states, strict=True))):
             finding = test.judge(rows, state)
             adjusted = _READING_WEIGHT * finding.p_values
             is_suspicious = adjusted < _SUSPICIOUS
@@ -62,11 +62,12 @@ class Monitor(State):
             causes = np.where(is_suspicious, finding.causes, causes)
             deviations = np.where(is_suspicious, finding.deviations, deviations)
             is_alone &= ~is_suspicious
+            rows = rows._replace(scores=np.where(is_alone, rows.scores, np.nan))
         return Finding(p_values, causes, deviations, onsets), is_alone
 
 
 def fit_monitor(inputs: Frame, scores: Floats, in_order: bool) -> Monitor:
     """Learn from healthy rows, and the normal scores of their held-out residuals."""
-    # A wrong input also spoils the reading, so the inputs' test comes last.
+    # A wrong input also spoils the reading, so the inputs' test runs first.
     tests = [fit_drift_test(scores if in_order else None), fit_input_test(inputs, in_order)]
     return Monitor([test for test in tests if test is not None])

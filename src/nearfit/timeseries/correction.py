@@ -14,7 +14,6 @@ from scipy.spatial.distance import cdist
 
 from nearfit._runtime.state import State, derived
 from nearfit._runtime.types import Bools, Floats, Ints
-from nearfit._stats.averaging import shrinkage
 from nearfit._stats.folds import CHEAP_FOLDS, stretches
 from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, SMALL_SAMPLE, sample_rows
 from nearfit._stats.scaling import moments
@@ -189,7 +188,7 @@ def learn_correction(facts: Facts, y: Floats, X: Floats, is_input: Bools) -> Lea
     sparse = np.arange(y.size) % _STRIDES[1] == 0
     residuals = (y - facts.values) / facts.sds
     gains = residuals**2 - (residuals - run(sparse)[0].corrections / facts.sds) ** 2
-    trust = shrinkage(np.bincount(stretches(y.size, CHEAP_FOLDS), gains))
+    trust = _shrinkage(np.bincount(stretches(y.size, CHEAP_FOLDS), gains))
     terms = terms * [1, 1, trust]
     is_kept = terms[:, 2] > 1e-3 * terms[:, 2].sum()
     correction = replace(correction, terms=terms[is_kept])
@@ -203,6 +202,12 @@ def learn_correction(facts: Facts, y: Floats, X: Floats, is_input: Bools) -> Lea
     fresh.means[:, :-1] = filters.means[0, :-1]  # The final model has taken up any shift.
     fresh.explained[:, :-1, :-1] = filters.explained[0, :-1, :-1]
     return Learned(replace(correction, sizes=np.sort(pooled)), fresh, estimates)
+
+
+def _shrinkage(gains: Floats) -> float:
+    # The positive-part James-Stein factor (Baranchik 1964), 1 - 1 / t^2, and 0 for a loss.
+    mean = float(gains.mean())
+    return max(1 - float(gains.var(ddof=1)) / gains.size / mean**2, 0) if mean > 1e-12 else 0.0
 
 
 def _components(Z: Floats) -> Floats:

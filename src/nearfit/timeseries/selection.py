@@ -7,11 +7,12 @@ import numpy as np
 from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit._stats.folds import forward_splits
 from nearfit._stats.moving import moving_averages
+from nearfit._stats.ridge import best_penalty
 from nearfit._stats.rows import Training
 from nearfit._stats.sampling import MIN_SAMPLE, SMALL_SAMPLE, sample_rows
 from nearfit._stats.scaling import moments
 from nearfit.timeseries.history import HALF_LIVES, Extended, History, InputRows, rows_at
-from nearfit.timeseries.stages import forward_ridge
+from nearfit.timeseries.stages import ridge_residuals
 
 # A dead time must lower each fold's squared error to this share. Nearer 1, slow noise passes for
 # one; tests/timeseries has records with and without.
@@ -44,8 +45,7 @@ def refined(
         history = replace(history, is_local=bool(is_local))
 
     timed = _with(rows, extended.moments[places] - extended.moments[-1])
-    recent = _fold_errors(rows, is_input, is_recent=True)
-    without = min(errors, _fold_errors(rows, is_input), recent, key=np.sum)
+    without = min(errors, _fold_errors(rows, is_input), key=np.sum)
     with_trend = min(_fold_errors(timed), _fold_errors(timed, np.r_[is_input, True]), key=np.sum)
     # A random walk looks like a trend for a while, so a trend must halve the error in every fold.
     if is_timed and (with_trend < without / 2).all():
@@ -80,11 +80,13 @@ def _with(rows: Training, columns: Floats) -> Training:
     return replace(rows, X=np.column_stack([rows.X, columns]))
 
 
-def _fold_errors(rows: Training, used: Bools | None = None, is_recent: bool = False) -> Floats:
+def _fold_errors(rows: Training, used: Bools | None = None) -> Floats:
     splits = forward_splits(len(rows))
-    residuals = forward_ridge(rows, used, splits, is_recent).residuals / (np.ptp(rows.y) or 1)
+    residuals = ridge_residuals(rows, used, splits) / (np.ptp(rows.y) or 1)
+    weights = rows.weights[-residuals.shape[1] :]
+    residuals = residuals[best_penalty(residuals, weights)]
     starts = [split.test[0] - splits[0].test[0] for split in splits]
-    return np.add.reduceat(rows.weights[-residuals.size :] * residuals**2, starts)
+    return np.add.reduceat(weights * residuals**2, starts)
 
 
 def _likeliest_dead_time(

@@ -1,7 +1,7 @@
-"""The three stages of a record, in which every choice is made on later rows.
+"""The three stages of a record, in which every choice is made on rows of another time.
 
-The predictor stacks the mean, ridge regression with and without the history, a nonlinear estimator
-on the residuals of each, and the two ridges again on mostly recent rows. Rows are in time order.
+The predictor stacks the mean, ridge regression with and without the history, and a nonlinear
+estimator on the residuals of each of these. Rows are in time order.
 """
 
 from dataclasses import dataclass, replace
@@ -11,11 +11,12 @@ import numpy as np
 
 from nearfit._runtime.threads import map_threads
 from nearfit._runtime.types import Bools, Floats, Ints
-from nearfit._stats.averaging import shrinkage, stacking_weights
-from nearfit._stats.folds import Split, forward_splits, out_of_fold, stretches
+from nearfit._stats.averaging import stacking_weights
+from nearfit._stats.folds import Split, forward_splits, out_of_fold, stretch_splits, stretches
 from nearfit._stats.ridge import PENALTIES, Linear, RidgePath, best_penalty
 from nearfit._stats.rows import Training
 from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, sample_rows
+from nearfit._stats.scaling import moments
 from nearfit._stats.serial import inflation
 from nearfit.calibration.calibration import HeldOut, calibrate
 from nearfit.models.base import Regressor, tune_target
@@ -37,7 +38,10 @@ _MIN_ROWS_IN_FOLDS = 1000  # A fold's nonlinear fit takes these, or a quarter of
 # A factor on the folds' residuals, since new rows lie further from the training rows than a fold
 # did. It is the ratio of later to printed error; more covers more, with wider intervals.
 _LATER = 1.1
-_HALVINGS = 4  # Of a recent ridge's weights, over the record. More follow drift, and forget states.
+# Three folds of a drifting record say little, so the stack is drawn well toward equal weights.
+_EVEN = 0.3
+# Times the unexplained share of y's variance. With less, averages take huge slopes that cancel.
+_LEAST_PENALTY = 1e-3
 _PLAIN = 1  # The place among the ridges of that on the inputs alone.
 
 
@@ -54,7 +58,6 @@ class LearnerSettings(NamedTuple):
     """A ridge's features and penalty, and the tuned estimator on its residuals."""
 
     used: Bools
-    is_recent: bool
     penalty_index: int
     nonlinear: Tuned | None = None
     weight: float = 1.0
@@ -71,17 +74,11 @@ class Settings:
 
 
 def tune(rows: Training, options: Options) -> Settings:
-    """Choose each ridge's penalty and the learners' weights by forward validation."""
+    """Choose each ridge's penalty on held-out stretches, and the weights by forward validation."""
     splits = forward_splits(len(rows))
     choices = [np.zeros_like(options.is_input), options.is_input, np.ones_like(options.is_input)]
-    ridges = [
-        LearnerSettings(used, is_recent, forward_ridge(rows, used, splits, is_recent).penalty_index)
-        for used, is_recent in [
-            *((used, False) for used in choices),
-            *((used, True) for used in choices[1:]),
-        ]
-    ]
-    costly = len(choices) if options.estimator and len(rows) >= 2 * MIN_SAMPLE else 0
+    ridges = [LearnerSettings(used, _penalty(rows, used)) for used in choices]
+    costly = len(ridges) if options.estimator and len(rows) >= 2 * MIN_SAMPLE else 0
     plans = ridges[:costly] + ridges  # The first of them get a nonlinear fit.
     size = max(_MIN_ROWS_IN_FOLDS, len(rows) // 4)
 
@@ -92,7 +89,7 @@ def tune(rows: Training, options: Options) -> Settings:
 
     tested, values = out_of_fold(predictions, splits)
     if not splits:
-        equal = [ridge._replace(weight=1 / len(choices)) for ridge in ridges[: len(choices)]]
+        equal = [ridge._replace(weight=1 / len(ridges)) for ridge in ridges]
         return Settings(options, equal, tested, values)
     residuals = (rows.y[tested] - values).T
 
@@ -117,7 +114,7 @@ def tune(rows: Training, options: Options) -> Settings:
 
 def _blend_weights(residuals: Floats, weights: Floats, folds: Ints, costly: int) -> Floats:
     # Each fold counts alike, by its errors over the plain ridge's. The stack is then drawn toward
-    # that ridge as far as the folds disagree on its gain.
+    # that ridge, by the share of the folds in which it lost.
     plain = np.eye(residuals.shape[1])[costly + _PLAIN]
     folds = np.unique(folds, return_inverse=True)[1]
     residuals = residuals / (np.abs(residuals).max() or 1)
@@ -125,8 +122,10 @@ def _blend_weights(residuals: Floats, weights: Floats, folds: Ints, costly: int)
     def errors(blend: Floats) -> Floats:
         return np.bincount(folds, weights * (residuals @ blend) ** 2) + 1e-30
 
-    stacked = stacking_weights(residuals, weights / errors(plain)[folds], costly, costly)
-    return plain + shrinkage(np.log(errors(plain) / errors(stacked))) * (stacked - plain)
+    stacked = stacking_weights(
+        residuals, weights / errors(plain)[folds], costly, costly, ridge=_EVEN
+    )
+    return plain + np.mean(errors(stacked) < errors(plain)) * (stacked - plain)
 
 
 def solve(rows: Training, settings: Settings) -> ForwardBlend:
@@ -163,33 +162,27 @@ def _ranges(X: Floats) -> Floats:
     return np.stack([X.min(axis=0), X.max(axis=0)])
 
 
-def _ridge_path(rows: Training, used: Bools | None, is_recent: bool) -> RidgePath:
-    ages = np.linspace(_HALVINGS * is_recent, 0, len(rows))
-    return RidgePath(replace(rows, weights=rows.weights * np.exp2(-ages)), used)
-
-
-class ForwardRidge(NamedTuple):
-    """The penalty that predicts later rows best, and its residuals."""
-
-    penalty_index: int
-    residuals: Floats
-
-
-def forward_ridge(
-    rows: Training, used: Bools | None, splits: list[Split], is_recent: bool = False
-) -> ForwardRidge:
-    """Validate a ridge regression on the `used` features."""
+def ridge_residuals(rows: Training, used: Bools | None, splits: list[Split]) -> Floats:
+    """Return the held-out residuals of a ridge on the `used` features, (penalties, tested rows)."""
 
     def residuals(train: Ints, test: Ints) -> Floats:
-        earlier = rows.take(train)
-        later = within_reach(rows.X[test], _ranges(earlier.X))
-        return rows.y[test] - _ridge_path(earlier, used, is_recent).predictions(later)
+        others = rows.take(train)
+        X = within_reach(rows.X[test], _ranges(others.X))
+        return rows.y[test] - RidgePath(others, used).predictions(X)
 
-    tested, values = out_of_fold(residuals, splits)
-    if not splits:
-        return ForwardRidge(int(np.searchsorted(PENALTIES, 0.01)), values)
-    index = best_penalty(values, rows.weights[tested])
-    return ForwardRidge(index, values[index])
+    return out_of_fold(residuals, splits)[1]
+
+
+def _penalty(rows: Training, used: Bools) -> int:
+    # The forward folds fit far fewer rows than the model will, and would shrink it too much.
+    if not (splits := stretch_splits(len(rows))):
+        return int(np.searchsorted(PENALTIES, 0.01))
+    residuals = ridge_residuals(rows, used, splits)
+    best = best_penalty(residuals, rows.weights)
+    unexplained = (
+        moments(residuals[best], rows.weights)[1] / (moments(rows.y, rows.weights)[1] or 1)
+    ) ** 2
+    return max(best, int(np.searchsorted(PENALTIES, _LEAST_PENALTY * min(float(unexplained), 1))))
 
 
 def _left_over(
@@ -206,7 +199,7 @@ def _with_nonlinear(
 ) -> LearnerSettings:
     assert options.estimator is not None
     frame, rest = _left_over(
-        rows, _ridge_path(rows, plan.used, plan.is_recent).fit(plan.penalty_index), options, size
+        rows, RidgePath(rows, plan.used).fit(plan.penalty_index), options, size
     )
     return plan._replace(
         nonlinear=tune_target(options.estimator, frame, rest.y, rest.weights, rest.groups)
@@ -217,7 +210,7 @@ def _solve(
     rows: Training, plans: list[LearnerSettings], options: Options, size: int
 ) -> ForwardBlend:
     def learner(plan: LearnerSettings) -> Learner:
-        linear = _ridge_path(rows, plan.used, plan.is_recent).fit(plan.penalty_index)
+        linear = RidgePath(rows, plan.used).fit(plan.penalty_index)
         if plan.nonlinear is None:
             return Learner(linear, None, plan.weight)
         frame, rest = _left_over(rows, linear, options, size)

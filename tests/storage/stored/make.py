@@ -5,6 +5,7 @@ Run it from the project's root, and only while that format has not been released
 
 import json
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import dask.dataframe as dd
 import numpy as np
@@ -13,6 +14,7 @@ from distributed import Client
 
 import nearfit
 from nearfit import LSSVR, LocalRegressor, ParNuSVR, PiecewiseSVR, cluster
+from nearfit.cli import run
 from nearfit.storage.archive import VERSION
 
 FOLDER = Path(__file__).parent / f"v{VERSION}"
@@ -52,6 +54,15 @@ def models():
     record = table[:100].assign(time=pd.date_range("2031", periods=100, freq="h").astype(str))
     record["y"] = np.sin(3 * record.a) + record.b.ewm(halflife=2).mean()
     yield "record", nearfit.fit(record, model="lssvr"), record
+    live = table.assign(time=pd.date_range("2031", periods=300, freq="h").astype(str))
+    live["y"] = live.a.shift(5, fill_value=0) + np.sin(live.index / 9) / 3 + 9 * (live.index == 210)
+    with TemporaryDirectory() as folder:  # Only the command stores what undoes its last file.
+        nearfit.save(
+            nearfit.fit(live[:200], time="row", x=["a", "b"], model="linear"), f"{folder}/m"
+        )
+        live[200:216].to_csv(f"{folder}/new.csv", index=False)
+        run(["update", f"{folder}/m", f"{folder}/new.csv", "--json"])
+        yield "record-updated", nearfit.load(f"{folder}/m"), live[216:].reset_index(drop=True)
     for name in "piecewise-trend", "local-surface":  # Small files with rare parts.
         yield name, nearfit.load(FOLDER.parent / "v2" / f"{name}.nearfit"), peak
     with Client(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None):
