@@ -17,7 +17,7 @@ from nearfit.table.frame import Frame
 _READING_WEIGHT = 4
 _SUSPICIOUS = 1e-3  # A multiplied p-value counts only below this, where its modelled tail begins.
 _HORIZON = 1000  # In a record, the level is the chance that so many healthy rows get no flag.
-_SHARED = 20  # The further tests use averages, so that this many rows make one trial.
+_SHARED = 30  # The further tests use averages, so that this many rows make one trial.
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from nearfit._stats.moving import moving_averages, settled_sd
 from nearfit._stats.robust import WINSOR_SDS
 from nearfit._stats.sampling import MIN_SAMPLE
 from nearfit.monitor.findings import HALF_LIVES, MODEL_ERROR, Finding, Observed
-from nearfit.timeseries.kalman import LASTING_READINGS, LASTING_STEPS
+from nearfit.timeseries.kalman import LASTING_READINGS
 
 _CLIP = WINSOR_SDS - 1  # So that one outlier does not stay in the averages.
 _REPORTED = WINSOR_SDS + 1  # The t beyond which a shift is flagged at the default level.
@@ -32,7 +32,7 @@ def _chart(score: float, gains: Floats, sds: Floats, averages: Floats) -> tuple[
     largest = 0.0
     best = 0
     for k in range(gains.size):
-        averages[k] += gains[k] * (min(max(score, -_CLIP), _CLIP) - averages[k])
+        averages[k] += gains[k] * (score - averages[k])
         shown = min(shown, max(averages[k] * math.copysign(1.0, averages[0]), 0.0))
         if shown / sds[k] > largest:
             largest = shown / sds[k]
@@ -48,6 +48,7 @@ def _follow(rows: Floats, gains: Floats, sds: Floats, state: Floats, out: Floats
         score, place, moment = rows[0, i], rows[1, i], rows[2, i]
         if math.isnan(score):
             continue
+        score = min(max(score, -_CLIP), _CLIP)
         first, _ = _chart(score, gains, sds, trained)
         second, best = _chart(score - shift[LEVEL], gains, sds, shifted)
         for k in range(gains.size):
@@ -63,7 +64,7 @@ def _follow(rows: Floats, gains: Floats, sds: Floats, state: Floats, out: Floats
             shift[TOTAL] += score
         elif t < 1:
             shift[COUNT] = 0
-        is_lasting = shift[COUNT] >= LASTING_READINGS and moment - shift[SINCE] >= LASTING_STEPS
+        is_lasting = shift[COUNT] >= LASTING_READINGS and moment - shift[SINCE] >= 1
         if is_lasting or (first < 1 and second > _REPORTED):
             shift[LEVEL] = shift[TOTAL] / shift[COUNT] if is_lasting else 0.0
             shift[COUNT] = 0

@@ -18,7 +18,7 @@ class Observed(NamedTuple):
     inputs: Floats
     scores: Floats  # The readings' normal scores; NaN where there is none.
     places: Floats  # The time, or else the row's number.
-    moments: Floats  # In a record's steps; NaN if the rows are independent.
+    moments: Floats  # In units of the time for which a shift is reported; NaN for independent rows.
 
 
 class Finding(NamedTuple):

@@ -159,7 +159,8 @@ LAYOUTS = {
     "forward-errors": _layout(ForwardErrors, "calibration lasting"),
     # Records in time
     "record": _layout(
-        RecordModel, "method history fit n_jobs correction usual_extra holds_readings progress"
+        RecordModel,
+        "method history fit n_jobs correction usual_extra holds_readings progress patience",
     ),
     "history": _layout(
         History,

@@ -26,8 +26,8 @@ _LIFETIMES = 4.0, 32.0, 256.0, 2048.0  # In readings. Terms with many columns ta
 _COMPONENTS = 8  # Of the inputs, and of the history. There are as many bumps.
 _FAR = 6.0  # In sds, at which a feature is clipped.
 _BLOCK = 96  # Readings in one block of the likelihood, which costs their cube.
-_STRIDES = 2, 6, 18  # Blocks take readings so far apart, to see each lifetime; four blocks each.
-_ITERATIONS = 10
+_STRIDES = 1, 2, 6, 18  # Blocks take readings so far apart, to see each lifetime; four blocks each.
+_ITERATIONS = 6
 _PRIOR_READINGS = 2.0  # The weight of a prior that shares the lasting variance equally.
 
 
@@ -185,10 +185,13 @@ def learn_correction(facts: Facts, y: Floats, X: Floats, is_input: Bools) -> Lea
     correction = replace(correction, noise=noise, basis=basis, terms=terms)
 
     # A lab reports far less often than the inputs, so it is judged with sparse readings.
-    sparse = np.arange(y.size) % _STRIDES[1] == 0
+    sparse = np.arange(y.size) % _STRIDES[2] == 0
     residuals = (y - facts.values) / facts.sds
-    gains = residuals**2 - (residuals - run(sparse)[0].corrections / facts.sds) ** 2
-    trust = _shrinkage(np.bincount(stretches(y.size, CHEAP_FOLDS), gains))
+    before, after = (
+        np.bincount(stretches(y.size, CHEAP_FOLDS), errors**2) + 1e-30
+        for errors in (residuals, residuals - run(sparse)[0].corrections / facts.sds)
+    )
+    trust = _shrinkage(np.log(before / after))
     terms = terms * [1, 1, trust]
     is_kept = terms[:, 2] > 1e-3 * terms[:, 2].sum()
     correction = replace(correction, terms=terms[is_kept])
@@ -247,9 +250,7 @@ def _centroids(points: Floats) -> Floats:
 
 def _blocks(n: int) -> list[Ints]:
     blocks = []
-    for stride in sorted(
-        {max(min(stride, n // _BLOCK), 1) for stride in (1, *_STRIDES)[n >= 8 * _BLOCK :]}
-    ):
+    for stride in sorted({max(min(stride, n // _BLOCK), 1) for stride in _STRIDES}):
         span = min(_BLOCK * stride, n)
         starts = np.linspace(0, n - span, min(n // _BLOCK, 4) or 1).astype(np.int64)
         blocks += [np.arange(start, start + span, stride) for start in starts]

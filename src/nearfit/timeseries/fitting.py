@@ -151,7 +151,9 @@ def fit_record(data: Dataset, estimator: Regressor[Any]) -> FittedRecord | None:
         rows.X[tested, :0],
     )
     learned = learn_correction(facts, rows.y[tested], rows.X[tested], is_input)
-    model = replace(model, correction=learned.correction, usual_extra=usual)
+    # A shift is reported for at least a day, so that someone sees it however quick the rows are.
+    patience = max(model.patience, (data.time_kind == "date") / sampling.step)
+    model = replace(model, correction=learned.correction, usual_extra=usual, patience=patience)
     journal = _journal(model, data, times, has_inputs, parents, inputs, extended)
     progress = replace(
         model.now,

@@ -8,7 +8,7 @@ reading, with a mean m and the explained covariance D = diag(q) - Cov(b). So any
 
 whether it is later or, as a late result may be, earlier (Bar-Shalom 2002).
 
-The last coefficient is a level that never fades. It has no variance until a shift is found.
+The last coefficient is a level that never fades. It has variance only once it is seen to move.
 """
 
 import math
@@ -27,24 +27,27 @@ LASTING_STEPS = 64.0
 LASTING_READINGS = 3
 # These were set in the `live` suite.
 _HUBER = 2.5  # In sds. A larger error moves the filter no further (Masreliez and Martin 1977).
-_GAIN = 0.04  # Of the running means of the errors and of their sizes. More is quicker, and noisier.
-_BIASED = 4 * math.sqrt(_GAIN / (2 - _GAIN))  # Four standard errors of the first.
+_GAIN = (
+    0.04  # Of the running means of the errors' sizes and products. More is quicker, and noisier.
+)
+_CHANCE = 2 * math.sqrt(_GAIN / (2 - _GAIN))  # Two standard errors of the second.
+_AGILITY = 4.0  # The level's variance a reading, over the excess of that product. More overshoots.
 _CALM_FOR = 512.0  # The time in which errors that were smaller than usual cease to count.
 
-TIME, READINGS, SIZE, BIAS, REFUSED, ONSET, REFUSED_SUM = range(7)
+TIME, READINGS, SIZE, LAST, SERIAL, REFUSED, ONSET, REFUSED_SUM = range(8)
 
 
 @dataclass(frozen=True)
 class Filters(State):
     """Two filters. The second takes over while the inputs are flagged, and leaves no trace."""
 
-    status: Annotated[Floats, "2 7"]  # By the names above.
+    status: Annotated[Floats, "2 8"]  # By the names above.
     means: Annotated[Floats, "2 terms"]
     explained: Annotated[Floats, "2 terms terms"]
 
     @classmethod
     def empty(cls, terms: int) -> "Filters":
-        status = np.zeros((2, 7))
+        status = np.zeros((2, 8))
         status[:, TIME] = -1e300
         status[:, SIZE] = 1
         return cls(status, np.zeros((2, terms)), np.zeros((2, terms, terms)))
@@ -108,10 +111,11 @@ def _run(
     statuses, all_means, all_explained = state
     phi, faded, gains = work[0], work[1], work[2]
     d = variances.size
+    status_size = statuses.shape[1]
     for i in range(rows.moments.size):
         k = int(rows.alarms[i])
         if k == 1 and statuses[1, TIME] < statuses[0, TIME]:
-            for a in range(7):
+            for a in range(status_size):
                 statuses[1, a] = statuses[0, a]
             for a in range(d):
                 all_means[1, a] = all_means[0, a]
@@ -183,11 +187,11 @@ def _run(
         status[SIZE] = max(
             size * (1 + _GAIN * trusted * (abs(z) * math.sqrt(math.pi / 2) - 1)), 1e-3
         )
-        # A tracking signal (Trigg 1964) frees the level when the errors keep one sign.
-        status[BIAS] += _GAIN * (min(max(z, -_HUBER), _HUBER) - status[BIAS])
-        if abs(status[BIAS]) > _BIASED:
-            explained[-1, -1] -= status[BIAS] ** 2 * variance
-            status[BIAS] = 0
+        # Errors that follow each other show a drift that the folds did not (Mehra 1970).
+        z = min(max(z, -_HUBER), _HUBER)
+        status[SERIAL] += _GAIN * (z * status[LAST] - status[SERIAL])
+        status[LAST] = z
+        explained[-1, -1] -= _AGILITY * max(status[SERIAL] - _CHANCE, 0.0) * variance
 
 
 def run_filters(

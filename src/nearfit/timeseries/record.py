@@ -17,7 +17,7 @@ from nearfit.timeseries.blend import ForwardBlend, ForwardErrors
 from nearfit.timeseries.correction import Correction
 from nearfit.timeseries.history import History, Position
 from nearfit.timeseries.journal import WIDTH, fields
-from nearfit.timeseries.kalman import Filters
+from nearfit.timeseries.kalman import LASTING_STEPS, Filters
 from nearfit.timeseries.sensitivity import Sensitivity
 
 
@@ -56,6 +56,7 @@ class RecordModel(State):
     )
     holds_readings: bool = False  # A reading that equals the one before it is that one, held.
     progress: Progress | None = None
+    patience: float = LASTING_STEPS  # For so many steps, a shift of the target is reported.
 
     def is_consistent(self) -> bool:
         if not (

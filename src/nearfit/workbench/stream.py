@@ -162,7 +162,7 @@ class Stream:
         # The monitor holds the readings against the frozen model, so it can speak first.
         frozen = rows.frozen.plus_error(own["value"], np.sqrt(own["extra"]))
         scores = normal_scores(rows.readings - own["value"], frozen.p_values(rows.readings))
-        observed = Observed(rows.inputs, scores, own["time"], own["moment"])
+        observed = Observed(rows.inputs, scores, own["time"], own["moment"] / record.patience)
         states = [state.copy() for state in watch.states]
         further, _ = group.monitor.judge(observed, np.full(own.size, np.nan), states)
         is_unusual = further.p_values < lasting

@@ -55,7 +55,7 @@ def models():
     record["y"] = np.sin(3 * record.a) + record.b.ewm(halflife=2).mean()
     yield "record", nearfit.fit(record, model="lssvr"), record
     live = table.assign(time=pd.date_range("2031", periods=300, freq="h").astype(str))
-    live["y"] = live.a.shift(5, fill_value=0) + np.sin(live.index / 9) / 3 + 9 * (live.index == 210)
+    live["y"] = live.a.shift(5, fill_value=0) + np.sin(live.index / 9) / 9 + 9 * (live.index == 210)
     with TemporaryDirectory() as folder:  # Only the command stores what undoes its last file.
         nearfit.save(
             nearfit.fit(live[:200], time="row", x=["a", "b"], model="linear"), f"{folder}/m"
