@@ -255,12 +255,13 @@ def test_a_pivot_finds_its_times_and_values(change, cli):
     assert fitted(cli, "t.csv", "--pivot", "tag", "--y", "purity")["held_out"]["rmse"] == ERROR
 
 
-def test_tags_with_times_of_their_own_are_refused(cli):
+def test_tags_with_times_of_their_own_are_aligned(cli):
     long = P.melt("time", var_name="tag")
     long.assign(time=long.time + pd.to_timedelta(long.index // 500, "s")).to_csv(
         "t.csv", index=False
     )
-    assert "round them to a common step" in cli("fit t.csv --pivot tag --model linear").err
+    held_out = fitted(cli, "t.csv", "--pivot", "tag", "--y", "purity")["held_out"]
+    assert held_out["rmse"] == ERROR
 
 
 def test_a_pivot_keeps_sites_apart_and_names_a_clash_or_a_typo(cli):
