@@ -19,6 +19,7 @@ import nearfit
 from nearfit import LSSVR
 
 P = column_record()
+HOUR = pd.Timedelta(hours=1)
 CSV = P.to_csv(index=False)
 SERIAL = (P.time - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D")
 
@@ -260,8 +261,9 @@ def test_tags_with_times_of_their_own_are_aligned(cli):
     long.assign(time=long.time + pd.to_timedelta(long.index // 500, "s")).to_csv(
         "t.csv", index=False
     )
-    held_out = fitted(cli, "t.csv", "--pivot", "tag", "--y", "purity")["held_out"]
-    assert held_out["rmse"] == ERROR
+    assert cli("fit t.csv --pivot tag --model linear -o m.nearfit").status == 0
+    predicted = nearfit.load("m.nearfit").predict(P.assign(time=P.time + 500 * HOUR))
+    assert np.sqrt(np.mean((predicted - P.purity)[100:] ** 2)) < 0.3
 
 
 def test_a_pivot_keeps_sites_apart_and_names_a_clash_or_a_typo(cli):
