@@ -65,7 +65,8 @@ def judge_file(
             for block in blocks:
                 data = read_block(fitted, block, parser, True, request.ignore)
                 with block.placing_errors():
-                    chosen = selected(block.frame, request.where, replace(parser, strays=Counter()))
+                    again = replace(parser, strays=Counter())
+                    chosen = selected(block.frame, request.where, again, data.inputs)
                 judged = result.judge(replace(data, selected=chosen))
                 pickle.dump((block if writes else None, parser.numbers, judged), spool)
                 count += 1

@@ -20,6 +20,7 @@ from nearfit._stats.scaling import moments
 from nearfit.calibration.laws import Empirical, Tail, fit_tail
 from nearfit.timeseries import kalman
 from nearfit.timeseries.kalman import Estimates, Filters, run_filters
+from nearfit.timeseries.stages import LATER
 
 # These trade error against time in the `live` suite, on its records' training rows.
 _LIFETIMES = 4.0, 32.0, 256.0, 2048.0  # In readings. Terms with many columns take every other one.
@@ -204,7 +205,7 @@ def learn_correction(facts: Facts, y: Floats, X: Floats, is_input: Bools) -> Lea
     fresh.status[:, kalman.TIME] = filters.status[0, kalman.TIME]
     fresh.means[:, :-1] = filters.means[0, :-1]  # The final model has taken up any shift.
     fresh.explained[:, :-1, :-1] = filters.explained[0, :-1, :-1]
-    return Learned(replace(correction, sizes=np.sort(pooled)), fresh, estimates)
+    return Learned(replace(correction, sizes=LATER * np.sort(pooled)), fresh, estimates)
 
 
 def _shrinkage(gains: Floats) -> float:

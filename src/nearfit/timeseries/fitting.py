@@ -126,6 +126,7 @@ def fit_record(data: Dataset, estimator: Regressor[Any]) -> FittedRecord | None:
 
     check_width(estimator, current.size + 1)  # With the calendar, and a ridge's prediction.
     nonlinear = None if isinstance(estimator, LinearRegressor) else estimator
+    rows = stages.without_gross_errors(rows, is_input)
     settings = stages.tune(rows, stages.Options(nonlinear, is_input, current))
     errors = stages.calibrate_forward(rows, settings)
     predictor = stages.solve(rows, settings)
@@ -171,7 +172,7 @@ def fit_record(data: Dataset, estimator: Regressor[Any]) -> FittedRecord | None:
     forward.updated[readings[tested[starts]]] = np.nan
     forward.last[readings[tested]] = rows.y[tested - 1]
     for train, test in forward_splits(len(rows)):
-        forward.mean[readings[test]] = np.average(rows.y[train], weights=rows.weights[train])
+        forward.mean[readings[test]] = np.average(rows.y[train], weights=encoded.rows.weights[train])
     aligned = _as_labelled(extended.held[parents], sampling, data)
     aligned[parents < 0] = data.inputs.data[parents < 0]
     return FittedRecord(replace(model, progress=progress), aligned, parents >= 0, forward)

@@ -35,7 +35,19 @@ def fields(journal: Floats) -> np.ndarray:
 
 
 def hashed_rows(numbers: Floats) -> Floats:
-    """Return a hash of each row that a float holds exactly; 0 if the row is all NaN."""
+    """Return a hash of each row that a float holds exactly; 0 if the row is all NaN.
+
+    It takes seven digits of each number, as formats differ in the rest.
+    """
+    return _hashed(_single(numbers))
+
+
+def _single(numbers: Floats) -> Floats:
+    fractions, exponents = np.frexp(numbers)
+    return np.ldexp(fractions.astype(np.float32).astype(float), exponents)
+
+
+def _hashed(numbers: Floats) -> Floats:
     is_blank = np.isnan(numbers)
     bits = np.where(is_blank, np.inf, numbers + 0.0).view(np.uint64)
     # The finaliser of SplitMix64 (Steele et al. 2014), after a shift for each column.
@@ -46,7 +58,7 @@ def hashed_rows(numbers: Floats) -> Floats:
 
 
 def _first_alike(*columns: Floats) -> Ints:
-    keys = hashed_rows(np.column_stack(columns))
+    keys = _hashed(np.column_stack(columns))
     _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
     return firsts[numbers]
 
@@ -80,6 +92,7 @@ class Plan(NamedTuple):
 def plan_rows(entries: np.ndarray, start: int, given: int, end: float, sampling: Sampling) -> Plan:
     """Sort out the entries: the waiting readings from `start` on, and the rows from `given` on."""
     times, keys, y = (entries[name] for name in _ROW)
+    y = _single(y)
     each = np.arange(times.size)
     is_given = each >= start
     has_inputs = keys != 0

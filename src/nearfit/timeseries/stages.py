@@ -14,6 +14,7 @@ from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit._stats.averaging import stacking_weights
 from nearfit._stats.folds import Split, forward_splits, out_of_fold, stretch_splits, stretches
 from nearfit._stats.ridge import PENALTIES, Linear, RidgePath, best_penalty
+from nearfit._stats.robust import WINSOR_SDS
 from nearfit._stats.rows import Training
 from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, sample_rows
 from nearfit._stats.scaling import moments
@@ -37,7 +38,7 @@ STRETCHES = 30
 _MIN_ROWS_IN_FOLDS = 1000  # A fold's nonlinear fit takes these, or a quarter of all rows if more.
 # A factor on the folds' residuals, since new rows lie further from the training rows than a fold
 # did. It is the ratio of later to printed error; more covers more, with wider intervals.
-_LATER = 1.1
+LATER = 1.1
 # Three folds of a drifting record say little, so the stack is drawn well toward equal weights.
 _EVEN = 0.3
 # Times the unexplained share of y's variance. With less, averages take huge slopes that cancel.
@@ -71,6 +72,16 @@ class Settings:
     learners: list[LearnerSettings]
     tested: Ints  # Empty if the record is too short to hold anything out.
     predicted: Floats
+
+
+def without_gross_errors(rows: Training, is_input: Bools) -> Training:
+    """Lower the weights of rows that the others contradict grossly, as Hampel's (1974) do."""
+    if len(rows) < 4 * MIN_SAMPLE:
+        return rows
+    residuals = ridge_residuals(rows, is_input, stretch_splits(len(rows)))
+    sizes = np.abs(residuals[best_penalty(residuals, rows.weights)])
+    limit = WINSOR_SDS * np.quantile(sizes, 0.99) + 1e-9 * np.ptp(rows.y) + 1e-300
+    return replace(rows, weights=rows.weights * (limit / np.maximum(sizes, limit)) ** 2)
 
 
 def tune(rows: Training, options: Options) -> Settings:
@@ -146,7 +157,7 @@ def calibrate_forward(rows: Training, settings: Settings) -> ForwardErrors:
     held_out = HeldOut(
         features=np.empty((signs.size * sample.size, 0)),
         predicted=np.tile(predicted[sample], signs.size),
-        residuals=_LATER * np.outer(signs, residuals[sample]).ravel(),
+        residuals=LATER * np.outer(signs, residuals[sample]).ravel(),
         blocks=np.tile(sample // run, signs.size),
     )
     # Lasting error plus white noise has the former's share as its lag-1 correlation.

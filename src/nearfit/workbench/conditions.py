@@ -11,7 +11,7 @@ import pandas as pd
 from nearfit._runtime.messages import find, matches
 from nearfit._runtime.types import Bools
 from nearfit.table.arguments import aligned
-from nearfit.table.frame import as_pandas
+from nearfit.table.frame import Frame, as_pandas
 from nearfit.table.kinds import kind_of_text, typed_kind
 from nearfit.table.parser import CellError, Parser
 from nearfit.table.text import TRUTHS, tidy, without_zones
@@ -21,25 +21,38 @@ from nearfit.workbench.roles import index_levels, with_levels
 _TOKENS = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|`([^`]*)`|([&|])""")
 
 
-def selected(table: pd.DataFrame, where: Any, parser: Parser) -> Bools:
-    """Return the rows that a mask or an expression selects."""
+def selected(table: pd.DataFrame, where: Any, parser: Parser, inputs: Frame) -> Bools:
+    """Return the rows that a mask or an expression selects.
+
+    An expression in the `inputs` keeps a row that has none: a lab result goes with its inputs' row.
+    """
     if where is None:
         return np.ones(len(table), bool)
+    is_spared = np.zeros(len(table), bool)
     if isinstance(where, str):
-        rows = _evaluated(with_levels(table, index_levels(table)), where, parser)
+        table = with_levels(table, index_levels(table))
+        tags = [j for j, kind in enumerate(inputs.kinds) if kind != "date"]
+        names = [inputs.display_names[j] for j in tags]
+        is_blank = inputs.select(tags).is_blank if tags else is_spared
+        if is_blank.all():
+            table = table.assign(**{n: np.nan for n in names if not matches(list(table), n)})
+        rows, named = _evaluated(table, where, parser)
+        is_spared = is_blank & any(matches(named, name) for name in names)
     else:
         rows = aligned(as_pandas(where), table.index, "where")
     if np.shape(rows) != (len(table),) or pd.Series(rows).convert_dtypes().dtype.kind != "b":
         raise ValueError('`where=` must be true or false for each row, as "load > 5" is.')
-    return pd.Series(rows).to_numpy(bool, na_value=False)
+    return pd.Series(rows).to_numpy(bool, na_value=False) | is_spared
 
 
-def _evaluated(table: pd.DataFrame, expression: str, parser: Parser) -> Any:
+def _evaluated(table: pd.DataFrame, expression: str, parser: Parser) -> tuple[Any, list[str]]:
+    # Its value, and the columns that it names.
     try:
         condition = _Condition(table, parser)
         text = ast.unparse(condition.visit(condition.parsed(expression)))
         variables = pd.DataFrame(condition.columns, pd.RangeIndex(len(table))).set_axis(table.index)
-        return variables.eval(text, engine="python", resolvers=[condition.literals])
+        rows = variables.eval(text, engine="python", resolvers=[condition.literals])
+        return rows, condition.named
     except CellError:
         raise
     except Exception as error:  # Whatever the user's expression raises.
@@ -62,6 +75,7 @@ class _Condition(ast.NodeTransformer):
         self.names = list(table.columns)
         self.parser = replace(parser, numbers={})
         self.quoted: dict[str, str] = {}
+        self.named: list[str] = []
         self.columns: dict[str, Any] = {}
         self.literals: dict[str, Any] = {}
 
@@ -101,6 +115,7 @@ class _Condition(ast.NodeTransformer):
             return None
         name = self.quoted.get(node.id, node.id)
         is_column = node.id in self.quoted or matches(self.names, name)
+        self.named += [name] * bool(is_column)
         return find(self.names, name) if is_column else None
 
     def _variable(self, values: Any) -> ast.Name:

@@ -334,7 +334,7 @@ def check_table(
     parser = Parser(model.signature.missing, strays=Counter())
     data = read_rows(model, table, True, parser=parser, ignore=ignore)
     notes = stray_notes(parser)
-    judged = check.judge(replace(data, selected=selected(table, where, parser)))
+    judged = check.judge(replace(data, selected=selected(table, where, parser, data.inputs)))
     for note in notes + check.notes(is_kept):
         warnings.warn(note, stacklevel=3)
     return check.flag(judged).set_axis(table.index), check

@@ -107,9 +107,9 @@ def _as_given(table: pd.DataFrame, roles: Roles, parser: Parser, notes: list[str
     for other in columns if roles.x else []:
         if np.isnan(columns[other].numbers).all():
             raise ValueError(f"Column {other!r} has no values. Leave it out of `x=`.")
-    chosen = selected(table, roles.where, parser)
-    weights = read_weights(table, roles.weight, y, parser) * chosen
     inputs = Frame.of(list(columns), list(columns.values()))
+    chosen = selected(table, roles.where, parser, inputs)
+    weights = read_weights(table, roles.weight, y, parser) * chosen
     data = Dataset(name, y, inputs, weights, row_numbers(table.index), selected=chosen)
     data = _organised(data, table, roles, parser)
     for other, column in columns.items():

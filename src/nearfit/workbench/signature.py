@@ -42,9 +42,8 @@ class Signature(State):
     @classmethod
     def of(cls, data: Dataset, roles: Roles) -> "Signature":
         missing, finds_codes = split_missing(roles.missing)
-        unit = described(data, data.target, "number").unit
         return cls(
-            target=Input(data.target, "number", codes=data.codes.get(data.target, []), unit=unit),
+            target=described(data, data.target, "number"),
             inputs=predictors_of(data),
             by=data.by,
             is_record=data.times is not None,
@@ -96,6 +95,7 @@ class Signature(State):
         is_lab = self._is_of_readings(names) and with_target
         muted |= {*self.predictors} if is_lab else {n for n in optional if not matches(names, n)}
         table = with_index(table, [column for column in self.needed if column.name not in muted])
+        names = list(table.columns)
         columns = read_inputs(self.needed, table, parser, muted, source)
         for j, column in enumerate(self.inputs):
             if column.kind == "number" and self.finds_codes and parser.strays is None:
@@ -116,7 +116,7 @@ class Signature(State):
             times = columns[len(self.inputs)].numbers
             data = replace(data, time=clock.name, times=times)
             if clock.zone is not None:
-                cells = table.iloc[:, find(list(table.columns), clock.name)]
+                cells = table.iloc[:, find(names, clock.name)]
                 habit = parser.spellings.get(cells.name, Spelling(day_first=clock.day_first))
                 data = replace(data, offsets=local_offsets(cells, times, clock.zone, habit))
         return data if self.by is None else replace(data, parts=columns[-1])
