@@ -51,6 +51,7 @@ def fit(
     from nearfit.cli.remote import cells_on, fit_remotely
     from nearfit.io.parquet import is_parquet
     from nearfit.workbench.fitting import fit_table
+    from nearfit.workbench.model import require_target
     from nearfit.workbench.roles import Roles
 
     estimator = make_estimator(model, parse_settings(settings))
@@ -87,33 +88,36 @@ def fit(
         fitted = replace(fitted, signature=signature, notes=list(notes), validation=validation)
 
         def page() -> str:
-            from nearfit.report.pages import fit_page
+            from nearfit.report.pages import fit_page, fit_title
 
-            return fit_page(fitted, f"A model of {fitted.target}, from {table.source}")
+            return fit_page(fitted, f"{fit_title(fitted)}, from {table.source}")
 
         if plot is not None:
+            require_target(fitted)
             out.draw_fit(fitted.groups, data, level, "prediction")
         out.publish(page)
         if output is not None:
             nearfit.save(fitted, out.paths["model"])
     if as_json:
-        facts = {"model": fitted.method, "target": fitted.target, "predictors": fitted.predictors}
+        facts = {
+            "model": fitted.method or "monitor",
+            "target": fitted.target or None,
+            "predictors": fitted.predictors,
+        }
         sizes = {
             "rows": validation.trained_rows,
             "held_out_rows": validation.held_out_rows,
             "level": level,
         }
         named = {score.method.replace(" ", "_"): score for score in validation.scores[1:]}
-        scores = {
-            "held_out": validation.scores[0],
-            "linear": validation.scores[0],
-            **named,
-            "notes": notes,
-        }
+        own = {name: score for name in ("held_out", "linear") for score in validation.scores[:1]}
+        scores = {**own, **named, "notes": notes}
         print_json(
             {**facts, "time": fitted.time, "validation": validation.method, **sizes, **scores}
         )
     else:
-        print(fitted, validation.method, "", sep="\n")
-        print_scores(validation.scores, level)
+        print(fitted, validation.method, sep="\n")
+        if validation.scores:
+            print()
+            print_scores(validation.scores, level)
     o.note("Nothing was saved; add -o MODEL to keep it." if output is None else f"Saved {output}.")

@@ -57,6 +57,7 @@ class Source:
     def training_table(self, roles: Roles, note: Note) -> Table:
         """Read the whole file, which must have the columns that the roles name."""
         table = self._prepared(read_table(self.file, self.options), roles.time_column)
+        roles = roles.without_target(table.names)
         if not any(table.header):
             note(f"{table.source} seems to have no header (see --header): using column1, ...")
         if table.header_row:

@@ -20,7 +20,7 @@ from nearfit.table.parser import stray_notes
 from nearfit.table.thresholds import MAX_LISTED
 from nearfit.workbench.checking import Check
 from nearfit.workbench.conditions import selected
-from nearfit.workbench.model import TableModel
+from nearfit.workbench.model import TableModel, require_target
 
 
 class Request(NamedTuple):
@@ -55,7 +55,12 @@ def judge_file(
     blocks = chain([first := next(blocks)], blocks)
     fitted = _with_target_named(first, fitted, request.target, notes)
     result = Check(
-        fitted.signature, fitted.groups, request.level, request.threshold, request.ignore
+        fitted.signature,
+        fitted.groups,
+        request.level,
+        request.threshold,
+        request.ignore,
+        "report" in out.paths,
     )
     parser.strays = Counter()
     rows: list[int] = []
@@ -72,8 +77,9 @@ def judge_file(
                 count += 1
                 notes(*block.notes)
                 advance(len(block))
-        if not (result.checked or is_kept):
-            raise ValueError("No row can be checked: none has a prediction and something to judge.")
+        tally = result.tally
+        if not (tally.checked or is_kept) and tally.excluded < result.rows:
+            raise ValueError(f"No row can be checked. {tally.untested(fitted.by)}".strip())
         notes(*result.notes(is_kept), *stray_notes(parser))
         spool.seek(0)
         with out.table() if writes else nullcontext() as write:
@@ -90,7 +96,7 @@ def judge_file(
     def picture() -> Any:
         from nearfit.report.timelines import check_figure
 
-        return check_figure(result, fitted.time)
+        return check_figure(result)
 
     def page() -> str:
         from nearfit.report.pages import check_page
@@ -105,11 +111,18 @@ def judge_file(
 def conclude(outcome: Outcome, request: Request, updated: TableModel | None = None) -> int:
     """Print the verdict and the events, and return the exit status."""
     fitted, result, rows, notes = outcome
-    events = result.event_table()
+    events = result.events()
+    tally = result.tally
     groups = [] if updated is None else updated.groups
     corrections = {group.label: group.record.latest_correction for group in groups if group.record}
     if request.as_json:
-        facts = {"target": fitted.target, "checked": result.checked, "flagged": result.flagged}
+        facts: dict[str, Any] = {
+            "target": fitted.target or None,
+            "checked": tally.checked,
+            "flagged": tally.flagged,
+        }
+        facts["readings"] = tally.readings
+        facts["untested"] = tally.blank + tally.alone + tally.unmodelled
         if corrections:
             facts["correction"] = corrections if fitted.by else corrections[""]
         listed = json.loads(events.to_json(orient="records", date_format="iso"))
@@ -124,15 +137,16 @@ def conclude(outcome: Outcome, request: Request, updated: TableModel | None = No
         label = max(corrections, key=lambda label: abs(corrections[label]))
         where = f", at most, for {label!r}" * bool(fitted.by)
         o.note(f"The model's correction is now {number(corrections[label])}{where}.")
-    return int(result.flagged > 0)
+    return int(tally.flagged > 0 or tally.is_incomplete(updated is not None))
 
 
 def _with_target_named(table: Any, model: Any, named: str | None, notes: Notes) -> Any:
     has_target = bool(model.target and table.matches(model.target))
     if named is None:
-        if not has_target:
+        if not has_target and model.groups[0].predicts:
             notes(f"{table.source} has no column {model.target!r}, so only the inputs are checked.")
         return model
+    require_target(model)
     taken = {j for column in model.signature.needed for j in table.matches(column.name)}
     is_other = has_target and model.validation and table.find(named) != table.find(model.target)
     if is_other or table.find(named) in taken:

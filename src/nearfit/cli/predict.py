@@ -27,6 +27,7 @@ def predict(
     from nearfit.cli.inputs import Source, open_model, read_block
     from nearfit.cli.outputs import outputs
     from nearfit.workbench.holdout import assess
+    from nearfit.workbench.model import require_target
     from nearfit.workbench.novelty import Novelties
     from nearfit.workbench.stream import Stream
 
@@ -39,7 +40,7 @@ def predict(
         return predict_remotely(scheduler, model, source, output, level)
     with outputs([model, file], table=output, plot=plot) as out:
         fitted, blocks = source.for_model(open_model(model))
-        novelties = Novelties(fitted)
+        novelties = Novelties(require_target(fitted))
         stream = Stream()
         notes = Notes()
         with out.table() as write, counter("rows", out.may_show_progress) as count:

@@ -5,31 +5,38 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nearfit._runtime.state import State
+from nearfit._runtime.state import State, derived
 from nearfit._runtime.types import Bools, Floats
+from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, sample_rows
 from nearfit.monitor.drift import DriftTest, fit_drift_test
-from nearfit.monitor.findings import Finding, Observed, Test
+from nearfit.monitor.findings import DEAD, NO_ALARMS, SHARED, Alarms, Finding, Tags, Test
 from nearfit.monitor.inputs import InputTest, fit_input_test
-from nearfit.table.frame import Frame
+from nearfit.monitor.resolution import EXACT, Resolution, learn_resolution
+from nearfit.monitor.runs import RunTest, fit_run_test
+from nearfit.table.frame import Frame, LabelCoding
 
 # Weighted Bonferroni: the reading has this many times a further test's share of the level, so that
 # test's p-values are multiplied by it. Lower finds more, with more false alarms; `faults` suite.
 _READING_WEIGHT = 4
-_SUSPICIOUS = 1e-3  # A multiplied p-value counts only below this, where its modelled tail begins.
 _HORIZON = 1000  # In a record, the level is the chance that so many healthy rows get no flag.
-_SHARED = 30  # The further tests use averages, so that this many rows make one trial.
 
 
 @dataclass(frozen=True)
 class Monitor(State):
-    """The further tests. They run from the last, and one that is suspicious hides the reading."""
+    """The further tests: of the readings' drift, and of the tags.
 
-    tests: list[DriftTest | InputTest] = field(default_factory=lambda: [fit_drift_test()])
+    The `tests` run in turn, and a value that one finds suspicious is missing to the next.
+    """
+
+    drift: DriftTest = field(default_factory=fit_drift_test)
+    tests: list[RunTest | InputTest] = field(default_factory=list)
+    levels: list[list[str]] = field(default_factory=list)  # Each tag's labels.
+    resolution: Resolution | None = None
 
     @property
     def reading_share(self) -> float:
         """The share of the level that the reading's own test has."""
-        return _READING_WEIGHT / (_READING_WEIGHT + len(self.tests))
+        return _READING_WEIGHT / (_READING_WEIGHT + 2)  # The drift has one, and the tags one.
 
     def cutoffs(self, level: float) -> tuple[float, float]:
         """Return the p-values under which a record's row is flagged: by a further test, or alone.
@@ -37,37 +44,85 @@ class Monitor(State):
         A row is answered before the next is seen, so these cannot depend on the table.
         """
         rate = self.reading_share * (1 - level) / _HORIZON
-        return rate * _SHARED, rate
+        return rate * SHARED, rate
+
+    @derived
+    def _coding(self) -> LabelCoding:
+        return LabelCoding(self.levels)
+
+    def numbers(self, tags: Frame) -> Floats:
+        """Return the cells as `judge_tags` takes them."""
+        return self._coding.numbers(tags)
 
     def start(self) -> list[Floats]:
-        return [test.start() for test in self.tests]
+        return [test.start() for test in (self.drift, *self.tests)]
 
-    def judge(
-        self, rows: Observed, p_values: Floats, states: list[Floats]
-    ) -> tuple[Finding, Bools]:
-        """Return the joint finding, and the rows that only their own reading speaks against."""
-        causes = np.full(p_values.size, rows.inputs.shape[1])
-        deviations = rows.scores
-        onsets = rows.places
-        is_alone = np.ones(p_values.size, bool)
+    def judge_tags(
+        self, values: Floats, is_muted: Bools, places: Floats, states: list[Floats]
+    ) -> Finding:
+        """Test rows that each have some value, and advance the states."""
+        tags = _tags(values, self.resolution, is_muted, places)
+        findings = []
         tests: Sequence[Test] = self.tests
-        for test, state in reversed(list(zip(tests, states, strict=True))):
-            finding = test.judge(rows, state)
-            adjusted = _READING_WEIGHT * finding.p_values
-            is_suspicious = adjusted < _SUSPICIOUS
-            p_values = np.where(np.isnan(p_values) & ~np.isnan(adjusted), 1, p_values)
-            is_lower = is_suspicious & (adjusted < p_values)
-            p_values = np.where(is_lower, adjusted, p_values)
-            onsets = np.where(is_lower, np.fmin(onsets, finding.onsets), onsets)
-            causes = np.where(is_suspicious, finding.causes, causes)
-            deviations = np.where(is_suspicious, finding.deviations, deviations)
-            is_alone &= ~is_suspicious
-            rows = rows._replace(scores=np.where(is_alone, rows.scores, np.nan))
-        return Finding(p_values, causes, deviations, onsets), is_alone
+        for test, state in zip(tests, states[1:], strict=True):
+            findings.append(finding := test.judge(tags, state))
+            if finding.alarms.size:
+                tags = tags._replace(values=tags.values.copy())
+                tags.values[finding.alarms["row"], finding.alarms["cause"]] = np.nan
+        return _weighted(findings, places.size)
+
+    def judge_drift(
+        self, scores: Floats, places: Floats, moments: Floats, states: list[Floats]
+    ) -> Finding:
+        """Test the readings' normal scores, as `DriftTest.judge` does."""
+        return _weighted([self.drift.judge(scores, places, moments, states[0])], places.size)
+
+    def expected(self, values: Floats, tag: int) -> Floats | None:
+        """Return what `InputTest.expected` does, or a constant's value."""
+        for test in self.tests:
+            if isinstance(test, InputTest):
+                return test.expected(values, tag)
+            if len(test.levels[tag]) == 1:
+                return np.full((3, len(values)), test.levels[tag][0])
+        return None
 
 
-def fit_monitor(inputs: Frame, scores: Floats, in_order: bool) -> Monitor:
+def spoils_reading(alarms: Alarms, size: int) -> Bools:
+    """Mark the rows whose tags are wrong. The model allows for one that is only missing."""
+    return np.bincount(alarms["row"][alarms["kind"] != DEAD], minlength=size) > 0
+
+
+def _weighted(findings: list[Finding], size: int) -> Finding:
+    alarms = np.concatenate([NO_ALARMS, *(finding.alarms for finding in findings)])
+    alarms["p_value"] *= _READING_WEIGHT
+    p_values = np.full(size, np.nan)
+    for finding in findings:
+        p_values[~np.isnan(finding.p_values)] = 1
+    np.fmin.at(p_values, alarms["row"], alarms["p_value"])
+    return Finding(p_values, alarms)
+
+
+def _tags(values: Floats, resolution: Resolution | None, is_muted: Bools, places: Floats) -> Tags:
+    if resolution is None:
+        return Tags(values, np.full(values.shape, EXACT), np.zeros(values.shape), is_muted, places)
+    decimals = resolution.decimals(values)
+    return Tags(values, decimals, resolution.slack(decimals), is_muted, places)
+
+
+def fit_monitor(tags: Frame, scores: Floats, in_order: bool) -> Monitor:
     """Learn from healthy rows, and the normal scores of their held-out residuals."""
-    # A wrong input also spoils the reading, so the inputs' test runs first.
-    tests = [fit_drift_test(scores if in_order else None), fit_input_test(inputs, in_order)]
-    return Monitor([test for test in tests if test is not None])
+    drift = fit_drift_test(scores if in_order else None)
+    if len(tags) < MIN_SAMPLE:
+        return Monitor(drift)
+    levels = [[label for label in labels if label] for labels in tags.labels]
+    is_label = np.array(tags.kinds) == "category"
+    X = LabelCoding(levels).numbers(tags)
+    X[:, ~is_label & (np.array(tags.kinds) != "number")] = np.nan  # New dates are no fault.
+    is_state = ~is_label & np.array([((x == 0) | (x == 1) | np.isnan(x)).all() for x in X.T])
+    is_measured = ~is_label & ~is_state & (np.fmin.reduce(X) < np.fmax.reduce(X))
+    runs = fit_run_test(X, ~is_measured, in_order)
+    X = X[slice(-LARGE_SAMPLE, None) if in_order else sample_rows(len(X), LARGE_SAMPLE)]
+    resolution = learn_resolution(X, is_measured, is_label | is_state)
+    sample = _tags(X, resolution, np.zeros_like(is_label), X[:, 0])
+    inputs = fit_input_test(sample, is_label, in_order)
+    return Monitor(drift, [runs, inputs] if inputs else [runs], levels, resolution)

@@ -17,9 +17,10 @@ from nearfit._runtime.types import Floats
 from nearfit._stats.moving import moving_averages, settled_sd
 from nearfit._stats.robust import WINSOR_SDS
 from nearfit._stats.sampling import MIN_SAMPLE
-from nearfit.monitor.findings import HALF_LIVES, MODEL_ERROR, Finding, Observed
+from nearfit.monitor.findings import DRIFT, MODEL_ERROR, SUSPICIOUS, TARGET, Finding, alarms_at
 from nearfit.timeseries.kalman import LASTING_READINGS
 
+HALF_LIVES = np.array([3.0, 12, 48, 192])  # In readings. Longer ones find smaller shifts, later.
 _CLIP = WINSOR_SDS - 1  # So that one outlier does not stay in the averages.
 _REPORTED = WINSOR_SDS + 1  # The t beyond which a shift is flagged at the default level.
 
@@ -84,19 +85,22 @@ class DriftTest(State):
         state[2] = np.nan
         return state
 
-    def judge(self, rows: Observed, state: Floats) -> Finding:
-        t, onsets = out = np.stack([np.zeros(rows.places.size), rows.places])
-        given = np.stack([rows.scores, rows.places, rows.moments])
+    def judge(self, scores: Floats, places: Floats, moments: Floats, state: Floats) -> Finding:
+        """Test normal scores, which are NaN without a reading, and advance the state.
+
+        `moments` are in units of the time for which a shift is reported; NaN for independent rows.
+        """
+        t, onsets = out = np.stack([np.zeros(places.size), places])
+        given = np.stack([scores, places, moments])
         _follow(given, 1 - np.exp2(-1 / HALF_LIVES), self.healthy_sds, state, out)
         # Both signs and each half-life count (Bonferroni), and the sizes are only estimates.
-        p_values = np.ones(t.size)  # Under t = 3 they are too large to count, and slow.
+        p_values = np.where(np.isnan(scores), np.nan, 1.0)  # Under t = 3 they do not count.
         p_values[t > 3] = 2 * self.healthy_sds.size * stdtr(MIN_SAMPLE, -t[t > 3])
-        return Finding(
-            p_values=np.where(np.isnan(rows.scores), np.nan, p_values),
-            causes=np.full(t.size, rows.inputs.shape[1]),
-            deviations=rows.scores,
-            onsets=onsets,
+        at = np.flatnonzero(p_values < SUSPICIOUS)
+        alarms = alarms_at(
+            at, cause=TARGET, kind=DRIFT, p_value=p_values[at], size=scores[at], onset=onsets[at]
         )
+        return Finding(p_values, alarms)
 
 
 def fit_drift_test(scores: Floats | None = None) -> DriftTest:

@@ -1,33 +1,61 @@
-"""What every test of the monitor takes, and what it returns."""
+"""What the monitor's tests take, and what they return."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import ndtri
 
-from nearfit._runtime.types import Floats, Ints
+from nearfit._runtime.types import Bools, Floats, Ints
+
+KINDS = "range", "relation", "frozen", "dead", "label", "drift"
+RANGE, RELATION, FROZEN, DEAD, LABEL, DRIFT = range(len(KINDS))
+TARGET = -1  # As a cause.
 
 # These trade faults found against false alarms in the `faults` suite.
-HALF_LIVES = np.array([3.0, 12, 48, 192])  # In rows. Longer ones find smaller shifts, later.
 MODEL_ERROR = 0.3  # In sds: what a model's own error may add to every row of a file.
+SUSPICIOUS = 2.5e-4  # A test speaks only below this p-value, where its modelled tail begins.
+SHARED = 30  # In a test of averages, so many rows make one trial.
+
+Alarms = np.ndarray  # Of this type: one for each suspicious row and cause.
+ALARM = np.dtype(
+    [
+        ("row", np.int64),
+        ("cause", np.int64),  # A tag's place, or `TARGET`.
+        ("kind", np.int64),
+        ("p_value", float),
+        ("size", float),  # In sds.
+        ("onset", float),  # The place at which it began.
+        ("error", float),  # The tag less its expected value, if that is known.
+    ]
+)
 
 
-class Observed(NamedTuple):
+def alarms_at(rows: Ints, **fields: Any) -> Alarms:
+    """Return alarms for these rows. A number that is not given is NaN."""
+    alarms = np.empty(rows.size, ALARM)
+    for name in ALARM.names or ():
+        alarms[name] = rows if name == "row" else fields.get(name, np.nan)
+    return alarms
+
+
+NO_ALARMS = alarms_at(np.arange(0), cause=0, kind=0)
+
+
+class Tags(NamedTuple):
     """The next rows of one unit, in order."""
 
-    inputs: Floats
-    scores: Floats  # The readings' normal scores; NaN where there is none.
+    values: Floats  # A label is its place among the model's, or else -1.
+    decimals: Ints
+    slack: Floats  # How far rounding may have moved a value.
+    is_muted: Bools  # By tag. Its values are NaN.
     places: Floats  # The time, or else the row's number.
-    moments: Floats  # In units of the time for which a shift is reported; NaN for independent rows.
 
 
 class Finding(NamedTuple):
-    """For each row: how unlikely it is, and why."""
+    """How unlikely each row is, and why."""
 
     p_values: Floats  # NaN if the row was not tested.
-    causes: Ints  # Among the inputs; one more stands for the target.
-    deviations: Floats  # In sds.
-    onsets: Floats  # The place at which a lasting shift began.
+    alarms: Alarms
 
 
 class Test(Protocol):
@@ -36,7 +64,7 @@ class Test(Protocol):
     def start(self) -> Floats:
         """Return the state before the first row."""
 
-    def judge(self, rows: Observed, state: Floats) -> Finding:
+    def judge(self, tags: Tags, state: Floats) -> Finding:
         """Test the rows, and advance the state in place."""
 
 

@@ -1,177 +1,186 @@
-"""Do a row's inputs look like the training rows, and agree with each other?
+"""Do a row's tags look like the training rows, and agree with each other?
 
-Each numeric input has two channels: its standardised value, and its residual when it is regressed
-on all the others (Hawkins 1991). Channels are averaged over several half-lives, so that small
-shifts add up (Lowry et al. 1992), and scaled by their size in held-out stretches. Their mean square
-and largest square are the statistics; the largest names the cause.
+Each number, and each common label as 0 or 1, has two channels: its standardised value, and its
+residual from what the others expect. Their limits come from held-out stretches.
 """
 
-from dataclasses import dataclass, replace
-from typing import Annotated
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from nearfit._runtime.state import State
-from nearfit._runtime.types import Floats
-from nearfit._stats.folds import FOLDS, out_of_fold, stretch_splits
-from nearfit._stats.moving import MAX_CHANNELS, moving_averages, settled_sd
-from nearfit._stats.robust import WINSOR_SDS
-from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, sample_rows
-from nearfit.monitor.findings import HALF_LIVES, MODEL_ERROR, Finding, Observed
-from nearfit.table.frame import Frame
+from nearfit._runtime.types import Bools, Floats, Ints
+from nearfit._stats.folds import out_of_fold, stretch_splits
+from nearfit._stats.moving import MAX_CHANNELS
+from nearfit.monitor.agreement import Agreement, fit_agreement
+from nearfit.monitor.causes import keep_to_one, suspects
+from nearfit.monitor.charts import Charted, Charts, fit_charts
+from nearfit.monitor.findings import (
+    MODEL_ERROR,
+    NO_ALARMS,
+    RANGE,
+    RELATION,
+    Alarms,
+    Finding,
+    Tags,
+    alarms_at,
+)
+from nearfit.table.thresholds import RARE
 
-_HALF_LIVES = np.r_[0, HALF_LIVES[:2]]  # The row alone, and the two quickest.
-# These trade faults found against false alarms in the `faults` suite.
-_RIDGE = 0.05  # On the correlations, times columns over rows.
-_RARE = 0.005  # The share of healthy rows at which the tail is anchored.
-_TAIL = 4.0  # Beyond them, a statistic's tail falls as this power, or more slowly.
-_STEADY = 0.6  # A steady channel has this share of its variance within stretches.
-_MAX_DRIFT = 8.0  # The most by which a drifting channel's limit is raised.
-
-
-@dataclass(frozen=True)
-class Agreement(State):
-    """The inputs' joint distribution, as normal once heavy tails are compressed."""
-
-    center: Annotated[Floats, "watched"]
-    unit: Annotated[Floats, "watched"]
-    knee: Annotated[Floats, "watched"]  # Values pass through knee asinh(z / knee).
-    precision: Annotated[Floats, "watched watched"]
-
-    def _scores(self, X: Floats) -> Floats:
-        return self.knee * np.arcsinh((X - self.center) / self.unit / self.knee)
-
-    def channels(self, X: Floats) -> Floats:
-        """Return each input's standardised value, then each one's residual; NaN if missing."""
-        z = self._scores(X)
-        missing = np.isnan(z)
-        P = self.precision
-        residuals = np.einsum("ij,jk->ik", np.nan_to_num(z), P) / np.sqrt(P.diagonal())
-        rows = np.flatnonzero(missing.any(axis=1))
-        patterns, numbers = np.unique(missing[rows], axis=0, return_inverse=True)
-        for number, lost in enumerate(patterns):  # Regress on the inputs that are there.
-            some = rows[numbers.ravel() == number]
-            present = np.flatnonzero(~lost)
-            link = P[np.ix_(lost, present)]
-            rest = P[np.ix_(present, present)] - link.T @ np.linalg.solve(
-                P[np.ix_(lost, lost)], link
-            )
-            residuals[some] = np.nan
-            residuals[np.ix_(some, present)] = (
-                z[np.ix_(some, present)] @ rest / np.sqrt(rest.diagonal())
-            )
-        return np.hstack([z, residuals])
+_IS_ON, _CAUSE, _KIND = range(3)  # Of the last row, in the state.
 
 
-def _fit_agreement(X: Floats, like: Agreement) -> Agreement:
-    z = like.channels(X)[:, : X.shape[1]]
-    known = np.isfinite(z).sum(axis=0)
-    center = like.center + like.unit * np.nansum(z, axis=0) / np.maximum(known, 1)
-    z = np.nan_to_num(replace(like, center=center).channels(X)[:, : X.shape[1]])
-    z *= np.sqrt(len(z) / np.maximum(known, 1))
-    ridge = np.eye(X.shape[1]) * (_RIDGE * X.shape[1] / len(X) + 1e-6)
-    return replace(like, center=center, precision=np.linalg.inv(z.T @ z / len(z) + ridge))
+class Standardised(NamedTuple):
+    """Rows in the agreement's terms."""
+
+    z: Floats
+    slack: Floats
+    channels: Floats
+    means: Floats
 
 
 @dataclass(frozen=True)
 class InputTest(State):
-    """The limits of healthy inputs."""
+    """The limits of healthy tags."""
 
-    columns: list[int]
+    columns: list[int]  # The tag of each of the agreement's variables.
     agreement: Agreement
-    healthy_sds: Annotated[Floats, "channels 3"]  # Of each channel at each half-life.
-    limits: Annotated[Floats, "6"]  # Of the mean squares, then the largest squares.
-    rarity: float  # The share of healthy rows beyond the limits.
-    tail: float
+    charts: Charts
+    labels: list[int] = field(default_factory=list)  # The last variables mark these labels.
 
     def is_consistent(self) -> bool:
-        return len(self.healthy_sds) == 2 * len(self.columns) == 2 * self.agreement.center.size
+        sizes = {self.charts.sds.shape[1] / 2, len(self.columns), self.agreement.center.size}
+        return len(sizes) == 1 and len(self.labels) <= len(self.columns)
 
     def start(self) -> Floats:
-        return np.zeros((len(self.healthy_sds), 2))
+        """Return the charts' state, and the last row's alarm."""
+        charts = self.charts.start()
+        return np.zeros((len(charts) + 3, charts.shape[1]))
 
-    def judge(self, rows: Observed, state: Floats) -> Finding:
-        channels = self.agreement.channels(rows.inputs[:, self.columns])
-        averages = _averages(channels, self.healthy_sds[:, 0], state)
-        squares = np.square(averages / self.healthy_sds)
-        ratios = _statistics(squares) / self.limits
-        each = np.arange(len(averages))
-        channel = squares[each, :, ratios.argmax(axis=1) % _HALF_LIVES.size].argmax(axis=1)
-        p_values = self.rarity * np.clip(ratios.max(axis=1), 0.01, 1e30) ** -self.tail
-        return Finding(
-            p_values=np.minimum(p_values, 1),
-            causes=np.array(self.columns)[channel % len(self.columns)],
-            deviations=averages[each, channel, 0] / self.healthy_sds[channel, 0],
-            onsets=rows.places,
+    def expected(self, values: Floats, tag: int) -> Floats | None:
+        """Return what the others expect of a number, less and plus two sds: shape (3, rows)."""
+        if tag not in self.columns[: len(self.columns) - len(self.labels)]:
+            return None
+        j = self.columns.index(tag)
+        z = self.agreement.scores(_variables(values, self.columns, self.labels))
+        means, variances, _ = self.agreement.expected(z, np.zeros_like(z))
+        sds = np.sqrt(variances) * self.charts.sds[0, len(self.columns) + j]
+        return np.array([self.agreement.values(means + k * sds)[:, j] for k in (0, -2, 2)])
+
+    def judge(self, tags: Tags, state: Floats) -> Finding:
+        X = _variables(tags.values, self.columns, self.labels)
+        rows = _standardised(self.agreement, X, tags.slack[:, self.columns])
+        charted = self.charts.follow(rows.channels, state[:-3])
+        p_values = np.where(np.isnan(X).all(axis=1), np.nan, self.charts.p_values(charted.ratios))
+        is_on = charted.ratios > self.charts.threshold
+        at = np.flatnonzero(is_on)
+        last = state[-3:, 0]
+        alarms = NO_ALARMS
+        if at.size:
+            is_new = ~np.r_[last[_IS_ON] > 0, is_on][at]
+            some = Standardised(*(part[at] for part in rows))
+            alarms = self._blamed(some, Charted(*(part[at] for part in charted)), is_new, last)
+            alarms["row"] = at[alarms["row"]]
+            alarms["p_value"] = p_values[alarms["row"]]
+            alarms["onset"] = tags.places[alarms["row"]]
+        last[_IS_ON] = is_on[-1]
+        return Finding(p_values, alarms)
+
+    def _blamed(self, rows: Standardised, charted: Charted, is_new: Bools, last: Floats) -> Alarms:
+        count = len(self.columns)
+        threshold = self.charts.threshold
+
+        def corrected(some: Ints, *variables: Ints) -> tuple[Bools, Floats]:
+            z = rows.z[some]
+            channels, means = rows.channels[some], rows.means[some]
+            each = np.arange(some.size)
+            for j in variables:
+                z[each, j] = np.where(np.isnan(z[each, j]), np.nan, means[each, j])
+                channels, means = self.agreement.channels(z, rows.slack[some])
+            alone = self.charts.alone(channels)
+            return alone.ratios <= threshold, alone.strengths.reshape(-1, 2, count).max(axis=1)
+
+        values, residuals = charted.strengths.reshape(-1, 2, count).transpose(1, 0, 2)
+        is_held = charted.speaker < 0
+        could_be, pairs = suspects(
+            np.maximum(values, residuals),
+            threshold,
+            np.flatnonzero(charted.speaker == 0),
+            corrected,
+        )
+        first = np.empty(is_new.size, np.int64)
+        keep_to_one(could_be, is_new, is_held, int(last[_CAUSE]), first)
+        double = np.flatnonzero(pairs[:, 0] >= 0)
+        at = np.r_[np.arange(first.size), double]
+        blamed = np.r_[first, pairs[double].sum(axis=1) - first[double]]
+
+        # A value that is far out also disagrees with the others.
+        is_far = values[at, blamed] >= np.minimum(residuals[at, blamed] / 2, threshold)
+        kinds = np.where(is_far, RANGE, RELATION)
+        fresh = np.maximum.accumulate((1 + np.arange(first.size)) * ~is_held)
+        kinds[: first.size] = np.r_[last[_KIND], kinds][fresh]
+        last[_CAUSE], last[_KIND] = first[-1], kinds[first.size - 1]
+        channels = blamed + count * (kinds == RELATION)
+        errors = self.agreement.values(rows.z) - self.agreement.values(rows.means)
+        return alarms_at(
+            at,
+            cause=np.array(self.columns)[blamed],
+            kind=kinds,
+            size=np.where(
+                is_held[at], np.nan, rows.channels[at, channels] / self.charts.sds[0, channels]
+            ),
+            error=np.nan_to_num(errors[at, blamed]),
         )
 
 
-def _averages(channels: Floats, sds: Floats, state: Floats) -> Floats:
-    # Shape (rows, channels, half-lives); the first half-life is the row's own value.
-    # So that one outlier does not stay in the averages.
-    winsorized = np.clip(channels, -WINSOR_SDS * sds, WINSOR_SDS * sds)
-    lasting = moving_averages(winsorized, np.ones(len(channels)), _HALF_LIVES[1:], state)
-    lasting[np.isnan(channels)] = 0
-    return np.concatenate([np.nan_to_num(channels)[:, :, None], lasting], axis=2)
+def _variables(values: Floats, columns: list[int], labels: list[int]) -> Floats:
+    X = values[:, columns]
+    if labels:
+        places = X[:, -len(labels) :]
+        places[:] = np.where(places >= 0, places == labels, np.nan)
+    return X
 
 
-def _statistics(squares: Floats) -> Floats:
-    return np.hstack([squares.mean(axis=1), squares.max(axis=1)])
+def _standardised(agreement: Agreement, X: Floats, slack: Floats) -> Standardised:
+    z = agreement.scores(X)
+    slack = np.ascontiguousarray(
+        slack / agreement.unit / np.cosh(np.nan_to_num(z) / agreement.knee)
+    )
+    return Standardised(z, slack, *agreement.channels(z, slack))
 
 
-def _marginals(X: Floats) -> Agreement:
-    center = np.nanmedian(X, axis=0)
-    sd = np.nanstd(X, axis=0)
-    robust = np.nanquantile(np.abs(X - center), 0.8, axis=0) / ndtri(0.9)
-    unit = np.where(robust > 0, np.minimum(robust, sd), sd)
-    # Normal inputs stay within 6 sds, and are left straight. Others bend from 1.5 sds on.
-    is_heavy_tailed = np.nanmax(np.abs(X - center), axis=0) > 6 * unit
-    return Agreement(center, unit, np.where(is_heavy_tailed, 1.5, 1e3), np.eye(X.shape[1]))
-
-
-def _drift_allowance(channels: Floats) -> Floats:
-    # A channel that only drifted in training will drift on, well beyond that.
-    within = np.mean([part.var(axis=0) for part in np.array_split(channels, FOLDS)], axis=0)
-    return np.clip(_STEADY * channels.var(axis=0) / (within + 1e-12), 1, _MAX_DRIFT)
-
-
-def fit_input_test(inputs: Frame, in_order: bool) -> InputTest | None:
+def fit_input_test(tags: Tags, is_label: Bools, in_order: bool) -> InputTest | None:
     """Learn from healthy rows. Unless they are `in_order`, a file to check may be sorted."""
-    X = inputs.data[
-        slice(-LARGE_SAMPLE, None) if in_order else sample_rows(len(inputs), LARGE_SAMPLE)
-    ]
-    columns = [
-        j
-        for j, kind in enumerate(inputs.kinds)
-        if kind == "number" and np.unique(X[~np.isnan(X[:, j]), j]).size > 2
-    ][:MAX_CHANNELS]
-    if not columns or len(X) < MIN_SAMPLE:
+    values = tags.values
+    varies = np.fmin.reduce(values) < np.fmax.reduce(values)
+    columns = np.flatnonzero(varies & ~is_label).tolist()
+    labels: list[int] = []
+    for j in np.flatnonzero(varies & is_label).tolist():
+        counts = np.bincount(values[values[:, j] >= 0, j].astype(np.int64))
+        common = np.flatnonzero(counts > RARE * counts.sum())
+        if counts[common].sum() > (1 - RARE) * counts.sum():  # Then the others imply one.
+            common = common[common != counts.argmax()]
+        columns += [j] * common.size
+        labels += common.tolist()
+    labels = labels[: max(MAX_CHANNELS - len(columns) + len(labels), 0)]
+    if not (columns := columns[:MAX_CHANNELS]):
         return None
-    X = X[:, columns]
-    n, p = X.shape
-    X = X if in_order else X[np.lexsort(X.T)][np.random.default_rng(0).permutation(n)]
-    whole = _fit_agreement(X, _marginals(X))
-    _, channels = out_of_fold(
-        lambda train, test: _fit_agreement(X[train], whole).channels(X[test]).T, stretch_splits(n)
-    )
-    sds = np.sqrt(np.nanmean(channels**2, axis=1)) + 1e-3
-    averages = _averages(channels.T, sds, np.zeros((2 * p, 2)))
-    sizes = np.maximum(
-        np.sqrt(np.mean(averages**2, axis=0)), sds[:, None] * settled_sd(_HALF_LIVES)
-    )
-    if not in_order:  # Sorting moves a value as far as it goes, and a residual unless it is small.
-        free = np.r_[np.ones(p), np.maximum(whole.precision.diagonal() ** -0.5, MODEL_ERROR)]
-        sizes[:, 1:] = np.hypot(sizes[:, 1:], (free * sds)[:, None])
-        averages[:, :, 1:] = averages[:, :, :1] * (sizes[:, 1:] / sizes[:, :1]) * np.sqrt(0.5)
-    statistics = _statistics(np.square(averages / sizes))
-    limits = np.quantile(statistics, 0.99, axis=0) + 1e-9
-    ratios = np.sort((statistics / limits).max(axis=1))
-    count = max(int(_RARE * n), 1)
-    tail = _TAIL
-    if in_order:
-        sizes *= _drift_allowance(np.nan_to_num(whole.channels(X)))[:, None]
-    else:  # Hill's (1975) estimate; in a record, the largest ratios are all of one episode.
-        top = ratios[-max(4 * count, 10) :]
-        tail = float(np.clip(1 / max(np.log(top / top[0]).mean(), 1e-9), 1.5, _TAIL))
-    return InputTest(columns, whole, sizes, limits * ratios[-count], count / n, tail)
+    X = _variables(values, columns, labels)
+    slack = tags.slack[:, columns]
+    if not in_order:
+        order = np.lexsort(X.T)[np.random.default_rng(0).permutation(len(X))]
+        X, slack = X[order], slack[order]
+    whole = fit_agreement(X)
+
+    def held_out(train: Ints, test: Ints) -> Floats:
+        return _standardised(fit_agreement(X[train], whole), X[test], slack[test]).channels.T
+
+    channels = out_of_fold(held_out, stretch_splits(len(X)))[1].T
+    # Sorting moves a value as far as it goes, and a residual unless it is small.
+    residual_sds = np.maximum(whole.precision.diagonal() ** -0.5, MODEL_ERROR)
+    sorting = None if in_order else np.r_[np.ones(len(columns)), residual_sds]
+    # A local fit's residuals may be 0 in most rows, so they are held to its own variances.
+    least = np.full(2 * len(columns), 1e-3)
+    least[[len(columns) + relation.tag for relation in whole.relations]] = 1
+    return InputTest(columns, whole, fit_charts(channels, least, sorting), labels)

@@ -5,22 +5,25 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearfit._runtime.atomic import replacing
 from nearfit._runtime.messages import counted
 from nearfit.models.piecewise import PiecewiseSVR
+from nearfit.monitor.findings import KINDS
 from nearfit.report import diagnostics
 from nearfit.report.cells import cells_figure
 from nearfit.report.curves import draw_agreement
 from nearfit.report.effects import draw_effect, effects
+from nearfit.report.events import event_figure
 from nearfit.report.figures import fit_figure
 from nearfit.report.html import Page
 from nearfit.report.panels import Panel, group_panels
 from nearfit.report.scores import event_rows, number, score_table
 from nearfit.report.style import literal, new_figure, styled
-from nearfit.report.timelines import axis_name, causes_figure, check_figure, timeline_figure
+from nearfit.report.timelines import axis_of, causes_figure, check_figure, spans_of, timeline_figure
 from nearfit.table.effects import Effect
 from nearfit.table.thresholds import MAX_LISTED
 from nearfit.timeseries.journal import fields
@@ -28,6 +31,7 @@ from nearfit.validation.scores import Assessment
 from nearfit.workbench.checking import Check, Drawn
 from nearfit.workbench.model import TableModel, check_table
 from nearfit.workbench.summary import Evidence, Validation, evidence_of
+from nearfit.workbench.verdicts import SYMPTOMS, event_table
 
 _MAX_EVENTS = 50  # A page has room for more than a terminal.
 
@@ -35,10 +39,10 @@ _MAX_EVENTS = 50  # A page has room for more than a terminal.
 def write_report(model: TableModel, path: str | os.PathLike[str], table: Any) -> None:
     """Write the page of a fit, or of a check of a table."""
     if table is None:
-        page = fit_page(model, f"A model of {model.target}")
+        page = fit_page(model, fit_title(model))
     else:
-        check = check_table(model, table)[1]
-        page = check_page(model, check, f"A check of {model.target}", check.notes())
+        check = check_table(model, table, keeps_tags=True)[1]
+        page = check_page(model, check, f"A check of {model.target or 'the tags'}", check.notes())
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
 
@@ -47,22 +51,69 @@ def check_page(model: TableModel, check: Check, title: str, notes: list[str]) ->
     """Return the page of a finished check."""
     page = Page(title)
     page.verdict(check.verdict())
+    events = check.events()
+    rows = check.sample().in_order()
     with styled():
-        page.picture(check_figure(check, model.time), "Actual against predicted, and the events")
-        if check.events:
-            page.section(
-                "Causes",
-                f"An input is named where it is unlike the training rows, or disagrees with the "
-                f"others. {model.target} is named where its reading does not fit sound inputs.",
+        if len(events):
+            _add_events(page, events)
+            extent = (
+                np.fmin.reduce(rows.places, initial=np.nan),
+                np.fmax.reduce(rows.places, initial=np.nan),
             )
-            page.picture(causes_figure(check), "Flagged rows, by cause")
-            events = check.event_table()
-            more = f" The {_MAX_EVENTS} longest are listed." * (len(events) > _MAX_EVENTS)
-            page.section("Events", f"Size is the mean deviation, in standard deviations.{more}")
-            header, *rows = event_rows(events, _MAX_EVENTS)
-            page.table(header, rows)
+            page.picture(causes_figure(model.signature, check.logs, extent), "The events, by cause")
+            _add_causes(page, check, rows)
+        if check.groups[0].predicts:
+            page.section("Actual against predicted")
+            page.picture(check_figure(check), "Actual against predicted, and the events")
     page.section("The model", str(model))
     page.bullets(notes)
+    return str(page)
+
+
+def _add_events(page: Page, events: pd.DataFrame) -> None:
+    more = f" The {_MAX_EVENTS} longest are listed." * (len(events) > _MAX_EVENTS)
+    page.section("Events", f"Size is the mean deviation, in standard deviations.{more}")
+    header, *rows = event_rows(events, _MAX_EVENTS)
+    page.table(header, rows)
+
+
+def _add_causes(page: Page, check: Check, rows: Drawn) -> None:
+    signature = check.signature
+    found = [
+        (owner, event)
+        for owner, group in enumerate(check.groups)
+        for event in (check.logs[group.label].events if group.label in check.logs else [])
+    ]
+    more = f" The {MAX_LISTED} longest events are drawn." * (len(found) > MAX_LISTED)
+    page.section("Causes", f"Each blamed column, beside what the others expected of it.{more}")
+    longest = sorted(found, key=lambda pair: -pair[1]["rows"].sum())[:MAX_LISTED]
+    for owner, event in sorted(longest, key=lambda pair: pair[1]["start"]):
+        group = check.groups[owner]
+        name = signature.causes[int(event["cause"])]
+        title = (
+            f"{group.label}: " * bool(signature.by)
+            + f"{name} {SYMPTOMS[KINDS[event['rows'].argmax()]]}"
+        )
+        own = rows.take(rows.owners == owner)
+        page.picture(event_figure(own, group, event, name, title, axis_of(signature)), title)
+
+
+def fit_title(model: TableModel) -> str:
+    """Name a fit's page."""
+    return f"A model of {model.target}" if model.target else "A monitor"
+
+
+def _monitor_page(model: TableModel, page: Page) -> str:
+    page.verdict(str(model))
+    logs = {group.label: group.watch.log for group in model.groups if group.watch}
+    if len(events := event_table(model.signature, logs)):
+        _add_events(page, events)
+        with styled():
+            figure = causes_figure(model.signature, logs, (np.nan, np.nan))
+            page.picture(figure, "The events, by cause")
+    if model.notes:
+        page.section("The columns")
+        page.bullets(model.notes)
     return str(page)
 
 
@@ -80,9 +131,11 @@ def _fit_verdict(model: TableModel, validation: Validation) -> str:
 
 def fit_page(model: TableModel, title: str) -> str:
     """Return the page of a fit."""
+    page = Page(title)
+    if not model.groups[0].predicts:
+        return _monitor_page(model, page)
     evidence = evidence_of(model.validation)
     validation = model.validation
-    page = Page(title)
     assert validation is not None
     page.verdict(_fit_verdict(model, validation))
     page.paragraph(f"{model} {validation.method}")
@@ -119,13 +172,10 @@ def _small(draw: Callable[..., None], *arguments: Any) -> Figure:
     return figure
 
 
-def _axis(model: TableModel) -> tuple[str, bool]:
-    clock = model.signature.clock
-    return axis_name(model.time), clock is not None and clock.kind == "date"
-
-
 def _add_updates(page: Page, model: TableModel, level: float) -> None:
-    groups = [(g, g.record, g.watch) for g in model.groups if g.record and g.watch and g.watch.seen]
+    groups = [
+        (g, g.record, g.watch) for g in model.groups if g.record and g.watch and g.watch.log.seen
+    ]
     for group, record, watch in groups[:MAX_LISTED]:
         entries = fields(record.now.journal)
         entries = entries[~np.isnan(entries["predicted"])]
@@ -136,16 +186,20 @@ def _add_updates(page: Page, model: TableModel, level: float) -> None:
         lower, upper = distribution.interval(level).T
         answers = Assessment(entries["y"], predicted, lower, upper, entries["p_value"])
         rows = Drawn(
-            entries["time"], answers, entries["flagged"] == 1, predicted - entries["value"]
+            entries["time"],
+            answers,
+            ~np.isnan(entries["cause"][:, 0]),
+            predicted - entries["value"],
         )
         page.section(
             "Since training" + f": {group.label}" * (model.by is not None),
             f"The latest {counted(predicted.size, 'row')} of the updates. The correction now adds "
             f"{number(record.latest_correction)} to {model.target}.",
         )
-        spans = [(event.start, event.end) for event in watch.events]
+        spans = spans_of([watch.log])
         page.picture(
-            timeline_figure(rows, model.target, _axis(model), spans), "The correction over time"
+            timeline_figure(rows, model.target, axis_of(model.signature), spans),
+            "The correction over time",
         )
 
 
@@ -162,7 +216,8 @@ def _add_errors(page: Page, model: TableModel, evidence: Evidence, panels: list[
         corrections = times * np.nan if evidence.corrections is None else evidence.corrections
         rows = Drawn(1.0 * times, answers, np.zeros(times.size, bool), corrections)
         page.picture(
-            timeline_figure(rows, target, _axis(model), []), "Actual against predicted, over time"
+            timeline_figure(rows, target, axis_of(model.signature), []),
+            "Actual against predicted, over time",
         )
         page.paragraph(
             "The correction is what updating with each reading would have added."

@@ -28,7 +28,8 @@ def score_table(scores: list[Score], level: float) -> list[list[str]]:
 def event_rows(events: pd.DataFrame, most: int) -> list[list[str]]:
     """Return the header and rows of the longest events, in time order."""
     shown = events.loc[events.rows.nlargest(most).index.sort_values()]
-    return [list(shown.columns), *shown.astype(str).to_numpy().tolist()]
+    shown["ongoing"] = shown.ongoing.map({True: "yes", False: "no"})
+    return [list(shown.columns), *shown.astype(str).mask(shown.isna(), "").to_numpy().tolist()]
 
 
 def aligned(rows: list[list[str]]) -> list[str]:

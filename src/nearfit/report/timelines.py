@@ -1,12 +1,17 @@
 """Readings and predictions along a record, or down a file."""
 
+from collections.abc import Iterable
+
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
+from nearfit.monitor.events import EventLog
 from nearfit.report.style import BLUE, DATA, INK, RED, date_axis, literal, new_figure, scatter
 from nearfit.table.thresholds import MAX_LISTED
 from nearfit.workbench.checking import Check, Drawn
+from nearfit.workbench.signature import Signature
 
 _NO_TIME = "row of the table"
 
@@ -18,12 +23,7 @@ def timeline_figure(
 
     `axis` is its name, and whether it is of dates.
     """
-    order = np.argsort(rows.places, kind="stable")
-    order = order[~np.isnan(rows.places[order])]
-    places = rows.places[order]
-    answers = rows.answers.take(order)
-    flags = rows.flags[order]
-    corrections = rows.corrections[order]
+    places, answers, flags, corrections, *_ = rows.in_order()
     has_readings = bool(np.isfinite(answers.y).any())
     is_corrected = bool(np.nan_to_num(corrections).any())
     heights = [3] + [1] * (has_readings + is_corrected)
@@ -51,13 +51,7 @@ def timeline_figure(
         scatter(axes[1], places[flags], errors[flags], RED, "flagged")
         axes[1].set_ylabel("actual - predicted")
     for ax in axes if events else []:
-        shades = PolyCollection(
-            [[(start, 0), (end, 0), (end, 1), (start, 1)] for start, end in events],
-            transform=ax.get_xaxis_transform(),
-            label="event" if ax is top else None,
-        )
-        shades.set(color=RED, alpha=0.15, linewidth=1.5, zorder=0.5)
-        ax.add_collection(shades, autolim=False)
+        shade(ax, events, RED, "event" if ax is top else None)
     bottom.set_xlabel(literal(axis[0]))
     if axis[1]:
         date_axis(bottom)
@@ -66,28 +60,59 @@ def timeline_figure(
     return figure
 
 
-def axis_name(time: str | None) -> str:
-    """Name what a model's rows are drawn along."""
-    return _NO_TIME if time is None else time
-
-
-def check_figure(check: Check, time: str | None) -> Figure:
-    """Draw a finished check, with its events shaded."""
-    spans = [(event.start, event.end) for event in check.events]
-    return timeline_figure(
-        check.sample(), check.names[-1], (axis_name(time), check.is_dated), spans
+def shade(ax: Axes, spans: list[tuple[float, float]], color: str, label: str | None) -> None:
+    """Shade stretches of the x axis; even the shortest shows."""
+    shades = PolyCollection(
+        [[(start, 0), (end, 0), (end, 1), (start, 1)] for start, end in spans],
+        transform=ax.get_xaxis_transform(),
+        label=label,
     )
+    shades.set(color=color, alpha=0.15, linewidth=1.5, zorder=0.5)
+    ax.add_collection(shades, autolim=False)
 
 
-def causes_figure(check: Check) -> Figure:
-    """Draw the flagged rows of the commonest causes."""
-    blame = check.blame()[:MAX_LISTED]
-    figure = new_figure(6, 0.9 + 0.35 * blame.size)
+def axis_of(signature: Signature) -> tuple[str, bool]:
+    """Name what a model's rows are drawn along, and say whether it is dates."""
+    if signature.clock is None:
+        return "row" if signature.is_record else _NO_TIME, False
+    return signature.clock.name, signature.clock.kind == "date"
+
+
+def spans_of(logs: Iterable[EventLog]) -> list[tuple[float, float]]:
+    """Return the start and end of each event."""
+    return [(event["start"], event["end"]) for log in logs for event in log.events]
+
+
+def check_figure(check: Check) -> Figure:
+    """Draw a finished check: the target with the events shaded, or without one the events."""
+    signature = check.signature
+    if not check.groups[0].predicts:
+        places = check.sample().places
+        return causes_figure(
+            signature, check.logs, (np.fmin.reduce(places), np.fmax.reduce(places))
+        )
+    spans = spans_of(check.logs.values())
+    return timeline_figure(check.sample(), signature.target.name, axis_of(signature), spans)
+
+
+def causes_figure(
+    signature: Signature, logs: dict[str, EventLog], extent: tuple[float, float]
+) -> Figure:
+    """Draw when each of the commonest causes was at fault."""
+    lanes: dict[str, np.ndarray] = {}
+    for label, log in logs.items():
+        for cause in np.unique(log.events["cause"]):
+            name = f"{label}: " * bool(label) + signature.causes[int(cause)]
+            lanes[name] = log.events[log.events["cause"] == cause]
+    names = sorted(lanes, key=lambda name: -lanes[name]["rows"].sum())[:MAX_LISTED]
+    figure = new_figure(10, 1 + 0.3 * max(len(names), 1))
     ax = figure.subplots()
-    bars = ax.barh(range(blame.size), blame, color=RED, height=0.65)
-    ax.set_yticks(range(blame.size), [literal(name, 24) for name in blame.index])
-    ax.bar_label(bars, fmt="{:,.0f}", padding=3)
-    ax.set(xlabel="flagged rows", xmargin=0.15)
-    ax.invert_yaxis()
-    ax.grid(False, axis="y")
+    for lane, events in enumerate(map(lanes.__getitem__, names)):
+        bars = list(zip(events["start"], events["end"] - events["start"], strict=True))
+        ax.broken_barh(bars, (lane - 0.3, 0.6), color=RED, linewidth=1.5)
+    ax.plot(extent, [0, 0], alpha=0)
+    ax.set_yticks(range(len(names) or 1), [literal(name, 24) for name in names] or ["no event"])
+    ax.set(xlabel=literal(axis_of(signature)[0]), ylim=(max(len(names), 1) - 0.5, -0.5))
+    if axis_of(signature)[1]:
+        date_axis(ax)
     return figure

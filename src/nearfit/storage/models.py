@@ -61,7 +61,7 @@ def save(model: Any, path: Path) -> None:
     if isinstance(model, str | os.PathLike):
         raise TypeError("The model comes first: save(model, path).")
     estimators = (
-        [g.estimator for g in model.groups if g.record is None]
+        [g.estimator for g in model.groups if g.estimator is not None]
         if type(model) is TableModel
         else [model]
     )

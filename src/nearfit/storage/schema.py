@@ -26,10 +26,15 @@ from nearfit.models.linear import BayesianLinear, LinearRegressor
 from nearfit.models.local import LocalRegressor
 from nearfit.models.piecewise import PiecewiseSVR
 from nearfit.models.svr import LSSVR, SVR, NuSVR, ParNuSVR
+from nearfit.monitor.agreement import Agreement
+from nearfit.monitor.charts import Charts
 from nearfit.monitor.combined import Monitor
 from nearfit.monitor.drift import DriftTest
-from nearfit.monitor.events import Watch
-from nearfit.monitor.inputs import Agreement, InputTest
+from nearfit.monitor.events import EventLog, Watch
+from nearfit.monitor.inputs import InputTest
+from nearfit.monitor.relations import Relation
+from nearfit.monitor.resolution import Resolution
+from nearfit.monitor.runs import RunTest
 from nearfit.piecewise.blend import Blend, RegionFit, Regions
 from nearfit.piecewise.cell import Cell
 from nearfit.piecewise.component import Component, LogLink
@@ -49,6 +54,7 @@ from nearfit.timeseries.correction import Basis, Correction
 from nearfit.timeseries.filling import Filler
 from nearfit.timeseries.history import History, Position
 from nearfit.timeseries.kalman import Filters
+from nearfit.timeseries.log import Log
 from nearfit.timeseries.record import Progress, RecordModel
 from nearfit.timeseries.sampling import Sampling
 from nearfit.validation.scores import Assessment, Score
@@ -167,29 +173,37 @@ LAYOUTS = {
         "sampling sources half_lives cycles end last strides filler delayed dead_times is_local "
         "has_trend",
     ),
+    "log": _layout(Log, "sampling progress=now"),
     "sampling": _layout(Sampling, "levels step rows_per_stamp holds outage reach lead"),
     "filler": _layout(Filler, "center unit ranges jumps rhos precision"),
     "position": _layout(Position, "time ties means held filling recent"),
     "correction": _layout(Correction, "unit noise basis terms sizes"),
     "basis": _layout(Basis, "center unit loadings inputs level spread knots"),
     "progress": _layout(
-        Progress, "position unknown filters journal waiting last_reading is_updated"
+        Progress, "position unknown filters journal waiting last_reading is_updated before_leap"
     ),
     "filters": _layout(Filters, "status means explained"),
     "forward-blend": _layout(ForwardBlend, "ranges present=current learners"),
     "learner": _layout(Learner, "linear nonlinear weight"),
     # Monitors
-    "monitor": _layout(Monitor, "tests"),
+    "monitor": _layout(Monitor, "drift tests levels resolution"),
+    "resolution": _layout(Resolution, "fewest trained"),
+    "run-test": _layout(RunTest, "bounds longest counts levels"),
     "drift-test": _layout(DriftTest, "sizes=healthy_sds"),
-    "input-test": _layout(InputTest, "columns agreement sizes=healthy_sds limits rarity tail"),
-    "agreement": _layout(Agreement, "center unit knee precision"),
-    "watch": _layout(Watch, "states seen events=packed"),
+    "input-test": _layout(InputTest, "columns agreement charts labels"),
+    "charts": _layout(Charts, "half_lives sds limits rarity tail off_delay"),
+    "agreement": _layout(Agreement, "center unit knee precision relations"),
+    "relation": _layout(Relation, "tag along second knots table"),
+    "watch": _layout(Watch, "states log"),
+    "events": _layout(EventLog, "events=packed seen readings"),
     # Tables
     "undo": _layout(Undo, "digest progress watches"),
     "table-model": _layout(TableModel, "signature groups notes validation undo"),
-    "signature": _layout(Signature, "target inputs by is_record clock missing finds_codes pivot"),
+    "signature": _layout(
+        Signature, "target inputs by is_record clock missing finds_codes pivot watched"
+    ),
     "input": _layout(Input, "name kind day_first decimal codes unit time_of_day zone"),
-    "group": _layout(GroupModel, "label estimator record monitor watch"),
+    "group": _layout(GroupModel, "label estimator record monitor watch log"),
     "validation": _layout(Validation, "trained_rows held_out_rows level method scores evidence"),
     "score": _layout(Score, "method rmse mae r2 coverage"),
     "evidence": _layout(Evidence, "inputs parts rows times answers corrections"),

@@ -44,6 +44,7 @@ class _Migration(Migration):
         new = {names.get(key, key): self.node(part) for key, part in old.items()} | {"type": tag}
         new.pop(None, None)
         rewrite = {"fit": self.fit, "group": self.group, "table-model": self.table_model}
+        rewrite["input-test"] = self.input_test
         return rewrite[tag](new) if tag in rewrite else new
 
     def table_model(self, old: Json) -> Json:
@@ -53,10 +54,25 @@ class _Migration(Migration):
         signature |= {"target": target, "is_record": "record" in old["groups"][0]}
         return old | {"signature": signature | {"type": "signature"}}
 
+    def input_test(self, old: Json) -> Json:
+        limits = self.read(old.pop("limits")).reshape(2, 3)
+        charts = {
+            "type": "charts",
+            "half_lives": self.array(np.array([0.0, 3, 12])),
+            "sds": self.array(self.read(old.pop("sizes")).T),
+            "limits": self.array(np.stack([np.zeros((2, 3)), limits])),
+        }
+        charts |= moved(old, "rarity tail")
+        return old | {"charts": charts}
+
     def group(self, old: Json) -> Json:
         drift, inputs = (old.pop(key, None) for key in ("drift", "monitor"))
         if drift is not None:
-            old["monitor"] = {"type": "monitor", "tests": [drift, inputs] if inputs else [drift]}
+            old["monitor"] = {
+                "type": "monitor",
+                "drift": drift,
+                "tests": [inputs] if inputs else [],
+            }
         if (history := old.pop("history", None)) is not None:
             estimator = old.pop("estimator")
             parameters = dict(estimator["parameters"])

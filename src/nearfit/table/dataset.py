@@ -15,8 +15,8 @@ from nearfit.table.values import Spelling, Values
 class Dataset:
     """Every row of a table, read and ready to fit."""
 
-    target: str
-    y: Floats  # NaN where it is missing
+    target: str  # Empty if there is none.
+    y: Floats  # NaN where it is missing. In training without a target, 0.
     inputs: Frame
     weights: Floats
     rows: Ints  # The numbers that the user knows them by.
@@ -30,6 +30,7 @@ class Dataset:
     times: Floats | None = None  # Only for a record; NaN throughout if it has no time column.
     offsets: Floats | None = None  # Of the local clock from those times, in days,
     zone: str | None = None  # and the name of its time zone, as `Input` has it.
+    watched: Frame | None = None  # Constant columns, which predict nothing but are monitored.
     selected: Bools | None = None  # The rows that `where` selects; the others have no weight.
     may_be_record: bool = False  # Nobody has said that the rows are independent.
     codes: dict[str, list[float]] = field(
@@ -37,6 +38,11 @@ class Dataset:
     )  # By column: what stands for missing.
     spellings: dict[str, Spelling] = field(default_factory=dict)  # By column.
     times_of_day: dict[str, str] = field(default_factory=dict)  # By column of dates.
+
+    @property
+    def tags(self) -> Frame:
+        """The inputs, and then the watched columns."""
+        return self.inputs.beside(self.watched)
 
     @property
     def has_reading(self) -> Bools:
@@ -54,6 +60,7 @@ class Dataset:
             self,
             y=self.y[rows],
             inputs=self.inputs.take(rows),
+            watched=None if self.watched is None else self.watched.take(rows),
             weights=self.weights[rows],
             rows=self.rows[rows],
             parts=self.parts and self.parts._replace(numbers=self.parts.numbers[rows]),

@@ -13,7 +13,7 @@ from scipy import sparse
 from nearfit._runtime.messages import find_all
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Bools, Floats
-from nearfit.table.labels import differs_in_each_row
+from nearfit.table.labels import Levels, differs_in_each_row
 from nearfit.table.parser import Parser
 from nearfit.table.values import Spelling, Values, as_times
 
@@ -77,6 +77,12 @@ class Frame(State):
     def select(self, columns: Sequence[int]) -> "Frame":
         names = None if self.names is None else [self.names[j] for j in columns]
         return Frame.of(names, [self.column(j) for j in columns])
+
+    def beside(self, other: "Frame | None") -> "Frame":
+        """Return the frame with the other's columns after its own."""
+        if other is None:
+            return self
+        return Frame.of(self.display_names + other.display_names, self.columns + other.columns)
 
     def describe(self, j: int) -> str:
         """Name a column in a message."""
@@ -214,3 +220,18 @@ def _by_name(
     if is_fitted and names is None and set(X.columns) == set(positions):
         return X.sort_index(axis=1), None
     return (X, given) if names is None else (X.iloc[:, find_all(given, names, "X")], names)
+
+
+class LabelCoding:
+    """Numbers a table's labels as a model does, given each column's labels other than the blank."""
+
+    def __init__(self, levels: Sequence[Sequence[str]]) -> None:
+        self.lookups = {j: Levels([*labels, ""]) for j, labels in enumerate(levels) if labels}
+
+    def numbers(self, frame: Frame) -> Floats:
+        """Return the cells, with a label as its place, an unseen one as -1, and a blank as NaN."""
+        numbers = frame.data.copy()
+        for j, lookup in self.lookups.items():
+            places = lookup.positions(frame.column(j))
+            numbers[:, j] = np.where(places == lookup.exact[""], np.nan, places)
+        return numbers

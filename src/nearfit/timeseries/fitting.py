@@ -47,14 +47,13 @@ class FittedRecord(NamedTuple):
     forward: Forward
 
 
-def timeline(data: Dataset, has_inputs: Bools, start: float) -> Floats:
+def timeline(times: Floats | None, has_inputs: Bools, start: float) -> Floats:
     """Return a time for each row. Without a time column, the rows with inputs are counted."""
-    assert data.times is not None
-    if data.time is None:
+    if times is None:
         return start + np.cumsum(has_inputs) + 0.5 * ~has_inputs
-    if not np.isnan(data.times).any():
-        return data.times
-    return pd.Series(data.times).ffill().bfill().fillna(start).to_numpy()
+    if not np.isnan(times).any():
+        return times
+    return pd.Series(times).ffill().bfill().fillna(start).to_numpy()
 
 
 class _Encoded(NamedTuple):
@@ -91,7 +90,7 @@ def fit_record(data: Dataset, estimator: Regressor[Any]) -> FittedRecord | None:
     has_inputs = ~data.inputs.is_blank
     if not has_inputs.any():
         return None
-    times = timeline(data, has_inputs, 0.0)
+    times = timeline(None if data.time is None else data.times, has_inputs, 0.0)
     y = np.where(data.weights > 0, data.y, np.nan)
     sampling = learn_sampling(data.inputs, times, y, data.time is not None)
     offsets = np.zeros(y.size) if data.offsets is None else data.offsets
@@ -131,8 +130,11 @@ def fit_record(data: Dataset, estimator: Regressor[Any]) -> FittedRecord | None:
     errors = stages.calibrate_forward(rows, settings)
     predictor = stages.solve(rows, settings)
     fit = Fit(encoder, pick_donors(rows.X), predictor, natural_bounds(rows, clips=True), errors)
+    # A lab's results may come forward-filled later on, though they did not in training.
+    is_lab = 2 * readings.size < inputs.times.size and np.diff(rows.y).all()
+    holds_readings = bool(changes is not None or is_lab)
     model = RecordModel(
-        method_name(estimator), history, fit, estimator.n_jobs, holds_readings=changes is not None
+        method_name(estimator), history, fit, estimator.n_jobs, holds_readings=holds_readings
     )
 
     tested = settings.tested
@@ -172,14 +174,16 @@ def fit_record(data: Dataset, estimator: Regressor[Any]) -> FittedRecord | None:
     forward.updated[readings[tested[starts]]] = np.nan
     forward.last[readings[tested]] = rows.y[tested - 1]
     for train, test in forward_splits(len(rows)):
-        forward.mean[readings[test]] = np.average(rows.y[train], weights=encoded.rows.weights[train])
-    aligned = _as_labelled(extended.held[parents], sampling, data)
+        forward.mean[readings[test]] = np.average(
+            rows.y[train], weights=encoded.rows.weights[train]
+        )
+    aligned = as_labelled(extended.held[parents], sampling, data)
     aligned[parents < 0] = data.inputs.data[parents < 0]
     return FittedRecord(replace(model, progress=progress), aligned, parents >= 0, forward)
 
 
-def _as_labelled(numbers: Floats, sampling: Sampling, data: Dataset) -> Floats:
-    # Undo `Sampling.numbers`, for the training table's own labels.
+def as_labelled(numbers: Floats, sampling: Sampling, data: Dataset) -> Floats:
+    """Undo `Sampling.numbers` in place, for the training table's own labels."""
     for j, levels in enumerate(sampling.levels):
         if labels := data.inputs.labels[j]:
             places = np.array([*map({label: k for k, label in enumerate(labels)}.get, levels), -1])

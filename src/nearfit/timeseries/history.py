@@ -137,6 +137,16 @@ class History(State):
             held, features, moments, steps, errors, spikes, replace(after, recent=recent)
         )
 
+    def doubting(self, rows: Extended, errors: Floats) -> Extended:
+        """Return the rows with their inputs taken to be wrong by this much; NaN if unknown."""
+        if self.filler is None or not errors.any():
+            return rows
+        sizes = np.nan_to_num(np.abs(errors[:, self.sources]) / self.filler.unit, nan=math.sqrt(2))
+        sizes = np.minimum(sizes, 2 * np.ptp(self.filler.ranges, axis=0))  # Beyond, it is clipped.
+        sizes = np.hstack([sizes, sizes[:, self.delayed]])
+        sizes[rows.spikes > 0] = 0  # A spike stays out of the averages.
+        return rows._replace(errors=np.maximum(rows.errors, sizes))
+
     def _delayed(
         self, filled: Filled, moments: Floats, recent: Floats
     ) -> tuple[Floats, Floats, Floats]:

@@ -13,20 +13,23 @@ JOURNAL_ROWS = 2000
 
 # The columns of a journal, in a model file too. The correction's scores follow them.
 _ROW = "time", "key", "y"  # The key is a hash of the inputs, and 0 without any.
-_INHERITED = (
+INHERITED = (
     "moment",
     "value",
     "extra",
     "alarm",
 )  # A row without inputs takes these from its parent.
-_ANSWER = "predicted", "sd", "is_informed", "p_value", "flagged", "cause", "deviation", "onset"
-WIDTH = len(_ROW + _INHERITED + _ANSWER)
+_ANSWER = "predicted", "sd", "is_informed", "p_value", "is_read"
+ALARM_FIELDS = "cause", "kind", "size", "onset"  # Each has a column for each of a row's alarms,
+MAX_CAUSES = 3  # of which so many are kept: a stated limit.
+WIDTH = len(_ROW + INHERITED + _ANSWER) + MAX_CAUSES * len(ALARM_FIELDS)
 
 
 @cache
 def _entry(width: int) -> np.dtype:
-    names = _ROW + _INHERITED + _ANSWER
-    return np.dtype([*((name, float) for name in names), ("scores", float, (width - WIDTH,))])
+    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(_ROW + INHERITED + _ANSWER, ())
+    shapes |= dict.fromkeys(ALARM_FIELDS, (MAX_CAUSES,)) | {"scores": (width - WIDTH,)}
+    return np.dtype([(name, float, shape) for name, shape in shapes.items()])
 
 
 def fields(journal: Floats) -> np.ndarray:
@@ -63,11 +66,12 @@ def _first_alike(*columns: Floats) -> Ints:
     return firsts[numbers]
 
 
-def arrival_order(times: Floats, keys: Floats, journal: Floats) -> Ints:
+def arrival_order(times: Floats, numbers: Floats, journal: Floats) -> Ints:
     """Keep the order, which says when each result came in, unless the inputs go back in time."""
     each = np.arange(times.size)
     if (np.diff(times) >= 0).all():
         return each
+    keys = hashed_rows(numbers)
     answered = fields(journal)[~np.isnan(fields(journal)["predicted"])]
     twins = _first_alike(np.r_[answered["time"], times], np.r_[answered["key"], keys])
     is_first = (keys != 0) & (twins[answered.size :] == answered.size + each)

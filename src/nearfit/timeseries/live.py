@@ -1,17 +1,18 @@
-"""Carry a record on by some rows, in three steps. The monitor has its say between them."""
+"""Carry a record on by some rows, in steps. The monitor has its say between them."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit._runtime.types import Floats
+from nearfit._runtime.types import Floats, Ints
 from nearfit.calibration.distribution import Distribution
 from nearfit.table.frame import Frame
 from nearfit.timeseries.correction import Facts
 from nearfit.timeseries.history import InputRows
-from nearfit.timeseries.journal import JOURNAL_ROWS, Plan, fields, hashed_rows, plan_rows
+from nearfit.timeseries.journal import INHERITED, JOURNAL_ROWS, Plan, fields, hashed_rows, plan_rows
 from nearfit.timeseries.record import Progress, RecordModel
+from nearfit.timeseries.sampling import Sampling
 
 
 class Arrivals(NamedTuple):
@@ -21,23 +22,23 @@ class Arrivals(NamedTuple):
     times: Floats
     offsets: Floats
     y: Floats
+    watched: Floats  # The columns that only the monitor takes.
+
+    def take(self, rows: Any) -> "Arrivals":
+        return Arrivals(*(part[rows] for part in self))
 
 
 class Admitted(NamedTuple):
-    """Rows that have the frozen model's answers."""
+    """Rows that have been sorted out."""
 
     plan: Plan
     table: Floats  # The journal, the waiting readings and the arrivals, in a journal's columns.
-    inputs: Floats  # The next three are for the rows of `plan.order`. NaN unless the row is new.
-    readings: Floats  # NaN if there is none, or it is only held.
-    frozen: Distribution
-    progress: Progress
-    first_step: float  # From the record's end to the first new row.
+    new: InputRows  # The rows of `plan.new`,
+    places: Ints  # and their places among the arrivals.
 
 
-def admit(model: RecordModel, progress: Progress, rows: Arrivals, like: Frame) -> Admitted:
-    """Sort out the rows, and answer the new ones from the inputs before them."""
-    history = model.history
+def admit(sampling: Sampling, progress: Progress, rows: Arrivals) -> Admitted:
+    """Find which rows are new, which were sent before, and whose inputs each reading has."""
     logged = len(progress.journal)
     start = logged + len(progress.waiting)
     table = np.full((start + rows.y.size, progress.journal.shape[1]), np.nan)
@@ -46,13 +47,41 @@ def admit(model: RecordModel, progress: Progress, rows: Arrivals, like: Frame) -
     entries["time"][logged:] = np.r_[progress.waiting[:, 0], rows.times]
     entries["key"][logged:] = np.r_[np.zeros(start - logged), hashed_rows(rows.numbers)]
     entries["y"][logged:] = np.r_[progress.waiting[:, 1], rows.y]
-    plan = plan_rows(entries, logged, start, progress.position.time, history.sampling)
+    plan = plan_rows(entries, logged, start, progress.position.time, sampling)
+    places = plan.new - start
+    return Admitted(plan, table, InputRows(*(part[places] for part in rows[:3])), places)
 
-    inputs = np.full((plan.order.size, rows.numbers.shape[1]), np.nan)
-    first_step = 0.0
+
+def hold(sampling: Sampling, progress: Progress, rows: InputRows) -> tuple[Floats, Progress]:
+    """Return the values that hold for new rows, and the progress of a record that needs no more."""
+    state = progress.position.held.copy()
+    held = sampling.held(rows.numbers, rows.times, progress.position.time, state)
+    time = float(rows.times.max(initial=progress.position.time))
+    return held, replace(progress, position=replace(progress.position, time=time, held=state))
+
+
+class Answered(NamedTuple):
+    """The frozen model's answers for the rows of `Plan.order`."""
+
+    readings: Floats  # NaN if there is none, or it is only held.
+    frozen: Distribution
+    progress: Progress
+    is_cold: bool  # The first new row is too far from the record's end to follow on.
+
+
+def answer(
+    model: RecordModel, progress: Progress, rows: Admitted, errors: Floats, like: Frame
+) -> Answered:
+    """Answer the new rows from the inputs before them.
+
+    The monitor takes their inputs to be wrong by `errors`, or by an unknown amount where NaN.
+    """
+    history = model.history
+    plan = rows.plan
+    entries = fields(rows.table)
+    is_cold = False
     if plan.new.size:
-        new = InputRows(*(part[plan.new - start] for part in rows[:3]))
-        extended = history.extended(new, progress.position)
+        extended = history.doubting(history.extended(rows.new, progress.position), errors)
         frozen = model.frozen(history.frame(extended.features, like))
         unknown = progress.unknown.copy()
         extra = model.sensitivity.variances(extended, unknown)
@@ -60,10 +89,9 @@ def admit(model: RecordModel, progress: Progress, rows: Arrivals, like: Frame) -
         entries["value"][plan.new] = frozen.values
         entries["extra"][plan.new] = frozen.extra + np.maximum(extra - model.usual_extra, 0)
         entries["scores"][plan.new] = frozen.scores
-        inputs[plan.order == plan.parents] = extended.held
         progress = replace(progress, position=extended.position, unknown=unknown)
-        first_step = float(extended.steps[0])
-    for name in "moment", "value", "extra", "scores":
+        is_cold = extended.steps[0] >= history.half_lives.max(initial=1)
+    for name in (*INHERITED, "scores"):
         entries[name][plan.order] = entries[name][plan.parents]
 
     readings = entries["y"][plan.order]
@@ -73,7 +101,7 @@ def admit(model: RecordModel, progress: Progress, rows: Arrivals, like: Frame) -
         progress = replace(progress, last_reading=float(values[-1]))
     values = entries["value"][plan.order]
     distribution = model.fit.bounds.applied(model.fit.errors.about(np.nan_to_num(values)))
-    return Admitted(plan, table, inputs, readings, distribution, progress, first_step)
+    return Answered(readings, distribution, progress, is_cold and model.fit.predictor.remembers)
 
 
 class Corrected(NamedTuple):
@@ -85,11 +113,10 @@ class Corrected(NamedTuple):
     progress: Progress
 
 
-def correct(model: RecordModel, rows: Admitted, cutoff: float) -> Corrected:
+def correct(model: RecordModel, admitted: Admitted, rows: Answered, cutoff: float) -> Corrected:
     """Enter each row's answer, and learn from the readings whose p-values reach the cutoff."""
-    order = rows.plan.order
-    entries = fields(rows.table)
-    entries["alarm"][order] = entries["alarm"][rows.plan.parents]
+    order = admitted.plan.order
+    entries = fields(admitted.table)
     own = entries[order]
     frozen = rows.frozen
     share = max(cutoff, 1e-300) / 2
@@ -127,3 +154,24 @@ def logged(progress: Progress, rows: Admitted) -> Progress:
         waiting=np.column_stack([waiting["time"], waiting["y"]]),
         is_updated=True,
     )
+
+
+def leap(sampling: Sampling, progress: Progress, rows: Arrivals) -> int | None:
+    """Return the place of the last row with inputs, if it alone lies far ahead of the record."""
+    places = np.flatnonzero(~np.isnan(rows.numbers).all(axis=1))
+    times = np.maximum.accumulate(np.r_[progress.position.time, rows.times[places]])
+    return int(places[-1]) if places.size and times[-1] - times[-2] > sampling.outage else None
+
+
+def settled(progress: Progress, rows: Arrivals) -> Progress:
+    """Let the next rows confirm a leap, or show that it was misdated and take it back."""
+    if (before := progress.before_leap) is None:
+        return progress
+    times = rows.times[~np.isnan(rows.numbers).all(axis=1)]
+    times = times[(times > before.position.time) & (times != progress.position.time)]
+    if not times.size:
+        return progress
+    if times[0] > progress.position.time:
+        return replace(progress, before_leap=None)
+    journal = progress.journal[fields(progress.journal)["time"] < progress.position.time]
+    return replace(before, journal=journal, is_updated=True)

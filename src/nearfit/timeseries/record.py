@@ -18,6 +18,7 @@ from nearfit.timeseries.correction import Correction
 from nearfit.timeseries.history import History, Position
 from nearfit.timeseries.journal import WIDTH, fields
 from nearfit.timeseries.kalman import LASTING_STEPS, Filters
+from nearfit.timeseries.sampling import Sampling
 from nearfit.timeseries.sensitivity import Sensitivity
 
 
@@ -32,6 +33,8 @@ class Progress(State):
     waiting: Annotated[Floats, "waiting 2"]  # The times and readings that came before their inputs.
     last_reading: float = math.nan
     is_updated: bool = False
+    # How things stood, less the journal, before a last row that lies far ahead and may be misdated.
+    before_leap: "Progress | None" = None
 
 
 class Frozen(NamedTuple):
@@ -72,6 +75,10 @@ class RecordModel(State):
             and now.filters.means.shape == cold.filters.means.shape
             and now.journal.shape[1] == cold.journal.shape[1]
         )
+
+    @property
+    def sampling(self) -> Sampling:
+        return self.history.sampling
 
     @derived
     def sensitivity(self) -> Sensitivity:

@@ -8,8 +8,7 @@ import numpy as np
 
 from nearfit._runtime.state import State, derived
 from nearfit._runtime.types import Bools, Floats, Ints
-from nearfit.table.frame import Frame
-from nearfit.table.labels import Levels
+from nearfit.table.frame import Frame, LabelCoding
 
 # Rows within this share of a step are one scan of the tags. More would join a reading to inputs
 # that came well after it; tests/timeseries has scans that it leads and that it ends.
@@ -32,22 +31,18 @@ class Sampling(State):
         return len(self.levels) == self.holds.size and self.step > 0
 
     @derived
-    def _lookups(self) -> dict[int, Levels]:
-        return {j: Levels([*labels, ""]) for j, labels in enumerate(self.levels) if labels}
+    def _coding(self) -> LabelCoding:
+        return LabelCoding(self.levels)
 
     def numbers(self, inputs: Frame) -> Floats:
         """Return the cells, with a label as its place in `levels` and any blank as NaN."""
-        numbers = inputs.data.copy()
-        for j, lookup in self._lookups.items():
-            places = lookup.positions(inputs.column(j))
-            numbers[:, j] = np.where(places == len(self.levels[j]), np.nan, places)
-        return numbers
+        return self._coding.numbers(inputs)
 
     def frame(self, numbers: Floats, like: Frame) -> Frame:
         """Undo `numbers`."""
         data = numbers.copy()
         labels = list(like.labels)
-        for j in self._lookups:
+        for j in self._coding.lookups:
             labels[j] = [*self.levels[j], "", "\0unseen"]
             data[:, j] = np.nan_to_num(data[:, j], nan=-2) % len(labels[j])
         return replace(like, data=data, labels=labels)
@@ -117,7 +112,8 @@ def _is_better_held(
 ) -> bool:
     # Compare the share of y that it explains, held or with its blanks at the mean.
     readings = np.flatnonzero(~np.isnan(y))
-    if leads or has_inputs[readings].mean() < 1 / 2:  # The readings meet no value unless it holds.
+    # The readings meet no value unless it holds, or there are none to tell.
+    if leads or 2 * has_inputs[readings].sum() < max(readings.size, 1):
         return True
     last = np.maximum.accumulate(np.arange(values.size) * ~np.isnan(values))
     centered = y[readings] - y[readings].mean()

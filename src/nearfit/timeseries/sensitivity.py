@@ -53,7 +53,9 @@ class Sensitivity:
             shares = np.abs(self.slopes[channel]) * self.averages[:, channel].std(axis=0)
             # Where the inputs have little memory, the parts add up in squares.
             past = np.sqrt(max(whole**2 - now**2, 0))
-            self._effects[channel] = np.r_[now, past * shares / (shares.sum() or 1)]
+            # An error that lasts moves even a slow average by its full size.
+            lasting = np.abs(self.slopes[channel]) * np.nanstd(self.frame.data[:, own])
+            self._effects[channel] = np.r_[now, np.maximum(past * shares / (shares.sum() or 1), lasting)]
         return self._effects[channel]
 
     def variances(self, rows: Extended, state: Floats) -> Floats:

@@ -74,27 +74,36 @@ def without_codes(data: Dataset) -> Dataset:
     missing = _target_codes(data, of_target.apart, columns + parts, masked + parts, in_time)
     y = settle(data.target, data.y, of_target, missing, "the other columns predict it")
     usable = ~np.isnan(y) & (data.weights > 0)
-    related = most_related(masked + parts, y, usable) if any(s.apart for s in suspects) else []
+    related = (
+        most_related(masked + parts, y, usable)
+        if data.target and any(s.apart for s in suspects)
+        else []
+    )
     is_exact = bool(related) and _is_exact(
         [(columns + parts)[k] for k in related], y, rows_to_test(usable, usable)
     )
+    witness = f"{data.target!r} does not" if data.target else "there is no target to"
     for j, suspect in enumerate(suspects):
         others = [(masked + parts)[k] for k in related if k != j]
         raw = columns[j].numbers
         missing = [
             value
             for value in suspect.apart
-            if not _is_input(
-                value,
-                raw == value,
-                masked[j],
-                others,
-                y,
-                usable,
-                in_time or (is_absurd(value, masked[j].numbers) and not is_exact),
+            if (
+                is_classic(value)[0]
+                if not data.target
+                else not _is_input(
+                    value,
+                    raw == value,
+                    masked[j],
+                    others,
+                    y,
+                    usable,
+                    in_time or (is_absurd(value, masked[j].numbers) and not is_exact),
+                )
             )
         ]
-        numbers = settle(names[j], raw, suspect, missing, f"{data.target!r} does not contradict it")
+        numbers = settle(names[j], raw, suspect, missing, f"{witness} contradict it")
         columns[j] = columns[j]._replace(numbers=numbers)
     inputs = data.inputs.with_columns(columns)
     return replace(data, y=y, inputs=inputs, notes=notes, codes=codes)

@@ -10,24 +10,33 @@ from typing import Any
 
 import numpy as np
 
-from nearfit._runtime.messages import refuse_unknown
+from nearfit._runtime.messages import listing, refuse_unknown
 from nearfit._runtime.threads import threads
+from nearfit._runtime.types import Ints
+from nearfit._stats.sampling import MIN_SAMPLE
 from nearfit.models.base import Regressor, check_width
 from nearfit.models.linear import LinearRegressor
 from nearfit.models.methods import as_estimator, method_name
 from nearfit.monitor.combined import fit_monitor
 from nearfit.monitor.findings import normal_scores
 from nearfit.table.arguments import check_level
-from nearfit.table.dataset import Dataset
+from nearfit.table.dataset import Dataset, rows_by_label
 from nearfit.table.imputation import rows_to_keep
 from nearfit.table.parser import Parser
+from nearfit.timeseries.log import fit_log
 from nearfit.validation.scores import LAST, MEAN, UPDATED, Assessment, Score
 from nearfit.workbench.holdout import cross_validate
 from nearfit.workbench.model import TableModel
-from nearfit.workbench.notes import baseline_notes, coding_notes, history_notes, target_notes
-from nearfit.workbench.parts import split
+from nearfit.workbench.notes import (
+    baseline_notes,
+    coding_notes,
+    history_notes,
+    relation_notes,
+    target_notes,
+)
+from nearfit.workbench.parts import GroupModel, split
 from nearfit.workbench.reading import read_dataset
-from nearfit.workbench.roles import Roles, listed_missing, one_name, several_names
+from nearfit.workbench.roles import Roles, as_dataframe, listed_missing, one_name, several_names
 from nearfit.workbench.signature import Signature
 from nearfit.workbench.summary import Evidence, Validation
 from nearfit.workbench.trials import Trial, final_fit, try_estimator
@@ -65,7 +74,8 @@ def fit(
     ----------
     table : pandas, polars or Arrow table
     y : str, optional
-        The target; by default the last column that has values.
+        The target; by default the last column that has values. With "none", the model only
+        monitors the columns, through `check`, `update` and `events`.
     x : str or list of str, optional
         The predictors; by default the other columns, less those that can predict nothing.
     time : str or None, default="auto"
@@ -131,12 +141,38 @@ def fit_table(
 ) -> tuple[TableModel, Dataset]:
     """Return the model of a table, and the rows as they were read."""
     check_level(level)
-    data = read_dataset(table, roles, parser)
+    table = as_dataframe(table)
+    data = read_dataset(table, roles.without_target(list(table.columns)), parser)
+    if not data.target:
+        return _monitor_only(data, roles, level), data
     check_width(estimator, len(data.inputs.kinds))
     with threads(estimator.n_jobs):
         trial = try_estimator(data, estimator, level)
         baselines = [] if isinstance(estimator, LinearRegressor) else [_linear_score(trial, level)]
         return finished(roles, estimator, trial, level, baselines), trial.data
+
+
+def _monitor_only(data: Dataset, roles: Roles, level: float) -> TableModel:
+    is_healthy = (data.weights > 0) & ~data.inputs.is_blank
+
+    def fit_part(label: str, rows: Ints) -> GroupModel:
+        part = data.take(rows)
+        log = None
+        if data.times is not None:
+            log, held = fit_log(part)
+            part = replace(part, inputs=replace(part.inputs, data=held))
+        return GroupModel(label, monitor=fit_monitor(part.tags, np.empty(0), bool(log)), log=log)
+
+    parts = {label: rows[is_healthy[rows]] for label, rows in rows_by_label(data).items()}
+    few = [label for label, rows in parts.items() if rows.size < MIN_SAMPLE]
+    if len(few) == len(parts):
+        raise ValueError(f"A monitor needs at least {MIN_SAMPLE} rows to learn from.")
+    groups = [fit_part(label, rows) for label, rows in parts.items() if label not in few]
+    notes = [f"Left out {listing(few)}: under {MIN_SAMPLE} rows."] * bool(few)
+    method = "Its limits come from held-out " + ("rows." if data.times is None else "stretches.")
+    validation = Validation(int(is_healthy.sum()), 0, level, method, [])
+    notes = data.notes + notes + relation_notes(data, groups)
+    return TableModel(Signature.of(data, roles), groups, notes, validation)
 
 
 def _linear_score(trial: Trial, level: float) -> Score:
@@ -177,7 +213,7 @@ def finished(
     monitors = {}
     for group, rows in split(groups, data):
         healthy = rows[data.weights[rows] > 0]
-        monitors[group.label] = fit_monitor(data.inputs.take(healthy), scores[healthy], in_order)
+        monitors[group.label] = fit_monitor(data.take(healthy).tags, scores[healthy], in_order)
     groups = [replace(group, monitor=monitors.get(group.label, group.monitor)) for group in groups]
 
     tested = np.flatnonzero(answers.answered)

@@ -30,7 +30,9 @@ def collect(
         if group.record is None:
             distribution = group.distribution(data.inputs.take(rows))
         else:
-            distribution = stream.answer(group, data.take(rows)).distribution
+            answered = stream.answer(group, data.take(rows)).distribution
+            assert answered is not None
+            distribution = answered
         result[rows] = np.reshape(compute(distribution, rows), (-1, width))
     return result
 

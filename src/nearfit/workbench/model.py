@@ -20,7 +20,7 @@ from nearfit.table.effects import Effect, local_effects
 from nearfit.table.frame import Frame
 from nearfit.table.parser import Parser, stray_notes
 from nearfit.validation.scores import Score
-from nearfit.workbench.checking import Check, event_table
+from nearfit.workbench.checking import Check
 from nearfit.workbench.conditions import selected
 from nearfit.workbench.holdout import assess, collect
 from nearfit.workbench.notes import notes_on_lost_inputs
@@ -29,6 +29,7 @@ from nearfit.workbench.roles import as_dataframe, several_names
 from nearfit.workbench.signature import Signature
 from nearfit.workbench.stream import Stream, Undo
 from nearfit.workbench.summary import Validation, evidence_of
+from nearfit.workbench.verdicts import event_table
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,6 +42,7 @@ class TableModel(State):
     Attributes
     ----------
     target : str
+        Empty for a monitor, which ``y="none"`` gives.
     predictors : list of str
     method : str
         The name that `scores` lists the model under.
@@ -67,7 +69,13 @@ class TableModel(State):
     undo: Undo | None = None  # Only from the command line.
 
     def is_consistent(self) -> bool:
-        return {len(group.columns) for group in self.groups} == {len(self.signature.inputs)}
+        signature = self.signature
+        return bool(self.groups) and all(
+            len(group.columns) == len(signature.inputs) * group.predicts
+            and len(group.monitor.levels) in (0, len(signature.causes) - 1)
+            and signature.is_record == bool(group.record or group.log)
+            for group in self.groups
+        )
 
     @property
     def target(self) -> str:
@@ -89,7 +97,9 @@ class TableModel(State):
     @property
     def method(self) -> str:
         group = self.groups[0]
-        return method_name(group.estimator) if group.record is None else group.record.method
+        if group.record is not None:
+            return group.record.method
+        return method_name(group.estimator) if group.predicts else ""
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -106,7 +116,7 @@ class TableModel(State):
         return text + "."
 
     def _collect(self, table: Any, compute: Any, width: int) -> Floats:
-        data = read_rows(self, table, with_target=False)
+        data = read_rows(require_target(self), table, with_target=False)
         stream = Stream()
         if compute is None and not self.signature.is_record:  # That needs no calibration.
             answers = np.full((data.y.size, 1), np.nan)
@@ -136,7 +146,7 @@ class TableModel(State):
 
     def p_values(self, X: Any, y: Any) -> Floats:
         """Return each reading's p-value, as the estimators' `p_values` does; NaN if missing."""
-        data = read_rows(self, X, with_target=False)
+        data = read_rows(require_target(self), X, with_target=False)
         readings = as_floats(y, "y")
         if readings.shape != data.y.shape:
             raise ValueError(f"y must be a vector of {data.y.size} readings.")
@@ -171,7 +181,8 @@ class TableModel(State):
         -------
         pandas.DataFrame
             For each row: predicted, p_value, flagged, and cause, the column most to blame. For a
-            record it is what `update` would return, but the model is not changed.
+            record it is what `update` would return, but the model is not changed. A row that could
+            not be tested has no p_value, and a warning counts such rows.
         """
         return check_table(self, table, level, threshold, where, ignore)[0]
 
@@ -215,7 +226,7 @@ class TableModel(State):
 
     @property
     def correction(self) -> Any:
-        require_record(self)
+        require_record(require_target(self))
         sizes = {
             group.label: group.record.latest_correction for group in self.groups if group.record
         }
@@ -234,16 +245,19 @@ class TableModel(State):
     ) -> pd.DataFrame:
         """Return the runs of rows that `check` flags, or with no table those that `update` has.
 
-        The parameters are as in `check`. The columns are start, end, rows (the number flagged),
-        cause (the column most to blame) and size (its mean deviation, in standard deviations).
-        A record with `by` has that column too.
+        The parameters are as in `check`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each cause and unit: the column `by`, if any; start and end; rows, the
+            number flagged; cause; size, its mean deviation in standard deviations; kind, one of
+            range, relation, frozen, dead, label and drift; and ongoing.
         """
         if table is not None:
-            return check_table(self, table, level, None, where, ignore)[1].event_table()
+            return check_table(self, table, level, None, where, ignore)[1].events()
         require_record(self)
-        return event_table(
-            self.signature, {g.label: g.watch.events for g in self.groups if g.watch}
-        )
+        return event_table(self.signature, {g.label: g.watch.log for g in self.groups if g.watch})
 
     def effects(self, table: Any = None) -> pd.DataFrame:
         """Return each predictor's accumulated local effect on the target, the strongest first.
@@ -260,6 +274,7 @@ class TableModel(State):
             about its mean. `importance` is the sd of what the predictor adds. Collinear columns
             move together, and `together_with` names the others. With `by`, that column leads.
         """
+        require_target(self)
         data = (
             evidence_of(self.validation).dataset(self.target)
             if table is None
@@ -294,11 +309,21 @@ class TableModel(State):
 
 def read_rows(model: TableModel, table: Any, with_target: bool = True, **options: Any) -> Dataset:
     """Read a table for the model, as `Signature.read` does."""
-    records = [group.record for group in model.groups if group.record is not None]
-    holds = np.min([record.history.sampling.holds for record in records] or [np.zeros(0)], axis=0)
+    records = model.groups if model.signature.is_record else []
+    holds = np.min([group.course.sampling.holds for group in records] or [np.zeros(0)], axis=0)
     held = [model.predictors[j] for j in np.flatnonzero(holds)]
     trained = [group.columns for group in model.groups]
     return model.signature.read(table, trained, with_target, optional=held, **options)
+
+
+def require_target(model: TableModel) -> TableModel:
+    """Refuse a model that only monitors."""
+    if not model.groups[0].predicts:
+        raise ValueError(
+            "This model has no target, so it predicts nothing. Use `check` or `update`, or fit "
+            "again with a column for `y=`."
+        )
+    return model
 
 
 def require_record(model: Any) -> None:
@@ -325,16 +350,19 @@ def check_table(
     where: Any = None,
     ignore: Any = None,
     is_kept: bool = False,
+    keeps_tags: bool = False,
 ) -> tuple[pd.DataFrame, Check]:
     """Check a whole table: return what `TableModel.check` does, and the finished check."""
     where = where(table) if callable(where) else where
     ignore = several_names(ignore, "ignore", table)
     table = as_dataframe(table)
-    check = Check(model.signature, model.groups, level, threshold, ignore)
+    check = Check(model.signature, model.groups, level, threshold, ignore, keeps_tags)
     parser = Parser(model.signature.missing, strays=Counter())
     data = read_rows(model, table, True, parser=parser, ignore=ignore)
     notes = stray_notes(parser)
     judged = check.judge(replace(data, selected=selected(table, where, parser, data.inputs)))
+    if check.tally.blank or (check.tally.alone and not is_kept):
+        notes.append(check.tally.untested(model.by))
     for note in notes + check.notes(is_kept):
         warnings.warn(note, stacklevel=3)
     return check.flag(judged).set_axis(table.index), check

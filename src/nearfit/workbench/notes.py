@@ -6,6 +6,7 @@ import numpy as np
 
 from nearfit._runtime.messages import counted, listing
 from nearfit._stats.ties import held_readings
+from nearfit.monitor.inputs import InputTest
 from nearfit.table.dataset import Dataset
 from nearfit.table.encoding import Column
 from nearfit.table.thresholds import MAX_LISTED
@@ -94,6 +95,19 @@ def history_notes(data: Dataset, groups: list[GroupModel]) -> list[str]:
             f"Dead time: {data.target!r} is delayed after {', '.join(list(delays)[:MAX_LISTED])}."
         )
     return notes
+
+
+def relation_notes(data: Dataset, groups: list[GroupModel]) -> list[str]:
+    """Name the tags that the monitor holds against a local fit."""
+    names = dict.fromkeys(
+        data.tags.display_names[test.columns[relation.tag]]
+        for group in groups
+        for test in group.monitor.tests
+        if isinstance(test, InputTest)
+        for relation in test.agreement.relations
+    )
+    note = f"Local fits beat the linear relation to the other tags for {listing(list(names))}."
+    return [note] * bool(names)
 
 
 def baseline_notes(target: str, scores: list[Score]) -> list[str]:

@@ -21,24 +21,46 @@ from nearfit.table.encoding import Column
 from nearfit.table.frame import Frame
 from nearfit.table.labels import Levels
 from nearfit.timeseries.fitting import Forward, fit_record
-from nearfit.timeseries.record import RecordModel
+from nearfit.timeseries.log import Log
+from nearfit.timeseries.record import Progress, RecordModel
 
 
 @dataclass(frozen=True)
 class GroupModel(State):
-    """The fit to the rows with one label of `by`: an estimator, or for a record a `RecordModel`."""
+    """The fit to the rows with one label of `by`: an estimator, or for a record a `RecordModel`.
+
+    Without a target there is neither, and a record has its `log`.
+    """
 
     label: str
     estimator: Any = None
     record: RecordModel | None = None
     monitor: Monitor = field(default_factory=Monitor)
     watch: Watch | None = None  # Once the record has been updated.
+    log: Log | None = None
 
     def is_consistent(self) -> bool:
         states = self.monitor.start()
         shapes = [state.shape for state in (states if self.watch is None else self.watch.states)]
-        is_one_kind = isinstance(self.estimator, Regressor) != (self.record is not None)
+        kinds = sum(part is not None for part in (self.estimator, self.record, self.log))
+        is_one_kind = kinds <= 1 and isinstance(self.estimator, Regressor | None)
         return is_one_kind and shapes == [state.shape for state in states]
+
+    @property
+    def predicts(self) -> bool:
+        return self.estimator is not None or self.record is not None
+
+    @property
+    def course(self) -> RecordModel | Log:
+        """What knows a record's sampling and progress."""
+        course = self.record or self.log
+        assert course is not None
+        return course
+
+    def advanced(self, progress: Progress, watch: Watch | None) -> "GroupModel":
+        """Return the model at another point of its record."""
+        course: Any = {"record" if self.record else "log": self.course.advanced(progress)}
+        return replace(self, watch=watch, **course)
 
     @property
     def fit(self) -> Fit[Any]:
@@ -46,7 +68,7 @@ class GroupModel(State):
 
     @property
     def columns(self) -> list[Column]:
-        columns = self.fit.encoder.columns
+        columns = self.fit.encoder.columns if self.predicts else []
         return columns[: len(columns) - (0 if self.record is None else self.record.history.width)]
 
     def steady(self, inputs: Frame) -> Frame:
@@ -113,11 +135,15 @@ def split(
             yield groups[place], rows
 
 
-def notes_on_new_groups(groups: list[GroupModel], data: Dataset) -> list[str]:
-    """Name the labels of `by` that have no model."""
+def new_groups(groups: list[GroupModel], data: Dataset) -> list[str]:
+    """Return the labels of `by` that have no model."""
     if data.parts is None:
         return []
     known = Levels([group.label for group in groups])
-    new = [label for label in data.parts.labels if known.find(label) < 0]
-    note = f"{data.by!r} has groups with no model, {listing(new, 5)}: no prediction."
-    return [note] if new else []
+    return [label for label in data.parts.labels if known.find(label) < 0]
+
+
+def notes_on_new_groups(groups: list[GroupModel], data: Dataset) -> list[str]:
+    """Name the labels of `by` that have no model."""
+    new = new_groups(groups, data)
+    return [f"{data.by!r} has groups with no model, {listing(new, 5)}: no prediction."] * bool(new)

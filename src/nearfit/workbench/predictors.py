@@ -16,6 +16,7 @@ from nearfit.workbench.order import orders_rows
 
 _UNNAMED = re.compile(r"column1|unnamed: .*|rownames?|index level \d+")  # An index, written out.
 _ID_NAME = re.compile(r"(^|[^a-z])(id|uuid|key|serial|no\.|nr|#)$|^(index|row|obs|n|no)( |$)")
+_CONSTANT = "the same value in every row"
 _NUMBERING = "it only numbers the rows"
 
 
@@ -41,6 +42,13 @@ def without_idle_columns(data: Dataset, in_time: bool) -> Dataset:
     columns = dict(zip(data.inputs.display_names, data.inputs.columns, strict=True))
     reasons = {name: why for name, column in columns.items() if (why := _why_idle(name, column))}
     notes = []
+    constants = [
+        j
+        for j, (name, column) in enumerate(columns.items())
+        if reasons.get(name) == _CONSTANT and column.kind in ("number", "category")
+    ]
+    if not data.target:  # Then a constant is a tag like any other.
+        reasons = {name: why for name, why in reasons.items() if why != _CONSTANT}
     # An identifier is tried last, so that a setting which counts alike takes the credit.
     for name in sorted((n for n, why in reasons.items() if why == _NUMBERING), key=_is_id_name):
         others = [
@@ -49,7 +57,7 @@ def without_idle_columns(data: Dataset, in_time: bool) -> Dataset:
             if other not in reasons and (column.kind != "date" or _is_id_name(name))
         ]
         others += [data.parts] if data.parts else []
-        if _predicts(name, columns[name], others, data, in_time):
+        if data.target and _predicts(name, columns[name], others, data, in_time):
             del reasons[name]
             notes.append(
                 f"{name!r} might only number the rows, but it predicts {data.target!r}. "
@@ -69,8 +77,12 @@ def without_idle_columns(data: Dataset, in_time: bool) -> Dataset:
         )
     predictors = [j for j, name in enumerate(columns) if name not in reasons]
     if not predictors:
-        raise ValueError(f"There is no column to predict {data.target!r} from. {' '.join(notes)}")
-    return replace(data, inputs=data.inputs.select(predictors), notes=data.notes + notes)
+        purpose = f"predict {data.target!r} from" if data.target else "monitor"
+        raise ValueError(f"There is no column to {purpose}. {' '.join(notes)}")
+    constants = [j for j in constants if j not in predictors]
+    watched = data.inputs.select(constants) if constants else None
+    inputs = data.inputs.select(predictors)
+    return replace(data, inputs=inputs, watched=watched, notes=data.notes + notes)
 
 
 def _is_id_name(name: str) -> bool:
@@ -86,7 +98,7 @@ def _why_idle(name: str, column: Values) -> str | None:
     if not present.size:
         return "no values that can be fitted"
     if present.size == column.numbers.size and not np.ptp(present):
-        return "the same value in every row"
+        return _CONSTANT
     if column.kind == "category":
         example = differs_in_each_row(column)
         return example and (

@@ -51,9 +51,8 @@ def read_dataset(table: Any, roles: Roles, parser: Parser | None = None) -> Data
     data.inputs.require_predictor()
     if not (data.usable.any() or (data.has_reading.any() and is_record(data, roles.time))):
         chosen = ", among those that `where=` selects," * (roles.where is not None)
-        raise ValueError(
-            f"No usable row is left: none{chosen} has {data.target!r}, a predictor and any weight."
-        )
+        needs = f"{data.target!r}, a predictor" if data.target else "a value"
+        raise ValueError(f"No usable row is left: none{chosen} has {needs} and any weight.")
     notes = []
     if n_missing := int(np.isnan(data.y).sum()):
         notes.append(
@@ -89,21 +88,25 @@ def _as_given(table: pd.DataFrame, roles: Roles, parser: Parser, notes: list[str
     names = list(table.columns)
     require_columns(table, roles.named)
     free = roles.free(names)
-    if roles.y is None:
-        target, free = _last_column(table, free, parser, notes)
-    else:
-        target = find(names, roles.y)
-    name = names[find(names, names[target])]  # Its name must be its own, to find it again.
-    if target in (find(names, other) for other in (*roles.x, *roles.aside)):
-        raise ValueError(f"Column {name!r} cannot be the target and have another role too.")
-    y = _read_target(table, target, parser, notes)
+    name = ""
+    y = np.zeros(len(table))
+    if roles.y != "":
+        if roles.y is None:
+            target, free = _last_column(table, free, parser, notes)
+        else:
+            target = find(names, roles.y)
+        name = names[find(names, names[target])]  # Its name must be its own, to find it again.
+        if target in (find(names, other) for other in (*roles.x, *roles.aside)):
+            raise ValueError(f"Column {name!r} cannot be the target and have another role too.")
+        y = _read_target(table, target, parser, notes)
     labels = {j for label in roles.category for j in matches(names, label) or [find(names, label)]}
     columns = {
         names[find(names, names[j])]: read_column(table, j, parser, "category" * (j in labels))
         for j in [find(names, other) for other in roles.x] or free
     }
     if not columns:
-        raise ValueError(f"There is no column to predict {name!r} from. Name one with `x=`.")
+        purpose = f"predict {name!r} from" if name else "monitor"
+        raise ValueError(f"There is no column to {purpose}. Name one with `x=`.")
     for other in columns if roles.x else []:
         if np.isnan(columns[other].numbers).all():
             raise ValueError(f"Column {other!r} has no values. Leave it out of `x=`.")

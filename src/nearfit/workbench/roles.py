@@ -5,7 +5,7 @@ Messages name a parameter as `y=`, which the command line shows as --y.
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,11 @@ class Roles:
     def time_column(self) -> str | None:
         return None if str(self.time).lower() in ("none", "row", "auto") else self.time
 
+    def without_target(self, names: list[str]) -> "Roles":
+        """Read y="none" as the empty name, which is no target, unless a column is called so."""
+        is_none = str(self.y).strip().lower() == "none" and not matches(names, str(self.y))
+        return replace(self, y="") if is_none else self
+
     @property
     def aside(self) -> list[str]:
         """The columns that organise the rows, and predict nothing unless `x` names them."""
@@ -53,7 +58,7 @@ class Roles:
     @property
     def named(self) -> list[str]:
         """Every column that has a role."""
-        return [name for name in (self.y, *self.x, *self.aside) if name is not None]
+        return [name for name in (self.y, *self.x, *self.aside) if name]
 
     def free(self, names: list[str]) -> list[int]:
         """Return the positions of the columns that have no role, and are not ignored."""

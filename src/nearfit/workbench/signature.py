@@ -38,6 +38,7 @@ class Signature(State):
     missing: list[str] = field(default_factory=list)  # Named by the user, for any column.
     finds_codes: bool = True  # In new rows too.
     pivot: str | None = None  # The column of tags, if the training file was long.
+    watched: list[Input] = field(default_factory=list)  # Constants. A table may lack them.
 
     @classmethod
     def of(cls, data: Dataset, roles: Roles) -> "Signature":
@@ -50,11 +51,19 @@ class Signature(State):
             clock=None if data.time is None else described(data, data.time, data.time_kind),
             missing=missing,
             finds_codes=finds_codes,
+            watched=[]
+            if data.watched is None
+            else predictors_of(replace(data, inputs=data.watched)),
         )
 
     @property
     def predictors(self) -> list[str]:
         return [column.name for column in self.inputs]
+
+    @property
+    def causes(self) -> list[str]:
+        """The tags that the monitor watches, and then the target."""
+        return [column.name for column in (*self.inputs, *self.watched, self.target)]
 
     @property
     def needed(self) -> list[Input]:
@@ -63,12 +72,15 @@ class Signature(State):
         return self.inputs + [column for column in (self.clock, by) if column is not None]
 
     def describe(self, method: str) -> str:
+        if not self.target.name and not method:
+            return f"A monitor of {listing(self.predictors)}"
         return f"{method} predicts {self.target.name!r} from {listing(self.predictors)}"
 
     def _is_of_readings(self, names: list[str]) -> bool:
         # A lab's table has times and results, and none of the inputs.
         has_input = any(matches(names, name) for name in self.predictors)
-        return self.clock is not None and not has_input and bool(matches(names, self.target.name))
+        has_target = bool(self.target.name and matches(names, self.target.name))
+        return self.clock is not None and has_target and not has_input
 
     def read(
         self,
@@ -91,7 +103,7 @@ class Signature(State):
         names = list(table.columns)
         target = self.target.name
         notes = []
-        muted = muted_names([*self.predictors, target], table, ignore)
+        muted = muted_names(self.causes, table, ignore)
         is_lab = self._is_of_readings(names) and with_target
         muted |= {*self.predictors} if is_lab else {n for n in optional if not matches(names, n)}
         table = with_index(table, [column for column in self.needed if column.name not in muted])
@@ -104,12 +116,17 @@ class Signature(State):
                 )
                 notes += more
         y = np.full(len(table), np.nan)
-        if with_target and target not in muted and matches(names, target):
+        if with_target and target and target not in muted and matches(names, target):
             y = self.target.read(table, find(names, target), parser).numbers
         inputs = Frame.of(self.predictors, columns[: len(self.inputs)])
         data = Dataset(
             target, y, inputs, np.ones(y.size), row_numbers(table.index), self.by, notes=notes
         )
+        if self.watched:
+            own = [column.name for column in self.watched]
+            muted |= {name for name in own if not (with_target and matches(names, name))}
+            watched = read_inputs(self.watched, table, parser, muted, source)
+            data = replace(data, watched=Frame.of(own, watched))
         if self.is_record:
             data = replace(data, times=y * np.nan)
         if (clock := self.clock) is not None:

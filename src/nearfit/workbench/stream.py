@@ -12,33 +12,28 @@ from nearfit._runtime.messages import counted
 from nearfit._runtime.state import State
 from nearfit._runtime.threads import threads
 from nearfit._runtime.types import Bools, Floats
-from nearfit._stats.sampling import LARGE_SAMPLE
 from nearfit.calibration.distribution import Distribution
-from nearfit.monitor.events import Watch
-from nearfit.monitor.findings import Finding, Observed, normal_scores
+from nearfit.monitor.events import EventLog, Watch
+from nearfit.monitor.findings import Finding
 from nearfit.table.dataset import Dataset
-from nearfit.table.frame import Frame
+from nearfit.table.frame import Frame, LabelCoding
 from nearfit.timeseries import live
 from nearfit.timeseries.fitting import timeline
-from nearfit.timeseries.journal import JOURNAL_ROWS, WIDTH, arrival_order, fields, hashed_rows
-from nearfit.timeseries.live import Admitted, Arrivals
+from nearfit.timeseries.journal import JOURNAL_ROWS, WIDTH, arrival_order, fields
+from nearfit.timeseries.live import Arrivals
 from nearfit.timeseries.record import Progress, RecordModel
+from nearfit.workbench.judgement import Rules, Run, entered_alarms, judge
 from nearfit.workbench.parts import GroupModel
 
-
-class Run(NamedTuple):
-    """Where one record and its monitor stand."""
-
-    progress: Progress
-    watch: Watch
+_BLOCK = 8192  # Rows at a time. More take memory, and fewer pay more for the journal.
 
 
 class Answers(NamedTuple):
     """A record's answers for some rows."""
 
-    distribution: Distribution
+    distribution: Distribution | None  # None without a target.
     finding: Finding  # Its onsets are times, or without a time column rows before each row.
-    flags: Bools
+    is_read: Bools
     corrections: Floats
 
 
@@ -60,15 +55,16 @@ class Stream:
 
     def advanced(self, group: GroupModel) -> GroupModel:
         """Return the model that has taken the rows so far."""
-        if group.record is None or (run := self._runs.get((group.label, "own"))) is None:
-            return group
-        return replace(group, record=group.record.advanced(run.progress), watch=run.watch)
+        run = self._runs.get((group.label, "own"))
+        return group if run is None else group.advanced(*run)
 
     def answer(self, group: GroupModel, data: Dataset) -> Answers:
         """Answer the next rows of a group, which are in the table's order."""
-        record = group.record
-        assert record is not None
-        numbers = record.history.sampling.numbers(data.inputs)
+        numbers = group.course.sampling.numbers(data.inputs)
+        watched = numbers[:, :0]
+        if data.watched is not None:
+            levels = group.monitor.levels[numbers.shape[1] :]
+            watched = LabelCoding(levels).numbers(data.watched)
         offsets = np.zeros(data.y.size) if data.offsets is None else data.offsets
         y = data.y if self.level is not None else data.y * np.nan
         table = np.full((y.size, WIDTH), np.nan)
@@ -79,52 +75,72 @@ class Stream:
         ):
             if not rows.size:
                 continue
-            run = self._run(group, kind, numbers[rows] if data.time is None else None)
-            has_inputs = np.any(~np.isnan(numbers[rows]), axis=1)
+            own = numbers if rows.size == y.size else numbers[rows]
+            run = self._run(group, kind, own if data.time is None else None)
             end = run.progress.position.time
-            times = timeline(data.take(rows), has_inputs, end if math.isfinite(end) else 0.0)
-            order = arrival_order(times, hashed_rows(numbers[rows]), run.progress.journal)
-            with threads(record.n_jobs):
-                for start in range(0, rows.size, LARGE_SAMPLE):
-                    some = order[start : start + LARGE_SAMPLE]
-                    readings = y[rows[some]] if kind == "own" else np.full(some.size, np.nan)
-                    arrivals = Arrivals(
-                        numbers[rows[some]], times[some], offsets[rows[some]], readings
-                    )
-                    table[rows[some]] = self._take(group, kind, arrivals, data.inputs)
-        return _answers(record, fields(table), is_chosen, data.time is not None)
+            given = None if data.time is None or data.times is None else data.times[rows]
+            times = timeline(
+                given, np.any(~np.isnan(own), axis=1), end if math.isfinite(end) else 0.0
+            )
+            order = arrival_order(times, own, run.progress.journal)
+            with threads(group.record and group.record.n_jobs):  # type: ignore[arg-type]
+                for start in range(0, rows.size, _BLOCK):
+                    some = order[start : start + _BLOCK]
+                    at = rows[some]
+                    readings = y[at] if kind == "own" else np.full(some.size, np.nan)
+                    arrivals = Arrivals(own[some], times[some], offsets[at], readings, watched[at])
+                    table[at] = self._arrive(group, kind, arrivals, data.inputs)
+        return _answers(group.record, fields(table), is_chosen, data.time is not None)
 
     def _run(self, group: GroupModel, kind: str, untimed: Floats | None = None) -> Run:
         if (group.label, kind) not in self._runs:
-            record = group.record
-            assert record is not None
-            progress = record.now if kind == "own" else record.cold()
-            if untimed is not None and kind == "own" and not progress.is_updated:
-                progress = _first_untimed(record, untimed)
+            progress = group.course.now if kind == "own" else group.course.cold()
+            if group.record and untimed is not None and kind == "own" and not progress.is_updated:
+                progress = _first_untimed(group.record, untimed)
             watch = group.watch if kind == "own" else None
-            self._runs[group.label, kind] = Run(progress, watch or Watch(group.monitor.start()))
+            watch = watch or Watch(group.monitor.start(), EventLog())
+            self._runs[group.label, kind] = Run(progress, watch)
         return self._runs[group.label, kind]
+
+    def _arrive(self, group: GroupModel, kind: str, rows: Arrivals, like: Frame) -> Floats:
+        # A last row that lies far ahead is taken on trust, until the next one shows its date.
+        run = self._run(group, kind)
+        key = group.label, kind
+        self._runs[key] = run._replace(progress=live.settled(run.progress, rows))
+        leap = live.leap(group.course.sampling, self._runs[key].progress, rows)
+        if leap is None or kind != "own":
+            return self._take(group, kind, rows, like)
+        tables = [self._take(group, kind, rows.take(slice(leap)), like)] if leap else []
+        before = self._runs[key].progress
+        tables.append(self._take(group, kind, rows.take(slice(leap, None)), like))
+        before = replace(before, journal=before.journal[:0], before_leap=None)
+        run = self._runs[key]
+        self._runs[key] = run._replace(progress=replace(run.progress, before_leap=before))
+        return np.vstack(tables)
 
     def _take(self, group: GroupModel, kind: str, rows: Arrivals, like: Frame) -> Floats:
         # Returns the rows' entries, as in a journal.
-        record = group.record
-        assert record is not None
-        progress, watch = self._run(group, kind)
+        run = self._run(group, kind)
+        sampling = group.course.sampling
+        is_muted = np.isin(np.arange(sampling.holds.size + rows.watched.shape[1]), self.muted)
         if self.muted:  # No value of a muted input holds on.
-            held = progress.position.held.copy()
-            held[0, self.muted] = np.nan
-            progress = replace(progress, position=replace(progress.position, held=held))
-        admitted = live.admit(record, progress, rows, like)
+            position = run.progress.position
+            held = np.where(is_muted[: sampling.holds.size], np.nan, position.held)
+            run = run._replace(
+                progress=replace(run.progress, position=replace(position, held=held))
+            )
+        admitted = live.admit(sampling, run.progress, rows)
         plan = admitted.plan
-        progress = admitted.progress
         if plan.order.size:
-            progress, watch = self._judge(group, admitted, watch)
-        self._runs[group.label, kind] = Run(live.logged(progress, admitted), watch)
+            cutoffs = group.monitor.cutoffs(self.level or 0.95)
+            cutoffs = cutoffs if self.threshold is None else (self.threshold, self.threshold)
+            rules = Rules(*cutoffs, is_muted, self.level is not None)
+            run, is_cold = judge(group, run, admitted, rows.watched, like, rules)
+            self.counts["cold"] += kind != "excluded" and is_cold
+        self._runs[group.label, kind] = run._replace(progress=live.logged(run.progress, admitted))
 
         given = slice(len(admitted.table) - rows.y.size, None)
         table = admitted.table[plan.sources[given], :WIDTH]
-        is_cold = admitted.first_step >= record.history.half_lives.max(initial=1)
-        self.counts["cold"] += kind != "excluded" and is_cold and record.fit.predictor.remembers
         if kind != "own":
             return table
         is_earlier = plan.is_earlier[given].copy()
@@ -133,59 +149,13 @@ class Stream:
         latest = rows.times[is_earlier].max(
             initial=other.progress.position.time if other else -math.inf
         )
-        is_earlier |= np.isnan(rows.numbers).all(axis=1) & (
-            rows.times < latest + record.history.sampling.reach
-        )
+        is_earlier |= np.isnan(rows.numbers).all(axis=1) & (rows.times < latest + sampling.reach)
         self.counts["orphans"] += int(
             (~is_earlier[plan.orphans[plan.orphans >= given.start] - given.start]).sum()
         )
         if is_earlier.any():
-            table[is_earlier] = self._take(
-                group, "earlier", Arrivals(*(part[is_earlier] for part in rows)), like
-            )
+            table[is_earlier] = self._take(group, "earlier", rows.take(is_earlier), like)
         return table
-
-    def _judge(self, group: GroupModel, rows: Admitted, watch: Watch) -> Run:
-        record = group.record
-        assert record is not None
-        plan = rows.plan
-        entries = fields(rows.table)
-        own = entries[plan.order]
-        target = rows.inputs.shape[1]
-        lasting, alone = group.monitor.cutoffs(self.level or 0.95)
-        if self.threshold is not None:
-            lasting = alone = self.threshold
-        entries["alarm"][plan.new] = 0
-        if self.level is None and not rows.progress.filters.is_diverted:
-            return Run(live.correct(record, rows, alone).progress, watch)
-
-        # The monitor holds the readings against the frozen model, so it can speak first.
-        frozen = rows.frozen.plus_error(own["value"], np.sqrt(own["extra"]))
-        scores = normal_scores(rows.readings - own["value"], frozen.p_values(rows.readings))
-        observed = Observed(rows.inputs, scores, own["time"], own["moment"] / record.patience)
-        states = [state.copy() for state in watch.states]
-        further, _ = group.monitor.judge(observed, np.full(own.size, np.nan), states)
-        is_unusual = further.p_values < lasting
-        entries["alarm"][plan.new] = (is_unusual & (further.causes != target))[
-            plan.order == plan.parents
-        ]
-
-        reading = live.correct(record, rows, alone)
-        is_surprising = reading.p_values < alone
-        began = own["time"] - (own["moment"] - reading.onsets) * record.history.sampling.step
-        finding = Finding(
-            p_values=np.fmin(further.p_values, reading.p_values),
-            causes=np.where(is_unusual, further.causes, target),
-            deviations=np.where(is_unusual, further.deviations, reading.errors),
-            onsets=np.fmin(np.where(is_unusual, further.onsets, np.nan), began),
-        )
-        flags = is_unusual | is_surprising
-        for name, values in zip(("p_value", "cause", "deviation", "onset"), finding, strict=True):
-            entries[name][plan.order] = values
-        entries["flagged"][plan.order] = flags
-        return Run(
-            reading.progress, watch.extended(states, finding, flags, own["time"], target + 1)
-        )
 
     def notes(self, is_kept: bool = False) -> list[str]:
         """Say what limited the answers, and what was not learned if the model `is_kept`."""
@@ -215,16 +185,22 @@ def _first_untimed(record: RecordModel, numbers: Floats) -> Progress:
     return replace(record.now, unknown=unknown)
 
 
-def _answers(record: RecordModel, entries: np.ndarray, is_chosen: Bools, is_timed: bool) -> Answers:
+def _answers(
+    record: RecordModel | None, entries: np.ndarray, is_chosen: Bools, is_timed: bool
+) -> Answers:
     values, predicted, sds = (entries[name].copy() for name in ("value", "predicted", "sd"))
-    finding = Finding(
-        p_values=np.where(is_chosen, entries["p_value"], np.nan),
-        causes=np.nan_to_num(entries["cause"]).astype(np.int64),
-        deviations=entries["deviation"],
-        onsets=entries["onset"] if is_timed else np.round(entries["onset"] - entries["time"]),
+    alarms = entered_alarms(entries)
+    alarms = alarms[is_chosen[alarms["row"]]]
+    if not is_timed:
+        alarms["onset"] = np.round(alarms["onset"] - entries["time"][alarms["row"]])
+    return Answers(
+        None
+        if record is None
+        else record.about(values, predicted, sds, entries["is_informed"] == 1),
+        Finding(np.where(is_chosen, entries["p_value"], np.nan), alarms),
+        is_chosen & (entries["is_read"] == 1),
+        predicted - values,
     )
-    distribution = record.about(values, predicted, sds, entries["is_informed"] == 1)
-    return Answers(distribution, finding, is_chosen & (entries["flagged"] == 1), predicted - values)
 
 
 @dataclass(frozen=True)
@@ -237,10 +213,10 @@ class Undo(State):
 
     @classmethod
     def of(cls, digest: str, groups: list[GroupModel]) -> "Undo":
-        return cls(digest, [g.record.now for g in groups if g.record], [g.watch for g in groups])
+        return cls(digest, [g.course.now for g in groups], [g.watch for g in groups])
 
     def applied(self, groups: list[GroupModel]) -> list[GroupModel]:
         return [
-            replace(group, record=group.record and group.record.advanced(progress), watch=watch)
+            group.advanced(progress, watch)
             for group, progress, watch in zip(groups, self.progress, self.watches, strict=True)
         ]
