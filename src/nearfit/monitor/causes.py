@@ -46,11 +46,19 @@ def suspects(
 
 
 @kernel
-def keep_to_one(could_be: Floats, is_new: Bools, is_held: Bools, last: int, out: Ints) -> None:
-    """Name the strongest suspect of each row, unless the row before's cause could still be it."""
+def keep_to_one(could_be: Floats, patience: Floats, state: Floats, out: Ints) -> None:
+    """Name the strongest suspect of each row, unless the row before's cause could still be it.
+
+    That cause also stays for a row's `patience`, in rows since it last could be; -1 for none.
+    """
+    CAUSE, DOUBTED = 0, 1
+    last = int(state[CAUSE])
     for i in range(out.size):
-        if is_new[i] or not (is_held[i] or could_be[i, last] > 0):
+        state[DOUBTED] = 0 if could_be[i, last] > 0 else state[DOUBTED] + 1
+        if state[DOUBTED] > patience[i]:
+            state[DOUBTED] = 0
             for j in range(could_be.shape[1]):
                 if could_be[i, j] > could_be[i, last]:
                     last = j
         out[i] = last
+    state[CAUSE] = last

@@ -20,11 +20,11 @@ from nearfit._stats.robust import WINSOR_SDS
 from nearfit.monitor.findings import SUSPICIOUS
 
 # These trade faults found against false alarms in the `faults` suite.
-_HALF_LIVES = np.array([0.0, 2, 8])  # In rows. Longer ones find smaller shifts, and end later.
+_HALF_LIVES = np.array([0.0, 2, 6])  # In rows. Longer ones find smaller shifts, and end later.
 _RARE = 0.02  # The share of healthy rows at which the tail is anchored.
 _TAIL = 4.0  # Beyond them, a statistic's tail falls as this power, or more slowly.
 _LIGHTER = 0.7  # A mean of squares has a lighter tail than the largest, so its limit is nearer.
-_DEGREES = 0.4  # Of freedom, for each independent value of a channel. Fewer allow more drift,
+_DEGREES = 0.25  # Of freedom, for each independent value of a channel. Fewer allow more drift,
 _MAX_DRIFT = 8.0  # up to this factor on its limit.
 # An alarm clears as in ISA 18.2: under this share of its limit (the deadband), for as many rows as
 # it has lasted, up to this off-delay. More bridges a fault that comes and goes, and ends later.

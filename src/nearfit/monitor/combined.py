@@ -72,10 +72,12 @@ class Monitor(State):
         return _weighted(findings, places.size)
 
     def judge_drift(
-        self, scores: Floats, places: Floats, moments: Floats, states: list[Floats]
+        self, scores: Floats, places: Floats, moments: Floats, patience: float, states: list[Floats]
     ) -> Finding:
         """Test the readings' normal scores, as `DriftTest.judge` does."""
-        return _weighted([self.drift.judge(scores, places, moments, states[0])], places.size)
+        return _weighted(
+            [self.drift.judge(scores, places, moments, patience, states[0])], places.size
+        )
 
     def expected(self, values: Floats, tag: int) -> Floats | None:
         """Return what `InputTest.expected` does, or a constant's value."""

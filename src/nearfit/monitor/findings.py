@@ -12,7 +12,7 @@ RANGE, RELATION, FROZEN, DEAD, LABEL, DRIFT = range(len(KINDS))
 TARGET = -1  # As a cause.
 
 # These trade faults found against false alarms in the `faults` suite.
-MODEL_ERROR = 0.3  # In sds: what a model's own error may add to every row of a file.
+MODEL_ERROR = 0.17  # In sds: what a model's own error may add to every row of a file.
 SUSPICIOUS = 2.5e-4  # A test speaks only below this p-value, where its modelled tail begins.
 SHARED = 30  # In a test of averages, so many rows make one trial.
 

@@ -28,7 +28,7 @@ from nearfit.monitor.findings import (
 )
 from nearfit.table.thresholds import RARE
 
-_IS_ON, _CAUSE, _KIND = range(3)  # Of the last row, in the state.
+_IS_ON, _KIND, _CAUSE = range(3)  # Of the last row, in the state; `keep_to_one` has two places.
 
 
 class Standardised(NamedTuple):
@@ -56,7 +56,7 @@ class InputTest(State):
     def start(self) -> Floats:
         """Return the charts' state, and the last row's alarm."""
         charts = self.charts.start()
-        return np.zeros((len(charts) + 3, charts.shape[1]))
+        return np.zeros((len(charts) + 4, charts.shape[1]))
 
     def expected(self, values: Floats, tag: int) -> Floats | None:
         """Return what the others expect of a number, less and plus two sds: shape (3, rows)."""
@@ -71,11 +71,11 @@ class InputTest(State):
     def judge(self, tags: Tags, state: Floats) -> Finding:
         X = _variables(tags.values, self.columns, self.labels)
         rows = _standardised(self.agreement, X, tags.slack[:, self.columns])
-        charted = self.charts.follow(rows.channels, state[:-3])
+        charted = self.charts.follow(rows.channels, state[:-4])
         p_values = np.where(np.isnan(X).all(axis=1), np.nan, self.charts.p_values(charted.ratios))
         is_on = charted.ratios > self.charts.threshold
         at = np.flatnonzero(is_on)
-        last = state[-3:, 0]
+        last = state[-4:, 0]
         alarms = NO_ALARMS
         if at.size:
             is_new = ~np.r_[last[_IS_ON] > 0, is_on][at]
@@ -110,7 +110,12 @@ class InputTest(State):
             corrected,
         )
         first = np.empty(is_new.size, np.int64)
-        keep_to_one(could_be, is_new, is_held, int(last[_CAUSE]), first)
+        # The averages lag, so only a row by itself changes the cause at once.
+        lag = self.charts.half_lives[-1]
+        patience = np.select([is_new, is_held, charted.speaker > 0], [-1, np.inf, lag])
+        cause = last[_CAUSE:].copy()
+        keep_to_one(could_be, patience, cause, first)
+        last[_CAUSE:] = cause
         double = np.flatnonzero(pairs[:, 0] >= 0)
         at = np.r_[np.arange(first.size), double]
         blamed = np.r_[first, pairs[double].sum(axis=1) - first[double]]
@@ -120,7 +125,7 @@ class InputTest(State):
         kinds = np.where(is_far, RANGE, RELATION)
         fresh = np.maximum.accumulate((1 + np.arange(first.size)) * ~is_held)
         kinds[: first.size] = np.r_[last[_KIND], kinds][fresh]
-        last[_CAUSE], last[_KIND] = first[-1], kinds[first.size - 1]
+        last[_KIND] = kinds[first.size - 1]
         channels = blamed + count * (kinds == RELATION)
         errors = self.agreement.values(rows.z) - self.agreement.values(rows.means)
         return alarms_at(

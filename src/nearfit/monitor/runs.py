@@ -28,6 +28,7 @@ from nearfit.monitor.resolution import EXACT, STEPS
 
 # What a run consists of. A tag may rest at its least or greatest value, as a stopped pump does.
 INSIDE, AT_BOUND, BLANK, UNSEEN = range(4)
+_RESTS = 2  # Operators end a rest, not chance, so it may be this much longer; `faults` suite.
 _KINDS = np.array([FROZEN, FROZEN, DEAD, LABEL])
 
 
@@ -112,7 +113,7 @@ def _longest(column: Floats, is_unseen: Bools, decimals: int) -> tuple[Floats, i
     longest = np.array(
         [lengths.max(initial=sort != UNSEEN, where=sorts == sort) for sort in range(4)]
     )
-    longest[AT_BOUND] = longest[:BLANK].max()
+    longest[AT_BOUND] = _RESTS * longest[:BLANK].max()
     return longest, int(np.sum(lengths == 1))
 
 

@@ -68,6 +68,7 @@ class _Migration(Migration):
     def group(self, old: Json) -> Json:
         drift, inputs = (old.pop(key, None) for key in ("drift", "monitor"))
         if drift is not None:
+            drift["sizes"] = self.array(np.tile(self.read(drift["sizes"]), (5, 1)))
             old["monitor"] = {
                 "type": "monitor",
                 "drift": drift,

@@ -55,7 +55,9 @@ class Sensitivity:
             past = np.sqrt(max(whole**2 - now**2, 0))
             # An error that lasts moves even a slow average by its full size.
             lasting = np.abs(self.slopes[channel]) * np.nanstd(self.frame.data[:, own])
-            self._effects[channel] = np.r_[now, np.maximum(past * shares / (shares.sum() or 1), lasting)]
+            self._effects[channel] = np.r_[
+                now, np.maximum(past * shares / (shares.sum() or 1), lasting)
+            ]
         return self._effects[channel]
 
     def variances(self, rows: Extended, state: Floats) -> Floats:

@@ -167,7 +167,7 @@ class Check:
         scores = normal_scores(data.y - block.answers.predicted[rows], own)
         tags = monitor.judge_tags(monitor.numbers(data.tags), self.is_muted, places, states)
         sound = np.where(spoils_reading(tags.alarms, rows.size), np.nan, scores)
-        drift = monitor.judge_drift(sound, places, places * np.nan, states)
+        drift = monitor.judge_drift(sound, places, places * np.nan, np.inf, states)
         alarms = np.r_[tags.alarms, drift.alarms]
         p_values = np.fmin(own, np.fmin(tags.p_values, drift.p_values))
         alarms["p_value"] = p_values[alarms["row"]]

@@ -108,8 +108,7 @@ def _judge_readings(
     scores = normal_scores(answered.readings - own["value"], frozen.p_values(answered.readings))
     with np.errstate(invalid="ignore"):
         scores *= np.where(own["alarm"] > 0, np.nan, np.nan_to_num(answered.frozen.sd / frozen.sd))
-    moments = own["moment"] / record.patience
-    drift = group.monitor.judge_drift(scores, own["time"], moments, states)
+    drift = group.monitor.judge_drift(scores, own["time"], own["moment"], record.patience, states)
     lasting = drift.alarms[drift.alarms["p_value"] < rules.lasting]
 
     is_surprising = reading.p_values < rules.alone

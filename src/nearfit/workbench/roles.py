@@ -46,7 +46,7 @@ class Roles:
 
     def without_target(self, names: list[str]) -> "Roles":
         """Read y="none" as the empty name, which is no target, unless a column is called so."""
-        is_none = str(self.y).strip().lower() == "none" and not matches(names, str(self.y))
+        is_none = (self.y or "").strip().lower() == "none" and not matches(names, str(self.y))
         return replace(self, y="") if is_none else self
 
     @property
