@@ -84,7 +84,7 @@ def test_updates_at_once_lose_nothing(cli):
         subprocess.Popen([*NEARFIT, "update", "m", f"{n}.csv", "-o", f"{n}.tsv"]) for n in "ABC"
     ]
     assert [run.wait() for run in runs] == [0, 0, 0]
-    assert [group.watch.seen for group in nearfit.load("m").groups] == [24, 24, 24]
+    assert [group.watch.log.seen for group in nearfit.load("m").groups] == [24, 24, 24]
 
 
 def test_bad_input_changes_nothing(plant):
@@ -128,7 +128,7 @@ def test_the_reports_show_the_correction(plant):
 
     model = sensor(drifting)
     answers, check = check_table(model, later(drifting))
-    ax = check_figure(check, "time").axes[-1]
+    ax = check_figure(check).axes[-1]
     assert ax.get_ylabel() == "correction"
     assert_near(ax.lines[-1].get_ydata(), answers.predicted - model.predict(later(drifting)), 1e-9)
     assert np.ptp(ax.lines[-1].get_ydata()) > 1

@@ -51,7 +51,7 @@ def test_a_dead_input_that_others_follow_costs_little():
     dead = later().assign(top=np.nan)
     assert error(sensor().predict(dead), dead) < 1.1 * error(sensor().predict(later()), dead)
     assert width(sensor(), dead) < 1.2 * width(sensor(), later())
-    assert not sensor().check(dead).flagged.any()
+    assert sensor().events(dead)[["cause", "kind"]].to_numpy().tolist() == [["top", "dead"]]
 
 
 def test_three_dead_inputs_that_move_together_add_their_errors():

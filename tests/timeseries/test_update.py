@@ -59,7 +59,7 @@ def test_any_split_gives_the_same_answers_with_saving_or_without(seed, tmp_path,
     assert 0.02 < expected.flagged.mean() < 0.6
     answers = []
     cuts = np.unique(np.r_[0, 1, 2, rng.integers(0, len(rows), 25), len(rows)])
-    monkeypatch.setattr(stream, "LARGE_SAMPLE", 11)
+    monkeypatch.setattr(stream, "_BLOCK", 11)
     for start, stop in pairwise(cuts):
         answers.append(model.update(rows[start:stop]))
         if rng.random() < 0.3:
@@ -186,7 +186,7 @@ def test_a_late_result_for_a_training_row_is_taken_and_a_lost_one_is_told():
 
 
 def test_intervals_narrow_after_a_result_and_widen_as_it_ages():
-    new = later(drifting).assign(feed=10.0)
+    new = later(drifting).assign(feed=10 + np.arange(1200) % 2 / 1e3)
     new["purity"] = pd.Series(sensor(drifting).predict(new), new.index)[[2100]]
     answers = sensor(drifting).update(new)
     widths = (answers.upper - answers.lower).to_numpy()

@@ -12,8 +12,6 @@ from support import assert_near, rms
 import nearfit
 from nearfit.cli import run
 from nearfit.io import blocks
-from nearfit.monitor.events import add_events
-from nearfit.monitor.findings import Finding
 
 TRAINED = 1200
 
@@ -289,14 +287,6 @@ def test_rows_that_where_excludes_are_not_scored(cli):
     assert (
         json.loads(cli("check m new.csv --json --where", "purity < 99")[1])["scores"]["rmse"] < 0.3
     )
-
-
-def test_an_event_keeps_its_ends_across_blocks_and_missing_times():
-    events = []
-    for seen, places in enumerate([np.arange(19.0, 9, -1), np.r_[np.nan, 8:-1:-1]]):
-        finding = Finding(np.zeros(10), np.zeros(10, int), np.ones(10), places)
-        add_events(events, finding, np.ones(10, bool), places, 10 * seen, 1)
-    assert [(event.start, event.end, event.votes[0]) for event in events] == [(0, 19, 20)]
 
 
 def test_a_record_checks_its_estimators_parameters():

@@ -29,14 +29,14 @@ def suspects(
         return strengths * could_be, pairs
     ranked = np.argsort(-strengths[rows], axis=1, kind="stable")[:, :_CANDIDATES]
     trials = [corrected(rows, tags) for tags in ranked.T]
-    explains = np.zeros((rows.size, strengths.shape[1]))
+    explains = np.zeros((rows.size, strengths.shape[1]), bool)
     for tags, (is_healthy, _) in zip(ranked.T, trials, strict=True):
-        explains[np.arange(rows.size), tags] = is_healthy * strengths[rows, tags]
-    best = explains.max(axis=1)
-    could_be[rows[best > 0]] = (explains >= best[:, None] / 2)[best > 0]
+        explains[np.arange(rows.size), tags] = is_healthy
+    is_explained = explains.any(axis=1)
+    could_be[rows[is_explained]] = explains[is_explained]
 
-    both = np.column_stack([ranked[:, 0], trials[0][1].argmax(axis=1)])[best == 0]
-    if (rows := rows[best == 0]).size:
+    both = np.column_stack([ranked[:, 0], trials[0][1].argmax(axis=1)])[~is_explained]
+    if (rows := rows[~is_explained]).size:
         is_healthy = corrected(rows, *both.T)[0]
         rows = rows[is_healthy]
         pairs[rows] = both[is_healthy]

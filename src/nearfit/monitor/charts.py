@@ -17,7 +17,7 @@ from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
 from nearfit._stats.moving import moving_averages, settled_sd
 from nearfit._stats.robust import WINSOR_SDS
-from nearfit.monitor.findings import SUSPICIOUS
+from nearfit.monitor.findings import DEADBAND, SUSPICIOUS
 
 # These trade faults found against false alarms in the `faults` suite.
 _HALF_LIVES = np.array([0.0, 2, 6])  # In rows. Longer ones find smaller shifts, and end later.
@@ -26,9 +26,8 @@ _TAIL = 4.0  # Beyond them, a statistic's tail falls as this power, or more slow
 _LIGHTER = 0.7  # A mean of squares has a lighter tail than the largest, so its limit is nearer.
 _DEGREES = 0.25  # Of freedom, for each independent value of a channel. Fewer allow more drift,
 _MAX_DRIFT = 8.0  # up to this factor on its limit.
-# An alarm clears as in ISA 18.2: under this share of its limit (the deadband), for as many rows as
-# it has lasted, up to this off-delay. More bridges a fault that comes and goes, and ends later.
-_DEADBAND = 2 / 3
+# A cleared alarm stays on for as many rows as it has lasted, up to this (ISA 18.2). More bridges a
+# fault that comes and goes, and ends later.
 _OFF_DELAY = 4
 
 
@@ -80,7 +79,7 @@ def _chart(
         for j in range(channels.shape[1]):
             out.strengths[i, j] = (work[speaker, j] - limits[0, 1, speaker]) / limits[1, 1, speaker]
         is_held = alarm[LEFT] > 0 and off_delay > 0
-        if ratio > threshold * (_DEADBAND if is_held else 1):
+        if ratio > threshold * (DEADBAND if is_held else 1):
             alarm[LEFT] = 1 + min(alarm[AGE], off_delay)
             alarm[AGE] += 1
         elif is_held:

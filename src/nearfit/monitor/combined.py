@@ -8,7 +8,7 @@ import numpy as np
 from nearfit._runtime.state import State, derived
 from nearfit._runtime.types import Bools, Floats
 from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, sample_rows
-from nearfit.monitor.drift import DriftTest, fit_drift_test
+from nearfit.monitor.drift import DriftTest, Readings, fit_drift_test
 from nearfit.monitor.findings import DEAD, NO_ALARMS, SHARED, Alarms, Finding, Tags, Test
 from nearfit.monitor.inputs import InputTest, fit_input_test
 from nearfit.monitor.resolution import EXACT, Resolution, learn_resolution
@@ -71,13 +71,9 @@ class Monitor(State):
                 tags.values[finding.alarms["row"], finding.alarms["cause"]] = np.nan
         return _weighted(findings, places.size)
 
-    def judge_drift(
-        self, scores: Floats, places: Floats, moments: Floats, patience: float, states: list[Floats]
-    ) -> Finding:
-        """Test the readings' normal scores, as `DriftTest.judge` does."""
-        return _weighted(
-            [self.drift.judge(scores, places, moments, patience, states[0])], places.size
-        )
+    def judge_drift(self, rows: Readings, patience: float, states: list[Floats]) -> Finding:
+        """Test the readings, as `DriftTest.judge` does."""
+        return _weighted([self.drift.judge(rows, patience, states[0])], rows.places.size)
 
     def expected(self, values: Floats, tag: int) -> Floats | None:
         """Return what `InputTest.expected` does, or a constant's value."""

@@ -111,7 +111,7 @@ class InputTest(State):
         )
         first = np.empty(is_new.size, np.int64)
         # The averages lag, so only a row by itself changes the cause at once.
-        lag = self.charts.half_lives[-1]
+        lag = 4 * self.charts.half_lives[-1]
         patience = np.select([is_new, is_held, charted.speaker > 0], [-1, np.inf, lag])
         cause = last[_CAUSE:].copy()
         keep_to_one(could_be, patience, cause, first)

@@ -50,6 +50,7 @@ class Extended(NamedTuple):
     errors: Floats  # Of each channel's value, in its sds.
     spikes: Floats  # The same, for an error that only this row has.
     position: Position
+    biases: Floats | float = 0.0  # The same, for a further error that lasts from row to row.
 
 
 @dataclass(frozen=True)
@@ -144,8 +145,9 @@ class History(State):
         sizes = np.nan_to_num(np.abs(errors[:, self.sources]) / self.filler.unit, nan=math.sqrt(2))
         sizes = np.minimum(sizes, 2 * np.ptp(self.filler.ranges, axis=0))  # Beyond, it is clipped.
         sizes = np.hstack([sizes, sizes[:, self.delayed]])
+        sizes = np.where(sizes > 0, np.maximum(sizes, rows.errors), 0)
         sizes[rows.spikes > 0] = 0  # A spike stays out of the averages.
-        return rows._replace(errors=np.maximum(rows.errors, sizes))
+        return rows._replace(errors=np.where(sizes > 0, 0, rows.errors), biases=sizes)
 
     def _delayed(
         self, filled: Filled, moments: Floats, recent: Floats

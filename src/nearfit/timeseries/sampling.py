@@ -50,7 +50,7 @@ class Sampling(State):
     def held(self, numbers: Floats, times: Floats, before: float, state: Floats) -> Floats:
         """Fill blanks with values that still hold. `state` has the last ones, and their times."""
         columns = np.flatnonzero(self.holds)
-        if not columns.size:
+        if not (columns.size and times.size):
             return numbers
         values = np.vstack([state[0, columns], numbers[:, columns]])
         logged = np.vstack([state[1, columns], np.tile(times[:, None], columns.size)])

@@ -27,6 +27,7 @@ class Sensitivity:
         slopes = sum(learner.weight * learner.linear.slopes for learner in fit.predictor.learners)
         self.slopes = fit.encoder.by_column(np.asarray(slopes))[history.average_columns]
         now = self.frame.data[:, history.current_columns]
+        self.sds = np.nan_to_num(now - now[-1]).std(axis=0)
         self.averages = self.frame.data[:, history.average_columns]
         # A gap is filled with the value after it. This is the error, by half-life.
         errors = np.nansum(self.slopes * (self.averages - now[:, :, None]), axis=1)
@@ -53,10 +54,8 @@ class Sensitivity:
             shares = np.abs(self.slopes[channel]) * self.averages[:, channel].std(axis=0)
             # Where the inputs have little memory, the parts add up in squares.
             past = np.sqrt(max(whole**2 - now**2, 0))
-            # An error that lasts moves even a slow average by its full size.
-            lasting = np.abs(self.slopes[channel]) * np.nanstd(self.frame.data[:, own])
             self._effects[channel] = np.r_[
-                now, np.maximum(past * shares / (shares.sum() or 1), lasting)
+                now, max(past, 1e-3 * whole) * shares / (shares.sum() or 1)
             ]
         return self._effects[channel]
 
@@ -73,14 +72,24 @@ class Sensitivity:
         hidden = np.minimum(hidden * np.exp2(1 / half_lives), np.sqrt(2))
         variances = np.square(np.einsum("ik,jk->ij", hidden, self.gap_root)).sum(axis=1)
         is_doubted = rows.errors.any(axis=0) | rows.spikes.any(axis=0)
+        biases = np.broadcast_to(rows.biases, rows.errors.shape)
+        is_doubted |= biases.any(axis=0)
         channels = np.flatnonzero(is_doubted | (state[:-1] > 1e-12).any(axis=1))
         if not channels.size:
             return variances
         errors = rows.errors[:, channels]
         memory = state[channels]
         lasting = moving_averages(errors, rows.steps, half_lives, memory)
-        state[channels] = memory
         effects = np.array([self._effect(channel) for channel in channels.tolist()])
+        if (biases := biases[:, channels]).any():
+            # Unlike an unknown value, a bias moves even a slow average by its full size.
+            full = np.abs(self.slopes[channels]) * self.sds[channels, None]
+            gains = np.maximum(full / (effects[:, 1:] + 1e-300), 1) * (effects[:, 1:] > 0)
+            added = np.zeros_like(memory)
+            lasting += gains * moving_averages(biases, rows.steps, half_lives, added)
+            memory += gains * added
+            errors = errors + biases
+        state[channels] = memory
         sds = np.hypot(errors * effects[:, 0], np.einsum("ijk,jk->ij", lasting, effects[:, 1:]))
         sds += rows.spikes[:, channels] * effects.sum(axis=1) / 2
         return variances + np.sum(sds @ self.correlations[np.ix_(channels, channels)] * sds, axis=1)

@@ -12,6 +12,7 @@ from nearfit._runtime.messages import matches
 from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, SMALL_SAMPLE
 from nearfit.monitor.combined import spoils_reading
+from nearfit.monitor.drift import Readings
 from nearfit.monitor.events import EventLog, discovery_cutoff
 from nearfit.monitor.findings import NO_ALARMS, RELATION, TARGET, Alarms, alarms_at, normal_scores
 from nearfit.table.arguments import check_level
@@ -167,7 +168,9 @@ class Check:
         scores = normal_scores(data.y - block.answers.predicted[rows], own)
         tags = monitor.judge_tags(monitor.numbers(data.tags), self.is_muted, places, states)
         sound = np.where(spoils_reading(tags.alarms, rows.size), np.nan, scores)
-        drift = monitor.judge_drift(sound, places, places * np.nan, np.inf, states)
+        drift = monitor.judge_drift(
+            Readings(sound, places, places * np.nan, 0 * places), np.inf, states
+        )
         alarms = np.r_[tags.alarms, drift.alarms]
         p_values = np.fmin(own, np.fmin(tags.p_values, drift.p_values))
         alarms["p_value"] = p_values[alarms["row"]]

@@ -6,6 +6,7 @@ import numpy as np
 
 from nearfit._runtime.types import Bools, Floats
 from nearfit.monitor.combined import spoils_reading
+from nearfit.monitor.drift import Readings
 from nearfit.monitor.events import KEPT_EVENTS, Watch
 from nearfit.monitor.findings import (
     DEAD,
@@ -108,10 +109,11 @@ def _judge_readings(
     scores = normal_scores(answered.readings - own["value"], frozen.p_values(answered.readings))
     with np.errstate(invalid="ignore"):
         scores *= np.where(own["alarm"] > 0, np.nan, np.nan_to_num(answered.frozen.sd / frozen.sd))
-    drift = group.monitor.judge_drift(scores, own["time"], own["moment"], record.patience, states)
+    is_surprising = reading.p_values < rules.alone
+    scored = Readings(scores, own["time"], own["moment"], 1.0 * is_surprising)
+    drift = group.monitor.judge_drift(scored, record.patience, states)
     lasting = drift.alarms[drift.alarms["p_value"] < rules.lasting]
 
-    is_surprising = reading.p_values < rules.alone
     is_surprising[lasting["row"]] = False
     at = np.flatnonzero(is_surprising)
     began = own["time"] - (own["moment"] - reading.onsets) * record.sampling.step
