@@ -30,7 +30,7 @@ from nearfit.timeseries.kalman import LASTING_READINGS
 
 # These trade drifts found against false alarms in the `faults` suite.
 _HALF_LIVES = np.array([3.0, 12, 48, 192])  # In readings. Longer ones find smaller shifts, later.
-_EPISODIC = 1.6  # A model's lasting error comes in episodes, so its variance counts so many times.
+_EPISODIC = 1.3  # A model's lasting error comes in episodes, so its variance counts so many times.
 
 _TRIALS = 2 * (_HALF_LIVES.size - 1)  # Both signs, and each half-life that raises an alarm.
 _CLIP = WINSOR_SDS - 1  # So that one outlier does not stay in the averages.
@@ -54,7 +54,7 @@ def _chart(score: float, gains: Floats, sds: Floats, averages: Floats) -> tuple[
         averages[k] += gains[k] * (score - averages[k])
     sign = math.copysign(1.0, averages[1])
     # A large shift that the fastest no longer shows is over, and is forgotten.
-    is_over = sign * (averages[1] - averages[0]) > 1 and sign * averages[1] > _CLIP / 2
+    is_over = sign * (averages[1] - averages[0]) > _CLIP / 4 and sign * averages[1] > 2
     shown = sign * averages[0]
     largest = 0.0
     best = 0
@@ -106,7 +106,7 @@ def _follow(
         if t > _LIMIT or t < DEADBAND * _LIMIT or math.isnan(moment):
             pace[ALARM] = t if t > _LIMIT else 0
         t = out[0, i] = max(t, pace[ALARM])
-        out[1, i] = onsets[best]
+        out[1, i] = min(onsets[best], onsets[0])
         if t > _LIMIT or rows[3, i]:
             if shift[COUNT] == 0:
                 shift[SINCE] = moment
@@ -116,11 +116,13 @@ def _follow(
         elif t < 1:
             shift[COUNT] = 0
         is_lasting = shift[COUNT] >= LASTING_READINGS and moment - shift[SINCE] >= patience
-        if is_lasting or (first < 1 and second > _LIMIT):
+        is_back = second > DEADBAND * _LIMIT and abs(trained[0]) < abs(shifted[0])
+        if is_lasting or is_back:
             shift[LEVEL] = shift[TOTAL] / shift[COUNT] if is_lasting else 0.0
             shift[COUNT] = 0
             for k in range(gains.size):
-                shifted[k] = 0 if is_lasting else trained[k]
+                shifted[k] = 0
+                trained[k] *= is_lasting
 
 
 @dataclass(frozen=True)
