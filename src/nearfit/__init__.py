@@ -2,7 +2,7 @@
 
 Smooth a scatter plot   `smooth`, its estimator `LocalRegressor`, and statsmodels' `lowess`
 Predict from a table    `fit`, its estimator `PiecewiseSVR`; `SVR`, `NuSVR`, `ParNuSVR`, `LSSVR`
-Monitor a record        `fit` on rows in time order, then `TableModel.check`
+Monitor a record        `fit` on rows in time order, then `TableModel.update`
 Keep a model            `save` and `load`
 
 Nothing needs scaling or tuning: a parameter left at None is chosen from the data.

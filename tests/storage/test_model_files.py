@@ -30,6 +30,8 @@ MODELS = [
 
 
 def answers(model, X, y):
+    if getattr(model, "target", None) == "":  # A monitor's.
+        return model.check(X.assign(y=y)).p_value.to_numpy()
     intervals = [model.predict_interval(X, 0.9, kind) for kind in ("prediction", "confidence")]
     return np.concatenate([model.predict(X), *intervals, model.p_values(X, y)], axis=None)
 
@@ -64,6 +66,7 @@ def test_stored_files_keep_opening(path):
     old = np.array(expected["answers"])
     if path.parent.name == f"v{archive.VERSION}":
         assert_near(new, old, 1e-7)
+        return
     # An older file keeps its predictions, and its intervals follow today's method.
     assert_near(new[:n], old[:n], 1e-7)
     widths = np.diff(old[n : 3 * n])[::2].repeat(2)

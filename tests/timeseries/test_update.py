@@ -330,3 +330,44 @@ def test_in_quick_rows_a_shift_is_followed_soon_but_reported_for_a_day():
     assert error(answers.predicted.loc[2300:], table[2300:]) < 0.3
     assert answers.flagged.loc[2200:3630].all()
     assert answers.flagged.loc[3700:].mean() < 0.01
+
+
+def test_the_time_may_be_the_index():
+    model = quiet_fit(column()[:TRAINED].set_index("time"))
+    assert_same(model.check(later().set_index("time")), sensor().check(later()))
+
+
+def test_where_keeps_the_lab_results_of_the_rows_that_it_keeps():
+    new = later(drifting)[:100]
+    plain, picky = sensor(drifting), sensor(drifting)
+    for model, where in (plain, None), (picky, "feed > 3"):
+        tags, lab = new.drop(columns="purity"), new[["time", "purity"]]
+        model.update(pd.concat([tags, lab[:50]]), where=where)
+        model.update(lab[50:], where=where)
+    assert_same(picky.check(later(drifting)[100:110]), plain.check(later(drifting)[100:110]))
+
+
+def test_a_resend_in_another_format_changes_nothing():
+    new = later(drifting)
+    model = sensor(drifting)
+    first = model.update(new[:50])
+    once = copy.copy(model)
+    assert_same(model.update(new[:50].set_index("time").round(12).reset_index()), first)
+    assert_same(model.update(new[50:99]), once.update(new[50:99]))
+
+
+@pytest.mark.parametrize("row", [2010, 2023])
+def test_one_misdated_row_does_not_stop_the_record(row):
+    new = later(drifting)
+    typo, clean = sensor(drifting), sensor(drifting)
+    clean.update(new[:24].drop(index=row))
+    typo.update(new[:24].assign(time=new.time.mask(new.index == row, pd.Timestamp("2041"))))
+    assert_same(typo.update(new[24:99]), clean.update(new[24:99]))
+
+
+def test_a_few_gross_errors_do_not_bend_the_fit():
+    rng = np.random.default_rng(0)
+    wind = np.cumsum(rng.normal(0, 9, 1500)) % 360  # A vane, which now and then wraps round.
+    table = pd.DataFrame({"low": wind, "high": wind + rng.normal(0, 1, 1500)})
+    table.loc[table.low[:500].nlargest(3).index, "high"] = 1
+    assert quiet_fit(table, y="high", time="row").scores.rmse.iloc[0] < 1.3

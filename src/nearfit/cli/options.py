@@ -32,7 +32,10 @@ Model = Annotated[str, Argument(metavar="MODEL", help="A file that `nearfit fit`
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster; see docs/scale.md.")
 ]
-Target = Annotated[list[str] | None, _column("--y", "The target. Default: the last column.")]
+Target = Annotated[
+    list[str] | None,
+    _column("--y", "The target; in fit, none only monitors. Default: the last column."),
+]
 Time = Annotated[
     str, _column("--time", "The time column; or row (file order), none, or auto (a sorted date).")
 ]

@@ -114,7 +114,7 @@ class Agreement(State):
         """Return each value and then each standardised residual, less rounding; and the means."""
         expected = self.expected(z, slack)
         channels = np.hstack([z, z - expected.means])
-        doubt = np.hstack([slack, slack + expected.slack])
+        doubt = 1.1 * np.hstack([slack, slack + expected.slack])  # A curve's bound is not exact.
         channels -= np.clip(channels, -doubt, doubt)
         channels[:, z.shape[1] :] /= np.sqrt(expected.variances.clip(1e-300))
         return channels, expected.means

@@ -24,8 +24,8 @@ _HALF_LIVES = np.array([0.0, 2, 6])  # In rows. Longer ones find smaller shifts,
 _RARE = 0.02  # The share of healthy rows at which the tail is anchored.
 _TAIL = 4.0  # Beyond them, a statistic's tail falls as this power, or more slowly.
 _LIGHTER = 0.7  # A mean of squares has a lighter tail than the largest, so its limit is nearer.
-_DEGREES = 0.25  # Of freedom, for each independent value of a channel. Fewer allow more drift,
-_MAX_DRIFT = 8.0  # up to this factor on its limit.
+_FEW = 25  # A channel with no more independent values has probably yet to show its slowest part.
+_MAX_DRIFT = 8.0  # The most by which such a channel's limit is raised.
 # A cleared alarm stays on for as many rows as it has lasted, up to this (ISA 18.2). More bridges a
 # fault that comes and goes, and ends later.
 _OFF_DELAY = 4
@@ -145,7 +145,9 @@ def _drift_allowance(channels: Floats) -> Floats:
     covariances = irfft(spectrum, axis=0)[:n]
     initial = np.sum(covariances, axis=0, where=np.minimum.accumulate(covariances > 0))
     independent = n / np.maximum(2 * initial / (covariances[0] + 1e-300) - 1, 1)
-    return np.minimum(stdtrit(_DEGREES * independent, ndtr(WINSOR_SDS)) / WINSOR_SDS, _MAX_DRIFT)
+    return np.minimum(
+        stdtrit(independent**2 / (independent + _FEW), ndtr(WINSOR_SDS)) / WINSOR_SDS, _MAX_DRIFT
+    )
 
 
 def fit_charts(held_out: Floats, least: Floats, sorting: Floats | None) -> Charts:

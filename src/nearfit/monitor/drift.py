@@ -106,7 +106,7 @@ def _follow(
         if t > _LIMIT or t < DEADBAND * _LIMIT or math.isnan(moment):
             pace[ALARM] = t if t > _LIMIT else 0
         t = out[0, i] = max(t, pace[ALARM])
-        out[1, i] = min(onsets[best], onsets[0])
+        out[1, i] = onsets[0 if abs(shifted[0]) > 2 else best]  # A large shift is a sudden one.
         if t > _LIMIT or rows[3, i]:
             if shift[COUNT] == 0:
                 shift[SINCE] = moment

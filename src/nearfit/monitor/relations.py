@@ -45,10 +45,14 @@ def _at(knots: Floats, table: Floats, x: float, second: float, linear: float) ->
     for b in range(a, a + 2):
         weight = mix if b > a else 1 - mix
         row = table[b]
-        mean += weight * (row[0] + row[1] * (x - knots[b]) + row[2] * second + row[3] * linear)
+        terms = 1.0, x - knots[b], second, linear
         slope += weight * row[2]
         gain += weight * row[3]
         variance += weight * row[4]
+        for c in range(4):
+            mean += weight * row[c] * terms[c]
+            for d in range(4):
+                variance += weight * terms[c] * terms[d] * row[5 + 4 * c + d]
     return mean, variance, slope, gain
 
 
@@ -93,7 +97,8 @@ class Relation(State):
     along: int  # The tag in which it is local.
     second: int
     knots: Annotated[Floats, "knots"]
-    table: Annotated[Floats, "knots 5"]  # A knot's level, three slopes, and residual variance.
+    # A knot's level and three slopes, its residual variance, and the covariance of those four.
+    table: Annotated[Floats, "knots 21"]
 
     def is_consistent(self) -> bool:
         return self.knots.size > 1 and min(self.tag, self.along, self.second) >= 0
@@ -134,14 +139,17 @@ def fit_relation(z: Floats, linear: Floats, tags: Ints, count: int) -> Relation 
     for a, b in np.ndindex(4, 5):
         sums[:, a, b] = np.bincount(owners, weights * design[a] * design[b], knots.size)
     # A faint ridge leaves a knot without rows at the linear relation.
-    slopes = np.linalg.solve(sums[:, :, :4] + 1e-3 * np.eye(4), sums[:, :, 4:])[:, :, 0]
+    inverses = np.linalg.inv(sums[:, :, :4] + 1e-3 * np.eye(4))
+    slopes = (inverses @ sums[:, :, 4:])[:, :, 0]
     squares = (design[4] - np.einsum("ij,ji->i", slopes[owners], design[:4])) ** 2
     overall = np.average(squares, weights=weights) + 1e-6
     # A knot with hardly more rows than slopes has the linear relation's variance.
     spare = np.maximum(sums[:, 0, 0] - 4, 0)
     unexplained = np.var(y - predicted) / (1 + spare) ** 2
     local = np.bincount(owners, weights * squares, knots.size) / (1 + spare) + unexplained
-    table = np.column_stack([slopes + np.eye(4)[3], local + _POOLED * overall])
+    local += _POOLED * overall
+    covariances = local[:, None] * inverses.reshape(-1, 16)
+    table = np.column_stack([slopes + np.eye(4)[3], local, covariances])
     return Relation(int(tags[0]), int(tags[1]), int(tags[2]), knots, table)
 
 

@@ -21,6 +21,8 @@ FOLDER = Path(__file__).parent / f"v{VERSION}"
 
 
 def answers(model, X, y):
+    if getattr(model, "target", None) == "":  # A monitor's.
+        return model.check(X.assign(y=y)).p_value.to_numpy()
     intervals = [model.predict_interval(X, 0.9, kind) for kind in ("prediction", "confidence")]
     return np.concatenate([model.predict(X), *intervals, model.p_values(X, y)], axis=None)
 
@@ -63,6 +65,11 @@ def models():
         live[200:216].to_csv(f"{folder}/new.csv", index=False)
         run(["update", f"{folder}/m", f"{folder}/new.csv", "--json"])
         yield "record-updated", nearfit.load(f"{folder}/m"), live[216:].reset_index(drop=True)
+    tags = live.assign(y=live.a**2, state="on")
+    tags.loc[240:, "y"] += 0.2
+    monitor = nearfit.fit(tags[:200], y="none", time="time")
+    monitor.update(tags[200:216].assign(y=lambda t: t.y + (t.index > 209)))
+    yield "monitor", monitor, tags[216:].reset_index(drop=True).iloc[:, [0, 1, 2, 4, 3]]
     for name in "piecewise-trend", "local-surface":  # Small files with rare parts.
         yield name, nearfit.load(FOLDER.parent / "v2" / f"{name}.nearfit"), peak
     with Client(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None):
