@@ -99,3 +99,9 @@ def test_the_report_draws_the_blamed_tag_beside_its_expected_value(tmp_path, mon
     assert ax.get_ylabel() == "top"
     assert np.sum(np.abs(actual - expected - 5) < 2) == 50
     assert np.sum(np.abs(actual - expected) < 2) > 50
+
+
+def test_it_says_when_the_model_cannot_test_its_inputs(check):
+    result = check(later()[:50], model=quiet_fit(column()[:20], time="time"))
+    assert "The inputs of 50 rows were not tested" in result.err
+    assert "all is as it was" not in result.err

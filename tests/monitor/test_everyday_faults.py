@@ -69,7 +69,7 @@ def test_a_fault_is_one_event_with_its_cause_and_ends_with_it(fault, target):
     model = monitor("purity" if target == "unread" else target)
     events = model.events(table.drop(columns="purity") if target == "unread" else table)
     assert_events(events, (name, kind, 2500, last))
-    assert events.rows[0] >= last - 2503
+    assert last - 2503 <= events.rows[0] == model.check(table).flagged.sum() or target == "unread"
     assert not events.ongoing[0]
 
 
@@ -296,3 +296,44 @@ def test_a_monitor_of_independent_rows_and_of_tags_on_their_own_times():
     model = quiet_fit(staggered(table[:TRAINED]), y="none")
     events = model.events(staggered(changed(table[TRAINED:], "feed", lambda v: v + 20)))
     assert events.cause.tolist() == ["feed"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_totaliser_is_judged_by_its_steps(seed):
+    table = column(6000, seed).assign(total=np.random.default_rng(1).uniform(0, 5, 6000).cumsum())
+    model = quiet_fit(table[:1000], y="none")
+    assert model.check(table[1000:].drop(index=range(3000, 3400))).flagged.sum() < 20
+    reset = changed(table[1000:3000], "total", lambda v: v - v.iloc[0], last=2999)
+    assert model.check(reset).cause.loc[2490:2510].dropna().to_dict() == {2500: "total"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_slow_tag_may_wander_but_not_jump(seed):
+    table = column().assign(level=np.random.default_rng(seed).normal(0, 0.1, 3200).cumsum())
+    model = quiet_fit(table[:1000], y="none")
+    faulty = changed(table[1200:], "level", lambda v: v + 10 * table.level[:1000].std())
+    assert_events(model.events(faulty), ("level", "range", 2500, 2549))
+
+
+@pytest.mark.parametrize(("usual", "rare", "new"), [("run", "service", "trip"), (0, 1, 7)])
+def test_one_rare_label_leaves_the_set_closed(usual, rare, new):
+    table = changed(column().assign(state=usual), "state", lambda v: rare, 500, 519)
+    events = quiet_fit(table[:TRAINED], y="none").events(
+        changed(table[TRAINED:], "state", lambda v: new)
+    )
+    assert_events(events, ("state", "label", 2500, 2549))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_muting_a_tag_raises_no_alarm_on_its_partner(seed):
+    table = column(4000, seed)
+    model = quiet_fit(table[:TRAINED], y="none")
+    assert "feed" not in model.events(table[TRAINED:], ignore="purity").cause.tolist()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_units_do_not_matter(unit):
+    table = changed(column(), "top", lambda v: v + 5).assign(top=lambda t: t.top * unit)
+    events = quiet_fit(table[:TRAINED], y="none").events(table[TRAINED:])
+    assert_events(events, ("top", "relation", 2500, 2549))

@@ -51,7 +51,6 @@ def fit(
     from nearfit.cli.remote import cells_on, fit_remotely
     from nearfit.io.parquet import is_parquet
     from nearfit.workbench.fitting import fit_table
-    from nearfit.workbench.model import require_target
     from nearfit.workbench.roles import Roles
 
     estimator = make_estimator(model, parse_settings(settings))
@@ -93,7 +92,8 @@ def fit(
             return fit_page(fitted, f"{fit_title(fitted)}, from {table.source}")
 
         if plot is not None:
-            require_target(fitted)
+            if not fitted.target:
+                raise ValueError("With no target there is no fit to draw. Leave --plot out.")
             out.draw_fit(fitted.groups, data, level, "prediction")
         out.publish(page)
         if output is not None:

@@ -79,7 +79,7 @@ def judge_file(
                 advance(len(block))
         tally = result.tally
         if not (tally.checked or is_kept) and tally.excluded < result.rows:
-            raise ValueError(f"No row can be checked. {tally.untested(fitted.by)}".strip())
+            raise ValueError(result.verdict().replace("was checked", "can be checked"))
         notes(*result.notes(is_kept), *stray_notes(parser))
         spool.seek(0)
         with out.table() if writes else nullcontext() as write:
@@ -126,7 +126,7 @@ def conclude(outcome: Outcome, request: Request, updated: TableModel | None = No
         if corrections:
             facts["correction"] = corrections if fitted.by else corrections[""]
         listed = json.loads(events.to_json(orient="records", date_format="iso"))
-        scores = result.score(fitted.method)
+        scores = result.score(fitted.method) if fitted.method else None
         print_json(
             {**facts, "flagged_rows": rows, "events": listed, "scores": scores, "notes": notes}
         )

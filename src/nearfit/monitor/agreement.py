@@ -15,6 +15,7 @@ from nearfit._runtime.jit import helper, kernel
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
 from nearfit.monitor.relations import Expected, Relation, find_relations, fit_relation
+from nearfit.monitor.resolution import spreads
 
 _RIDGE = 0.05  # On the correlations, times columns over rows. More finds less; `faults` suite.
 _EM_STEPS = 4  # Each shrinks the covariance's error by about the share of the gaps.
@@ -70,13 +71,14 @@ def _regress(z: Floats, slack: Floats, precision: Floats, work: Floats, out: Exp
                 count -= 1
                 out.means[i, k] = -solved[count] / swept[count, k]
                 out.variances[i, k] = swept[count, k] ** -2
-                out.slack[i, k] = 0
+                out.slack[i, k] = out.shares[i, k] = 0
                 for b in range(count):
                     solved[b] += swept[b, k] * out.means[i, k]
             else:
                 out.means[i, k] = z[i, k] - pulls[k] / diagonal[k]
                 out.variances[i, k] = 1 / diagonal[k]
                 out.slack[i, k] = moved[k] / diagonal[k]
+                out.shares[i, k] = diagonal[k] / precision[k, k]
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,7 @@ class Agreement(State):
     knee: Annotated[Floats, "watched"]  # Values pass through knee asinh(z / knee).
     precision: Annotated[Floats, "watched watched"]
     relations: list[Relation] = field(default_factory=list)
+    ranges: Annotated[Floats, "2 watched"] | None = None  # Of the training rows' values.
 
     def is_consistent(self) -> bool:
         return all(max(r.tag, r.along, r.second) < self.center.size for r in self.relations)
@@ -104,25 +107,28 @@ class Agreement(State):
 
     def expected(self, z: Floats, slack: Floats) -> Expected:
         """Take standardised values, and how far rounding may have moved them."""
-        out = Expected(*np.empty((3, *z.shape)))
+        out = Expected(*np.empty((4, *z.shape)))
         _regress(z, slack, self.precision, np.empty((z.shape[1] + 5, z.shape[1])), out)
         for relation in self.relations:
             relation.refine(z, slack, out, 1 / self.precision[relation.tag, relation.tag])
         return out
 
-    def channels(self, z: Floats, slack: Floats) -> tuple[Floats, Floats]:
-        """Return each value and then each standardised residual, less rounding; and the means."""
-        expected = self.expected(z, slack)
+    def channels(self, z: Floats, slack: Floats) -> tuple[Floats, Expected]:
+        """Return each value and then each standardised residual, less what rounding explains."""
+        beyond: Floats | float = 0.0
+        if self.ranges is not None:  # There, a tag's slope may hold or not.
+            beyond = np.abs(np.nan_to_num(z - np.clip(z, *self.scores(self.ranges))))
+        expected = self.expected(z, slack + beyond)
         channels = np.hstack([z, z - expected.means])
         doubt = 1.1 * np.hstack([slack, slack + expected.slack])  # A curve's bound is not exact.
         channels -= np.clip(channels, -doubt, doubt)
         channels[:, z.shape[1] :] /= np.sqrt(expected.variances.clip(1e-300))
-        return channels, expected.means
+        return channels, expected
 
 
 def _marginals(X: Floats) -> Agreement:
     center = np.nanmedian(X, axis=0)
-    sd = np.nanstd(X, axis=0)
+    sd = spreads(X)
     robust = np.nanquantile(np.abs(X - center), 0.8, axis=0) / ndtri(0.9)
     unit = np.where(robust > 0, np.minimum(robust, sd), sd)
     # Normal inputs stay within 6 sds, and are left straight. Others bend from 1.5 sds on.
@@ -134,6 +140,7 @@ def _linear(X: Floats, like: Agreement) -> Agreement:
     z = like.scores(X)
     known = np.maximum(np.isfinite(z).sum(axis=0), 1)
     like = replace(like, center=like.center + like.unit * np.nansum(z, axis=0) / known)
+    like = replace(like, ranges=np.stack([np.fmin.reduce(X), np.fmax.reduce(X)]))
     z = like.scores(X)
     n, p = z.shape
     ridge = np.eye(p) * (_RIDGE * p / n + 1e-6)

@@ -17,13 +17,12 @@ from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
 from nearfit._stats.moving import moving_averages, settled_sd
 from nearfit._stats.robust import WINSOR_SDS
-from nearfit.monitor.findings import DEADBAND, SUSPICIOUS
+from nearfit.monitor.findings import DEADBAND, SUSPICIOUS, TAIL
 
 # These trade faults found against false alarms in the `faults` suite.
-_HALF_LIVES = np.array([0.0, 2, 6])  # In rows. Longer ones find smaller shifts, and end later.
+_HALF_LIVES = np.array([0.0, 2, 8])  # In rows. Longer ones find smaller shifts, and end later.
 _RARE = 0.02  # The share of healthy rows at which the tail is anchored.
-_TAIL = 4.0  # Beyond them, a statistic's tail falls as this power, or more slowly.
-_LIGHTER = 0.7  # A mean of squares has a lighter tail than the largest, so its limit is nearer.
+_LIGHTER = 1 / 6  # A mean of more squares has a lighter tail, so its limit falls as this power.
 _FEW = 25  # A channel with no more independent values has probably yet to show its slowest part.
 _MAX_DRIFT = 8.0  # The most by which such a channel's limit is raised.
 # A cleared alarm stays on for as many rows as it has lasted, up to this (ISA 18.2). More bridges a
@@ -53,6 +52,7 @@ def _ratio(averages: Floats, weights: Floats, limits: Floats, k: int, out: Float
 @kernel
 def _chart(
     channels: Floats,
+    shares: Floats,
     model: tuple[Floats, Floats, Floats, float, int],
     state: Floats,
     work: Floats,
@@ -70,7 +70,8 @@ def _chart(
                 work[k, j] = channels[i, j]
                 if not math.isnan(channels[i, j]):
                     clip = WINSOR_SDS / math.sqrt(weights[0, j])
-                    state[k, j] += gains[k] * (min(max(channels[i, j], -clip), clip) - state[k, j])
+                    lasting = min(max(channels[i, j], -clip), clip) * shares[i, j] ** 2
+                    state[k, j] += gains[k] * (lasting - state[k, j])
                     work[k, j] = state[k, j]
             lasting = _ratio(work[k], weights[k], limits, k, work[k])
             if lasting > ratio:
@@ -116,14 +117,18 @@ class Charts(State):
         """Return the alarm's timers, the averages, and in a last row the alarm's last ratio."""
         return np.zeros((self.half_lives.size + 1, self.sds.shape[1]))
 
-    def follow(self, channels: Floats, state: Floats) -> Charted:
-        """Chart the next rows, and advance the state."""
+    def follow(self, channels: Floats, shares: Floats, state: Floats) -> Charted:
+        """Chart the next rows, and advance the state.
+
+        A channel's usual variance is these `shares` of its own. The rest comes from missing tags
+        and lasts from row to row, so the channel then counts for less in the averages.
+        """
         n, count = channels.shape
         out = Charted(np.empty(n), np.empty(n), np.empty((n, count)))
         gains = 1 - np.exp2(-1 / np.maximum(self.half_lives, 1e-9))
         weights = np.ascontiguousarray(self.sds**-2.0)
         model = gains, weights, self.limits, self.threshold, self.off_delay
-        _chart(np.ascontiguousarray(channels), model, state, np.empty(weights.shape), out)
+        _chart(np.ascontiguousarray(channels), shares, model, state, np.empty(weights.shape), out)
         return out
 
     def alone(self, channels: Floats) -> Charted:
@@ -131,7 +136,7 @@ class Charts(State):
         own = Charts(
             self.half_lives[:1], self.sds[:1], self.limits[..., :1].copy(), self.rarity, self.tail
         )
-        return own.follow(channels, own.start())
+        return own.follow(channels, np.ones(channels.shape), own.start())
 
     def p_values(self, ratios: Floats) -> Floats:
         return np.minimum(self.rarity * np.clip(ratios, 0.01, 1e30) ** -self.tail, 1)
@@ -150,8 +155,8 @@ def _drift_allowance(channels: Floats) -> Floats:
     )
 
 
-def fit_charts(held_out: Floats, least: Floats, sorting: Floats | None) -> Charts:
-    """Learn from healthy rows' channels, whose sds are at `least` these.
+def fit_charts(held_out: Floats, shares: Floats, least: Floats, sorting: Floats | None) -> Charts:
+    """Learn from healthy rows' channels, whose sds are at `least` these, and their `shares`.
 
     The rows are in order, or else independent: then a file's `sorting` may add so many of each
     channel's sds to its averages.
@@ -160,7 +165,7 @@ def fit_charts(held_out: Floats, least: Floats, sorting: Floats | None) -> Chart
     is_known = ~np.isnan(held_out)
     own = np.sqrt(np.nansum(held_out**2, axis=0) / np.maximum(is_known.sum(axis=0), 1))
     own = np.maximum(own, least)
-    winsorized = np.clip(held_out, -WINSOR_SDS * own, WINSOR_SDS * own)
+    winsorized = np.clip(held_out, -WINSOR_SDS * own, WINSOR_SDS * own) * shares**2
     averages = moving_averages(winsorized, np.ones(n), _HALF_LIVES, np.zeros((count, 3)))
     averages[:, :, 0] = held_out
     averages[~is_known] = 0
@@ -177,12 +182,12 @@ def fit_charts(held_out: Floats, least: Floats, sorting: Floats | None) -> Chart
     ratios = np.sort(((statistics - usual) / excess).max(axis=(1, 2)))
     beyond = max(int(_RARE * n), 1)
     limits = np.stack([usual, excess * max(ratios[-beyond], 1 / 2)])
-    charts = Charts(_HALF_LIVES, np.sqrt(variances.T), limits, beyond / n, _TAIL)
+    charts = Charts(_HALF_LIVES, np.sqrt(variances.T), limits, beyond / n, TAIL)
     if sorting is not None:
         # Hill's (1975) estimate; in a record, the largest ratios are all of one episode.
         top = np.maximum(ratios[-max(beyond, 10) :], 1e-9)
-        tail = np.clip(1 / max(np.log(top / top[0]).mean(), 1e-9), 1.5, _TAIL)
+        tail = np.clip(1 / max(np.log(top / top[0]).mean(), 1e-9), 1.5, TAIL)
         return replace(charts, tail=float(tail))
-    limits[1, 0] *= _LIGHTER
+    limits[1, 0] *= count**-_LIGHTER
     sds = charts.sds * _drift_allowance(np.nan_to_num(held_out))
     return replace(charts, sds=sds, off_delay=_OFF_DELAY)

@@ -11,6 +11,7 @@ from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, sample_rows
 from nearfit.monitor.drift import DriftTest, Readings, fit_drift_test
 from nearfit.monitor.findings import DEAD, NO_ALARMS, SHARED, Alarms, Finding, Tags, Test
 from nearfit.monitor.inputs import InputTest, fit_input_test
+from nearfit.monitor.jumps import JumpTest, fit_jump_test
 from nearfit.monitor.resolution import EXACT, Resolution, learn_resolution
 from nearfit.monitor.runs import RunTest, fit_run_test
 from nearfit.table.frame import Frame, LabelCoding
@@ -29,7 +30,7 @@ class Monitor(State):
     """
 
     drift: DriftTest = field(default_factory=fit_drift_test)
-    tests: list[RunTest | InputTest] = field(default_factory=list)
+    tests: list[RunTest | JumpTest | InputTest] = field(default_factory=list)
     levels: list[list[str]] = field(default_factory=list)  # Each tag's labels.
     resolution: Resolution | None = None
 
@@ -80,7 +81,7 @@ class Monitor(State):
         for test in self.tests:
             if isinstance(test, InputTest):
                 return test.expected(values, tag)
-            if len(test.levels[tag]) == 1:
+            if isinstance(test, RunTest) and len(test.levels[tag]) == 1:
                 return np.full((3, len(values)), test.levels[tag][0])
         return None
 
@@ -92,6 +93,9 @@ def spoils_reading(alarms: Alarms, size: int) -> Bools:
 
 def _weighted(findings: list[Finding], size: int) -> Finding:
     alarms = np.concatenate([NO_ALARMS, *(finding.alarms for finding in findings)])
+    if len(findings) > 1 and alarms.size:  # A row counts once for a cause.
+        keys = alarms["row"] * (1 + alarms["cause"].max()) + alarms["cause"]
+        alarms = alarms[np.sort(np.unique(keys, return_index=True)[1])]
     alarms["p_value"] *= _READING_WEIGHT
     p_values = np.full(size, np.nan)
     for finding in findings:
@@ -107,8 +111,12 @@ def _tags(values: Floats, resolution: Resolution | None, is_muted: Bools, places
     return Tags(values, decimals, resolution.slack(decimals), is_muted, places)
 
 
-def fit_monitor(tags: Frame, scores: Floats, in_order: bool) -> Monitor:
-    """Learn from healthy rows, and the normal scores of their held-out residuals."""
+def fit_monitor(tags: Frame, scores: Floats, places: Floats | None) -> Monitor:
+    """Learn from healthy rows, and the normal scores of their held-out residuals.
+
+    Rows that are in order have `places`, as in `Tags`.
+    """
+    in_order = places is not None
     drift = fit_drift_test(scores if in_order else None)
     if len(tags) < MIN_SAMPLE:
         return Monitor(drift)
@@ -118,9 +126,13 @@ def fit_monitor(tags: Frame, scores: Floats, in_order: bool) -> Monitor:
     X[:, ~is_label & (np.array(tags.kinds) != "number")] = np.nan  # New dates are no fault.
     is_state = ~is_label & np.array([((x == 0) | (x == 1) | np.isnan(x)).all() for x in X.T])
     is_measured = ~is_label & ~is_state & (np.fmin.reduce(X) < np.fmax.reduce(X))
-    runs = fit_run_test(X, ~is_measured, in_order)
+    tests: list[RunTest | JumpTest | InputTest] = [fit_run_test(X, ~is_measured, in_order)]
+    counts = np.zeros_like(is_label)  # Such a tag's level says nothing of it, or of the others.
+    if places is not None:
+        tests.append(jumps := fit_jump_test(X, places, is_measured))
+        counts = jumps.counts
     X = X[slice(-LARGE_SAMPLE, None) if in_order else sample_rows(len(X), LARGE_SAMPLE)]
     resolution = learn_resolution(X, is_measured, is_label | is_state)
-    sample = _tags(X, resolution, np.zeros_like(is_label), X[:, 0])
+    sample = _tags(X, resolution, counts, X[:, 0])
     inputs = fit_input_test(sample, is_label, in_order)
-    return Monitor(drift, [runs, inputs] if inputs else [runs], levels, resolution)
+    return Monitor(drift, [*tests, inputs] if inputs else tests, levels, resolution)

@@ -14,6 +14,7 @@ TARGET = -1  # As a cause.
 # These trade faults found against false alarms in the `faults` suite.
 MODEL_ERROR = 0.17  # In sds: what a model's own error may add to every row of a file.
 SUSPICIOUS = 2.5e-4  # A test speaks only below this p-value, where its modelled tail begins.
+TAIL = 4.0  # Beyond healthy rows, a statistic's tail falls as this power, or more slowly.
 DEADBAND = 2 / 3  # In a record, an alarm clears only under this share of its limit (ISA 18.2).
 SHARED = 30  # In a test of averages, so many rows make one trial.
 

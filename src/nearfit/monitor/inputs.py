@@ -38,6 +38,7 @@ class Standardised(NamedTuple):
     slack: Floats
     channels: Floats
     means: Floats
+    shares: Floats  # Of the channels, as `Charts.follow` takes them.
 
 
 @dataclass(frozen=True)
@@ -64,14 +65,14 @@ class InputTest(State):
             return None
         j = self.columns.index(tag)
         z = self.agreement.scores(_variables(values, self.columns, self.labels))
-        means, variances, _ = self.agreement.expected(z, np.zeros_like(z))
+        means, variances, *_ = self.agreement.expected(z, np.zeros_like(z))
         sds = np.sqrt(variances) * self.charts.sds[0, len(self.columns) + j]
         return np.array([self.agreement.values(means + k * sds)[:, j] for k in (0, -2, 2)])
 
     def judge(self, tags: Tags, state: Floats) -> Finding:
         X = _variables(tags.values, self.columns, self.labels)
         rows = _standardised(self.agreement, X, tags.slack[:, self.columns])
-        charted = self.charts.follow(rows.channels, state[:-4])
+        charted = self.charts.follow(rows.channels, rows.shares, state[:-4])
         p_values = np.where(np.isnan(X).all(axis=1), np.nan, self.charts.p_values(charted.ratios))
         is_on = charted.ratios > self.charts.threshold
         at = np.flatnonzero(is_on)
@@ -97,7 +98,7 @@ class InputTest(State):
             each = np.arange(some.size)
             for j in variables:
                 z[each, j] = np.where(np.isnan(z[each, j]), np.nan, means[each, j])
-                channels, means = self.agreement.channels(z, rows.slack[some])
+                channels, (means, *_) = self.agreement.channels(z, rows.slack[some])
             alone = self.charts.alone(channels)
             return alone.ratios <= threshold, alone.strengths.reshape(-1, 2, count).max(axis=1)
 
@@ -152,13 +153,15 @@ def _standardised(agreement: Agreement, X: Floats, slack: Floats) -> Standardise
     slack = np.ascontiguousarray(
         slack / agreement.unit / np.cosh(np.nan_to_num(z) / agreement.knee)
     )
-    return Standardised(z, slack, *agreement.channels(z, slack))
+    channels, expected = agreement.channels(z, slack)
+    shares = np.hstack([np.ones(z.shape), expected.shares])
+    return Standardised(z, slack, channels, expected.means, shares)
 
 
 def fit_input_test(tags: Tags, is_label: Bools, in_order: bool) -> InputTest | None:
     """Learn from healthy rows. Unless they are `in_order`, a file to check may be sorted."""
     values = tags.values
-    varies = np.fmin.reduce(values) < np.fmax.reduce(values)
+    varies = (np.fmin.reduce(values) < np.fmax.reduce(values)) & ~tags.is_muted
     columns = np.flatnonzero(varies & ~is_label).tolist()
     labels: list[int] = []
     for j in np.flatnonzero(varies & is_label).tolist():
@@ -179,13 +182,14 @@ def fit_input_test(tags: Tags, is_label: Bools, in_order: bool) -> InputTest | N
     whole = fit_agreement(X)
 
     def held_out(train: Ints, test: Ints) -> Floats:
-        return _standardised(fit_agreement(X[train], whole), X[test], slack[test]).channels.T
+        rows = _standardised(fit_agreement(X[train], whole), X[test], slack[test])
+        return np.stack([rows.channels.T, rows.shares.T])
 
-    channels = out_of_fold(held_out, stretch_splits(len(X)))[1].T
+    channels, shares = out_of_fold(held_out, stretch_splits(len(X)))[1].transpose(0, 2, 1)
     # Sorting moves a value as far as it goes, and a residual unless it is small.
     residual_sds = np.maximum(whole.precision.diagonal() ** -0.5, MODEL_ERROR)
     sorting = None if in_order else np.r_[np.ones(len(columns)), residual_sds]
     # A local fit's residuals may be 0 in most rows, so they are held to its own variances.
     least = np.full(2 * len(columns), 1e-3)
     least[[len(columns) + relation.tag for relation in whole.relations]] = 1
-    return InputTest(columns, whole, fit_charts(channels, least, sorting), labels)
+    return InputTest(columns, whole, fit_charts(channels, shares, least, sorting), labels)

@@ -32,6 +32,7 @@ class Expected(NamedTuple):
     means: Floats
     variances: Floats
     slack: Floats  # How far rounding may move the means.
+    shares: Floats  # Of the variances, what they would be with every tag there and in range.
 
 
 @helper
@@ -82,10 +83,12 @@ def _refine(
             )
         # Gaps blur the linear prediction, and beyond the knots the curve may go anywhere.
         beyond = max(knots[0] - x, x - knots[-1], 0.0)
+        base = variance
         variance += gain * gain * max(out.variances[i, j] - usual, 0.0) + beyond * beyond
         variance += slope * slope * out.variances[i, second] if is_lost else 0.0
         out.means[i, j] = mean
         out.variances[i, j] = variance
+        out.shares[i, j] = base / variance
         out.slack[i, j] = moved + abs(slope) * slack[i, second] + abs(gain) * out.slack[i, j]
 
 
@@ -109,7 +112,7 @@ class Relation(State):
         _refine(tags, self.knots, self.table, usual, z, slack, linear)
 
     def predict(self, z: Floats, linear: Floats) -> Floats:
-        out = Expected(linear.copy(), np.zeros_like(z), np.zeros_like(z))
+        out = Expected(linear.copy(), *np.zeros((3, *z.shape)))
         self.refine(z, np.zeros_like(z), out, 0.0)
         return out.means[:, self.tag]
 

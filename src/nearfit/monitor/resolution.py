@@ -63,11 +63,18 @@ class Resolution(State):
         return np.nan_to_num(np.abs(STEPS[decimals] - self.trained) / 2, copy=False)
 
 
+def spreads(X: Floats) -> Floats:
+    """Return each column's sd, whatever its gaps and its magnitude."""
+    extents = np.fmax.reduce(np.abs(X), initial=1e-300)
+    return np.asarray(extents * np.ma.masked_invalid(X / extents).std(axis=0).filled(0))
+
+
 def learn_resolution(X: Floats, is_measured: Bools, is_exact: Bools) -> Resolution:
     """Learn from healthy rows. A constant is neither measured nor exact, as labels are."""
     fewest = np.full(X.shape[1], float(EXACT))
-    spreads = 2 * np.ma.masked_invalid(X[:, is_measured]).std(axis=0).filled(0)
-    fewest[is_measured] = np.clip(np.ceil(-np.log10(spreads + 1e-300)), 0, EXACT)
+    fewest[is_measured] = np.clip(
+        np.ceil(-np.log10(2 * spreads(X[:, is_measured]) + 1e-300)), 0, EXACT
+    )
     decimals = Resolution(fewest, fewest).decimals(X)
     is_silent = np.isnan(X) | ((X == 0) & is_measured)
     steps = STEPS[np.where(is_silent, 0, decimals).max(axis=0)]

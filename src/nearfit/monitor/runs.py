@@ -13,7 +13,7 @@ import numpy as np
 from nearfit._runtime.jit import kernel
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Bools, Floats, Ints
-from nearfit._stats.folds import stretch_splits
+from nearfit._stats.folds import FOLDS, stretch_splits
 from nearfit.monitor.findings import (
     DEAD,
     FROZEN,
@@ -125,17 +125,19 @@ def fit_run_test(X: Floats, is_discrete: Bools, in_order: bool) -> RunTest:
     for j, column in enumerate(np.array(column) for column in X.T):
         is_unseen = np.zeros(len(X), bool)
         levels.append(np.unique(column[~np.isnan(column)]).tolist() if is_discrete[j] else [])
-        for train, test in stretch_splits(len(X)) if len(levels[j]) > 1 else []:
-            is_unseen[test] = ~np.isin(column[test], column[train])
+        arrivals = 0
+        for train, test in stretch_splits(len(X)) if len(levels[j]) > 2 else []:
+            is_unseen[test] = ~np.isin(column[test], column[train]) & ~np.isnan(column[test])
+            arrivals += int(is_unseen[test].any())
         exact, counts[j] = _longest(column, np.zeros_like(is_unseen), EXACT)
-        # Labels that come and go, as a batch's do, are an open set.
-        new = _longest(column, is_unseen, EXACT)[0][UNSEEN] if is_unseen.any() else 0
+        # Labels that keep arriving, as a batch's do, are an open set.
+        new = _longest(column, is_unseen, EXACT)[0][UNSEEN] if 2 * arrivals > FOLDS else 0
         longest[j, UNSEEN] = new if in_order or not new else math.inf
         if not in_order:
             continue
         longest[j, :UNSEEN] = exact[:UNSEEN, None]
         for decimals in range(0 if is_discrete[j] else EXACT):
-            rounded = _longest(column, is_unseen, decimals)[0][:BLANK]
+            rounded = _longest(column, np.zeros_like(is_unseen), decimals)[0][:BLANK]
             if (rounded <= exact[:BLANK]).all():
                 break
             longest[j, :BLANK, decimals] = np.maximum(rounded, exact[:BLANK])

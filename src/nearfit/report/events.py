@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from nearfit._runtime.types import Floats
 from nearfit._stats.sampling import MIN_SAMPLE
-from nearfit.monitor.findings import TARGET
+from nearfit.monitor.findings import DRIFT, TARGET
 from nearfit.report.style import BLUE, INK, RED, date_axis, literal, new_figure
 from nearfit.report.timelines import shade
 from nearfit.workbench.checking import Drawn
@@ -30,6 +30,8 @@ def event_figure(
         answers = rows.answers.take(near)
         values = answers.y
         expected = np.stack([answers.predicted, answers.lower, answers.upper])
+        if event["rows"].argmax() == DRIFT:  # That is judged without the correction.
+            expected[:] = answers.predicted - np.nan_to_num(rows.corrections[near])
     else:
         tags = rows.tags.copy()
         if group.record or group.log:

@@ -49,7 +49,7 @@ def timeline_figure(
         axes[1].axhline(0, color=INK, linewidth=0.8)
         scatter(axes[1], places[~flags], errors[~flags])
         scatter(axes[1], places[flags], errors[flags], RED, "flagged")
-        axes[1].set_ylabel("actual - predicted")
+        axes[1].set_ylabel("error")
     for ax in axes if events else []:
         shade(ax, events, RED, "event" if ax is top else None)
     bottom.set_xlabel(literal(axis[0]))

@@ -32,6 +32,7 @@ from nearfit.monitor.combined import Monitor
 from nearfit.monitor.drift import DriftTest
 from nearfit.monitor.events import EventLog, Watch
 from nearfit.monitor.inputs import InputTest
+from nearfit.monitor.jumps import JumpTest
 from nearfit.monitor.relations import Relation
 from nearfit.monitor.resolution import Resolution
 from nearfit.monitor.runs import RunTest
@@ -188,11 +189,12 @@ LAYOUTS = {
     # Monitors
     "monitor": _layout(Monitor, "drift tests levels resolution"),
     "resolution": _layout(Resolution, "fewest trained"),
+    "jump-test": _layout(JumpTest, "healthy"),
     "run-test": _layout(RunTest, "bounds longest counts levels"),
     "drift-test": _layout(DriftTest, "sizes=healthy_sds"),
     "input-test": _layout(InputTest, "columns agreement charts labels"),
     "charts": _layout(Charts, "half_lives sds limits rarity tail off_delay"),
-    "agreement": _layout(Agreement, "center unit knee precision relations"),
+    "agreement": _layout(Agreement, "center unit knee precision relations ranges"),
     "relation": _layout(Relation, "tag along second knots table"),
     "watch": _layout(Watch, "states log"),
     "events": _layout(EventLog, "events=packed seen readings"),

@@ -191,7 +191,7 @@ def _run(
         z = min(max(z, -_HUBER), _HUBER)
         status[SERIAL] += _GAIN * (z * status[LAST] - status[SERIAL])
         status[LAST] = z
-        explained[-1, -1] -= _AGILITY * max(status[SERIAL] - _CHANCE, 0.0) * variance
+        explained[-1, -1] -= _AGILITY * max(status[SERIAL] - _CHANCE, 0.0) * min(variance, prior)
 
 
 def run_filters(

@@ -116,6 +116,7 @@ class Check:
         chosen = np.ones(n, bool) if data.selected is None else data.selected
         for group, rows in split(self.groups, data, in_time=False):
             block.owners[rows] = self._places[group.label]
+            self.tally.unwatched += 0 if group.monitor.tests else int(chosen[rows].sum())
             if self.signature.is_record:
                 self._judge_record(group, data.take(rows) if rows.size < n else data, rows, block)
             elif (some := rows[chosen[rows] & ~data.inputs.take(rows).is_blank]).size:

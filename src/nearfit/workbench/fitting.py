@@ -12,7 +12,7 @@ import numpy as np
 
 from nearfit._runtime.messages import listing, refuse_unknown
 from nearfit._runtime.threads import threads
-from nearfit._runtime.types import Ints
+from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.sampling import MIN_SAMPLE
 from nearfit.models.base import Regressor, check_width
 from nearfit.models.linear import LinearRegressor
@@ -23,6 +23,7 @@ from nearfit.table.arguments import check_level
 from nearfit.table.dataset import Dataset, rows_by_label
 from nearfit.table.imputation import rows_to_keep
 from nearfit.table.parser import Parser
+from nearfit.timeseries.fitting import timeline
 from nearfit.timeseries.log import fit_log
 from nearfit.validation.scores import LAST, MEAN, UPDATED, Assessment, Score
 from nearfit.workbench.holdout import cross_validate
@@ -152,7 +153,13 @@ def fit_table(
         return finished(roles, estimator, trial, level, baselines), trial.data
 
 
+def _places(data: Dataset) -> Floats:
+    return timeline(None if data.time is None else data.times, np.ones(data.y.size, bool), 0.0)
+
+
 def _monitor_only(data: Dataset, roles: Roles, level: float) -> TableModel:
+    if not {"number", "category"} & {*data.inputs.kinds}:
+        raise ValueError("There is no column to monitor: that takes numbers or labels.")
     is_healthy = (data.weights > 0) & ~data.inputs.is_blank
 
     def fit_part(label: str, rows: Ints) -> GroupModel:
@@ -161,7 +168,11 @@ def _monitor_only(data: Dataset, roles: Roles, level: float) -> TableModel:
         if data.times is not None:
             log, held = fit_log(part)
             part = replace(part, inputs=replace(part.inputs, data=held))
-        return GroupModel(label, monitor=fit_monitor(part.tags, np.empty(0), bool(log)), log=log)
+        return GroupModel(
+            label,
+            monitor=fit_monitor(part.tags, np.empty(0), _places(part) if log else None),
+            log=log,
+        )
 
     parts = {label: rows[is_healthy[rows]] for label, rows in rows_by_label(data).items()}
     few = [label for label, rows in parts.items() if rows.size < MIN_SAMPLE]
@@ -213,7 +224,9 @@ def finished(
     monitors = {}
     for group, rows in split(groups, data):
         healthy = rows[data.weights[rows] > 0]
-        monitors[group.label] = fit_monitor(data.take(healthy).tags, scores[healthy], in_order)
+        part = data.take(healthy)
+        places = _places(part) if in_order else None
+        monitors[group.label] = fit_monitor(part.tags, scores[healthy], places)
     groups = [replace(group, monitor=monitors.get(group.label, group.monitor)) for group in groups]
 
     tested = np.flatnonzero(answers.answered)

@@ -242,6 +242,7 @@ class TableModel(State):
         level: float = 0.95,
         where: Any = None,
         ignore: str | Sequence[str] | None = None,
+        threshold: float | None = None,
     ) -> pd.DataFrame:
         """Return the runs of rows that `check` flags, or with no table those that `update` has.
 
@@ -255,9 +256,12 @@ class TableModel(State):
             range, relation, frozen, dead, label and drift; and ongoing.
         """
         if table is not None:
-            return check_table(self, table, level, None, where, ignore)[1].events()
+            return check_table(self, table, level, threshold, where, ignore)[1].events()
         require_record(self)
-        return event_table(self.signature, {g.label: g.watch.log for g in self.groups if g.watch})
+        events = event_table(self.signature, {g.label: g.watch.log for g in self.groups if g.watch})
+        if self.signature.clock is None:  # A record counts its rows from 1, and a table from 0.
+            events[["start", "end"]] -= 1
+        return events
 
     def effects(self, table: Any = None) -> pd.DataFrame:
         """Return each predictor's accumulated local effect on the target, the strongest first.

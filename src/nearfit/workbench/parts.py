@@ -146,4 +146,5 @@ def new_groups(groups: list[GroupModel], data: Dataset) -> list[str]:
 def notes_on_new_groups(groups: list[GroupModel], data: Dataset) -> list[str]:
     """Name the labels of `by` that have no model."""
     new = new_groups(groups, data)
-    return [f"{data.by!r} has groups with no model, {listing(new, 5)}: no prediction."] * bool(new)
+    result = "no prediction" if groups[0].predicts else "not tested"
+    return [f"{data.by!r} has groups with no model, {listing(new, 5)}: {result}."] * bool(new)

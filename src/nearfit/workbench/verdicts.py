@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nearfit._runtime.messages import counted, listing
+from nearfit._stats.sampling import MIN_SAMPLE
 from nearfit.monitor.events import EventLog
 from nearfit.monitor.findings import KINDS
 from nearfit.table.thresholds import RARE
@@ -57,6 +58,7 @@ class Tally:
     flagged: int = 0
     checked: int = 0
     readings: int = 0  # Among those checked.
+    unwatched: int = 0  # Their model has no test of the inputs.
     excluded: int = 0  # By `where`. The rest could not be tested:
     blank: int = 0
     alone: int = 0  # A reading without inputs.
@@ -86,8 +88,16 @@ def verdict(tally: Tally, signature: Signature, events: pd.DataFrame) -> str:
     """Say what was found, and what was not looked at."""
     target = signature.target.name
     untested = tally.untested(signature.by)
+    unwatched = (
+        f"The inputs of {counted(tally.unwatched, 'row')} were not tested, as the model has no "
+        f"limits for them: those come from `fit`, on at least {MIN_SAMPLE} rows."
+    ) * bool(tally.unwatched)
     if not tally.checked:
-        why = untested or ("`where=` left none." if tally.excluded else "There were none.")
+        why = (
+            unwatched
+            or untested
+            or ("`where=` left none." if tally.excluded else "There were none.")
+        )
         return f"No row was checked. {why}"
     is_all_read = tally.readings == tally.checked
     what = f"{counted(tally.checked, 'reading')} of {target!r}"
@@ -96,9 +106,9 @@ def verdict(tally: Tally, signature: Signature, events: pd.DataFrame) -> str:
         cause, kind = events.groupby(["cause", "kind"], sort=False)["rows"].sum().idxmax()
         text += f", in {counted(len(events), 'event')}. Most often, {cause!r} {SYMPTOMS[kind]}."
     else:
-        text += "." if untested else ": all is as it was in training."
+        text += "." if untested or tally.unwatched else ": all is as it was in training."
     if target and not tally.readings:
         text += f" There were no readings of {target!r}, so only the inputs were checked."
     elif target and not is_all_read:
         text += f" They hold {counted(tally.readings, 'reading')} of {target!r}."
-    return f"{text} {untested}".strip()
+    return " ".join(filter(None, [text, unwatched, untested]))
