@@ -7,7 +7,7 @@ import numpy as np
 from nearfit._runtime.jit import kernel
 from nearfit._runtime.types import Bools, Floats, Ints
 
-_CANDIDATES = 4  # The strongest tags of a row are tried. More cost time in proportion.
+_CANDIDATES = 8  # The strongest tags of a row are tried. More cost time in proportion.
 
 # Takes some rows and a tag of each, or two, and gives those their expected values. Returns whether
 # each row is then healthy, and each tag's strength.

@@ -131,7 +131,7 @@ def fit_monitor(tags: Frame, scores: Floats, places: Floats | None) -> Monitor:
     if places is not None:
         tests.append(jumps := fit_jump_test(X, places, is_measured))
         counts = jumps.counts
-    X = X[slice(-LARGE_SAMPLE, None) if in_order else sample_rows(len(X), LARGE_SAMPLE)]
+    X = X[slice(-LARGE_SAMPLE, None) if in_order else sample_rows(len(X), LARGE_SAMPLE)].copy()
     resolution = learn_resolution(X, is_measured, is_label | is_state)
     sample = _tags(X, resolution, counts, X[:, 0])
     inputs = fit_input_test(sample, is_label, in_order)

@@ -47,5 +47,8 @@ def fit_log(data: Dataset) -> tuple[Log, Floats]:
     times = timeline(None if data.time is None else data.times, np.ones(data.y.size, bool), 0.0)
     sampling = learn_sampling(data.inputs, times, times * np.nan, data.time is not None)
     state = np.full((2, sampling.holds.size), np.nan)
-    held = sampling.held(sampling.numbers(data.inputs), times, -math.inf, state)
-    return Log(sampling, _progress(float(times[-1]), state)), as_labelled(held, sampling, data)
+    held = data.inputs.data
+    if sampling.holds.any():
+        held = sampling.held(sampling.numbers(data.inputs), times, -math.inf, state)
+        held = as_labelled(held, sampling, data)
+    return Log(sampling, _progress(float(times[-1]), state)), held

@@ -163,7 +163,7 @@ def _monitor_only(data: Dataset, roles: Roles, level: float) -> TableModel:
     is_healthy = (data.weights > 0) & ~data.inputs.is_blank
 
     def fit_part(label: str, rows: Ints) -> GroupModel:
-        part = data.take(rows)
+        part = data if np.array_equal(rows, np.arange(data.y.size)) else data.take(rows)
         log = None
         if data.times is not None:
             log, held = fit_log(part)

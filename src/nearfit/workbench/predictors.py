@@ -81,7 +81,7 @@ def without_idle_columns(data: Dataset, in_time: bool) -> Dataset:
         raise ValueError(f"There is no column to {purpose}. {' '.join(notes)}")
     constants = [j for j in constants if j not in predictors]
     watched = data.inputs.select(constants) if constants else None
-    inputs = data.inputs.select(predictors)
+    inputs = data.inputs.select(predictors) if reasons else data.inputs
     return replace(data, inputs=inputs, watched=watched, notes=data.notes + notes)
 
 

@@ -18,12 +18,12 @@ def without_spikes(data: Dataset) -> Dataset:
     cells = []
     for rows in rows_by_label(data).values():
         rows = rows if data.selected is None else rows[data.selected[rows]]
-        part = table[rows]
         for j in [*numeric, target]:
-            known = np.flatnonzero(~np.isnan(part[:, j]))
-            spikes = known[lone_spikes(part[known, j])]
+            column = table[rows, j]
+            known = np.flatnonzero(~np.isnan(column))
+            spikes = known[lone_spikes(column[known])]
             for other in (numeric if j == target else [target]) if spikes.size else []:
-                spikes = spikes[~_jumps(part[:, other], spikes)]
+                spikes = spikes[~_jumps(table[rows, other], spikes)]
             cells += [(row, j) for row in rows[spikes].tolist()]
     notes = []
     for j in sorted({j for _, j in cells}):

@@ -25,7 +25,7 @@ from nearfit.timeseries.record import Progress, RecordModel
 from nearfit.workbench.judgement import Rules, Run, entered_alarms, judge
 from nearfit.workbench.parts import GroupModel
 
-_BLOCK = 8192  # Rows at a time. More take memory, and fewer pay more for the journal.
+_BLOCK = 4096  # Rows at a time. More take memory, and fewer pay more for the journal.
 
 
 class Answers(NamedTuple):
