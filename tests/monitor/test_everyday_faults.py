@@ -337,3 +337,33 @@ def test_units_do_not_matter(unit):
     table = changed(column(), "top", lambda v: v + 5).assign(top=lambda t: t.top * unit)
     events = quiet_fit(table[:TRAINED], y="none").events(table[TRAINED:])
     assert_events(events, ("top", "relation", 2500, 2549))
+
+
+def test_intervals_stay_wide_until_a_biased_input_has_left_the_history():
+    faulty = changed(later(), "feed", lambda v: v + 8)
+    answers = sensor().check(faulty)
+    after = slice(2550, 2580)
+    assert faulty.purity.between(answers.lower, answers.upper).loc[after].all()
+    widths = answers.upper - answers.lower
+    assert widths[3100] < 1.3 * widths[2400]
+
+
+def test_a_bias_within_the_range_widens_the_intervals_too():
+    table = column().assign(copy=lambda t: t.feed + t.top % 0.1)
+    model = quiet_fit(table[:TRAINED], x=["feed", "copy"], time="time")
+    faulty = changed(table[TRAINED:], "feed", lambda v: 20 - v)
+    answers = model.check(faulty)
+    assert faulty.purity.between(answers.lower, answers.upper).loc[2500:2570].mean() > 0.9
+
+
+def test_rounded_inputs_are_no_fault_of_the_target():
+    table = column().assign(feed=lambda t: 3 + t.feed / 200)  # Two decimals hardly show it.
+    rounded = table.set_index("time").round(2).reset_index()
+    assert not quiet_fit(table[:TRAINED]).check(rounded[TRAINED:]).flagged.any()
+
+
+@pytest.mark.parametrize("width", [3, 60])
+def test_the_level_holds_for_any_number_of_tags(width):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(22_000, width)))
+    flags = quiet_fit(table[:TRAINED], y="none", time="row").check(table[TRAINED:]).flagged
+    assert flags.groupby(flags.index // 1000).any().sum() <= 2

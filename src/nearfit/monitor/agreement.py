@@ -14,6 +14,7 @@ from scipy.special import ndtri
 from nearfit._runtime.jit import helper, kernel
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
+from nearfit.monitor.charts import drift_allowance
 from nearfit.monitor.relations import Expected, Relation, find_relations, fit_relation
 from nearfit.monitor.resolution import spreads
 
@@ -90,7 +91,7 @@ class Agreement(State):
     knee: Annotated[Floats, "watched"]  # Values pass through knee asinh(z / knee).
     precision: Annotated[Floats, "watched watched"]
     relations: list[Relation] = field(default_factory=list)
-    ranges: Annotated[Floats, "2 watched"] | None = None  # Of the training rows' values.
+    ranges: Annotated[Floats, "2 watched"] | None = None  # Of the slow tags; others' are infinite.
 
     def is_consistent(self) -> bool:
         return all(max(r.tag, r.along, r.second) < self.center.size for r in self.relations)
@@ -116,7 +117,7 @@ class Agreement(State):
     def channels(self, z: Floats, slack: Floats) -> tuple[Floats, Expected]:
         """Return each value and then each standardised residual, less what rounding explains."""
         beyond: Floats | float = 0.0
-        if self.ranges is not None:  # There, a tag's slope may hold or not.
+        if self.ranges is not None:  # The others' slopes in a slow tag may be chance.
             beyond = np.abs(np.nan_to_num(z - np.clip(z, *self.scores(self.ranges))))
         expected = self.expected(z, slack + beyond)
         channels = np.hstack([z, z - expected.means])
@@ -140,8 +141,12 @@ def _linear(X: Floats, like: Agreement) -> Agreement:
     z = like.scores(X)
     known = np.maximum(np.isfinite(z).sum(axis=0), 1)
     like = replace(like, center=like.center + like.unit * np.nansum(z, axis=0) / known)
-    like = replace(like, ranges=np.stack([np.fmin.reduce(X), np.fmax.reduce(X)]))
     z = like.scores(X)
+    is_slow = (
+        drift_allowance(np.nan_to_num(z)) > 2 if like.ranges is None else like.ranges[1] < np.inf
+    )
+    ranges = np.where(is_slow, [np.fmin.reduce(X), np.fmax.reduce(X)], [[-np.inf], [np.inf]])
+    like = replace(like, ranges=ranges)
     n, p = z.shape
     ridge = np.eye(p) * (_RIDGE * p / n + 1e-6)
     filled = np.nan_to_num(z) * np.sqrt(n / known)

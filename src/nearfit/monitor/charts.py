@@ -22,9 +22,7 @@ from nearfit.monitor.findings import DEADBAND, SUSPICIOUS, TAIL
 # These trade faults found against false alarms in the `faults` suite.
 _HALF_LIVES = np.array([0.0, 2, 8])  # In rows. Longer ones find smaller shifts, and end later.
 _RARE = 0.02  # The share of healthy rows at which the tail is anchored.
-# A mean of squares has a lighter tail than the largest, so its limit is at most this share as far;
-_LIGHTER = 0.7
-_FEW_CHANNELS = 5  # and it falls as the fourth root of the channels over this.
+_LIGHTER = 0.7  # A mean of squares has a lighter tail than the largest, so its limit is nearer.
 _FEW = 25  # A channel with no more independent values has probably yet to show its slowest part.
 _MAX_DRIFT = 8.0  # The most by which such a channel's limit is raised.
 # A cleared alarm stays on for as many rows as it has lasted, up to this (ISA 18.2). More bridges a
@@ -144,9 +142,12 @@ class Charts(State):
         return np.minimum(self.rarity * np.clip(ratios, 0.01, 1e30) ** -self.tail, 1)
 
 
-def _drift_allowance(channels: Floats) -> Floats:
-    # A slow channel has few independent values (Bayley and Hammersley 1946), so it has shown little
-    # of its range: its limit is Student's, not the normal one.
+def drift_allowance(channels: Floats) -> Floats:
+    """Return the factor on each channel's limit.
+
+    A slow one has few independent values (Bayley and Hammersley 1946), so it has shown little of
+    its range: its limit is Student's, not the normal one.
+    """
     n = len(channels)
     spectrum = np.abs(rfft(channels - channels.mean(axis=0), 2 * n, axis=0)) ** 2
     covariances = irfft(spectrum, axis=0)[:n]
@@ -190,6 +191,6 @@ def fit_charts(held_out: Floats, shares: Floats, least: Floats, sorting: Floats 
         top = np.maximum(ratios[-max(beyond, 10) :], 1e-9)
         tail = np.clip(1 / max(np.log(top / top[0]).mean(), 1e-9), 1.5, TAIL)
         return replace(charts, tail=float(tail))
-    limits[1, 0] *= min(_LIGHTER, (_FEW_CHANNELS / count) ** (1 / 4))
-    sds = charts.sds * _drift_allowance(np.nan_to_num(held_out))
+    limits[1, 0] *= _LIGHTER
+    sds = charts.sds * drift_allowance(np.nan_to_num(held_out))
     return replace(charts, sds=sds, off_delay=_OFF_DELAY)

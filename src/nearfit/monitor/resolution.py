@@ -62,6 +62,13 @@ class Resolution(State):
         """Return how far rounding alone may set a value apart from training's."""
         return np.nan_to_num(np.abs(STEPS[decimals] - self.trained) / 2, copy=False)
 
+    def errors(self, X: Floats) -> Floats:
+        """Return the sd that rounding adds to each value, where its whole row is rounder."""
+        if np.sum(self.fewest < EXACT) < 2:
+            return np.zeros(X.shape)
+        added = STEPS[self.decimals(X).max(axis=1), None] ** 2 - self.trained**2
+        return np.sqrt(np.fmax(added, 0) / 12) * ((self.fewest < EXACT) & ~np.isnan(X))
+
 
 def spreads(X: Floats) -> Floats:
     """Return each column's sd, whatever its gaps and its magnitude."""

@@ -67,6 +67,8 @@ def judge(
         )
         alarms = alarms[alarms["p_value"] < rules.lasting]
         entries["alarm"][plan.new] = spoils_reading(alarms, plan.new.size)
+        if record and group.monitor.resolution:
+            errors = group.monitor.resolution.errors(values)
         wrong = alarms[alarms["kind"] != DEAD]
         errors[wrong["row"], wrong["cause"]] = wrong["error"]
         alarms["row"] = tested[alarms["row"]]
