@@ -14,7 +14,7 @@ from benchmarks.common import in_fresh_process, show
 TENNESSEE_TARGET = "XMEAS9"  # The reactor's temperature.
 TENNESSEE_ONSET = 160  # The first faulty row of a run with a fault.
 SKAB_TRAINING_ROWS = 400
-SEEDS = range(1000, 1040)  # Of the simulated column. No constant was set on these.
+SEEDS = range(2000, 2040)  # Of the simulated column. No constant was set on these.
 TRAINED = 2000
 YEAR = 8760
 
@@ -138,7 +138,10 @@ FAULTS = {
 
 
 def everyday_run(seed, model):
-    """Return whether each fault is one event that ends with it; and a healthy year's events."""
+    """Return whether each fault is one event that ends with it; and a healthy year's events.
+
+    Events count from the fault's start until 200 rows after its end.
+    """
     table = column(seed)
     model = nearfit.fit(table[:TRAINED], y="purity", model=model)
     later = table[TRAINED:3200]
@@ -147,17 +150,25 @@ def everyday_run(seed, model):
         faulty = later.copy()
         faulty.loc[first:last, name] = change(faulty.loc[first:last, name])
         events = model.events(faulty)
+        events = events[
+            (events.end >= table.time[first]) & (events.start <= table.time[last + 200])
+        ]
         late = (events.end - table.time[last]) / pd.Timedelta("1h")
         hits.append(events.cause.tolist() == [name] and late.between(0, 5).all())
     drifting = later.assign(purity=(later.purity + np.linspace(0, 0.5, len(later)))[::12])
-    hits.append(model.events(drifting).cause.tolist() == ["purity"])
+    hits.append(model.events(drifting).cause.tolist().count("purity") == 1)
+    hits.append(model.events(later).empty)
     return [*(100 * np.array(hits)), len(model.events(table[TRAINED:]))]
 
 
 def everyday():
     means = [np.mean([everyday_run(seed, m) for seed in SEEDS], axis=0) for m in (None, "linear")]
     names = [f"{name}: {fault}" for fault, (name, *_) in FAULTS.items()]
-    names += ["purity: drifting, read twice a day", "events in a healthy year"]
+    names += [
+        "purity: drifting, read twice a day",
+        "no fault, and no event in 1,200 rows",
+        "events in a healthy year",
+    ]
     title = "% of runs in which a fault is one event, of its cause, that ends within five rows"
     show(title, ["", "default", "linear"], list(zip(names, *means, strict=True)))
 

@@ -367,3 +367,14 @@ def test_the_level_holds_for_any_number_of_tags(width):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(22_000, width)))
     flags = quiet_fit(table[:TRAINED], y="none", time="row").check(table[TRAINED:]).flagged
     assert flags.groupby(flags.index // 1000).any().sum() <= 2
+
+
+def test_the_first_stale_value_blames_no_other_tag():
+    table = with_states()[TRAINED:]
+    first = next(
+        i
+        for i in range(2500, 2600)
+        if abs(table.feed[i] - table.feed[i + 1]) > 0.6 and table.pump[i] != table.pump[i + 1]
+    )
+    frozen = changed(table, "feed", lambda v: v.iloc[0], first, 2699)
+    assert_events(monitor("none").events(frozen), ("feed", "frozen", first, 2699))

@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy.fft import irfft, rfft
-from scipy.special import ndtr, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 from nearfit._runtime.jit import ZERO, helper, kernel
 from nearfit._runtime.state import State
@@ -23,6 +23,7 @@ from nearfit.monitor.findings import DEADBAND, SUSPICIOUS, TAIL
 _HALF_LIVES = np.array([0.0, 2, 8])  # In rows. Longer ones find smaller shifts, and end later.
 _RARE = 0.02  # The share of healthy rows at which the tail is anchored.
 _LIGHTER = 0.7  # A mean of squares has a lighter tail than the largest, so its limit is nearer.
+_HEAVY = 2.0  # The most by which a heavy tail raises a channel's variance.
 _FEW = 25  # A channel with no more independent values has probably yet to show its slowest part.
 _MAX_DRIFT = 8.0  # The most by which such a channel's limit is raised.
 # A cleared alarm stays on for as many rows as it has lasted, up to this (ISA 18.2). More bridges a
@@ -174,6 +175,9 @@ def fit_charts(held_out: Floats, shares: Floats, least: Floats, sorting: Floats 
     averages[~is_known] = 0
     squares = np.square(averages, out=averages)
     variances = np.maximum(squares.mean(axis=0), (own[:, None] * settled_sd(_HALF_LIVES)) ** 2)
+    # A channel with a heavy tail is scaled to match the normal one there.
+    tails = np.quantile(squares[:, :, 0], 1 - _RARE / 10, axis=0) / ndtri(_RARE / 20) ** 2
+    heavy = np.clip(tails / variances[:, 0], 1, _HEAVY)[:, None]
     if sorting is not None:
         variances[:, 1:] += (sorting * own)[:, None] ** 2
         squares[:, :, 1:] = squares[:, :, :1] * (variances[:, 1:] / variances[:, :1]) / 2
@@ -185,7 +189,7 @@ def fit_charts(held_out: Floats, shares: Floats, least: Floats, sorting: Floats 
     ratios = np.sort(((statistics - usual) / excess).max(axis=(1, 2)))
     beyond = max(int(_RARE * n), 1)
     limits = np.stack([usual, excess * max(ratios[-beyond], 1 / 2)])
-    charts = Charts(_HALF_LIVES, np.sqrt(variances.T), limits, beyond / n, TAIL)
+    charts = Charts(_HALF_LIVES, np.sqrt((variances * heavy).T), limits, beyond / n, TAIL)
     if sorting is not None:
         # Hill's (1975) estimate; in a record, the largest ratios are all of one episode.
         top = np.maximum(ratios[-max(beyond, 10) :], 1e-9)

@@ -9,7 +9,16 @@ from nearfit._runtime.state import State, derived
 from nearfit._runtime.types import Bools, Floats
 from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, sample_rows
 from nearfit.monitor.drift import DriftTest, Readings, fit_drift_test
-from nearfit.monitor.findings import DEAD, NO_ALARMS, SHARED, Alarms, Finding, Tags, Test
+from nearfit.monitor.findings import (
+    DEAD,
+    NO_ALARMS,
+    SHARED,
+    SUSPICIOUS,
+    Alarms,
+    Finding,
+    Tags,
+    Test,
+)
 from nearfit.monitor.inputs import InputTest, fit_input_test
 from nearfit.monitor.jumps import JumpTest, fit_jump_test
 from nearfit.monitor.resolution import EXACT, Resolution, learn_resolution
@@ -26,7 +35,8 @@ _HORIZON = 1000  # In a record, the level is the chance that so many healthy row
 class Monitor(State):
     """The further tests: of the readings' drift, and of the tags.
 
-    The `tests` run in turn, and a value that one finds suspicious is missing to the next.
+    The `tests` run in turn. A value that one doubts is missing to the next, even if its alarm is
+    too weak to count.
     """
 
     drift: DriftTest = field(default_factory=fit_drift_test)
@@ -93,6 +103,7 @@ def spoils_reading(alarms: Alarms, size: int) -> Bools:
 
 def _weighted(findings: list[Finding], size: int) -> Finding:
     alarms = np.concatenate([NO_ALARMS, *(finding.alarms for finding in findings)])
+    alarms = alarms[alarms["p_value"] < SUSPICIOUS]
     if len(findings) > 1 and alarms.size:  # A row counts once for a cause.
         keys = alarms["row"] * (1 + alarms["cause"].max()) + alarms["cause"]
         alarms = alarms[np.sort(np.unique(keys, return_index=True)[1])]

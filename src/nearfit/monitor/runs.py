@@ -100,8 +100,11 @@ class RunTest(State):
         alarms = alarms_at(
             rows, cause=causes, kind=_KINDS[sort], p_value=p_values, onset=onsets[rows, causes]
         )
+        # A tag that never repeated is in doubt at once, unless its value speaks for itself.
+        own = values[rows, causes]
+        is_stale = (longest == 1) & (self.bounds[0, causes] < own) & (own < self.bounds[1, causes])
         is_tested = (~np.isnan(values)).any(axis=1)
-        return Finding(np.where(is_tested, 1.0, np.nan), alarms[p_values < SUSPICIOUS])
+        return Finding(np.where(is_tested, 1.0, np.nan), alarms[is_stale | (p_values < SUSPICIOUS)])
 
 
 def _longest(column: Floats, is_unseen: Bools, decimals: int) -> tuple[Floats, int]:
