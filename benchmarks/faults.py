@@ -14,7 +14,7 @@ from benchmarks.common import in_fresh_process, show
 TENNESSEE_TARGET = "XMEAS9"  # The reactor's temperature.
 TENNESSEE_ONSET = 160  # The first faulty row of a run with a fault.
 SKAB_TRAINING_ROWS = 400
-SEEDS = range(2000, 2040)  # Of the simulated column. No constant was set on these.
+SEEDS = range(3000, 3040)  # Of the simulated column. No constant was set on these.
 TRAINED = 2000
 YEAR = 8760
 

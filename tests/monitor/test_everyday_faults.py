@@ -378,3 +378,11 @@ def test_the_first_stale_value_blames_no_other_tag():
     )
     frozen = changed(table, "feed", lambda v: v.iloc[0], first, 2699)
     assert_events(monitor("none").events(frozen), ("feed", "frozen", first, 2699))
+
+
+@pytest.mark.parametrize("seed", [2001, 2021, 2027, 2029])
+def test_the_averages_do_not_outlast_a_gross_fault(seed):
+    table = with_states(seed).drop(columns="purity")
+    faulty = changed(table[TRAINED:2800], "pump", lambda v: 1 - v, last=2699)
+    events = quiet_fit(table[:TRAINED], y="none").events(faulty)
+    assert_events(events, ("pump", "relation", 2500, 2699))

@@ -24,6 +24,7 @@ _HALF_LIVES = np.array([0.0, 2, 8])  # In rows. Longer ones find smaller shifts,
 _RARE = 0.02  # The share of healthy rows at which the tail is anchored.
 _LIGHTER = 0.7  # A mean of squares has a lighter tail than the largest, so its limit is nearer.
 _HEAVY = 2.0  # The most by which a heavy tail raises a channel's variance.
+_GROSS = 10.0  # Times the threshold. With less, a fault that swings is lost between its peaks.
 _FEW = 25  # A channel with no more independent values has probably yet to show its slowest part.
 _MAX_DRIFT = 8.0  # The most by which such a channel's limit is raised.
 # A cleared alarm stays on for as many rows as it has lasted, up to this (ISA 18.2). More bridges a
@@ -65,7 +66,11 @@ def _chart(
     for i in range(channels.shape[0]):
         ratio = _ratio(channels[i], weights[0], limits, ZERO, work[0])
         speaker = ZERO
-        # A row that is a fault by itself is counted once, and leaves the averages as they are.
+        # A row that is a fault by itself is counted once, and stays out of the averages. Under a
+        # gross one they fade, so that they do not outlast it.
+        for k in range(1, gains.size if ratio > _GROSS * threshold else 0):
+            for j in range(channels.shape[1]):
+                state[k, j] *= 1 - gains[k]
         for k in range(1, gains.size if ratio <= threshold else 0):
             for j in range(channels.shape[1]):
                 work[k, j] = channels[i, j]
