@@ -56,11 +56,9 @@ def check_page(model: TableModel, check: Check, title: str, notes: list[str]) ->
     with styled():
         if len(events):
             _add_events(page, events)
-            extent = (
-                np.fmin.reduce(rows.places, initial=np.nan),
-                np.fmax.reduce(rows.places, initial=np.nan),
+            page.picture(
+                causes_figure(model.signature, check.logs, rows.places), "The events, by cause"
             )
-            page.picture(causes_figure(model.signature, check.logs, extent), "The events, by cause")
             _add_causes(page, check, rows)
         if check.groups[0].predicts:
             page.section("Actual against predicted")
@@ -109,7 +107,7 @@ def _monitor_page(model: TableModel, page: Page) -> str:
     if len(events := event_table(model.signature, logs)):
         _add_events(page, events)
         with styled():
-            figure = causes_figure(model.signature, logs, (np.nan, np.nan))
+            figure = causes_figure(model.signature, logs, np.empty(0))
             page.picture(figure, "The events, by cause")
     if model.notes:
         page.section("The columns")

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
+from nearfit._runtime.types import Floats
 from nearfit.monitor.events import EventLog
 from nearfit.report.style import BLUE, DATA, INK, RED, date_axis, literal, new_figure, scatter
 from nearfit.table.thresholds import MAX_LISTED
@@ -87,18 +88,13 @@ def check_figure(check: Check) -> Figure:
     """Draw a finished check: the target with the events shaded, or without one the events."""
     signature = check.signature
     if not check.groups[0].predicts:
-        places = check.sample().places
-        return causes_figure(
-            signature, check.logs, (np.fmin.reduce(places), np.fmax.reduce(places))
-        )
+        return causes_figure(signature, check.logs, check.sample().places)
     spans = spans_of(check.logs.values())
     return timeline_figure(check.sample(), signature.target.name, axis_of(signature), spans)
 
 
-def causes_figure(
-    signature: Signature, logs: dict[str, EventLog], extent: tuple[float, float]
-) -> Figure:
-    """Draw when each of the commonest causes was at fault."""
+def causes_figure(signature: Signature, logs: dict[str, EventLog], places: Floats) -> Figure:
+    """Draw when each of the commonest causes was at fault, on an axis that spans the `places`."""
     lanes: dict[str, np.ndarray] = {}
     for label, log in logs.items():
         for cause in np.unique(log.events["cause"]):
@@ -110,6 +106,7 @@ def causes_figure(
     for lane, events in enumerate(map(lanes.__getitem__, names)):
         bars = list(zip(events["start"], events["end"] - events["start"], strict=True))
         ax.broken_barh(bars, (lane - 0.3, 0.6), color=RED, linewidth=1.5)
+    extent = np.fmin.reduce(places, initial=np.nan), np.fmax.reduce(places, initial=np.nan)
     ax.plot(extent, [0, 0], alpha=0)
     ax.set_yticks(range(len(names) or 1), [literal(name, 24) for name in names] or ["no event"])
     ax.set(xlabel=literal(axis_of(signature)[0]), ylim=(max(len(names), 1) - 0.5, -0.5))

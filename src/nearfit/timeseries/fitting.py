@@ -56,6 +56,11 @@ def timeline(times: Floats | None, has_inputs: Bools, start: float) -> Floats:
     return pd.Series(times).ffill().bfill().fillna(start).to_numpy()
 
 
+def row_times(data: Dataset) -> Floats:
+    """Return the `timeline` of training rows that each have some input."""
+    return timeline(None if data.time is None else data.times, np.ones(data.y.size, bool), 0.0)
+
+
 class _Encoded(NamedTuple):
     extended: Extended
     encoder: Encoder

@@ -8,7 +8,7 @@ import numpy as np
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
 from nearfit.table.dataset import Dataset
-from nearfit.timeseries.fitting import as_labelled, timeline
+from nearfit.timeseries.fitting import as_labelled, row_times
 from nearfit.timeseries.history import Position
 from nearfit.timeseries.journal import WIDTH
 from nearfit.timeseries.kalman import Filters
@@ -44,7 +44,7 @@ def _progress(time: float, held: Floats) -> Progress:
 
 def fit_log(data: Dataset) -> tuple[Log, Floats]:
     """Learn from rows in time order that each have a value; also return what holds for them."""
-    times = timeline(None if data.time is None else data.times, np.ones(data.y.size, bool), 0.0)
+    times = row_times(data)
     sampling = learn_sampling(data.inputs, times, times * np.nan, data.time is not None)
     state = np.full((2, sampling.holds.size), np.nan)
     held = data.inputs.data

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import maximum_filter1d
 
 from nearfit._runtime.messages import matches
 from nearfit._runtime.types import Bools, Floats, Ints
@@ -250,6 +249,8 @@ class Check:
         is_shown = (self._passed + np.arange(causes.size)) % (1 + self.rows // SMALL_SAMPLE) == 0
         self._passed += causes.size
         if self.rows >= SMALL_SAMPLE:
+            from scipy.ndimage import maximum_filter1d  # A day's file need not wait for it.
+
             room = LARGE_SAMPLE - sum(drawn.shape[1] for drawn in self._drawn)
             is_near = maximum_filter1d(np.diff(causes, prepend=_NO_CAUSE) != 0, 2 * MIN_SAMPLE)
             is_shown |= is_near & (np.cumsum(is_near) <= room)

@@ -12,7 +12,7 @@ import numpy as np
 
 from nearfit._runtime.messages import listing, refuse_unknown
 from nearfit._runtime.threads import threads
-from nearfit._runtime.types import Floats, Ints
+from nearfit._runtime.types import Ints
 from nearfit._stats.sampling import MIN_SAMPLE
 from nearfit.models.base import Regressor, check_width
 from nearfit.models.linear import LinearRegressor
@@ -23,7 +23,7 @@ from nearfit.table.arguments import check_level
 from nearfit.table.dataset import Dataset, rows_by_label
 from nearfit.table.imputation import rows_to_keep
 from nearfit.table.parser import Parser
-from nearfit.timeseries.fitting import timeline
+from nearfit.timeseries.fitting import row_times
 from nearfit.timeseries.log import fit_log
 from nearfit.validation.scores import LAST, MEAN, UPDATED, Assessment, Score
 from nearfit.workbench.holdout import cross_validate
@@ -153,10 +153,6 @@ def fit_table(
         return finished(roles, estimator, trial, level, baselines), trial.data
 
 
-def _places(data: Dataset) -> Floats:
-    return timeline(None if data.time is None else data.times, np.ones(data.y.size, bool), 0.0)
-
-
 def _monitor_only(data: Dataset, roles: Roles, level: float) -> TableModel:
     if not {"number", "category"} & {*data.inputs.kinds}:
         raise ValueError("There is no column to monitor: that takes numbers or labels.")
@@ -170,7 +166,7 @@ def _monitor_only(data: Dataset, roles: Roles, level: float) -> TableModel:
             part = replace(part, inputs=replace(part.inputs, data=held))
         return GroupModel(
             label,
-            monitor=fit_monitor(part.tags, np.empty(0), _places(part) if log else None),
+            monitor=fit_monitor(part.tags, np.empty(0), row_times(part) if log else None),
             log=log,
         )
 
@@ -225,7 +221,7 @@ def finished(
     for group, rows in split(groups, data):
         healthy = rows[data.weights[rows] > 0]
         part = data.take(healthy)
-        places = _places(part) if in_order else None
+        places = row_times(part) if in_order else None
         monitors[group.label] = fit_monitor(part.tags, scores[healthy], places)
     groups = [replace(group, monitor=monitors.get(group.label, group.monitor)) for group in groups]
 
