@@ -259,7 +259,8 @@ def test_the_defaults_slopes_lie_within_their_errors(scale):
         inside.append(
             abs(slopes[:, 0] - np.cos(u) / (1 if scale is np.positive else np.exp(u))) / std[:, 0]
         )
-    assert 0.85 < np.mean(np.array(inside) < 1.96) < 0.995
+    assert np.mean(np.array(inside) < 1.96) > 0.92
+    assert rms(inside) > 0.5
 
 
 @pytest.fixture(scope="module")

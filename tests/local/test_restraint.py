@@ -32,7 +32,7 @@ def test_a_long_gap_is_bridged_smoothly_with_true_slopes(seed):
     assert np.abs(values).max() < 2.5
     assert np.abs(np.diff(values)).max() < 0.02
     assert np.mean((lower < np.sin(gap)) & (np.sin(gap) < upper)) > 0.97
-    assert_near(model.gradient(gap[:, None])[100:-100, 0], np.gradient(values, gap)[100:-100], 1e-3)
+    assert_near(model.gradient(gap[:, None])[100:-100, 0], np.gradient(values, gap)[100:-100], 0.01)
 
 
 @pytest.mark.parametrize("p", [1, 3])

@@ -81,6 +81,11 @@ def interpolation_errors(errors: Floats, leverage: Floats, rho: float) -> Floats
     return errors - rho / (1 + (neighbors - 1) * rho**2) * sums
 
 
+def lag_correlation(values: Floats) -> float:
+    """Return the correlation about zero of each value with the next."""
+    return float(values[1:] @ values[:-1] / (values @ values or 1))
+
+
 def autocorrelations(x: Floats, residuals: Floats) -> Floats:
     """Return them up to a quarter of the series, in steps of its usual spacing."""
     values = winsorized(residuals[:LARGE_SAMPLE], 0.01)

@@ -1,5 +1,6 @@
 """The predictor of a local regression: a weighted mean of exact fits, on y's scale or a link's."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,10 +9,17 @@ import numpy as np
 from nearfit._runtime.state import State, derived
 from nearfit._runtime.types import Floats
 from nearfit._stats.warping import Warp
+from nearfit.local.bandwidths import VaryingRadius
 from nearfit.local.dense import descend
 from nearfit.local.extrapolation import SoftLimits, guard_extrapolation
 from nearfit.local.families import Link
+from nearfit.local.monotone import Monotone
+from nearfit.local.offsets import Offsets
 from nearfit.local.regression import Regression
+
+# Of a central difference, in radii. Shorter follows a sharp bend more closely, and longer passes
+# over more of the small kinks that a radius has from row to row; tests/local has both.
+_STEP = 0.004
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,26 @@ class Member(State):
         """Return the queries in the coordinates of the regression's points."""
         queries = self.regression.locate(X)
         return queries if self.warp is None else self.warp(queries)
+
+    @property
+    def jumps(self) -> Floats:
+        """Where they lie along the one predictor in use, in X's units."""
+        regression = self.regression
+        places = regression.jumps if self.warp is None else self.warp.inverse(regression.jumps)
+        return places / regression.scale[self.axis] + regression.center[self.axis]
+
+    def radii(self, X: Floats) -> Floats:
+        """Return how far each query's window reaches along each feature, in X's units."""
+        regression = self.regression
+        queries = self.locate(X)
+        if isinstance(regression.bandwidth, VaryingRadius):  # Less its growth in a gap.
+            radii = regression.bandwidth.smooth_radii(queries)
+        else:
+            radii = regression.radii(queries)
+        if self.warp is not None:
+            radii = radii / self.warp.slope(X[:, self.axis])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.asarray(radii[:, None] / regression.scale)
 
     def fit_at(self, X: Floats, solver: str) -> tuple[Floats, Floats]:
         """Return the local coefficients, and the likely bias of each value away from the rows."""
@@ -63,12 +91,14 @@ class Consensus(NamedTuple):
 
 @dataclass(frozen=True)
 class Average(State):
-    """The members' weighted mean, kept within limits, and then taken through the link."""
+    """The members' weighted mean, kept limited or made monotone, and taken through the link."""
 
     members: list[Member]  # The greatest weight first.
     link: Link | None
     solver: str
     limits: SoftLimits | None = None
+    offsets: Offsets | None = None  # Of factors. The members are fitted to what these leave.
+    monotone: Monotone | None = None  # Takes the place of the members' mean.
 
     def is_consistent(self) -> bool:
         return bool(self._in_curve)
@@ -88,40 +118,81 @@ class Average(State):
     @derived
     def df(self) -> float:
         """The degrees of freedom: the trace of the smoother."""
-        return sum(member.weight * member.regression.df for member in self._in_curve)
+        factors = 0 if self.offsets is None else np.count_nonzero(self.offsets.sds)
+        return factors + sum(member.weight * member.regression.df for member in self._in_curve)
 
     def _limited(self, X: Floats, linear: Floats) -> tuple[Floats, Floats | float]:
         # Also returns how much of a change in the members' mean gets through.
         return (linear, 1.0) if self.limits is None else self.limits.apply(X, linear)
 
+    def offset(self, X: Floats) -> Floats | float:
+        return 0.0 if self.offsets is None else self.offsets.linear.predict(X)
+
     def linear(self, X: Floats) -> Floats:
-        """Return the members' mean."""
+        """Return the members' mean, with the offsets."""
         parts = (m.weight * m.fit_at(X, self.solver)[0][:, 0] for m in self._in_curve)
-        return sum(parts, np.zeros(len(X)))
+        return sum(parts, np.zeros(len(X)) + self.offset(X))
+
+    def curve(self, X: Floats, linear: Floats | None = None) -> Floats:
+        """Return the prediction on the scale of the link."""
+        if self.monotone is not None:
+            return self.monotone(X[:, 0])
+        return self._limited(X, self.linear(X) if linear is None else linear)[0]
 
     def predict(self, X: Floats) -> Floats:
-        values, _ = self._limited(X, self.linear(X))
+        values = self.curve(X)
         return values if self.link is None else self.link.outward(self.link.mean(values))
 
     def consensus(self, X: Floats) -> Consensus:
         coefficients, extrapolation = self.lead.fit_at(X, self.solver)
-        values = [coefficients[:, 0]]
-        values += [member.fit_at(X, self.solver)[0][:, 0].copy() for member in self.members[1:]]
+        offset = self.offset(X)
+        values = [coefficients[:, 0] + offset]
+        values += [member.fit_at(X, self.solver)[0][:, 0] + offset for member in self.members[1:]]
         pairs = list(zip(self.members, values, strict=True))
-        mean, _ = self._limited(
-            X, sum((m.weight * v for m, v in pairs if m.weight), np.zeros(len(X)))
-        )
-        disagreement = np.zeros(len(X))
+        linear = sum((m.weight * v for m, v in pairs if m.weight), np.zeros(len(X)))
+        mean, _ = self._limited(X, linear)
+        disagreement = np.zeros(len(X)) if self.offsets is None else self.offsets.std(X)
         for member, value in pairs:
             disagreement = np.hypot(disagreement, np.sqrt(member.band_weight) * (value - mean))
-        return Consensus(mean, disagreement, extrapolation)
+        return Consensus(self.curve(X, linear), disagreement, extrapolation)
+
+    def differentiate(self, function: Callable[[Floats], Floats], X: Floats) -> Floats:
+        """Return a function's central differences, (n, features). None reaches across a jump."""
+        lead = self.lead
+        steps = _STEP * lead.radii(X)
+        for member in self._in_curve[1:]:  # Each gives the features that only it uses.
+            steps = np.where(np.isfinite(steps), steps, _STEP * member.radii(X))
+        slopes = np.zeros(X.shape)
+        if self.offsets is not None:
+            slopes += self.offsets.linear.slopes
+        for j in np.flatnonzero(np.isfinite(steps).all(axis=0)):
+            below, above = X.copy(), X.copy()
+            step = np.maximum(steps[:, j], 1e-9 * np.abs(X[:, j]) + 1e-300)
+            jumps = np.r_[-np.inf, lead.jumps if j == lead.axis else [], np.inf]
+            side = np.searchsorted(jumps, X[:, j], "right")
+            below[:, j] -= np.minimum(step, 0.9 * (X[:, j] - jumps[side - 1]))
+            above[:, j] += np.minimum(step, 0.9 * (jumps[side] - X[:, j]))
+            slopes[:, j] = (function(above) - function(below)) / (above - below)[:, j]
+        return slopes
+
+    @property
+    def is_differenced(self) -> bool:
+        """Whether slopes are the curve's own. A span chosen for values biases a polynomial's."""
+        return self.degree > 0 and (self.limits is not None or self.monotone is not None)
 
     def polynomials(self, X: Floats) -> Floats:
         """Return each query's coefficients in X's units, on the scale of the link."""
-        parts = [m.weight * m.polynomials(X, self.degree, self.solver) for m in self._in_curve]
-        result = np.sum(parts, axis=0)
-        result[:, 0], passed = self._limited(X, result[:, 0])
-        result[:, 1:] *= np.reshape(passed, (-1, 1))
+        degree = self.degree
+        result = np.sum(
+            [m.weight * m.polynomials(X, degree, self.solver) for m in self._in_curve], 0
+        )
+        linear = result[:, 0] + self.offset(X)
+        result[:, 1:] *= np.reshape(self._limited(X, linear)[1], (-1, 1))
+        result[:, 0] = self.curve(X, linear)
+        if self.is_differenced:
+            result[:, 1 : 1 + X.shape[1]] = self.differentiate(self.curve, X)
+        elif self.offsets is not None and degree:
+            result[:, 1 : 1 + X.shape[1]] += self.offsets.linear.slopes
         return result
 
     def slopes(self, X: Floats) -> Floats:

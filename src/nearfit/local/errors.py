@@ -17,6 +17,7 @@ from nearfit.calibration.distribution import Distribution
 from nearfit.local.average import Average, linear_terms
 from nearfit.local.classical import ClassicalErrors
 from nearfit.local.engine.smoother import Smoother
+from nearfit.local.engine.terms import affordable_degrees
 from nearfit.local.families import Bernoulli, ScoreDistribution
 from nearfit.local.regression import Regression
 
@@ -68,11 +69,11 @@ def studentized_residuals(model: Regression, scales_df: float) -> tuple[HeldOut,
 
 
 def residuals_of_readings(model: Average, rows: Training) -> HeldOut:
-    """Return the residuals of rows that the members saw only pooled, or through a link."""
+    """Return the residuals of rows that the members saw pooled, unconstrained or through a link."""
     sample = rows.sample(LARGE_SAMPLE)
     values = model.predict(sample.X)
     residuals = (sample.y - values) / np.sqrt(1 - min(model.df / len(rows), 0.5))
-    return HeldOut(model.lead.locate(sample.X), values, residuals)
+    return HeldOut(model.lead.locate(sample.X), values - model.offset(sample.X), residuals)
 
 
 def _jackknife(model: Regression, queries: Floats, term: int) -> tuple[Floats, float]:
@@ -133,11 +134,12 @@ class LocalErrors(State):
         values, disagreement, extrapolation = model.consensus(X)
         unmodelled = np.hypot(disagreement, extrapolation)
         std = self._independent(regression, queries, 0)
+        levels = values - model.offset(X)  # As the members see them.
         if regression.correlation:
-            std *= self._serial_factor(regression, queries, values, std)
+            std *= self._serial_factor(regression, queries, levels, std)
         reading = self.reading or self.noise
         bias = _smoothing_bias(regression, queries)[:, 0]
-        noise = reading.noise(queries, values)
+        noise = reading.noise(queries, levels)
         distribution = reading.distribution(values, noise, np.hypot(std, unmodelled), bias)
         if regression.groups is None:
             return replace(distribution, df=self.noise.df)
@@ -189,21 +191,34 @@ AnyErrors = LocalErrors | LikelihoodErrors | ClassicalErrors
 
 
 def slope_errors(model: Average, errors: AnyErrors, X: Floats) -> Floats:
-    """Return the standard errors of `model.slopes`; for the default, with their likely bias."""
+    """Return the standard errors of `model.slopes`, with their likely bias unless they are R's."""
     lead = model.lead
     regression = lead.regression
     queries = lead.locate(X)
+    if model.is_differenced and not regression.stiffness:
+        # The curve's slope varies as that of a polynomial one degree higher would.
+        degrees = [regression.degree, min(regression.degree + 1, 3)]
+        degree = affordable_degrees(degrees, queries.shape[1])[-1]
+        regression = regression.with_bandwidth(regression.bandwidth, degree, regression.correlation)
     std = np.zeros(X.shape)
     for term, j in enumerate(np.flatnonzero(regression.scale * regression.degree), 1):
         std[:, j] = regression.scale[j] * errors.standard_errors(regression, queries, term)
-    if lead.noise_share is None and model.link is None:
+    if not regression.degree:
         return std
-    std = np.hypot(std, regression.in_units(_smoothing_bias(regression, queries, 1), 1)[:, 1:])
-    if lead.warp is not None:
-        std *= lead.warp.slope(X[:, lead.axis])[:, None]
     polynomials = model.polynomials(X)
     slopes = linear_terms(polynomials, X.shape[1])
-    for member in model.members:
-        other = linear_terms(member.polynomials(X, member.regression.degree), X.shape[1])
+    # What the residuals' own slope shows, and what the curve's adds to the polynomial's.
+    missed = regression.in_units(_smoothing_bias(lead.regression, queries, 1), 1)[:, 1:]
+    stretch = 1.0 if lead.warp is None else lead.warp.slope(X[:, lead.axis])[:, None]
+    std *= stretch
+    if isinstance(errors, ClassicalErrors):
+        return std
+    missed *= stretch
+    if not model.is_differenced:
+        missed += model.differentiate(model.curve, X) - slopes
+    std = np.hypot(std, missed if model.offsets is None else np.hypot(missed, model.offsets.sds))
+    for member in model.members if len(model.members) > 1 else []:
+        alone = replace(model, members=[replace(member, weight=1.0)], monotone=None)
+        other = model.differentiate(alone.curve, X)
         std = np.hypot(std, np.sqrt(member.band_weight) * (other - slopes))
     return std * model.link_slope(polynomials)

@@ -55,6 +55,15 @@ class Link(State):
         """Return V(mean), which is also the mean's slope along the link."""
         return mean * (1 - mean) if self.is_binomial else mean
 
+    def matching_shift(self, linear: Floats, y: Floats, weights: Floats) -> float:
+        """Return what, added to the linear predictor, makes the means add up as y does."""
+        shift = 0.0
+        for _ in range(4):  # Newton's method.
+            mean = self.mean(linear + shift)
+            step = weights @ (self.inward(y) - mean) / (weights @ self.variance(mean))
+            shift += float(np.clip(step, -1, 1))
+        return shift
+
     def deviance(self, y: Floats, mean: Floats) -> Floats:
         rest = xlogy(1 - y, (1 - y) / (1 - mean)) if self.is_binomial else mean - y
         return 2 * (xlogy(y, y / mean) + rest)

@@ -22,6 +22,8 @@ class Options:
     solver: str
     family: str | None
     period: float | None
+    monotone: str | None
+    is_category: tuple[bool, ...]  # For each feature.
 
     @property
     def adapts(self) -> bool:
@@ -31,6 +33,17 @@ class Options:
     @property
     def guesses_family(self) -> bool:
         return self.adapts and self.family is None and not self.robust_iter
+
+    @property
+    def pools(self) -> bool:
+        """Whether tied rows along one predictor may be fitted as their mean."""
+        return self.adapts and self.noise == "auto" and not self.robust_iter
+
+    @property
+    def may_use_splines(self) -> bool:
+        """Whether nothing that was given asks for a polynomial, or for its windows."""
+        is_open = self.degree is None and self.window == "tricube" and self.solver == "direct"
+        return is_open and self.pools and self.normalize
 
     @property
     def given_bandwidth(self) -> Bandwidth | type[FixedSpan] | type[FixedRadius]:

@@ -17,9 +17,10 @@ from nearfit.local.engine.broken import BrokenLine
 from nearfit.local.engine.least_squares import LocalFits
 from nearfit.local.engine.ring import Ring
 from nearfit.local.engine.smoother import Engine, Smoother, engine_type
+from nearfit.local.engine.spline import Spline
 from nearfit.local.engine.terms import MAX_TERMS, term_count, term_table
 from nearfit.local.engine.windows import WINDOWS
-from nearfit.local.tuning.selection import LeaveOneOut
+from nearfit.local.tuning.selection import LeaveOneOut, scored_rows
 
 
 def located(X: Floats, center: Floats, scale: Floats) -> Floats:
@@ -47,6 +48,7 @@ class Regression(State):
     groups: Annotated[Ints, "rows"] | None = None
     period: float | None = None  # Of the one predictor, whose points lie from 0 up to it.
     dispersions: Annotated[Floats, "rows"] | None = None  # Variances times weights, where known.
+    stiffness: float | None = None  # Makes each local plane a thin-plate spline.
 
     def is_consistent(self) -> bool:
         n, p = self.points.shape
@@ -61,6 +63,8 @@ class Regression(State):
 
     @derived
     def engine(self) -> Engine:
+        if self.stiffness:
+            return Spline(self.points, self.stiffness)
         if self.period:
             return Ring(self.points, self.period)
         if self.jumps.size:
@@ -127,6 +131,14 @@ class Regression(State):
     def with_target(self, y: Floats, weights: Floats) -> "Regression":
         """Return the same windows over other values."""
         return self._sharing(replace(self, y=y, weights=weights), "engine", "row_radii")
+
+    def scored_errors(self) -> Floats:
+        """Return weighted leave-one-out errors, at rows that do not depend on the scales."""
+        rows = np.lexsort((self.weights, self.y))[scored_rows(self.y.size, self.scale.size)]
+        ordered = np.sort(rows)
+        validation = self.validation(ordered)
+        errors, _ = validation.errors(self.radii(validation.queries), self.degree)
+        return (errors * np.sqrt(validation.weights))[np.searchsorted(ordered, rows)]
 
     def take(self, rows: Ints | slice) -> "Regression":
         """Return some of the rows."""

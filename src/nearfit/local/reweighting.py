@@ -14,11 +14,20 @@ from nearfit.local.robust import robustness_weights
 _STARVED = 0.35
 
 
-def with_robustness(model: Regression, passes: int) -> Regression:
-    """Return the regression with the weights that so many passes leave its rows."""
+def with_robustness(model: Regression, passes: int, studentizes: bool) -> Regression:
+    """Return the regression with the weights that so many passes leave its rows.
+
+    An outlier at an end draws the fit to itself, and shows only in its studentized residual.
+    """
 
     def fitted(robustness: Floats) -> Floats:
-        return model.at_rows(Smoother(model.engine, model.y, model.weights * robustness)).values
+        weights = model.weights * robustness
+        fits = model.at_rows(Smoother(model.engine, model.y, weights))
+        if not studentizes:
+            return fits.values
+        return model.y - (model.y - fits.values) / np.sqrt(
+            np.maximum(1 - weights * fits.influence, 1e-4)
+        )
 
     def local_mean(values: Floats) -> Floats:
         smoother = Smoother(model.engine, values, model.weights)

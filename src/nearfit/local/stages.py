@@ -2,27 +2,23 @@
 
 `tune` scores candidate smoothers by leave-one-out error, and weights them. `solve` makes an exact
 local regression of each, and the predictor is their weighted mean. A given span is the case of one
-candidate. docs/local.md describes the method; tuning/line.py is the default along one predictor.
+candidate. docs/local.md describes the method; the default's search is tuning/line.py or surface.py.
 """
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from nearfit._runtime.progress import Report, part_of, silent
-from nearfit._runtime.types import Floats
+from nearfit._runtime.progress import Report, silent
 from nearfit._stats.robust import without_typos
 from nearfit._stats.rows import Prepared, Training, row_order
 from nearfit._stats.sampling import LARGE_SAMPLE
-from nearfit._stats.scaling import moments, trimmed_spread
+from nearfit._stats.scaling import moments
 from nearfit.calibration.calibration import calibrate
 from nearfit.local.average import Average, Member
-from nearfit.local.bandwidths import FixedSpan
 from nearfit.local.classical import ClassicalErrors
-from nearfit.local.engine.space import Space
 from nearfit.local.engine.terms import MAX_TERMS, term_count
 from nearfit.local.errors import (
     AnyErrors,
@@ -33,26 +29,32 @@ from nearfit.local.errors import (
 )
 from nearfit.local.extrapolation import SLACK, SoftLimits, long_gaps, noise_share
 from nearfit.local.families import Link, choose_family, link_for
+from nearfit.local.monotone import DIRECTIONS, monotone_curve
+from nearfit.local.offsets import Offsets
 from nearfit.local.options import Options
-from nearfit.local.pooling import pooled_ties, snap_rounding
-from nearfit.local.regression import Regression, located
+from nearfit.local.pooling import snap_rounding
+from nearfit.local.regression import Regression
 from nearfit.local.reweighting import with_robustness
-from nearfit.local.tuning.candidates import Candidate, Weighted, akaike_weights
-from nearfit.local.tuning.line import line_candidates
-from nearfit.local.tuning.relevance import learn_factors, varying_span
+from nearfit.local.tuning.candidates import Axes, Candidate, Weighted
+from nearfit.local.tuning.line import tune_line
+from nearfit.local.tuning.pilot import (
+    first_axes,
+    regression_of,
+    with_best_bandwidth,
+    with_pilot_robustness,
+)
 from nearfit.local.tuning.scoring import converge, dispersions
-from nearfit.local.tuning.selection import best_bandwidth, scored_rows
+from nearfit.local.tuning.surface import tune_surface
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Everything that was chosen. Distances are between points (X - center) * scale."""
+    """Everything that was chosen."""
 
     options: Options
     link: Link | None
-    center: Floats
-    scale: Floats
-    candidates: Sequence[Weighted] = ()
+    candidates: Sequence[Weighted]
+    offsets: Offsets | None = None
     scales_df: float = 0.0  # The degrees of freedom spent on choosing columns and their scales.
 
 
@@ -68,6 +70,8 @@ def prepare(given: Training, options: Options) -> Prepared:
         )
     if options.period and p > 1:
         raise ValueError(f"period is for one predictor, and X has {p}.")
+    if options.monotone and (p > 1 or options.period or options.is_category[0]):
+        raise ValueError("monotone is for one predictor of numbers or dates, with no period.")
     if options.period:
         given = replace(given, X=given.X % options.period % options.period)
     rows = given.take(row_order(given))
@@ -84,48 +88,42 @@ def tune(rows: Training, options: Options, report: Report = silent) -> Settings:
     """Choose the family, the predictors' scales, and the candidates with their weights."""
     family = choose_family(rows) if options.guesses_family else options.family or "gaussian"
     link = None if family == "gaussian" else link_for(family, rows.y)
-    settings = Settings(options, link, *_first_axes(rows.X, options))
+    axes = first_axes(rows, options)
     if not options.adapts:
-        return _with_one(settings, _tune_fixed(rows, settings, report))
+        return Settings(
+            options, link, [Weighted(_tune_fixed(rows, options, axes, report), 1.0, 1.0)]
+        )
     if rows.X.shape[1] > 1:
-        settings = _tune_surface(rows, settings, report)
-        if settings.candidates:
-            return settings
-    line = _with_pilot_robustness(_regression(rows, settings), options)
-    candidates = line_candidates(line, options.degrees(1), link, report)
-    return replace(settings, candidates=akaike_weights(candidates))
+        return Settings(options, link, *tune_surface(rows, options, link, axes, report))
+    return Settings(options, link, tune_line(rows, options, link, axes, report))
 
 
 def solve(rows: Training, settings: Settings, report: Report = silent) -> Average:
     """Make each candidate's regression, with its robustness passes or its local scoring."""
     options = settings.options
     link = settings.link
-    plain = _regression(rows, settings)
-    layouts: dict[Any, Regression] = {}  # Candidates with one warp and one set of jumps share sums.
+    offsets = settings.offsets
+    rest = rows if offsets is None else replace(rows, y=rows.y - offsets.linear.predict(rows.X))
     members: list[Member] = []
-    for candidate, weight, band_weight in settings.candidates:
-        warp = candidate.warp
-        if (key := (warp, candidate.jumps.tobytes())) not in layouts:
-            points = plain.points if warp is None else warp(plain.points)
-            layouts[key] = replace(plain, points=points, jumps=candidate.jumps)
-            if candidate.jumps.size and not layouts[key].is_consistent():
-                raise ValueError("These rows leave one side of a jump empty. Tune on them first.")
-        fit = layouts[key].with_bandwidth(
-            candidate.bandwidth, candidate.degree, candidate.correlation
-        )
-        fit = with_robustness(fit, options.robust_iter)
+    for fit, weighted in zip(_regressions(rest, settings), settings.candidates, strict=True):
+        candidate, weight, band_weight = weighted
+        fit = with_robustness(fit, options.robust_iter, options.adapts)
         if link is not None:
-            scored = converge(
-                fit, link, None if candidate.start is None else candidate.start(fit.points)
-            )
-            known = members[0].regression.dispersions if members else dispersions(fit, link, scored)
+            start = None if candidate.start is None else candidate.start(fit.points)
+            scored = converge(fit, link, start)
+            known = None if members else dispersions(fit, link, scored)  # The lead's are used.
             fit = replace(scored.regression, dispersions=known)
         shrinkage = noise_share(fit) if options.adapts and link is None else None
-        members.append(Member(fit, warp, weight, band_weight, shrinkage))
-    average = Average(members, link, options.solver)
-    if not options.adapts or members[0].noise_share == 0:  # An exact fit is never limited.
+        members.append(Member(fit, candidate.warp, weight, band_weight, shrinkage))
+    average = Average(members, link, options.solver, offsets=offsets)
+    if options.adapts and link is not None and not options.robust_iter:
+        average = _with_total(average, link, rows)
+    if options.adapts and members[0].noise_share != 0:  # An exact fit is never limited.
+        average = replace(average, limits=_limits(average, rows))
+    if options.monotone is None:
         return average
-    return replace(average, limits=_limits(average, rows))
+    curve = monotone_curve(average.curve, average.lead, rows.X[:, 0], DIRECTIONS[options.monotone])
+    return replace(average, monotone=curve)
 
 
 def calibrate_local(rows: Training, settings: Settings, model: Average) -> AnyErrors:
@@ -140,98 +138,50 @@ def calibrate_local(rows: Training, settings: Settings, model: Average) -> AnyEr
         return ClassicalErrors()
     held_out, weights = studentized_residuals(regression, settings.scales_df)
     noise = calibrate(replace(held_out, residuals=held_out.residuals * np.sqrt(weights)))
-    if regression.y.size < len(rows):  # The members saw means, which err less than a reading.
+    # The members saw means, which err less than a reading; or were free to follow any reading.
+    if regression.y.size < len(rows) or model.monotone is not None:
         return LocalErrors(noise, calibrate(residuals_of_readings(model, rows)))
     return LocalErrors(noise, calibrate(held_out) if regression.is_weighted else None)
 
 
-def _first_axes(X: Floats, options: Options) -> tuple[Floats, Floats]:
-    p = X.shape[1]
-    if p == 1:
-        return np.zeros(1), np.ones(1)
-    center = X[len(X) // 2].copy()
-    is_constant = (center == X).all(axis=0)
-    is_constant[0] &= not is_constant.all()
-    return center, ~is_constant / (trimmed_spread(X) if options.normalize else 1.0)
-
-
-def _points(rows: Training, settings: Settings) -> Training:
-    # The rows as an engine takes them: located, and in its order.
-    if rows.X.shape[1] == 1:
-        return rows
-    rows = replace(rows, X=located(rows.X, settings.center, settings.scale))
-    return rows.take(row_order(rows) if rows.X.shape[1] == 1 else Space.order(rows.X))
-
-
-def _regression(rows: Training, settings: Settings) -> Regression:
-    rows = _points(rows, settings)
-    options = settings.options
-    may_pool = options.adapts and options.noise == "auto" and not options.robust_iter
-    if may_pool and rows.X.shape[1] == 1 and rows.groups is None:
-        rows = pooled_ties(rows)
-    given = options.given_bandwidth
-    return Regression(
-        points=rows.X,
-        y=rows.y,
-        weights=rows.weights,
-        robustness=np.ones(len(rows)),
-        center=settings.center,
-        scale=settings.scale,
-        bandwidth=FixedSpan(1.0) if isinstance(given, type) else given,
-        window=options.window_code,
-        degree=options.degrees(settings.scale.size)[0],
-        jumps=np.empty(0),
-        groups=rows.groups,
-        period=options.period and float(options.period),
-    )
-
-
-def _with_one(settings: Settings, candidate: Candidate) -> Settings:
-    return replace(settings, candidates=[Weighted(candidate, 1.0, 1.0)])
-
-
-def _with_best_bandwidth(model: Regression, options: Options, report: Report) -> Regression:
-    n, p = model.points.shape
-    validation = model.validation(slice(None) if p == 1 else scored_rows(n, p))
-    best = best_bandwidth(
-        validation, options.degrees(p), options.given_bandwidth, report, thrifty=options.adapts
-    )
-    return model.with_bandwidth(best.bandwidth, best.degree)
-
-
-def _with_pilot_robustness(model: Regression, options: Options) -> Regression:
-    # A first fit finds them, so that they sway no choice.
-    if not options.robust_iter:
-        return model
-    return with_robustness(_with_best_bandwidth(model, options, silent), options.robust_iter)
-
-
-def _tune_fixed(rows: Training, settings: Settings, report: Report) -> Candidate:
-    options = settings.options
+def _tune_fixed(rows: Training, options: Options, axes: Axes, report: Report) -> Candidate:
     degrees = options.degrees(rows.X.shape[1])
     if len(degrees) == 1 and not isinstance(options.given_bandwidth, type):
-        return Candidate(options.given_bandwidth, degrees[0])
-    model = _with_pilot_robustness(_regression(rows, settings), options)
-    model = _with_best_bandwidth(model, options, report)
-    return Candidate(model.bandwidth, model.degree)
+        return Candidate(options.given_bandwidth, degrees[0], axes=axes)
+    model = with_pilot_robustness(regression_of(rows, options, axes), options)
+    model = with_best_bandwidth(model, options, report)
+    return Candidate(model.bandwidth, model.degree, axes=axes)
 
 
-def _tune_surface(rows: Training, settings: Settings, report: Report) -> Settings:
-    # If only one predictor is left, the settings have no candidate yet: it is tuned as if alone.
-    options = settings.options
-    model = _with_pilot_robustness(_regression(rows, settings), options)
-    if model.points.shape[1] > 1 and options.normalize:
-        factors = learn_factors(model, options.degrees(1), part_of(report, 0, 0.5))
-        model = model.rescaled(factors)
-        used = model.points.shape[1]  # Each also costs its choice (Foster and George 1994).
-        settings = replace(
-            settings, scale=model.scale, scales_df=used * (1 + math.log(factors.size / used))
+def _regressions(rows: Training, settings: Settings) -> Iterator[Regression]:
+    # Candidates that lay the rows out alike share their sums.
+    plain: dict[bytes, Regression] = {}
+    layouts: dict[Any, Regression] = {}
+    for candidate, _, _ in settings.candidates:
+        axes, warp = candidate.axes, candidate.warp
+        assert axes is not None
+        if (scale := axes.scale.tobytes()) not in plain:
+            plain[scale] = regression_of(rows, settings.options, axes, pools=True)
+        if (key := (scale, warp, candidate.jumps.tobytes(), candidate.stiffness)) not in layouts:
+            points = plain[scale].points if warp is None else warp(plain[scale].points)
+            layouts[key] = replace(
+                plain[scale], points=points, jumps=candidate.jumps, stiffness=candidate.stiffness
+            )
+            if candidate.jumps.size and not layouts[key].is_consistent():
+                raise ValueError("These rows leave one side of a jump empty. Tune on them first.")
+        yield layouts[key].with_bandwidth(
+            candidate.bandwidth, candidate.degree, candidate.correlation
         )
-    if model.points.shape[1] == 1:
-        is_used = model.scale > 0
-        return replace(settings, center=model.center * ~is_used, scale=1.0 * is_used)
-    model = _with_best_bandwidth(model, options, part_of(report, 0.5, 0.4))
-    return _with_one(settings, Candidate(varying_span(model), model.degree))
+
+
+def _with_total(average: Average, link: Link, rows: Training) -> Average:
+    # A GLM's means add up as y does. Local scoring, and a mean of logarithms, each lose some of a
+    # lone, large reading; a shift along the link restores it.
+    shift = link.matching_shift(average.linear(rows.X), rows.y, rows.weights)
+    fits = (member.regression for member in average.members)
+    shifted = [fit.with_target(fit.y + shift, fit.weights) for fit in fits]
+    members = [replace(m, regression=fit) for m, fit in zip(average.members, shifted, strict=True)]
+    return replace(average, members=members)
 
 
 def _limits(average: Average, rows: Training) -> SoftLimits | None:

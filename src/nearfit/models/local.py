@@ -18,6 +18,7 @@ from nearfit.local.engine.terms import term_table
 from nearfit.local.engine.windows import WINDOWS
 from nearfit.local.errors import slope_errors
 from nearfit.local.families import FAMILIES
+from nearfit.local.monotone import DIRECTIONS
 from nearfit.local.options import Options
 from nearfit.local.regression import Regression
 from nearfit.models.base import Regressor
@@ -64,6 +65,8 @@ class LocalRegressor(Regressor[Average]):
         By default it is chosen from y, but is "gaussian" if a span or bandwidth is given.
     period : float, optional
         For one predictor that wraps around, such as 360 or 24. For dates, in days.
+    monotone : {"increasing", "decreasing"}, optional
+        For one predictor: the curve never falls, or never rises, and is still smooth.
 
     Attributes
     ----------
@@ -107,6 +110,7 @@ class LocalRegressor(Regressor[Average]):
         "noise": [StrOptions({"auto", "constant"})],
         "solver": [StrOptions({"direct", "gradient"})],
         "family": [None, StrOptions(set(FAMILIES))],
+        "monotone": [None, StrOptions(set(DIRECTIONS))],
         "period": [None, Interval(Real, 0, None, closed="neither")],
     }
 
@@ -124,6 +128,7 @@ class LocalRegressor(Regressor[Average]):
         verbose: bool | int = False,
         family: str | None = None,
         period: float | None = None,
+        monotone: str | None = None,
     ) -> None:
         self.span = span
         self.bandwidth = bandwidth
@@ -137,6 +142,7 @@ class LocalRegressor(Regressor[Average]):
         self.verbose = verbose
         self.family = family
         self.period = period
+        self.monotone = monotone
 
     def _coding(self) -> Coding:
         # Each feature multiplies the terms of the polynomial, so a category gets only one.
@@ -149,7 +155,10 @@ class LocalRegressor(Regressor[Average]):
     def _options(self, encoder: Encoder) -> Options:
         if self.span is not None and self.bandwidth is not None:
             raise ValueError("Give a span or a bandwidth, not both.")
-        return Options(**{name: getattr(self, name) for name in Options.__annotations__})
+        given = {
+            name: v for name, v in self.get_params().items() if name in Options.__annotations__
+        }
+        return Options(**given, is_category=tuple(encoder.is_category.tolist()))
 
     def _solve(self, tuned: Tuned, target: int, report: Report) -> Fit[Average]:
         if not isinstance(self.span, str | None) and self.span > _LIKELY_ROWS:
@@ -261,13 +270,9 @@ def _lead(fit: Fit[Average]) -> Regression:
 
 
 def _jumps(fit: Fit[Average]) -> np.ndarray:
-    lead = _lead(fit)
-    axis = int(_lead(fit).scale.argmax())
-    places = lead.jumps / lead.scale[axis] + lead.center[axis]
-    if warp := fit.predictor.lead.warp:
-        places = warp.inverse(places)
-    kind = fit.encoder.kinds[fit.encoder.owners[fit.encoder.order[axis]]]
-    return as_times(places, kind) if kind in ("date", "duration") else places
+    lead = fit.predictor.lead
+    kind = fit.encoder.kinds[fit.encoder.owners[fit.encoder.order[lead.axis]]]
+    return as_times(lead.jumps, kind) if kind in ("date", "duration") else lead.jumps
 
 
 def _pad(coefficients: Floats, terms: int) -> Floats:

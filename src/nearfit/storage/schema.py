@@ -20,6 +20,8 @@ from nearfit.local.engine.windows import WINDOWS
 from nearfit.local.errors import AnyErrors, LikelihoodErrors, LocalErrors
 from nearfit.local.extrapolation import SoftLimits
 from nearfit.local.families import Link
+from nearfit.local.monotone import Monotone
+from nearfit.local.offsets import Offsets
 from nearfit.local.regression import Regression
 from nearfit.models.fit import Fit, KeptRows
 from nearfit.models.linear import BayesianLinear, LinearRegressor
@@ -114,18 +116,20 @@ LAYOUTS = {
     "surface": _layout(Surface, "first second across up heights"),
     "trend": _layout(Trend, "level curves surfaces"),
     # Predictors: local regression
-    "average": _layout(Average, "members link solver limits"),
+    "average": _layout(Average, "members link solver limits offsets monotone"),
     "member": _layout(Member, "regression warp weight band_weight noise_share"),
     "regression": _layout(
         Regression,
         "points y weights robustness center scale bandwidth window degree jumps correlation "
-        "groups period dispersions",
+        "groups period dispersions stiffness",
     ),
     "fixed-span": _layout(FixedSpan, "span"),
     "fixed-radius": _layout(FixedRadius, "radius"),
     "varying-radius": _layout(VaryingRadius, "knots knot_radii knot_spans min_rows"),
     "varying-span": _layout(VaryingSpan, "anchors log_spans"),
     "warp": _layout(Warp, "origin knee"),
+    "offsets": _layout(Offsets, "linear sds"),
+    "monotone": _layout(Monotone, "knots heights"),
     "link": _layout(Link, "family margin"),
     "limits": _layout(SoftLimits, "low high slack box gaps"),
     # Predictors: support vector regression

@@ -115,6 +115,11 @@ class Encoder(State):
     def kinds(self) -> list[str | None]:
         return [column.kind for column in self.columns]
 
+    @property
+    def is_category(self) -> Bools:
+        """For each feature that the model sees."""
+        return np.array([kind == "category" for kind in self.kinds])[self.owners[self.order]]
+
     @derived
     def _spellings(self) -> list[Spelling]:
         return [Spelling(column.decimal, column.day_first, column.unit) for column in self.columns]

@@ -18,7 +18,7 @@ from nearfit._stats.robust import WINSOR_SDS
 from nearfit._stats.rows import Training
 from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, sample_rows
 from nearfit._stats.scaling import moments
-from nearfit._stats.serial import inflation
+from nearfit._stats.serial import inflation, lag_correlation
 from nearfit.calibration.calibration import HeldOut, calibrate
 from nearfit.models.base import Regressor, tune_target
 from nearfit.models.fit import Fit, Tuned, solve_target
@@ -149,7 +149,7 @@ def calibrate_forward(rows: Training, settings: Settings) -> ForwardErrors:
     predicted = settings.predicted if settings.tested.size else np.full(len(rows), rows.y.mean())
     residuals = rows.y[len(rows) - predicted.size :] - predicted
     sizes = np.abs(residuals) - np.abs(residuals).mean()
-    run = int(inflation(np.clip(_lag_correlation(sizes), 0, 0.99)))
+    run = int(inflation(np.clip(lag_correlation(sizes), 0, 0.99)))
     sample = sample_rows(residuals.size, LARGE_SAMPLE // 2)
     # A drift that went one way may next go the other, so every residual counts with both signs.
     # A lone one says nothing of the noise.
@@ -161,12 +161,8 @@ def calibrate_forward(rows: Training, settings: Settings) -> ForwardErrors:
         blocks=np.tile(sample // run, signs.size),
     )
     # Lasting error plus white noise has the former's share as its lag-1 correlation.
-    lasting = max(_lag_correlation(residuals), 1 / residuals.size)
+    lasting = max(lag_correlation(residuals), 1 / residuals.size)
     return ForwardErrors(calibrate(held_out), lasting)
-
-
-def _lag_correlation(values: Floats) -> float:
-    return float(values[1:] @ values[:-1] / (values @ values or 1))
 
 
 def _ranges(X: Floats) -> Floats:

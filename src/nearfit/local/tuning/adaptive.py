@@ -78,7 +78,11 @@ class SpanSearch:
     def widest_first(self, degree: int) -> Iterator[VaryingRadius]:
         """Yield each level's even span."""
         for rank in self._ranks(degree)[::-1]:
-            yield self._smooth_radii(np.full(self.starts.size, math.log(rank)), degree)
+            yield self.even_span(rank, degree)
+
+    def even_span(self, rank: float, degree: int) -> VaryingRadius:
+        """Return radii that hold about so many rows."""
+        return self._smooth_radii(np.full(self.starts.size, math.log(rank)), degree)
 
     def score_grid(self, degree: int, report: Report) -> SpanGrid:
         """Score every level at every row."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from nearfit._runtime.types import Floats
 from nearfit._stats.curves import Curve
@@ -23,6 +23,13 @@ _MIN_WEIGHT = 0.03  # Of the largest. Each candidate costs a fit at every predic
 _MAX_CANDIDATES = 8  # and this bounds their number.
 
 
+class Axes(NamedTuple):
+    """Distances are between the points (X - center) * scale."""
+
+    center: Floats
+    scale: Floats
+
+
 @dataclass(frozen=True)
 class Candidate:
     """The settings of one local regression, and its score."""
@@ -33,6 +40,8 @@ class Candidate:
     correlation: float = 0.0  # Of the noise, from one distinct x to the next.
     warp: Warp | None = None
     start: Curve | None = None  # For local scoring: where it converged in the search.
+    axes: Axes | None = None  # Given once the candidate is chosen.
+    stiffness: float | None = None  # Of a thin-plate spline.
     df: float = 0.0
     score: float = 0.0
 
@@ -43,6 +52,27 @@ class Weighted(NamedTuple):
     candidate: Candidate
     weight: float
     band_weight: float
+
+
+def mixed(first: list[Weighted], second: list[Weighted], share: float) -> list[Weighted]:
+    """Join two lists, giving the second this share. A negligible one is left out."""
+    share = float(np.clip((share - _MIN_WEIGHT) / (1 - 2 * _MIN_WEIGHT), 0, 1))
+    both = [
+        Weighted(one.candidate, part * one.weight, part * one.band_weight)
+        for some, part in ((first, 1 - share), (second, share))
+        for one in some
+        if part
+    ]
+    return sorted(both, key=lambda one: -one.weight)
+
+
+def akaike_share(advantage: float) -> float:
+    """Return the weight of one of two candidates, whose score is lower by so much."""
+    return float(expit(advantage / _TEMPERATURE))
+
+
+def is_negligible(share: float) -> bool:
+    return share <= _MIN_WEIGHT
 
 
 def akaike_weights(candidates: list[Candidate]) -> list[Weighted]:

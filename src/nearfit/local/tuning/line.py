@@ -14,33 +14,55 @@ import numpy as np
 from nearfit._runtime.progress import Report, part_of, silent
 from nearfit._runtime.types import Floats
 from nearfit._stats import serial
+from nearfit._stats.rows import Training
 from nearfit._stats.sampling import SMALL_SAMPLE, sample_rows
 from nearfit._stats.ties import Series, merge_ties
 from nearfit._stats.warping import Warp, evening_warp
 from nearfit.local.bandwidths import VaryingRadius
+from nearfit.local.engine.spline import spline_rows
 from nearfit.local.families import Link
+from nearfit.local.options import Options
 from nearfit.local.regression import Regression
 from nearfit.local.tuning.adaptive import SpanGrid, SpanSearch
-from nearfit.local.tuning.candidates import DF_PENALTY, Candidate
+from nearfit.local.tuning.candidates import DF_PENALTY, Axes, Candidate, Weighted, akaike_weights
 from nearfit.local.tuning.jumps import find_jumps, strongest_step
 from nearfit.local.tuning.noise import rough_noise
+from nearfit.local.tuning.pilot import regression_of, with_pilot_robustness
 from nearfit.local.tuning.scoring import likelihood_candidates
+from nearfit.local.tuning.splines import suits_a_spline, with_spline
 
 _MANY_ROWS = 5000  # With more, the evidence is seldom close, and fewer candidates are tried.
 _CORRELATIONS = np.array([0, 0.2, 0.4, 0.55, 0.7, 0.8, 0.9])
 # Penalties, set in the `curves` suite. A higher one gives a plainer curve.
 _MEMORY = 9.0  # For each row that the noise remembers, rho / (1 - rho).
-_WANDERING = 1.0  # It rises where even the highest correlation is too low: a walk is not noise.
+_OVERLAP = 30.0  # For correlated noise under a curve that is nearly as quick as it is.
 _UNEVEN = 2.0  # For each e-fold change of the span, which was chosen on the same errors.
 _JUMP = 3.5  # For a jump, times the logarithm of the places that it could be at.
 _CORNERS = 20.0  # For lines through the means of a few settings, where a parabola is rounder.
 _STRAIGHT = 15.0  # For leaving x unwarped, times how much more uneven it then is.
 
 
-def line_candidates(
+def tune_line(
+    rows: Training, options: Options, link: Link | None, axes: Axes, report: Report
+) -> list[Weighted]:
+    """Return the weighted candidates along the one predictor that the axes use."""
+    line = with_pilot_robustness(regression_of(rows, options, axes, pools=True), options)
+    candidates = _line_candidates(line, options.degrees(1), link, report)
+    polynomials = akaike_weights([replace(candidate, axes=axes) for candidate in candidates])
+    lead = polynomials[0].candidate
+    points = line.points if lead.warp is None else lead.warp(line.points)
+    line = replace(
+        line, points=points, jumps=lead.jumps, bandwidth=lead.bandwidth, degree=lead.degree
+    )
+    if link is not None or lead.correlation or not suits_a_spline(line, options):
+        return polynomials
+    windows = SpanSearch(line, np.ones(line.y.size)).even_span(spline_rows(1), 1)
+    return with_spline(polynomials, line, windows, lead.warp)
+
+
+def _line_candidates(
     rows: Regression, degrees: list[int], link: Link | None, report: Report
 ) -> list[Candidate]:
-    """Fit and score every candidate worth trying."""
     penalties = _warps_to_try(rows, degrees, link)
     noise = _noise(rows) if link is None else np.ones(rows.y.size)
     candidates = []
@@ -71,7 +93,7 @@ def _warps_to_try(
     warp, gain = evening
     if n <= _MANY_ROWS:
         return {None: _STRAIGHT * gain, warp: 0.0}
-    candidates = line_candidates(rows.take(sample_rows(n, SMALL_SAMPLE)), degrees, link, silent)
+    candidates = _line_candidates(rows.take(sample_rows(n, SMALL_SAMPLE)), degrees, link, silent)
     return {None if min(candidates, key=lambda c: c.score).warp is None else warp: 0.0}
 
 
@@ -126,39 +148,34 @@ def _jumps_to_try(series: Series, inflation: float) -> list[Floats]:
 def _spans_for_each(
     correlations: list[float], search: SpanSearch, grid: SpanGrid
 ) -> Iterator[Candidate]:
-    n = search.x.size
-    memory = _MEMORY
     for rho in correlations[::-1]:
-        candidate, observed = _scored(search, search.varying_span(grid, rho), grid.degree, rho)
-        if rho == correlations[-1]:
-            memory += _WANDERING * n * max(observed - _CORRELATIONS[-1], 0)
-        yield replace(candidate, score=candidate.score + memory * rho / (1 - rho))
+        yield _scored(search, search.varying_span(grid, rho), grid.degree, rho)
 
 
-def _scored(
-    search: SpanSearch, bandwidth: VaryingRadius, degree: int, rho: float
-) -> tuple[Candidate, float]:
-    # Also returns the residuals' serial correlation, if the candidate allows for any.
+def _scored(search: SpanSearch, bandwidth: VaryingRadius, degree: int, rho: float) -> Candidate:
     model = search.model
     radii = bandwidth.radii(model.engine, model.points, model.y.size)
     errors, leverage = search.validation.errors(radii, degree)
     errors = errors * search.precision
     leverage = np.minimum(leverage, 1)
     penalty = _UNEVEN * np.abs(np.diff(np.log(bandwidth.knot_spans))).sum()
-    observed = 0.0
     if rho:  # This candidate also predicts a row from its neighbours' residuals.
-        r = serial.autocorrelations(search.x, errors * (1 - leverage))
-        penalty += serial.cycle_evidence(r, errors.size)
-        observed = float(r[1])
+        residuals = errors * (1 - leverage)
+        penalty += serial.cycle_evidence(serial.autocorrelations(search.x, residuals), errors.size)
         errors = serial.interpolation_errors(errors, leverage, rho)
+        # The search leans to a low correlation; the score and the band allow for all that is left.
+        rho = min(max(rho, serial.lag_correlation(residuals)), 1 - 1 / errors.size)
     shares = 1 / model.copies
     count = float(shares @ (search.precision > 0))
     df = float(leverage @ shares)
+    # Curve and noise can be told apart only while df is well under the effective number of rows.
+    # Beyond that, wiggles of every length are alike, and are taken as the curve's.
+    spent = df * float(serial.inflation(rho))
+    penalty += _MEMORY * rho / (1 - rho) + _OVERLAP * (spent - df) * (spent / count) ** 3
     if degree == 1:
         penalty += _CORNERS * (df / (1 + np.count_nonzero(np.diff(search.x)))) ** 4
     score = (
         count * math.log(max(float(errors**2 @ shares) / count, 1e-12)) + penalty + DF_PENALTY * df
     )
-    # The choice leans to a low correlation; the band allows for all that is left.
-    correlation = round(min(max(rho, observed), serial.HIGHEST_CORRELATION), 2)
-    return Candidate(bandwidth, degree, model.jumps, correlation, df=df, score=score), observed
+    correlation = round(min(rho, serial.HIGHEST_CORRELATION), 2)
+    return Candidate(bandwidth, degree, model.jumps, correlation, df=df, score=score)
