@@ -1,7 +1,7 @@
 """Training rows, and one canonical order for them and for their columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -24,6 +24,8 @@ class Training(State):
     y: Annotated[Floats, "rows"]
     weights: Annotated[Floats, "rows"]
     groups: Annotated[Ints, "rows"] | None = None
+    # Each row's place in each category, on which its noise may depend.
+    levels: Ints | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return self.y.size
@@ -42,6 +44,7 @@ class Training(State):
             y=self.y[rows],
             weights=self.weights[rows],
             groups=groups,
+            levels=None if self.levels is None else self.levels[rows],
         )
 
     def sample(self, size: int, seed: int = 0) -> Self:
@@ -85,6 +88,7 @@ def row_order(data: Training) -> Ints:
     order = present[np.argsort(X[present, 0])]
     if (np.diff(X[order, 0]) == 0).any():
         keys = [data.weights, *([] if data.groups is None else [data.groups]), data.y, *X.T[::-1]]
+        keys = keys if data.levels is None else [*data.levels.T, *keys]
         order = present[np.lexsort([key[present] for key in keys])]
     return order
 

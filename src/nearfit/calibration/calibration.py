@@ -1,8 +1,8 @@
 """From held-out residuals to a predictive distribution.
 
 A new reading is fit(x) + sqrt(noise(x)^2 + se(x)^2) e, where se is the fit's standard error. The
-noise is a smooth function of the features, and e has the held-out residuals' own quantiles. That
-is locally weighted conformal prediction (Lei et al. 2018), with one stratum or several.
+noise and the skew of e are smooth functions of the covariates, and what they leave of the held-out
+residuals has its own quantiles. That is locally weighted conformal prediction (Lei et al. 2018).
 """
 
 import math
@@ -13,16 +13,12 @@ import numpy as np
 
 from nearfit._runtime.state import State, derived
 from nearfit._runtime.types import Floats, Ints
-from nearfit._stats.folds import ENOUGH_RESIDUALS
-from nearfit._stats.sampling import MIN_SAMPLE, sample_rows
+from nearfit._stats.sampling import MIN_SAMPLE
+from nearfit.calibration.additive import Covariates
 from nearfit.calibration.distribution import Distribution
-from nearfit.calibration.laws import Empirical, ErrorLaw, Student, Tail, fit_tail
+from nearfit.calibration.laws import Empirical, ErrorLaw, Student, fit_tail
 from nearfit.calibration.scale import Scale, fit_scale
-
-# More strata follow a changing shape more closely, and leave each too few residuals for its
-# tails; `adaptive` suite.
-_MAX_STRATA = 6
-_UNEVEN = 2.0  # One stratum is enough unless the scale varies by this factor; `records` suite.
+from nearfit.calibration.skew import Skew, Skewed, fit_skew
 
 
 @dataclass(frozen=True)
@@ -35,84 +31,89 @@ class HeldOut:
     variances: Floats | float = 0.0  # Of the predictions, over the noise's.
     blocks: Ints | None = None  # Residuals with one label are dependent.
     robustness: Floats | None = None  # Outliers widen prediction intervals, but not the curve's.
+    levels: Ints | None = None  # Of the categories.
+    is_symmetric: bool = False  # Each residual is there with both signs.
 
 
 @dataclass(frozen=True)
 class Calibration(State):
-    """The noise around one fit.
+    """The noise around one fit. Its covariates end with the fitted value."""
 
-    Residuals are stratified by their scale, since their shape varies with it too: where the noise
-    is small, the fit's own error is more of the whole.
-    """
-
-    scale: Scale  # Of the features, with the fitted value as the last.
-    strata: Annotated[Floats, "strata residuals"]  # Over their scales; each stratum is sorted.
-    log_scales: Annotated[Floats, "strata"]  # Each stratum's median.
+    scale: Scale
+    errors: Annotated[Floats, "residuals"]  # Sorted; over their scales, and less any skew.
     sd: float  # Of the residuals over their scales.
     usual_variance: float = math.inf  # The fit's is rarely larger among the held-out rows.
+    skew: Skew | None = None
 
     @derived
-    def _tails(self) -> list[Tail]:
-        return [fit_tail(np.sort(sign * self.strata.ravel())) for sign in (-1, 1)]
+    def _law(self) -> ErrorLaw:
+        if self.errors.size < MIN_SAMPLE:
+            return Student(self.df, self.sd)
+        return Empirical(
+            self.errors, [fit_tail(-self.errors[::-1]), fit_tail(self.errors)], self.sd
+        )
 
     @property
     def df(self) -> int:
-        return max(self.strata.size - 1, 1)
+        return max(self.errors.size - 1, 1)
 
-    def noise(self, features: Floats, values: Floats) -> Floats:
+    def noise(self, at: Covariates) -> Floats:
         """Return the noise sd."""
-        return self.sd * self.scale(np.column_stack([features, values]))
+        return self.sd * self.scale(at)
 
     def distribution(
-        self, values: Floats, noise: Floats, std: Floats, bias: Floats | float = 0.0
+        self, at: Covariates, values: Floats, noise: Floats, std: Floats, bias: Floats | float = 0.0
     ) -> Distribution:
         """Combine the noise with the fit's own standard error."""
-        law: ErrorLaw = Student(self.df, self.sd)
-        if self.strata.size >= MIN_SAMPLE:
-            places = np.interp(np.log(noise / self.sd), self.log_scales, range(len(self.strata)))
-            law = Empirical(self.strata, self._tails, places, self.sd)
-        if self.strata.size < 2:  # Nothing can be said of the noise.
+        law = self._law if self.skew is None else Skewed(self._law, self.skew(at))
+        if self.errors.size < 2:  # Nothing can be said of the noise.
             noise = std = np.full(values.size, np.inf)
         return Distribution(values, std, bias, self.df, np.hypot(noise, std) / self.sd, law)
 
-    def from_variances(self, features: Floats, values: Floats, variances: Floats) -> Distribution:
+    def from_variances(
+        self, features: Floats, values: Floats, variances: Floats, levels: Ints | None = None
+    ) -> Distribution:
         """Return the distribution of a fit that knows its variance v only over the noise's.
 
         Such a fit smooths a quiet stretch as hard as a typical one, so its mean squared error is
         v max(noise, mean |residual|)^2. Up to the usual v, the excess is a bias that the residuals
         hold already. Beyond it, the excess is new, and widens prediction intervals too.
         """
-        noise = self.noise(features, values)
+        at = covariates(features, values, levels)
+        noise = self.noise(at)
         excess = variances * np.maximum((self.scale.level / noise) ** 2 - 1, 0)
         new = np.maximum(1 - self.usual_variance / np.maximum(variances, 1e-300), 0) ** 2
         std = noise * np.sqrt(variances + new * excess)
-        return self.distribution(values, noise, std, noise * np.sqrt((1 - new) * excess))
+        return self.distribution(at, values, noise, std, noise * np.sqrt((1 - new) * excess))
 
 
-def calibrate(held_out: HeldOut) -> Calibration:
-    """Learn the noise's scale, and the quantiles of the residuals over it."""
+def covariates(features: Floats, values: Floats, levels: Ints | None = None) -> Covariates:
+    """Return what a calibration is a function of."""
+    return Covariates(np.column_stack([features, values]), levels)
+
+
+def calibrate(held_out: HeldOut, like: Scale | None = None) -> Calibration:
+    """Learn the noise's scale and skew, and the quantiles of what they leave of the residuals."""
     residuals = held_out.residuals / np.sqrt(1 + held_out.variances)
-    features = np.column_stack([held_out.features, held_out.predicted])
+    at = covariates(held_out.features, held_out.predicted, held_out.levels)
     n = residuals.size
     independent = np.arange(n)
-    if held_out.blocks is not None:  # The scale is learned from one row of each block.
+    if held_out.blocks is not None:  # Scale and skew are learned from one row of each block.
         shuffled = np.random.default_rng(0).permutation(n)
         independent = np.sort(shuffled[np.unique(held_out.blocks[shuffled], return_index=True)[1]])
-    scale, left_out = fit_scale(features[independent], residuals[independent], last_is_fit=True)
-    scales = scale(features)
+    scale, left_out = fit_scale(at.take(independent), residuals[independent], True, like)
+    scales = scale(at)
     scales[independent] = left_out
     if 1 < independent.size < n:  # Student's allowance for having seen only so many blocks.
         residuals = residuals * math.sqrt((independent.size + 1) / (independent.size - 1))
-    standard = residuals / scales
+    standard = np.clip(residuals / scales, -1e100, 1e100)
     weights = held_out.robustness if np.any(held_out.robustness) else None
-    sd = math.sqrt(np.average(np.minimum(np.abs(standard), 1e100) ** 2, weights=weights))
-    is_uneven = np.quantile(scales, 0.9) > _UNEVEN * np.quantile(scales, 0.1)
-    count = int(np.clip(n // ENOUGH_RESIDUALS, 1, _MAX_STRATA)) if is_uneven else 1
-    strata = np.argsort(scales, kind="stable")[sample_rows(n, n // count * count)]
-    strata = strata.reshape(count, -1)
-    log_scales = np.log(np.median(scales[strata], axis=1))
+    sd = math.sqrt(np.average(standard**2, weights=weights))
+    skew = None
+    if not held_out.is_symmetric:
+        skew, standard = fit_skew(at, standard, independent, scale.level)
     usual = float(np.quantile(held_out.variances, 0.99))
-    return Calibration(scale, np.sort(standard[strata], axis=1), log_scales, sd or 1.0, usual)
+    return Calibration(scale, np.sort(standard), sd or 1.0, usual, skew)
 
 
 @dataclass(frozen=True)
@@ -121,5 +122,7 @@ class BayesianErrors(State):
 
     calibration: Calibration
 
-    def distribution(self, predictor: Any, X: Floats) -> Distribution:
-        return self.calibration.from_variances(X, predictor.predict(X), predictor.variances(X))
+    def distribution(self, predictor: Any, X: Floats, levels: Ints | None = None) -> Distribution:
+        return self.calibration.from_variances(
+            X, predictor.predict(X), predictor.variances(X), levels
+        )

@@ -58,12 +58,14 @@ class Distribution:
         """Return the ends, shape (n, 2), for a "prediction" or for the curve ("confidence")."""
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
-        if kind == "prediction":
-            return np.column_stack([self.quantile((1 + side * level) / 2) for side in (-1, 1)])
-        if kind != "confidence":
+        if kind not in ("prediction", "confidence"):
             raise ValueError(f"kind must be 'prediction' or 'confidence'; got {kind!r}.")
         lower, upper = self.band(level).T
-        return np.column_stack([self._bounded(lower, 0), self._bounded(upper, 1)])
+        lower, upper = self._bounded(lower, 0), self._bounded(upper, 1)
+        if kind == "prediction":  # A reading may lie wherever the curve may.
+            lower = np.minimum(lower, self.quantile((1 - level) / 2))
+            upper = np.maximum(upper, self.quantile((1 + level) / 2))
+        return np.column_stack([lower, upper])
 
     def band(self, level: float) -> Floats:
         margin = Student(self.df).quantile((1 + level) / 2) * np.hypot(self.std, self.bias)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from nearfit._runtime.types import Bools, Floats, Ints
+from nearfit._runtime.types import Bools, Floats
 
 
 class ErrorLaw(Protocol):
@@ -55,55 +55,36 @@ def fit_tail(ascending: Floats) -> Tail:
     return Tail(max(float(mean * (1 - shape) + shape * excess[-1]), 1e-6), shape)
 
 
-class Empirical:
-    """Each row's quantiles, interpolated between those of two strata of errors.
-
-    The k-th of a stratum's m sorted errors is its k / (m + 1) quantile, as in split conformal
-    prediction (Lei et al. 2018). The lower and upper `tails` go on beyond.
+class Empirical(NamedTuple):
+    """The k-th of m sorted errors is their k / (m + 1) quantile, as in split conformal prediction
+    (Lei et al. 2018). The lower and upper `tails` go on beyond.
     """
 
-    def __init__(self, strata: Floats, tails: list[Tail], places: Floats, sd: float) -> None:
-        self.strata = strata
-        self.tails = tails
-        self.size = strata.shape[1]
-        self.sd = sd
-        self.lower = places.astype(int)
-        self.upper = np.minimum(self.lower + 1, len(strata) - 1)
-        self.mix = places - self.lower
+    errors: Floats
+    tails: list[Tail]
+    sd: float
 
-    def _ordered(self, k: int | Ints) -> Floats:
-        return (1 - self.mix) * self.strata[self.lower, k] + self.mix * self.strata[self.upper, k]
-
-    def quantile(self, share: float) -> Floats:
+    def quantile(self, share: float) -> float:
+        m = self.errors.size
         sign = -1 if share < 0.5 else 1
-        tail = self.tails[sign > 0]
-        rank = min(share, 1 - share) * (self.size + 1)
-        k, fraction = divmod(max(rank - 1, 0), 1)
-        outer = int(k) if sign < 0 else self.size - 1 - int(k)
-        end = (1 - fraction) * self._ordered(outer) + fraction * self._ordered(outer - sign)
-        return end + sign * tail.scale / tail.shape * (min(rank, 1) ** -tail.shape - 1)
+        scale, shape = self.tails[sign > 0]
+        end = np.interp(share * (m + 1), np.arange(1, m + 1), self.errors)
+        rank = min(share, 1 - share) * (m + 1)
+        return float(end + sign * scale / shape * (min(rank, 1) ** -shape - 1))
 
     def p_values(self, errors: Floats) -> Floats:
         rank = np.minimum(self._rank(errors, -1), self._rank(errors, 1))
-        return np.minimum(2 * rank / (self.size + 1), 1)
+        return np.minimum(2 * rank / (self.errors.size + 1), 1)
 
     def _rank(self, errors: Floats, sign: int) -> Floats:
-        # How many errors lie at least this far out on one side, by bisection from that end.
-        def margin(k: Ints) -> Floats:
-            return sign * (self._ordered(k if sign < 0 else self.size - 1 - k) - errors)
-
-        low = np.zeros(errors.size, np.int64)
-        high = np.full(errors.size, self.size - 1)
-        for _ in range(self.size.bit_length()):
-            middle = (low + high) // 2
-            further = margin(middle) >= 0
-            low = np.where(further, middle, low)
-            high = np.where(further, high, middle)
-        outer = margin(low)
+        # How many errors lie at least this far out on one side.
+        inward = -sign * self.errors[::-sign]
+        beyond = inward[0] + sign * errors
         scale, shape = self.tails[sign > 0]
-        with np.errstate(all="ignore"):
-            inside = 1 + low + np.fmin(outer / (outer - margin(high)), 1)
-            return np.where(outer >= 0, inside, (1 - shape * outer / scale) ** (-1 / shape))
+        inside = np.interp(-sign * errors, inward, np.arange(1, inward.size + 1))
+        return np.where(
+            beyond > 0, (1 + shape * np.maximum(beyond, 0) / scale) ** (-1 / shape), inside
+        )
 
 
 @dataclass(frozen=True)

@@ -298,6 +298,7 @@ def _combine(summaries: list[_Summary]) -> tuple[Calibration, Totals]:
     columns = zip(
         *((s.features, s.predicted, s.residuals, s.variances) for s in samples), strict=True
     )
-    pooled = HeldOut(*map(np.concatenate, columns))
+    features, predicted, residuals, variances = map(np.concatenate, columns)
+    pooled = HeldOut(features, predicted, residuals, variances)
     with threads(1):
         return calibrate(pooled), Totals(sum(rows), math.sqrt(sum(squares) / sum(weights)))

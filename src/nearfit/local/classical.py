@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearfit._runtime.state import State, cached_on, derived
-from nearfit._runtime.types import Floats
+from nearfit._runtime.types import Floats, Ints
 from nearfit.calibration.distribution import Distribution
 from nearfit.calibration.laws import Student
 from nearfit.local.average import Average
@@ -70,7 +70,7 @@ class ClassicalErrors(State):
         inference = self._inference(model)
         return inference.noise * np.sqrt(model.at(queries, inference.smoother, term=term).variance)
 
-    def distribution(self, model: Average, X: Floats) -> Distribution:
+    def distribution(self, model: Average, X: Floats, levels: Ints | None = None) -> Distribution:
         regression = model.lead.regression
         inference = self._inference(regression)
         values, disagreement, _ = model.consensus(X)

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearfit._runtime.state import State, cached_on
-from nearfit._runtime.types import Floats
+from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.rows import Training
 from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
 from nearfit._stats.serial import inflation
-from nearfit.calibration.calibration import Calibration, HeldOut
+from nearfit.calibration.calibration import Calibration, HeldOut, covariates
 from nearfit.calibration.distribution import Distribution
+from nearfit.calibration.scale import Scale
 from nearfit.local.average import Average, linear_terms
 from nearfit.local.classical import ClassicalErrors
 from nearfit.local.engine.smoother import Smoother
@@ -29,21 +30,32 @@ _EVEN_SHARE = 1.5  # No value rests on more than this many even shares of the ro
 _MAX_DISAGREEMENT = 3.0  # All-zero stretches differ by much, and mean the same.
 
 
-def studentized_residuals(model: Regression, scales_df: float) -> tuple[HeldOut, Floats | float]:
-    """Return leave-one-out residuals over their own sds, and the weights of their rows."""
+def studentized_residuals(
+    model: Regression, scales_df: float, levels: Ints | None, like: Scale | None
+) -> tuple[HeldOut, Floats | float]:
+    """Return leave-one-out residuals over their own sds, and the weights of their rows.
+
+    Their sds allow for noise whose size varies `like` this scale, and otherwise for even noise.
+    """
     n = model.y.size
     rows = sample_rows(n, LARGE_SAMPLE)
     points = model.points[rows]
+    levels = None if levels is None else levels[rows]
     if model.groups is not None:
         errors, _ = model.validation(rows).errors(model.radii(points), model.degree, capped=False)
         weights = model.weights[rows] if model.is_weighted else 1.0
-        return HeldOut(points, model.y[rows] - errors, errors, blocks=model.groups[rows]), weights
+        return HeldOut(
+            points, model.y[rows] - errors, errors, blocks=model.groups[rows], levels=levels
+        ), weights
     weights = model.weights * model.robustness
-    smoother = Smoother(model.engine, model.y, weights, model.copies / model.weights)
+    sizes = np.ones(n)
+    if like is not None:
+        sizes = (like(covariates(model.points, model.fitted)) / like.level) ** 2
+    smoother = Smoother(model.engine, model.y, weights, model.copies * sizes / model.weights)
     fits = smoother.fit(points, model.radii(points), model.window, model.degree)
     # A residual's variance is 1 - 2 l_ii + sum_j l_ij^2 of the noise's.
     leverage = (weights * model.copies)[rows] * fits.influence
-    fit_variance = model.weights[rows] * fits.variance
+    fit_variance = model.weights[rows] * fits.variance / sizes[rows]
     variance = 1 - 2 * leverage + fit_variance
     if model.correlation:  # The fit takes more of correlated noise.
         factor = inflation(model.correlation, 1 / np.maximum(fit_variance, 1e-12))
@@ -63,7 +75,12 @@ def studentized_residuals(model: Regression, scales_df: float) -> tuple[HeldOut,
     # The sizes of AR(1) errors are correlated by about rho^2.
     runs = np.arange(rows.size) // max(int(inflation(model.correlation**2) * rows.size / n), 1)
     held_out = HeldOut(
-        points[usable], predicted[usable], residuals, blocks=runs, robustness=model.robustness[rows]
+        points[usable],
+        predicted[usable],
+        residuals,
+        blocks=runs,
+        robustness=model.robustness[rows],
+        levels=None if levels is None else levels[usable],
     )
     return held_out, model.weights[rows] if model.is_weighted else 1.0
 
@@ -73,7 +90,12 @@ def residuals_of_readings(model: Average, rows: Training) -> HeldOut:
     sample = rows.sample(LARGE_SAMPLE)
     values = model.predict(sample.X)
     residuals = (sample.y - values) / np.sqrt(1 - min(model.df / len(rows), 0.5))
-    return HeldOut(model.lead.locate(sample.X), values - model.offset(sample.X), residuals)
+    return HeldOut(
+        model.lead.locate(sample.X),
+        values - model.offset(sample.X),
+        residuals,
+        levels=sample.levels,
+    )
 
 
 def _jackknife(model: Regression, queries: Floats, term: int) -> tuple[Floats, float]:
@@ -97,7 +119,7 @@ class LocalErrors(State):
 
     def _independent(self, model: Regression, queries: Floats, term: int) -> Floats:
         def prepared() -> tuple[Smoother, float]:
-            sds = self.noise.noise(model.points, model.fitted)
+            sds = self.noise.noise(covariates(model.points, model.fitted))
             unit = float(sds.max())  # Keeps the squares in range.
             variances = (
                 model.copies * (sds / unit) ** 2 / (model.weights if model.is_weighted else 1)
@@ -113,7 +135,7 @@ class LocalErrors(State):
         self, model: Regression, queries: Floats, values: Floats, std: Floats
     ) -> Floats:
         # A fit is as good as a mean of (noise / std)^2 rows.
-        noise = self.noise.noise(queries, values) / np.sqrt(
+        noise = self.noise.noise(covariates(queries, values)) / np.sqrt(
             model.mean_weight if model.is_weighted else 1
         )
         return np.sqrt(inflation(model.correlation, (noise / np.maximum(std, 1e-6 * noise)) ** 2))
@@ -128,19 +150,21 @@ class LocalErrors(State):
             std *= self._serial_factor(model, queries, values, self._independent(model, queries, 0))
         return std
 
-    def distribution(self, model: Average, X: Floats) -> Distribution:
+    def distribution(self, model: Average, X: Floats, levels: Ints | None = None) -> Distribution:
         regression = model.lead.regression
         queries = model.lead.locate(X)
         values, disagreement, extrapolation = model.consensus(X)
         unmodelled = np.hypot(disagreement, extrapolation)
         std = self._independent(regression, queries, 0)
-        levels = values - model.offset(X)  # As the members see them.
+        rest = values - model.offset(X)  # As the members see them.
         if regression.correlation:
-            std *= self._serial_factor(regression, queries, levels, std)
+            std *= self._serial_factor(regression, queries, rest, std)
         reading = self.reading or self.noise
         bias = _smoothing_bias(regression, queries)[:, 0]
-        noise = reading.noise(queries, levels)
-        distribution = reading.distribution(values, noise, np.hypot(std, unmodelled), bias)
+        at = covariates(queries, rest, levels)
+        distribution = reading.distribution(
+            at, values, reading.noise(at), np.hypot(std, unmodelled), bias
+        )
         if regression.groups is None:
             return replace(distribution, df=self.noise.df)
         std, df = _jackknife(regression, queries, 0)
@@ -165,7 +189,7 @@ class LikelihoodErrors(State):
         """Return those of one coefficient, on the scale of the link."""
         return self._with_df(model, queries, term)[0]
 
-    def distribution(self, model: Average, X: Floats) -> Distribution:
+    def distribution(self, model: Average, X: Floats, levels: Ints | None = None) -> Distribution:
         link = model.link
         assert link is not None
         regression = model.lead.regression
@@ -183,7 +207,8 @@ class LikelihoodErrors(State):
         if self.reading is None:
             plain = Distribution(values, std, 0.0, df, np.ones(values.size), Bernoulli(mean))
         else:
-            plain = self.reading.distribution(values, self.reading.noise(queries, values), std)
+            at = covariates(queries, values, levels)
+            plain = self.reading.distribution(at, values, self.reading.noise(at), std)
         return ScoreDistribution.of(replace(plain, df=df), link)
 
 

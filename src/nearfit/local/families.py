@@ -6,18 +6,20 @@ Both are quasi-likelihoods (Wedderburn 1974): y's variance need only be in propo
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logit, xlogy
+from scipy.special import expit, logit, ndtr, xlogy
 
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
 from nearfit._stats.rows import Training
 from nearfit._stats.sampling import MIN_GUESS
+from nearfit._stats.serial import lag_correlation
 from nearfit.calibration.distribution import Distribution
 from nearfit.calibration.laws import Student
 
 FAMILIES = "gaussian", "binomial", "poisson"
 # These trade a missed link against a wrong one, in the `curves` suite.
 _INTERSPERSED = 0.05  # The share of neighbouring pairs with one zero, in amounts such as rain.
+_ESCAPES = 2.0  # So many expected beyond 0 or 1, where none is, make shares.
 _MANY = 30  # Counts beyond this are as good as normal.
 _COUNTING = 0.6, 2.5  # The variance over the mean of plain counts.
 
@@ -93,6 +95,8 @@ def choose_family(rows: Training) -> str:
     flips = np.count_nonzero(zero[1:] != zero[:-1])
     if (zero | (y == 1)).all():  # One or two clean switches are jumps.
         return "binomial" if flips > 2 or not is_ordered else "gaussian"
+    if y.max() <= 1 and _are_shares(y, is_ordered):
+        return "binomial"
     if not is_ordered:  # Then the noise cannot be told from the signal yet.
         return "poisson" if (y % 1 == 0).all() and zero.mean() > _INTERSPERSED else "gaussian"
     dispersion = np.mean(np.diff(y, 2) ** 2) / 6 / y.mean()
@@ -100,6 +104,21 @@ def choose_family(rows: Training) -> str:
         (y % 1 == 0).all() and np.median(y) < _MANY and _COUNTING[0] < dispersion < _COUNTING[1]
     )
     return "poisson" if are_counts or flips > max(_INTERSPERSED * y.size, 4) else "gaussian"
+
+
+def _are_shares(y: Floats, is_ordered: bool) -> bool:
+    # Values within 0 and 1 are bounded by them if even noise would have carried several beyond,
+    # and some beyond 1. Without an order the noise is unknown, and only a pile at 1 tells.
+    if not is_ordered:
+        return bool(np.count_nonzero(y == 1) > 2 * _ESCAPES)
+    bends = np.diff(y, 2)
+    noise = np.sqrt(np.mean(bends**2) / 6)
+    is_rescaled = np.count_nonzero(y == 0) == np.count_nonzero(y == 1) == 1
+    if is_rescaled or not lag_correlation(bends) < 0:  # Noise zigzags, and a clean curve does not.
+        return False
+    local = np.convolve(np.pad(y, 1, "edge"), np.ones(3) / 3, "valid")
+    below, above = (ndtr(-room / noise).sum() for room in (local, 1 - local))
+    return bool(below + above > _ESCAPES and above > _ESCAPES / 4)
 
 
 @dataclass(frozen=True)

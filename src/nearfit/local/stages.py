@@ -38,6 +38,7 @@ from nearfit.local.reweighting import with_robustness
 from nearfit.local.tuning.candidates import Axes, Candidate, Weighted
 from nearfit.local.tuning.line import tune_line
 from nearfit.local.tuning.pilot import (
+    engine_order,
     first_axes,
     regression_of,
     with_best_bandwidth,
@@ -136,12 +137,20 @@ def calibrate_local(rows: Training, settings: Settings, model: Average) -> AnyEr
         )
     if settings.options.noise == "constant" and rows.groups is None:
         return ClassicalErrors()
-    held_out, weights = studentized_residuals(regression, settings.scales_df)
-    noise = calibrate(replace(held_out, residuals=held_out.residuals * np.sqrt(weights)))
-    # The members saw means, which err less than a reading; or were free to follow any reading.
-    if regression.y.size < len(rows) or model.monotone is not None:
-        return LocalErrors(noise, calibrate(residuals_of_readings(model, rows)))
-    return LocalErrors(noise, calibrate(held_out) if regression.is_weighted else None)
+    is_pooled = regression.y.size < len(rows)
+    levels = None
+    if rows.levels is not None and not is_pooled:
+        rest = replace(rows, y=rows.y - model.offset(rows.X))
+        levels = rows.levels[engine_order(rest, Axes(regression.center, regression.scale))]
+    reading = None
+    if is_pooled or model.monotone is not None:  # The members saw means, or were less constrained.
+        reading = calibrate(residuals_of_readings(model, rows))
+    like = reading.scale if reading and is_pooled else None  # Means are too few to show it.
+    held_out, weights = studentized_residuals(regression, settings.scales_df, levels, like)
+    if reading is None and regression.is_weighted:
+        reading = calibrate(held_out)
+    at_unit_weight = replace(held_out, residuals=held_out.residuals * np.sqrt(weights))
+    return LocalErrors(calibrate(at_unit_weight, like), reading)
 
 
 def _tune_fixed(rows: Training, options: Options, axes: Axes, report: Report) -> Candidate:

@@ -17,7 +17,7 @@ import numpy as np
 
 from nearfit._runtime.progress import Report, silent
 from nearfit._runtime.state import State, derived
-from nearfit._runtime.types import Floats
+from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.curves import Curve
 from nearfit._stats.rows import Origins, Prepared, Training
 from nearfit.calibration.bounds import Bounds
@@ -36,7 +36,9 @@ class Predictor(Protocol):
 class ErrorModel(Protocol):
     """What intervals need, besides the predictor."""
 
-    def distribution(self, predictor: Any, X: Floats) -> Distribution: ...
+    def distribution(
+        self, predictor: Any, X: Floats, levels: Ints | None = None
+    ) -> Distribution: ...
 
 
 class Stages(NamedTuple):
@@ -122,7 +124,7 @@ class Fit(State, Generic[Model]):
 
     def distribution(self, encoded: Encoded) -> Distribution:
         rows = self.complete(encoded)
-        distribution = self.errors.distribution(self.predictor, rows.X[: rows.size])
+        distribution = self.errors.distribution(self.predictor, rows.X[: rows.size], encoded.levels)
         if self.widening is not None:
             distribution = widened(distribution, self.widening)
         draws = self.predictor.predict(rows.X[rows.size :]) if rows.rows.size else np.empty(0)

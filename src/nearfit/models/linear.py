@@ -75,7 +75,14 @@ def calibrate_linear(rows: Training, settings: Settings, model: BayesianLinear) 
     """Learn the noise from the search's residuals."""
     test = rows.take(settings.tested)
     residuals = settings.residuals
-    held_out = HeldOut(test.X, test.y - residuals, residuals, model.variances(test.X), test.groups)
+    held_out = HeldOut(
+        test.X,
+        test.y - residuals,
+        residuals,
+        model.variances(test.X),
+        test.groups,
+        levels=test.levels,
+    )
     return BayesianErrors(calibrate(held_out))
 
 

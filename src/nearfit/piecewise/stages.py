@@ -140,7 +140,14 @@ def held_out(
         weights = weights / np.bincount(rows.groups)[rows.groups]
     test = replace(rows, weights=weights).take(tested[sample])
     variances = main.held_out_variances(test.X, test.weights)
-    return HeldOut(test.X, test.y - residuals[sample], residuals[sample], variances, test.groups)
+    return HeldOut(
+        test.X,
+        test.y - residuals[sample],
+        residuals[sample],
+        variances,
+        test.groups,
+        levels=test.levels,
+    )
 
 
 def _names_to_try(rows: Training, options: Options) -> list[str]:

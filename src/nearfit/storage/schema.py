@@ -10,9 +10,11 @@ from nearfit._stats.curves import Curve, Surface
 from nearfit._stats.ridge import Linear
 from nearfit._stats.rows import Origins, Training
 from nearfit._stats.warping import Warp
+from nearfit.calibration.additive import Additive, ByLevel
 from nearfit.calibration.bounds import Bounds
 from nearfit.calibration.calibration import BayesianErrors, Calibration
 from nearfit.calibration.scale import Scale
+from nearfit.calibration.skew import Skew
 from nearfit.local.average import Average, Member
 from nearfit.local.bandwidths import FixedRadius, FixedSpan, VaryingRadius, VaryingSpan
 from nearfit.local.classical import ClassicalErrors
@@ -159,8 +161,11 @@ LAYOUTS = {
     "regions": _layout(Regions, "tree regions"),
     "region": _layout(RegionFit, "component cell_errors rows"),
     # Error models
-    "calibration": _layout(Calibration, "scale strata log_scales sd usual_variance"),
-    "scale": _layout(Scale, "level curves highest"),
+    "calibration": _layout(Calibration, "scale errors sd usual_variance skew"),
+    "scale": _layout(Scale, "level terms highest"),
+    "skew": _layout(Skew, "terms center means sizes"),
+    "additive": _layout(Additive, "curves categories"),
+    "by-level": _layout(ByLevel, "category effects"),
     "bayesian-errors": _layout(BayesianErrors, "calibration"),
     "process-errors": _layout(ProcessErrors, "process calibration"),
     "process": _layout(Process, "X weights ridge"),

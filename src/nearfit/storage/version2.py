@@ -21,7 +21,7 @@ _RENAMED: dict[str, tuple[str, dict[str, str | None]]] = {
     "trend": ("trend", {"ranges": None}),
     "calibration": (
         "calibration",
-        {"groups": "strata", "spread": "sd", "least_bias": None},
+        {"spread": "sd", "least_bias": None, "log_scales": None},
     ),
     "monitor": ("input-test", {}),
     "drift": ("drift-test", {}),
@@ -44,7 +44,7 @@ class _Migration(Migration):
         new = {names.get(key, key): self.node(part) for key, part in old.items()} | {"type": tag}
         new.pop(None, None)
         rewrite = {"fit": self.fit, "group": self.group, "table-model": self.table_model}
-        rewrite["input-test"] = self.input_test
+        rewrite |= {"input-test": self.input_test, "calibration": self.calibration}
         return rewrite[tag](new) if tag in rewrite else new
 
     def table_model(self, old: Json) -> Json:
@@ -215,10 +215,15 @@ class _Migration(Migration):
         parts = {"donors": self.array(rows), "errors": self.bayesian_errors(old)}
         return parts | {"predictor": old | {"type": "regions", "regions": regions}}
 
+    def calibration(self, old: Json) -> Json:
+        # Its residuals were in strata of their scale.
+        terms = {"type": "additive", "curves": old["scale"].pop("curves"), "categories": []}
+        errors = self.array(np.sort(self.read(old.pop("groups")), axis=None))
+        return old | {"errors": errors, "scale": old["scale"] | {"terms": terms}}
+
     def scaled(self, calibration: Json, factor: float) -> Json:
-        log_scales = self.array(self.read(calibration["log_scales"]) + math.log(factor))
         scale = calibration["scale"] | {"level": calibration["scale"]["level"] * factor}
-        return calibration | {"scale": scale, "log_scales": log_scales}
+        return calibration | {"scale": scale}
 
     def forward(self, old: Json) -> Json:
         center = self.array(np.zeros(self.read(old["ranges"]).shape[1]))
@@ -283,7 +288,7 @@ class _Migration(Migration):
         center, scale = (self.read(lead["model"]["regression"][key]) for key in ("center", "scale"))
         places = np.cumsum(np.append(scale > 0, True)) - 1
         curves = []
-        for curve in calibration["scale"]["curves"]:
+        for curve in calibration["scale"]["terms"]["curves"]:
             j = curve["feature"]
             knots = self.read(curve["knots"])
             if j < scale.size:
@@ -293,4 +298,5 @@ class _Migration(Migration):
                 if warp := lead["warp"]:
                     knots = log_modulus((knots - warp["origin"]) / warp["knee"])
             curves.append(curve | {"feature": int(places[j]), "knots": self.array(knots)})
-        return calibration | {"scale": calibration["scale"] | {"curves": curves}}
+        terms = calibration["scale"]["terms"] | {"curves": curves}
+        return calibration | {"scale": calibration["scale"] | {"terms": terms}}

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from nearfit._runtime.state import State, cached_on
-from nearfit._runtime.types import Floats
+from nearfit._runtime.types import Floats, Ints
 from nearfit.calibration.calibration import Calibration
 from nearfit.calibration.distribution import Distribution
 from nearfit.svr.expansion import Expansion
@@ -44,11 +44,11 @@ class ProcessErrors(State):
     process: Process
     calibration: Calibration
 
-    def distribution(self, model: Expansion, X: Floats) -> Distribution:
+    def distribution(self, model: Expansion, X: Floats, levels: Ints | None = None) -> Distribution:
         points = model.locate(X)
         features = noise_features(model.kernel, points)
         variances = self.process.variances(model, points)
-        return self.calibration.from_variances(features, model.predict(X), variances)
+        return self.calibration.from_variances(features, model.predict(X), variances, levels)
 
 
 def noise_features(kernel: Kernel, points: Floats) -> Floats:

@@ -138,7 +138,9 @@ def calibrate_svr(rows: Training, settings: Settings, model: Expansion) -> Proce
     test = data.take(tested)
     variances = process.variances(model, points, weights[tested])
     features = noise_features(model.kernel, points)
-    held_out = HeldOut(features, test.y - residuals, residuals, variances, test.groups)
+    held_out = HeldOut(
+        features, test.y - residuals, residuals, variances, test.groups, levels=test.levels
+    )
     return ProcessErrors(process, calibrate(held_out))
 
 

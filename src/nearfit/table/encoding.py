@@ -72,7 +72,7 @@ class Column(State):
             blank = np.array([not label for label in values.labels], bool)
             unseen = positions < 0
             is_blank = unseen & blank[values.numbers.astype(np.int64)]
-            return Encoded(self.codes[positions], unseen, is_blank)
+            return Encoded(self.codes[positions], unseen, is_blank, positions)
         missing = np.isnan(values.numbers)
         filled = np.where(missing, self.fill or 0.0, values.numbers)
         return Encoded(
@@ -86,6 +86,7 @@ class Encoded(NamedTuple):
     X: Floats
     unknown: Bools | None = None  # The features that are only stand-ins.
     blank: Bools | None = None  # The rows without any predictor.
+    levels: Ints | None = None  # Each row's place in each category, or -1.
 
 
 @dataclass(frozen=True)
@@ -158,17 +159,19 @@ class Encoder(State):
         if self._is_plain and np.isfinite(frame.data).all():
             return Encoded(np.ascontiguousarray(frame.data[:, self.selection]))
         require_finite(frame.data, "X", frame.names, gaps=True)
-        features, unknowns, blank = zip(
+        features, unknowns, blank, levels = zip(
             *(column.encode(frame.column(j)) for j, column in enumerate(self.columns)), strict=True
         )
         imputed = np.column_stack(unknowns) & [column.imputes for column in self.columns]
         unknown = imputed[:, self.owners[self.order]]
         empty = np.all(blank, axis=0)
         unknown[empty] = False
+        places = [one for one in levels if one is not None]
         return Encoded(
             np.ascontiguousarray(np.hstack(features)[:, self.selection], float),
             unknown if unknown.any() else None,
             empty if empty.any() else None,
+            np.column_stack(places) if places else None,
         )
 
     def restored(self, values: Floats, fill: Floats | float = 0.0) -> Floats:
@@ -252,7 +255,7 @@ def learn_encoder(
         columns[j] = replace(columns[j], **spelling._asdict())
     width = sum(len(column.feature_names) for column in columns)
     encoder = Encoder(columns, frame.names is not None, np.arange(width), np.zeros(width))
-    X = encoder.encode(frame).X
+    X, _, _, places = encoder.encode(frame)
     many = [j for j, c in enumerate(columns) if len(c.categories) > max(coding.max_indicators, 2)]
     if many:
         levels = [columns[j].positions(frame.take(rows).column(j)) for j in many]
@@ -274,4 +277,6 @@ def learn_encoder(
         order = feature_order(X[rows], y[rows], weights[rows], coding.prune)
     constants[order] = 0
     encoder = replace(encoder, order=order, constants=constants)
-    return encoder, Training(np.ascontiguousarray(X[:, encoder.selection]), y, weights, groups)
+    return encoder, Training(
+        np.ascontiguousarray(X[:, encoder.selection]), y, weights, groups, levels=places
+    )

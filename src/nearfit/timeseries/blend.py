@@ -10,6 +10,7 @@ from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.curves import REACH
 from nearfit._stats.ridge import Linear
+from nearfit.calibration.additive import Covariates
 from nearfit.calibration.calibration import Calibration
 from nearfit.calibration.distribution import Distribution
 from nearfit.models.fit import Fit
@@ -74,14 +75,17 @@ class ForwardErrors(State):
     calibration: Calibration
     lasting: float  # Its share of the variance.
 
-    def distribution(self, model: ForwardBlend, X: Floats) -> Distribution:
+    def distribution(
+        self, model: ForwardBlend, X: Floats, levels: Ints | None = None
+    ) -> Distribution:
         return self.about(model.predict(X))
 
     def about(self, values: Floats) -> Distribution:
         """Return the distribution of later readings around these predictions."""
-        noise = self.calibration.noise(np.empty((values.size, 0)), values)
+        at = Covariates(values[:, None])
+        noise = self.calibration.noise(at)
         # Where a record was quiet, it may drift next: as in `Calibration.from_variances`, an error
         # that the folds have not seen is no smaller than their mean absolute one.
         sd = np.maximum(noise, self.calibration.scale.level)
-        distribution = self.calibration.distribution(values, sd, 0 * sd)
+        distribution = self.calibration.distribution(at, values, sd, 0 * sd)
         return replace(distribution, std=sd * math.sqrt(self.lasting))

@@ -110,12 +110,11 @@ class Correction(State):
         assert self.sizes is not None
         return [fit_tail(self.sizes)] * 2
 
-    def law(self, rows: int) -> Empirical | None:
+    def law(self) -> Empirical | None:
         """Return the distribution of the errors in sds, if the folds had enough of them."""
         if self.sizes is None:
             return None
-        both_signs = np.r_[-self.sizes[::-1], self.sizes][None]
-        return Empirical(both_signs, self._tails, np.zeros(rows), 1.0)
+        return Empirical(np.r_[-self.sizes[::-1], self.sizes], self._tails, 1.0)
 
     def scores(self, X: Floats) -> Floats:
         return X[:, :0] if self.basis is None else self.basis.scores(X)

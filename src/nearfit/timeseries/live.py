@@ -120,7 +120,7 @@ def correct(model: RecordModel, admitted: Admitted, rows: Answered, cutoff: floa
     own = entries[order]
     frozen = rows.frozen
     share = max(cutoff, 1e-300) / 2
-    law = model.correction.law(1)
+    law = model.correction.law()
     limits = np.full(order.size, -frozen.errors.quantile(share) / frozen.errors.sd)
     later_limits = limits if law is None else np.full(order.size, -law.quantile(share))
     facts = Facts(own["moment"], own["value"], frozen.sd, own["extra"], own["scores"])

@@ -126,7 +126,7 @@ class RecordModel(State):
     ) -> Distribution:
         """Return the distribution about corrected predictions, given the frozen `values`."""
         frozen = self.fit.errors.about(np.nan_to_num(values))
-        law = self.correction.law(values.size) if is_informed.any() else None
+        law = self.correction.law() if is_informed.any() else None
         with np.errstate(invalid="ignore"):
             std = np.where(np.isinf(sds), sds, sds * frozen.remoteness)
         errors = Either(frozen.errors, law, is_informed)

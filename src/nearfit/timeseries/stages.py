@@ -159,6 +159,7 @@ def calibrate_forward(rows: Training, settings: Settings) -> ForwardErrors:
         predicted=np.tile(predicted[sample], signs.size),
         residuals=LATER * np.outer(signs, residuals[sample]).ravel(),
         blocks=np.tile(sample // run, signs.size),
+        is_symmetric=True,
     )
     # Lasting error plus white noise has the former's share as its lag-1 correlation.
     lasting = max(lag_correlation(residuals), 1 / residuals.size)

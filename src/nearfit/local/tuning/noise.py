@@ -6,6 +6,7 @@ from nearfit._runtime.types import Floats
 from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
 from nearfit._stats.serial import chord_errors
 from nearfit._stats.ties import merge_ties
+from nearfit.calibration.additive import Covariates
 from nearfit.calibration.scale import fit_scale
 from nearfit.local.robust import rounding_level
 
@@ -37,6 +38,6 @@ def rough_noise(x: Floats, y: Floats, weights: Floats) -> Floats:
             errors = (y[rows] - means[group[rows]]) / np.sqrt(variances)
     if np.mean(np.abs(errors) <= floor) > _MAX_ZEROS:  # Counts: a quiet run is only chance.
         return np.full(x.size, max(float(np.sqrt(np.mean(errors**2))), floor))
-    scale, held_out = fit_scale(at[:, None], errors)
+    scale, held_out = fit_scale(Covariates(at[:, None]), errors)
     spread = np.sqrt(np.mean(np.minimum(np.abs(errors) / held_out, 8) ** 2))
-    return np.maximum(spread * scale(x[:, None]), floor)
+    return np.maximum(spread * scale(Covariates(x[:, None])), floor)

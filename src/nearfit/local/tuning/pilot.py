@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nearfit._runtime.progress import Report, silent
+from nearfit._runtime.types import Ints
 from nearfit._stats.rows import Training, row_order
 from nearfit._stats.scaling import trimmed_spread
 from nearfit.local.bandwidths import FixedSpan
@@ -28,11 +29,18 @@ def first_axes(rows: Training, options: Options) -> Axes:
     return Axes(center, ~is_constant / (trimmed_spread(X) if options.normalize else 1.0))
 
 
+def engine_order(rows: Training, axes: Axes) -> Ints | slice:
+    """Return the order that prepared rows have in a regression, unless it pools them."""
+    if rows.X.shape[1] == 1:
+        return slice(None)
+    points = located(rows.X, *axes)
+    return row_order(replace(rows, X=points)) if points.shape[1] == 1 else Space.order(points)
+
+
 def regression_of(rows: Training, options: Options, axes: Axes, pools: bool = False) -> Regression:
     """Return the rows as an engine takes them: located, in its order, and perhaps pooled."""
     if rows.X.shape[1] > 1:
-        rows = replace(rows, X=located(rows.X, *axes))
-        rows = rows.take(row_order(rows) if rows.X.shape[1] == 1 else Space.order(rows.X))
+        rows = replace(rows, X=located(rows.X, *axes)).take(engine_order(rows, axes))
     if pools and options.pools and rows.X.shape[1] == 1 and rows.groups is None:
         rows = pooled_ties(rows)
     given = options.given_bandwidth

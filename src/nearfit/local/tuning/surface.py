@@ -30,7 +30,12 @@ from nearfit.local.tuning.candidates import (
     mixed,
 )
 from nearfit.local.tuning.line import tune_line
-from nearfit.local.tuning.pilot import regression_of, with_best_bandwidth, with_pilot_robustness
+from nearfit.local.tuning.pilot import (
+    engine_order,
+    regression_of,
+    with_best_bandwidth,
+    with_pilot_robustness,
+)
 from nearfit.local.tuning.relevance import learn_factors, varying_span
 from nearfit.local.tuning.splines import suits_a_spline, with_spline
 
@@ -85,11 +90,9 @@ def _factors(rows: Training, options: Options) -> Bools:
 
 
 def _offsets(rows: Training, options: Options, axes: Axes, is_factor: Bools) -> Offsets:
-    # Rows carry their numbers as y, so that any column can be put in the regression's order.
     rows = rows if np.count_nonzero(axes.scale) == 1 else rows.sample(5 * SMALL_SAMPLE)
-    pilot = regression_of(replace(rows, y=np.arange(len(rows), dtype=float)), options, axes)
-    rows = rows.take(pilot.y.astype(int))
-    pilot = replace(pilot, y=rows.y)
+    pilot = regression_of(rows, options, axes)
+    rows = rows.take(engine_order(rows, axes))
     columns = [*rows.X[:, is_factor].T, rows.y]
     offsets = None
     for _ in range(2):  # The second span is chosen without the factors' effects as noise.
