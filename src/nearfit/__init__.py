@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from nearfit.storage.models import load, save
     from nearfit.workbench.fitting import fit
     from nearfit.workbench.model import TableModel
-    from nearfit.workbench.smoothing import Smooth, smooth
+    from nearfit.workbench.smoothing import smooth
+    from nearfit.workbench.smooths import Smooth
 
 __version__ = "0.2.0"
 __all__ = [
@@ -46,7 +47,7 @@ _HOMES = {
     "ParNuSVR": "models.svr",
     "LSSVR": "models.svr",
     "PiecewiseSVR": "models.piecewise",
-    "Smooth": "workbench.smoothing",
+    "Smooth": "workbench.smooths",
     "TableModel": "workbench.model",
     "fit": "workbench.fitting",
     "load": "storage.models",

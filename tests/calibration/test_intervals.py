@@ -4,6 +4,7 @@ from support import assert_near, hills, needs_shared, rms, table
 
 from benchmarks.signals import curve, serial_noise, skewed_noise
 from nearfit import LSSVR, SVR, LocalRegressor, NuSVR, ParNuSVR, PiecewiseSVR
+from nearfit.calibration.additive import Covariates
 from nearfit.calibration.calibration import HeldOut, calibrate
 from nearfit.calibration.scale import fit_scale
 
@@ -85,15 +86,15 @@ def test_the_scale_finds_the_feature_that_drives_the_noise():
     rng = np.random.default_rng(0)
     features = rng.uniform(0, 1, (5000, 20))
     size = np.exp(2 * features[:, 17])
-    scale, _ = fit_scale(features, size * rng.normal(size=5000))
-    assert rms(np.log(scale(features) / (size * np.sqrt(2 / np.pi)))) < 0.12
+    scale, _ = fit_scale(Covariates(features), size * rng.normal(size=5000))
+    assert rms(np.log(scale(Covariates(features)) / (size * np.sqrt(2 / np.pi)))) < 0.12
 
 
 def test_quantiles_and_tails_follow_the_errors():
     errors = np.random.default_rng(0).exponential(size=20_000) - 1
     forecast = calibrate(HeldOut(np.empty((20_000, 0)), np.zeros(20_000), errors))
     zero = np.zeros(1)
-    forecast = forecast.distribution(zero, forecast.noise(np.empty((1, 0)), zero), zero)
+    forecast = forecast.from_variances(np.empty((1, 0)), zero, zero)
     assert_near(forecast.interval(0.9, "prediction")[0], np.quantile(errors, [0.05, 0.95]), 0.01)
     far, further = (forecast.p_values(np.array([size]))[0] for size in (15.0, 30.0))
     assert 0 < further < far < 1e-5

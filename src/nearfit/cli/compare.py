@@ -59,7 +59,7 @@ def compare(
         roles = Roles(
             o.one_target(y),
             x or [],
-            by,
+            by or [],
             weight,
             group,
             ignore or [],

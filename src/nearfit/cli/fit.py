@@ -59,7 +59,7 @@ def fit(
     roles = Roles(
         o.one_target(y),
         x or [],
-        by,
+        by or [],
         weight,
         group,
         ignore or [],

@@ -18,6 +18,7 @@ from nearfit.io.pivot import pivoted
 from nearfit.io.reader import ReadOptions, joined, read_blocks, read_table
 from nearfit.io.table import Table
 from nearfit.table.dataset import Dataset
+from nearfit.table.labels import crossed, read_labels
 from nearfit.table.parser import Parser
 from nearfit.workbench.inputs import Input
 from nearfit.workbench.model import TableModel, read_rows
@@ -84,9 +85,9 @@ class Source:
         clock = model.signature.clock
         if clock is None or not first.matches(clock.name):
             return model, blocks
-        return model, self._in_order(blocks, clock, model.by)
+        return model, self._in_order(blocks, clock, model.signature.by)
 
-    def _in_order(self, blocks: Iterator[Table], clock: Input, by: str | None) -> Iterator[Table]:
+    def _in_order(self, blocks: Iterator[Table], clock: Input, by: list[str]) -> Iterator[Table]:
         # The blocks, if each group's times only rise; otherwise the whole file as one.
         first = next(blocks)
         if (second := next(blocks, None)) is None:
@@ -100,11 +101,10 @@ class Source:
             for block in chain([first, second], blocks):
                 with block.placing_errors():
                     times = clock.read(block.frame, block.find(clock.name), parser).numbers
-                labels = (
-                    np.full(times.size, "")
-                    if by is None
-                    else block.cells[block.find(by)].astype(str).to_numpy()
-                )
+                parts = crossed([read_labels(block.cells[block.find(name)]) for name in by])
+                labels = np.full(times.size, "")
+                if parts is not None:
+                    labels = np.array(parts.labels, object)[parts.numbers.astype(int)]
                 groups = pd.concat([latest, pd.Series(times, labels).dropna()]).groupby(
                     level=0, dropna=False
                 )

@@ -60,7 +60,9 @@ Pivot = Annotated[
     str | None, _column("--pivot", "The file is long: each label of this column becomes a column.")
 ]
 Categories = Annotated[list[str] | None, _column("--category", "Read as labels; repeatable.")]
-By = Annotated[str | None, _column("--by", "Fit each of this column's groups on its own.")]
+By = Annotated[
+    list[str] | None, _column("--by", "Fit each of this column's groups on its own; repeatable.")
+]
 Group = Annotated[
     str | None, _column("--group", "Hold out rows that share this column's value together.")
 ]

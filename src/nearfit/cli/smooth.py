@@ -1,6 +1,6 @@
 """`nearfit smooth`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -26,7 +26,16 @@ def smooth(
     period: Annotated[
         float | None, Option(metavar="P", help="x wraps around after this, such as 360 or 24.")
     ] = None,
+    monotone: Annotated[
+        str | None, Option(metavar="WAY", help="increasing or decreasing: the curve never turns.")
+    ] = None,
+    centiles: Annotated[
+        str | None, Option(metavar="LIST", help="Add and draw these centiles, such as 3,50,97.")
+    ] = None,
     by: o.By = None,
+    group: Annotated[
+        str | None, Option(metavar="COL", help="Rows that share this are of one subject.")
+    ] = None,
     weight: o.Weight = None,
     ignore: o.Ignored = None,
     category: o.Categories = None,
@@ -51,20 +60,22 @@ def smooth(
     from nearfit.workbench.reading import read_dataset
     from nearfit.workbench.roles import Roles
     from nearfit.workbench.smoothing import smooth_rows
+    from nearfit.workbench.smooths import check_centiles
 
     given = {"span": span, "bandwidth": bandwidth}
     parameters = {name: parse_value(text) for name, text in given.items() if text is not None}
     parameters |= {"degree": degree, "robust_iter": 3 * robust, "family": family, "period": period}
-    parameters |= parse_settings(settings)
+    parameters |= {"monotone": monotone} | parse_settings(settings)
     estimator = make_estimator("local", parameters)
+    percents = None if centiles is None else check_centiles(_numbers(centiles))
     source = Source(file, sheet, encoding, decimal, day_first, header, missing, pivot)
     with outputs([file], table=output, plot=plot) as out:
         roles = Roles(
             o.one_target(y),
             x or [],
-            by,
+            by or [],
             weight,
-            None,
+            group,
             ignore or [],
             category or [],
             missing=missing or [],
@@ -74,6 +85,23 @@ def smooth(
             result = smooth_rows(read_dataset(table.frame, roles, source.parser), estimator, level)
         for message in *result.notes, result.summary().replace("\n", ";"):
             o.note(message)
-        out.draw_fit(result.groups, result.rows, level, "confidence")
+        out.draw(lambda: _figure(result, percents))
+        columns = dict(result.to_frame().items())
+        if percents is not None:
+            columns |= dict(result.centiles(centiles=percents).items())
         with out.table() as write:
-            write(table, dict(result.to_frame().items()), source.parser.numbers)
+            write(table, columns, source.parser.numbers)
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.replace(",", " ").split()]
+    except ValueError:
+        raise ValueError(f"--centiles takes numbers, such as 3,50,97; got {text!r}.") from None
+
+
+def _figure(result: Any, centiles: Any) -> Any:
+    from nearfit.report.figures import fit_figure
+    from nearfit.report.smooths import smooth_panels
+
+    return fit_figure(smooth_panels(result, centiles))

@@ -91,7 +91,8 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         X : array, or pandas, polars or Arrow table, of shape (n_samples, n_features)
             Numbers in any units, booleans, text, categoricals, dates, durations and gaps.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
-            Each target gets a fit, and parameters, of its own. Durations count as days.
+            Each target gets a fit, and parameters, of its own, on the rows where it is not NaN.
+            Durations count as days.
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight zero is absent. Other weights are precisions in `LocalRegressor`
             and repeat counts in the support vector estimators.
@@ -109,7 +110,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         weights = check_weights(sample_weight, len(frame))
         # A row without any predictor is absent, so it cannot make a second group.
         present = weights if groups is None else weights * ~np.isnan(frame.data).all(axis=1)
-        blocks = check_groups(aligned_with_rows(groups, X, y, "groups"), present)
+        groups = aligned_with_rows(groups, X, y, "groups")
         # Whoever made a Frame has settled its labels.
         has_new_labels = "category" in frame.kinds and not isinstance(X, Frame)
         if has_new_labels:
@@ -118,12 +119,17 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         fits = []
         with threads(self.n_jobs), progress(type(self).__name__, self.verbose) as report:
             for target, column in enumerate(columns):
+                is_read = ~np.isnan(column)
+                if not (own := weights * is_read).any():
+                    raise ValueError(f"No usable row is left: y has no value in column {target}.")
+                column[~is_read] = column[is_read][0]
+                blocks = check_groups(groups, present * is_read)
                 labelled = frame
                 if has_new_labels:
-                    merged, _ = merge_all_spellings(frame.columns, column, weights > 0)
+                    merged, _ = merge_all_spellings(frame.columns, column, own > 0)
                     labelled = frame.with_columns(merged)
                 part = part_of(report, target / len(columns), 1 / len(columns))
-                tuned = tune_target(self, labelled, column, weights, blocks, part_of(part, 0, 0.7))
+                tuned = tune_target(self, labelled, column, own, blocks, part_of(part, 0, 0.7))
                 fits.append(self._solve(tuned, target, part_of(part, 0.7, 0.3)))
         return self._adopt(fits, targets.ndim == 1)
 

@@ -1,5 +1,7 @@
 """Lay out the picture of a fit, in the way that suits its predictors and groups."""
 
+import math
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -12,19 +14,29 @@ from nearfit.report.style import COLORS, DATA, literal, new_figure
 from nearfit.report.surface import draw_surface
 from nearfit.table.thresholds import MAX_LISTED
 
+_MAX_FACETS = 48  # More could not be read on a page, so further groups share them.
+
 
 def fit_figure(fits: list[Panel], managed: bool = False, points: bool = True) -> Figure:
     """Draw one fit, or one for each group."""
+    fits = [curve for fit in fits for curve in fit.by_level()]
     fit = fits[0]
     numeric = not any(axis.categories for axis in fit.axes)
-    if len(fit.axes) == 1 and len(fits) == 1 and fit.has_varying_span and numeric:
+    if (
+        len(fit.axes) == 1
+        and len(fits) == 1
+        and fit.has_varying_span
+        and numeric
+        and not fit.centiles
+    ):
         return _curve_over_span(fit, managed, points)
-    if len(fit.axes) == 1 and len(fits) <= len(COLORS):
+    if len(fit.axes) == 1 and len(fits) <= (1 if fit.centiles else len(COLORS)):
         figure = new_figure(9, 4.8, managed)
         draw_curves(figure.subplots(), fits, points)
         return figure
     if len(fits) > 1:
-        return _group_panels(fits, managed)
+        size = -(-len(fits) // _MAX_FACETS)
+        return facets([fits[i : i + size] for i in range(0, len(fits), size)], managed, points)
     if len(fit.axes) == 2 and numeric and fit.complete.sum() > 3:
         figure = new_figure(11, 4.6, managed)
         draw_surface(figure, fit)
@@ -48,17 +60,32 @@ def _curve_over_span(fit: Panel, managed: bool, points: bool) -> Figure:
     return figure
 
 
-def _group_panels(fits: list[Panel], managed: bool) -> Figure:
-    figure, panels = _panels(min(len(fits), MAX_LISTED), managed)
-    for ax, fit in zip(panels, fits, strict=False):
-        if len(fit.axes) == 1:
-            draw_curves(ax, [fit])
-            ax.legend().remove()
+def facets(sets: list[list[Panel]], managed: bool, points: bool) -> Figure:
+    """Draw each set of fits on axes of its own."""
+    figure, axes = _panels(len(sets), managed)
+    for ax, fits in zip(axes, sets, strict=True):
+        first = fits[0]
+        if len(first.axes) == 1:
+            draw_curves(ax, fits, points)
         else:
-            draw_agreement(ax, fit.predict(fit.table), fit.y, fit.target, "fitted")
-        ax.set_title(literal(fit.label or "(blank)"))
-    if len(fits) > MAX_LISTED:
-        figure.suptitle(f"The first {MAX_LISTED} of {len(fits):,} groups")
+            values = np.concatenate([fit.predict(fit.table) for fit in fits])
+            draw_agreement(ax, values, np.concatenate([f.y for f in fits]), first.target, "fitted")
+        has_legend = len(first.axes) == 1 and 1 < len(fits) <= len(COLORS)
+        if (legend := ax.get_legend()) is not None:
+            legend.remove()
+        if has_legend:
+            ax.legend(fontsize="x-small")
+        elif len(fits) > 1:
+            ax.set_title(f"{literal(first.label, 12)} to {literal(fits[-1].label, 12)}")
+        elif first.label or first.target == sets[-1][0].target == sets[0][0].target:
+            ax.set_title(literal(first.label or "(blank)" * (len(sets) > 1), 24))
+    if first.centiles and len(fits) == 1:
+        figure.legend(*ax.get_legend_handles_labels(), loc="outside upper left", ncols=4)
+    if len(sets) > MAX_LISTED and first.target == sets[0][0].target:
+        figure.supxlabel(ax.get_xlabel())
+        figure.supylabel(ax.get_ylabel())
+        for ax in axes:
+            ax.set(xlabel="", ylabel="")
     return figure
 
 
@@ -77,6 +104,7 @@ def _effect_panels(fit: Panel, managed: bool) -> Figure:
 
 
 def _panels(count: int, managed: bool) -> tuple[Figure, list[Axes]]:
-    rows = -(-count // 3)
-    figure = new_figure(10, 2.9 * rows, managed)
-    return figure, [figure.add_subplot(rows, min(count, 3), i + 1) for i in range(count)]
+    columns = min(count, 3) if count <= MAX_LISTED else math.ceil(math.sqrt(count))
+    rows = -(-count // columns)
+    figure = new_figure(max(10, 2.2 * columns), (2.9 if columns <= 3 else 1.9) * rows, managed)
+    return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]

@@ -61,13 +61,41 @@ class Panel:
     target: str
     level: float
     kind: str  # Of the band: "prediction" or "confidence".
+    centiles: tuple[float, ...] = ()  # In percent; drawn in place of the curve and its band.
+    held: tuple[Frame, int] | None = None  # A row of the model's inputs, and the one that varies.
 
     @property
     def label(self) -> str:
-        return self.group.label
+        if self.held is None:
+            return self.group.label
+        row, j = self.held
+        level = row.labels[1 - j][int(row.data[0, 1 - j])]
+        return ", ".join(filter(None, [self.group.label, level]))
 
     def _seen(self, table: Floats) -> Frame:
-        return self.group.steady(replace(self.frame, data=table))
+        if self.held is None:
+            return self.group.steady(replace(self.frame, data=table))
+        row, j = self.held
+        return self.group.steady(replace(row, data=np.where(np.arange(2) == j, table, row.data)))
+
+    def by_level(self) -> list["Panel"]:
+        """Return a panel of one predictor for each level, if the only other is a category."""
+        is_category = [kind == "category" for kind in self.frame.kinds]
+        if sorted(is_category) != [False, True]:
+            return [self]
+        j = is_category.index(False)
+        levels = self.table[:, 1 - j]
+        panels = []
+        for level in np.unique(levels[self.complete]):
+            frame = self.frame.take(levels == level)
+            alone = Frame.of([frame.display_names[j]], [frame.column(j)])
+            held = frame.take(slice(1)), j
+            panels.append(replace(self, frame=alone, y=self.y[levels == level], held=held))
+        return panels
+
+    def quantiles(self, table: Floats) -> Floats:
+        """Return the centiles, shape (n, centiles)."""
+        return self.group.distribution(self._seen(table)).quantiles(np.divide(self.centiles, 100))
 
     @property
     def axes(self) -> list[Axis]:

@@ -51,7 +51,12 @@ class _Migration(Migration):
         target = {"type": "input", "name": old.pop("target"), "kind": "number"}
         target |= {"codes": old.pop("target_codes", []), "unit": old.pop("target_unit", None)}
         signature = moved(old, "inputs by clock missing finds_codes pivot")
-        signature |= {"target": target, "is_record": "record" in old["groups"][0]}
+        by = signature.pop("by", None)
+        signature |= {
+            "target": target,
+            "by": [] if by is None else [by],
+            "is_record": "record" in old["groups"][0],
+        }
         return old | {"signature": signature | {"type": "signature"}}
 
     def input_test(self, old: Json) -> Json:

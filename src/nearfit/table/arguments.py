@@ -44,7 +44,7 @@ def _as_numbers(parser: Parser, table: pd.DataFrame, j: int, name: str) -> Value
 
 def aligned(values: Any, index: pd.Index, name: str) -> Any:
     """Put a Series in the order of a table's index, as pandas would; anything else is as it is."""
-    if not isinstance(values, pd.Series) or values.index.equals(index):
+    if not isinstance(values, pd.Series | pd.DataFrame) or values.index.equals(index):
         return values
     if values.index.is_unique and index.isin(values.index).all():
         return values.reindex(index)
@@ -58,7 +58,7 @@ def aligned(values: Any, index: pd.Index, name: str) -> Any:
 
 def aligned_with_rows(values: Any, X: Any, y: Any, name: str) -> Any:
     """Align a Series with X, unless it has y's index: y goes by position, as in scikit-learn."""
-    if not isinstance(values, pd.Series) or not isinstance(X, pd.DataFrame | pd.Series):
+    if not all(isinstance(one, pd.DataFrame | pd.Series) for one in (values, X)):
         return values
     follows_y = isinstance(y, pd.DataFrame | pd.Series) and values.index.equals(y.index)
     return values if follows_y else aligned(values, X.index, name)
@@ -79,7 +79,7 @@ def require_finite(values: Floats, name: str, columns: Any = None, gaps: bool = 
 
 
 def check_targets(y: Any, n_rows: int) -> Floats:
-    """Validate y, of shape (n,) or (n, targets)."""
+    """Validate y, of shape (n,) or (n, targets). One of several targets may have missing values."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if isinstance(y, str):
@@ -87,7 +87,7 @@ def check_targets(y: Any, n_rows: int) -> Floats:
     targets = as_floats(y, "y")
     if len(targets) != n_rows:
         raise ValueError(f"X has {n_rows} rows but y has {len(targets)}.")
-    require_finite(targets, "y")
+    require_finite(targets, "y", gaps=targets.size > n_rows)
     return targets
 
 

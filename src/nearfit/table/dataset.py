@@ -20,8 +20,8 @@ class Dataset:
     inputs: Frame
     weights: Floats
     rows: Ints  # The numbers that the user knows them by.
-    by: str | None = None
-    parts: Values | None = None  # The column `by`.
+    by: list[str] = field(default_factory=list)
+    parts: Values | None = None  # Each row's combination of the labels in `by`.
     group: str | None = None
     groups: Ints | None = None
     notes: list[str] = field(default_factory=list)

@@ -1,11 +1,12 @@
 """What each column does to a prediction: accumulated local effects (Apley and Zhu 2020).
 
 Rows move only within their own bin, and collinear columns move together. So the model is never
-asked about mixtures of values that the data rule out.
+asked about mixtures of values that the data rule out. Collinear columns that act mainly by how
+they differ are shown apart.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -119,17 +120,36 @@ def _of_category(predict: Predict, table: Floats, j: int, base: Floats) -> Effec
     return Effect([j], levels, values - values[places].mean(), float(importance))
 
 
+def _of_set(predict: Predict, table: Floats, columns: list[int]) -> list[Effect]:
+    together = _of_numbers(predict, table, columns)
+    if len(columns) == 1:
+        return [together]
+    # What the columns do besides moving together shows when rows that are neighbours in the first
+    # trade all of them: a conditional permutation (Strobl et al. 2008).
+    ordered = table[np.argsort(table[:, columns[0]], kind="stable")]
+    traded = ordered[1:].copy()
+    traded[:, columns] = ordered[:-1, columns]
+    apart = np.sqrt(np.mean(np.nan_to_num(predict(traded) - predict(ordered[1:])) ** 2) / 2)
+    joint = float(np.hypot(together.importance, apart))
+    if apart <= together.importance:
+        return [replace(together, importance=joint)]
+    # Each one's curve is then true, but mostly cancels the others': none adds more than all do.
+    each = [_of_numbers(predict, table, [j]) for j in columns]
+    factor = min(joint / (max(effect.importance for effect in each) or 1), 1)
+    return [replace(effect, importance=factor * effect.importance) for effect in each]
+
+
 def local_effects(predict: Predict, table: Floats, is_category: list[bool]) -> list[Effect]:
     """Return every column's effect, the most important first."""
     n_rows = int(np.clip(_MAX_CELLS / table.shape[1] ** 2, 50, SMALL_SAMPLE))
     table = table[np.random.default_rng(0).permutation(len(table))[:n_rows]]
     base = predict(table)
-    effects = [
-        _of_category(predict, table, columns[0], base)
-        if is_category[columns[0]]
-        else _of_numbers(predict, table, columns)
-        for columns in collinear_sets(table, is_category)
-    ]
+    effects = []
+    for columns in collinear_sets(table, is_category):
+        if is_category[columns[0]]:
+            effects.append(_of_category(predict, table, columns[0], base))
+        else:
+            effects += _of_set(predict, table, columns)
     return sorted(effects, key=lambda effect: -effect.importance)
 
 

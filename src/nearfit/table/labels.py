@@ -1,5 +1,6 @@
 """Columns of labels, and which of their spellings may stand for one level."""
 
+import csv
 import re
 from collections.abc import Mapping, Sequence
 from unicodedata import normalize
@@ -77,3 +78,37 @@ def relabelled(values: Values, names: Mapping[str, str]) -> Values:
         pd.Series([names.get(label, label) for label in values.labels], dtype=object)
     )
     return renamed._replace(numbers=renamed.numbers[values.numbers.astype(np.int64)])
+
+
+def joined_label(labels: Sequence[str]) -> str:
+    """Return the label of a combination: "a, b", with quotes where a comma would mislead."""
+    if len(labels) == 1:
+        return labels[0]
+    quoted = ('"' + one.replace('"', '""') + '"' if {*one} & {*',"'} else one for one in labels)
+    return ", ".join(quoted)
+
+
+def split_label(label: str, count: int) -> list[str]:
+    """Return the labels that were joined, of so many columns."""
+    if count == 1:
+        return [label]
+    return [*next(csv.reader([label], skipinitialspace=True)), *[""] * count][:count]
+
+
+def crossed(columns: Sequence[Values]) -> Values | None:
+    """Return one column with a label for each combination that occurs; None without columns."""
+    if len(columns) < 2:
+        return columns[0] if columns else None
+    table = np.column_stack([column.numbers for column in columns]).astype(np.int64)
+    combinations, numbers = np.unique(table, axis=0, return_inverse=True)
+    labels = [
+        joined_label([column.labels[place] for column, place in zip(columns, row, strict=True)])
+        for row in combinations
+    ]
+    return Values("category", numbers.ravel().astype(float), labels)
+
+
+def label_columns(names: Sequence[str], labels: Sequence[str]) -> dict[str, list[str]]:
+    """Return joined labels as the columns that they came from."""
+    rows = [split_label(label, len(names)) for label in labels]
+    return {name: [row[j] for row in rows] for j, name in enumerate(names)}

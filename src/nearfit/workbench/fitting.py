@@ -59,7 +59,7 @@ def fit(
     x: str | Sequence[str] | None = None,
     time: str | None = "auto",
     group: str | None = None,
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     weight: str | None = None,
     model: Any = None,
     *,
@@ -87,8 +87,8 @@ def fit(
     group : str, optional
         A column such as a batch number; rows that share a value are held out together. Scores and
         intervals are for new groups.
-    by : str, optional
-        A column; each of its values gets a model of its own.
+    by : str or list of str, optional
+        Columns; each combination of their values gets a model of its own.
     weight : str, optional
         The rows' weights.
     model : estimator or str, optional
@@ -122,7 +122,7 @@ def fit(
     roles = Roles(
         y=one_name(y, "y"),
         x=several_names(x, "x", table),
-        by=one_name(by, "by"),
+        by=several_names(by, "by", table),
         weight=one_name(weight, "weight"),
         group=one_name(group, "group"),
         ignore=several_names(ignore, "ignore", table),

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearfit._runtime.messages import counted
+from nearfit._runtime.messages import counted, listing
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
 from nearfit.models.methods import method_name
@@ -18,6 +18,7 @@ from nearfit.table.arguments import as_floats
 from nearfit.table.dataset import Dataset
 from nearfit.table.effects import Effect, local_effects
 from nearfit.table.frame import Frame
+from nearfit.table.labels import label_columns, split_label
 from nearfit.table.parser import Parser, stray_notes
 from nearfit.validation.scores import Score
 from nearfit.workbench.checking import Check
@@ -86,8 +87,9 @@ class TableModel(State):
         return self.signature.predictors
 
     @property
-    def by(self) -> str | None:
-        return self.signature.by
+    def by(self) -> str | list[str] | None:
+        names = self.signature.by
+        return list(names) if len(names) > 1 else next(iter(names), None)
 
     @property
     def time(self) -> str | None:
@@ -112,7 +114,7 @@ class TableModel(State):
         if self.validation is not None:
             text += f", trained on {counted(self.validation.trained_rows, 'row')}"
         if self.by is not None:
-            text += f" in {counted(len(self.groups), 'group')} of {self.by!r}"
+            text += f" in {counted(len(self.groups), 'group')} of {listing(self.signature.by)}"
         return text + "."
 
     def _collect(self, table: Any, compute: Any, width: int) -> Floats:
@@ -230,11 +232,10 @@ class TableModel(State):
         sizes = {
             group.label: group.record.latest_correction for group in self.groups if group.record
         }
-        return (
-            sizes[""]
-            if self.by is None
-            else pd.Series(sizes, name="correction").rename_axis(self.by)
-        )
+        if not (by := self.signature.by):
+            return sizes[""]
+        index = pd.DataFrame(label_columns(by, list(sizes))).set_index(by).index
+        return pd.Series(list(sizes.values()), index, name="correction")
 
     def events(
         self,
@@ -276,7 +277,7 @@ class TableModel(State):
         pandas.DataFrame
             One row for each `predictor` and `value` of it. `effect` is in the target's units,
             about its mean. `importance` is the sd of what the predictor adds. Collinear columns
-            move together, and `together_with` names the others. With `by`, that column leads.
+            move together, and `together_with` names the others. With `by`, its columns lead.
         """
         require_target(self)
         data = (
@@ -290,7 +291,10 @@ class TableModel(State):
         for group, rows in split(self.groups, data):
             for effect in frame_effects(group, inputs.take(rows)):
                 j, *others = effect.columns
-                columns: dict[str, Any] = {} if self.by is None else {self.by: group.label}
+                by = self.signature.by
+                columns: dict[str, Any] = dict(
+                    zip(by, split_label(group.label, len(by)), strict=True)
+                )
                 columns |= {"predictor": names[j], "value": inputs.shown(j, effect.grid).tolist()}
                 columns |= {"effect": effect.values, "importance": effect.importance}
                 columns["together_with"] = ", ".join(names[k] for k in others)
@@ -366,7 +370,7 @@ def check_table(
     notes = stray_notes(parser)
     judged = check.judge(replace(data, selected=selected(table, where, parser, data.inputs)))
     if check.tally.blank or (check.tally.alone and not is_kept):
-        notes.append(check.tally.untested(model.by))
+        notes.append(check.tally.untested(model.signature.by))
     for note in notes + check.notes(is_kept):
         warnings.warn(note, stacklevel=3)
     return check.flag(judged).set_axis(table.index), check

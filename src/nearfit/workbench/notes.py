@@ -77,7 +77,7 @@ def history_notes(data: Dataset, groups: list[GroupModel]) -> list[str]:
         history = group.record.history
         held |= {names[j]: None for j in np.flatnonzero(history.sampling.holds)}
         for source, steps in zip(history.delayed, history.dead_times, strict=True):
-            where = f" for {group.label!r}" * (data.by is not None)
+            where = f" for {group.label!r}" * bool(data.by)
             length = counted(steps, "row" if data.time is None else "step")
             if data.time_kind == "date":
                 length += (

@@ -44,7 +44,7 @@ class Novelties:
                 self.counts["range", name] += outside.sum()
                 self.counts["gap", name] += np.isnan(cells).sum()
         if data.parts is not None:
-            self._unseen("group", str(self.model.by), data.parts, homeless)
+            self._unseen("group", ", ".join(data.by), data.parts, homeless)
 
     def _unseen(self, kind: str, name: str, values: Values, rows: np.ndarray) -> None:
         self.counts[kind, name] += rows.sum()

@@ -147,4 +147,6 @@ def notes_on_new_groups(groups: list[GroupModel], data: Dataset) -> list[str]:
     """Name the labels of `by` that have no model."""
     new = new_groups(groups, data)
     result = "no prediction" if groups[0].predicts else "not tested"
-    return [f"{data.by!r} has groups with no model, {listing(new, 5)}: {result}."] * bool(new)
+    return [
+        f"{', '.join(data.by)!r} has groups with no model, {listing(new, 5)}: {result}."
+    ] * bool(new)

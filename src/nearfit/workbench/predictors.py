@@ -27,7 +27,9 @@ def with_spellings_merged(data: Dataset) -> Dataset:
     columns = data.inputs.columns + ([data.parts] if data.parts else [])
     columns, merged = merge_all_spellings(columns, data.y, data.usable)
     notes = []
-    for name, renames in zip([*data.inputs.display_names, data.by], merged, strict=False):
+    for name, renames in zip(
+        [*data.inputs.display_names, ", ".join(data.by)], merged, strict=False
+    ):
         if pairs := ", ".join([f"{old!r} as {new!r}" for old, new in renames.items()][:MAX_LISTED]):
             notes.append(f"In {name!r}, read {pairs}: {data.target!r} does not tell them apart.")
     if not notes:

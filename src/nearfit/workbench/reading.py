@@ -13,7 +13,7 @@ from nearfit.table.dataset import Dataset
 from nearfit.table.evidence import merge_spellings
 from nearfit.table.frame import Frame
 from nearfit.table.kinds import containers, has_values, typed_kind
-from nearfit.table.labels import label_key
+from nearfit.table.labels import crossed, label_key
 from nearfit.table.parser import CellError, Parser
 from nearfit.table.text import ANSWERS
 from nearfit.table.thresholds import RARE
@@ -133,13 +133,13 @@ def _organised(data: Dataset, table: pd.DataFrame, roles: Roles, parser: Parser)
         if time.kind == "category":
             time = parser.read(table, j, "date")  # Its error names the cell.
         data = replace(data, time=names[j], time_kind=time.kind, times=time.numbers)
-    if roles.by is not None:
-        j = find(names, roles.by)
-        data = replace(data, by=names[j], parts=parser.read(table, j, "category"))
+    by = list(dict.fromkeys(find(names, name) for name in roles.by))
+    parts = crossed([parser.read(table, j, "category") for j in by])
+    data = replace(data, by=[names[j] for j in by], parts=parts)
     if roles.group is not None:
         j = find(names, roles.group)
         data = replace(
-            data, group=names[j], groups=_groups(parser.read(table, j, "category"), data)
+            data, group=names[j], groups=group_numbers(parser.read(table, j, "category"), data)
         )
     return data
 
@@ -224,7 +224,7 @@ def _read_target(table: pd.DataFrame, j: int, parser: Parser, notes: list[str]) 
     return parser.finite(cells, values).numbers
 
 
-def _groups(column: Values, data: Dataset) -> Ints:
+def group_numbers(column: Values, data: Dataset) -> Ints:
     # A row without a label is a group of its own.
     column = merge_spellings(column, data.inputs.columns, data.y, data.usable)[0]
     is_blank = (column.numbers == 0) & (column.labels[0] == "")

@@ -16,9 +16,8 @@ from nearfit.table.frame import as_pandas, column_name
 
 _INSTEAD = {
     "y": "For several targets, call `fit` once for each.",
-    "by": 'Join them into one first, as with table["a"] + " " + table["b"].',
+    "group": 'Join them into one first, as with table["a"] + " " + table["b"].',
 }
-_INSTEAD["group"] = _INSTEAD["by"]
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Roles:
 
     y: str | None = None
     x: Sequence[str] = ()
-    by: str | None = None
+    by: Sequence[str] = ()
     weight: str | None = None
     group: str | None = None
     ignore: Sequence[str] = ()
@@ -52,7 +51,7 @@ class Roles:
     @property
     def aside(self) -> list[str]:
         """The columns that organise the rows, and predict nothing unless `x` names them."""
-        names = self.by, self.weight, self.group, self.time_column
+        names = *self.by, self.weight, self.group, self.time_column
         return [name for name in names if name is not None]
 
     @property

@@ -11,6 +11,7 @@ from nearfit._runtime.state import State
 from nearfit.table.dataset import Dataset
 from nearfit.table.encoding import Column
 from nearfit.table.frame import Frame
+from nearfit.table.labels import crossed
 from nearfit.table.parser import Parser
 from nearfit.table.values import Spelling, row_numbers
 from nearfit.workbench.inputs import (
@@ -32,7 +33,7 @@ class Signature(State):
 
     target: Input
     inputs: list[Input]
-    by: str | None = None
+    by: list[str] = field(default_factory=list)
     is_record: bool = False
     clock: Input | None = None  # A record's time column, if it has one.
     missing: list[str] = field(default_factory=list)  # Named by the user, for any column.
@@ -68,8 +69,8 @@ class Signature(State):
     @property
     def needed(self) -> list[Input]:
         """The columns that a new table must have."""
-        by = None if self.by is None else Input(self.by, "category")
-        return self.inputs + [column for column in (self.clock, by) if column is not None]
+        clock = [] if self.clock is None else [self.clock]
+        return self.inputs + clock + [Input(name, "category") for name in self.by]
 
     def describe(self, method: str) -> str:
         if not self.target.name and not method:
@@ -136,4 +137,4 @@ class Signature(State):
                 cells = table.iloc[:, find(names, clock.name)]
                 habit = parser.spellings.get(cells.name, Spelling(day_first=clock.day_first))
                 data = replace(data, offsets=local_offsets(cells, times, clock.zone, habit))
-        return data if self.by is None else replace(data, parts=columns[-1])
+        return replace(data, parts=crossed(columns[len(columns) - len(self.by) :]))

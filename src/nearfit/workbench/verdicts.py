@@ -9,6 +9,7 @@ from nearfit._runtime.messages import counted, listing
 from nearfit._stats.sampling import MIN_SAMPLE
 from nearfit.monitor.events import EventLog
 from nearfit.monitor.findings import KINDS
+from nearfit.table.labels import label_columns
 from nearfit.table.thresholds import RARE
 from nearfit.table.values import as_times
 from nearfit.workbench.signature import Signature
@@ -45,9 +46,9 @@ def event_table(signature: Signature, logs: dict[str, EventLog]) -> pd.DataFrame
             "ongoing": np.concatenate([log.ongoing for log in logs.values()]),
         }
     )
-    if signature.by is not None:
-        units = [label for label, log in logs.items() for _ in log.events]
-        table.insert(0, signature.by + "_" * (signature.by in table), units)
+    units = [label for label, log in logs.items() for _ in log.events]
+    for place, (name, labels) in enumerate(label_columns(signature.by, units).items()):
+        table.insert(place, name + "_" * (name in table), labels)
     return table.iloc[np.argsort(events["start"], kind="stable")].reset_index(drop=True)
 
 
@@ -73,12 +74,12 @@ class Tally:
         missed = self.blank + self.alone * (not is_kept)
         return self.unmodelled > 0 or missed > RARE * (missed + self.checked)
 
-    def untested(self, by: str | None) -> str:
+    def untested(self, by: list[str]) -> str:
         """Say how many rows could not be tested, and why."""
         reasons = {
             "with no value to test": self.blank,
             "with a reading but no inputs": self.alone,
-            f"of {listing(list(self.new_groups), 5)}, a new {by!r}": self.unmodelled,
+            f"of {listing(list(self.new_groups), 5)}, a new {', '.join(by)!r}": self.unmodelled,
         }
         parts = [f"{counted(count, 'row')} {why}" for why, count in reasons.items() if count]
         return f"Not tested: {'; '.join(parts)}." * bool(parts)

@@ -15,7 +15,7 @@ from nearfit._runtime.progress import Report, part_of, silent
 from nearfit._runtime.types import Floats
 from nearfit._stats import serial
 from nearfit._stats.rows import Training
-from nearfit._stats.sampling import SMALL_SAMPLE, sample_rows
+from nearfit._stats.sampling import MIN_SAMPLE, SMALL_SAMPLE, sample_rows
 from nearfit._stats.ties import Series, merge_ties
 from nearfit._stats.warping import Warp, evening_warp
 from nearfit.local.bandwidths import VaryingRadius
@@ -47,7 +47,16 @@ def tune_line(
 ) -> list[Weighted]:
     """Return the weighted candidates along the one predictor that the axes use."""
     line = with_pilot_robustness(regression_of(rows, options, axes, pools=True), options)
-    candidates = _line_candidates(line, options.degrees(1), link, report)
+    noise = np.ones(line.y.size)
+    if link is None and line.y.size < min(MIN_SAMPLE, len(rows) / 2):
+        # So few means cannot show how the noise varies, but their replicates can.
+        readings = regression_of(rows, options, axes)
+        noise = np.interp(line.points[:, 0], readings.points[:, 0], _noise(readings))
+        noise /= np.median(noise)
+        noise *= _noise(replace(line, weights=line.weights / noise**2))
+    elif link is None:
+        noise = _noise(line)
+    candidates = _line_candidates(line, noise, options.degrees(1), link, report)
     polynomials = akaike_weights([replace(candidate, axes=axes) for candidate in candidates])
     lead = polynomials[0].candidate
     points = line.points if lead.warp is None else lead.warp(line.points)
@@ -61,10 +70,9 @@ def tune_line(
 
 
 def _line_candidates(
-    rows: Regression, degrees: list[int], link: Link | None, report: Report
+    rows: Regression, noise: Floats, degrees: list[int], link: Link | None, report: Report
 ) -> list[Candidate]:
-    penalties = _warps_to_try(rows, degrees, link)
-    noise = _noise(rows) if link is None else np.ones(rows.y.size)
+    penalties = _warps_to_try(rows, noise, degrees, link)
     candidates = []
     for i, (warp, penalty) in enumerate(penalties.items()):
         warped = rows if warp is None else replace(rows, points=warp(rows.points))
@@ -84,7 +92,7 @@ def _line_candidates(
 
 
 def _warps_to_try(
-    rows: Regression, degrees: list[int], link: Link | None
+    rows: Regression, noise: Floats, degrees: list[int], link: Link | None
 ) -> dict[Warp | None, float]:
     # Each with its penalty. With many rows, a sample chooses one.
     n = rows.y.size
@@ -93,7 +101,8 @@ def _warps_to_try(
     warp, gain = evening
     if n <= _MANY_ROWS:
         return {None: _STRAIGHT * gain, warp: 0.0}
-    candidates = _line_candidates(rows.take(sample_rows(n, SMALL_SAMPLE)), degrees, link, silent)
+    sample = sample_rows(n, SMALL_SAMPLE)
+    candidates = _line_candidates(rows.take(sample), noise[sample], degrees, link, silent)
     return {None if min(candidates, key=lambda c: c.score).warp is None else warp: 0.0}
 
 
