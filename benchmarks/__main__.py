@@ -17,6 +17,7 @@ SUITES = [
     "piecewise",
     "tables",
     "curves",
+    "bands",
     "records",
     "live",
     "faults",

@@ -27,13 +27,16 @@ def fitted_curve(x, y):
     return lambda at: model.predict(at.reshape(-1, 1))
 
 
-def cross_validated_rmse(x, y):
+def held_out_folds(x, y):
     """Hold out distinct values of x with all their rows; never the ends, so none extrapolates."""
     distinct = np.unique(x)
     labels = np.random.default_rng(0).permutation(distinct.size) % FOLDS
+    return [np.isin(x, values) for _, values in pd.Series(distinct[1:-1]).groupby(labels[1:-1])]
+
+
+def cross_validated_rmse(x, y):
     residuals = []
-    for _, values in pd.Series(distinct[1:-1]).groupby(labels[1:-1]):
-        test = np.isin(x, values)
+    for test in held_out_folds(x):
         curve = fitted_curve(x[~test], y[~test])
         residuals.extend(y[test] - curve(x[test]))
     return rmse(residuals, 0)

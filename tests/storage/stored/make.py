@@ -41,11 +41,17 @@ def models():
         kind=list("pqr") * 30, y=np.exp(2 * table.a + table.b + rng.normal(0, 0.1, 300))
     )
     mixed.loc[0, "a"] = np.nan
+    errors = np.random.default_rng(1).exponential(size=300) - 1
+    skewed = table[["a"]].assign(kind=list("pq") * 150)
+    skewed["y"] = np.tile([0, 2], 150) + np.tile([0.2, 1], 150) * errors * np.sign(table.a)
     for name, estimator, frame in [
         ("local-adaptive", LocalRegressor(), curve),
         ("local-span", LocalRegressor(0.3, degree=2, noise="constant"), curve),
         ("local-bandwidth", LocalRegressor(bandwidth=0.1, degree=1), curve),
         ("local-poisson", LocalRegressor(family="poisson"), counts),
+        ("local-monotone", LocalRegressor(monotone="increasing"), counts),
+        ("local-factor", LocalRegressor(), skewed),
+        ("local-spline", LocalRegressor(), peak.assign(y=np.hypot(peak.a, peak.b))[:100]),
         ("parnusvr", ParNuSVR(), mixed),
         ("lssvr", LSSVR(), curve),
         ("piecewise", PiecewiseSVR(), mixed),
