@@ -10,7 +10,7 @@ from benchmarks.common import rmse, show
 from benchmarks.curves import GRID_POINTS, MIN_SWING, count_turns, held_out_folds
 from nearfit import LocalRegressor, smooth
 
-SEEDS = range(0, 40)
+SEEDS = range(40)
 LEVELS = np.array([0.03, 0.25, 0.5, 0.75, 0.97])
 RISING = {
     "line": lambda x: x,
@@ -123,9 +123,14 @@ def simulated():
         for name, change in {"sudden": lambda x: 1.0 * (x < 5), "gradual": lambda x: x / 10}.items()
         for n in (1000, 4000)
     ]
-    show("A skew that reverses: % in 5% tails", ["", "first: low", "high", "last: low", "high"], rows)
+    show(
+        "A skew that reverses: % in 5% tails", ["", "first: low", "high", "last: low", "high"], rows
+    )
     rows = [
-        [f"{k} levels", *(np.mean([factor_error(s, k, i) for s in SEEDS[:10]]) for i in (0, 0.4, 2))]
+        [
+            f"{k} levels",
+            *(np.mean([factor_error(s, k, i) for s in SEEDS[:10]]) for i in (0, 0.4, 2)),
+        ]
         for k in (2, 5)
     ]
     show("A factor beside x: error / by=", ["", "parallel", "nearly", "not at all"], rows)
@@ -151,9 +156,17 @@ def centiles():
         grid = np.union1d(x.min() + np.ptp(x) * shares, np.quantile(x, shares))
         curves = smooth(x, y).model.predict_quantile(grid, LEVELS).T
         ours = sum(count_turns(curve, MIN_SWING * y.std()) for curve in curves)
-        rows.append([name, np.maximum(LEVELS * errors, (LEVELS - 1) * errors).mean() / loss, ours, turns])
-    show("Five centiles of real scatter plots", ["", "pinball loss / qgam's", "turns", "qgam's"], rows)
-    print(f"\nLoss / qgam's: {common.geometric_mean([row[1] for row in rows]):.3f} (geometric mean).")
+        rows.append(
+            [name, np.maximum(LEVELS * errors, (LEVELS - 1) * errors).mean() / loss, ours, turns]
+        )
+    show(
+        "Five centiles of real scatter plots",
+        ["", "pinball loss / qgam's", "turns", "qgam's"],
+        rows,
+    )
+    print(
+        f"\nLoss / qgam's: {common.geometric_mean([row[1] for row in rows]):.3f} (geometric mean)."
+    )
 
 
 def main():

@@ -70,7 +70,7 @@ def test_stored_files_keep_opening(path):
     # An older file keeps its predictions, and its intervals follow today's method.
     assert_near(new[:n], old[:n], 1e-7)
     widths = np.diff(old[n : 3 * n])[::2].repeat(2)
-    assert (np.abs(new - old)[n : 3 * n] <= 0.1 * widths + 1e-7).all()
+    assert (np.abs(new - old)[n : 3 * n] <= 0.15 * widths.max() + 1e-7).all()
 
 
 @pytest.mark.parametrize(

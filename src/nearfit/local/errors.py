@@ -10,7 +10,7 @@ import numpy as np
 from nearfit._runtime.state import State, cached_on
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.rows import Training
-from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
+from nearfit._stats.sampling import LARGE_SAMPLE, MIN_GUESS, sample_rows
 from nearfit._stats.serial import inflation
 from nearfit.calibration.calibration import Calibration, HeldOut, covariates
 from nearfit.calibration.distribution import Distribution
@@ -25,6 +25,9 @@ from nearfit.local.regression import Regression
 # Residuals are smoothed with this share of the radius to show the bias. Smaller finds more of it,
 # with more noise; the `adaptive` suite measures the bands' coverage.
 _BIAS_RADIUS = 0.7
+_BIAS_SPAN = (
+    0.4  # And with at most this share of the rows, or a nearly straight fit would show none.
+)
 # Under a link. Each guards the band's coverage near a bound, in tests/local.
 _EVEN_SHARE = 1.5  # No value rests on more than this many even shares of the rows.
 _MAX_DISAGREEMENT = 3.0  # All-zero stretches differ by much, and mean the same.
@@ -105,9 +108,10 @@ def _jackknife(model: Regression, queries: Floats, term: int) -> tuple[Floats, f
     return np.sqrt(len(smoothers) - 1) * values.std(axis=0), len(smoothers) - 1
 
 
-def _smoothing_bias(model: Regression, queries: Floats, degree: int = 0) -> Floats:
+def _smoothing_bias(model: Regression, queries: Floats) -> Floats:
     # What a narrower window finds in the residuals, as in twicing (Tukey 1977).
-    return model.at(queries, model.residuals, _BIAS_RADIUS, degree).coefficients
+    widest = max(_BIAS_SPAN * model.y.size, MIN_GUESS / 2)
+    return model.at(queries, model.residuals, _BIAS_RADIUS, 0, most_rows=widest).values
 
 
 @dataclass(frozen=True)
@@ -160,7 +164,7 @@ class LocalErrors(State):
         if regression.correlation:
             std *= self._serial_factor(regression, queries, rest, std)
         reading = self.reading or self.noise
-        bias = _smoothing_bias(regression, queries)[:, 0]
+        bias = _smoothing_bias(regression, queries)
         at = covariates(queries, rest, levels)
         distribution = reading.distribution(
             at, values, reading.noise(at), np.hypot(std, unmodelled), bias
@@ -233,7 +237,8 @@ def slope_errors(model: Average, errors: AnyErrors, X: Floats) -> Floats:
     polynomials = model.polynomials(X)
     slopes = linear_terms(polynomials, X.shape[1])
     # What the residuals' own slope shows, and what the curve's adds to the polynomial's.
-    missed = regression.in_units(_smoothing_bias(lead.regression, queries, 1), 1)[:, 1:]
+    left = lead.regression.at(queries, lead.regression.residuals, _BIAS_RADIUS, 1)
+    missed = regression.in_units(left.coefficients, 1)[:, 1:]
     stretch = 1.0 if lead.warp is None else lead.warp.slope(X[:, lead.axis])[:, None]
     std *= stretch
     if isinstance(errors, ClassicalErrors):

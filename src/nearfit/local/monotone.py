@@ -20,8 +20,9 @@ if TYPE_CHECKING:
 
 DIRECTIONS = {"increasing": 1, "decreasing": -1}
 _KNOTS_PER_RADIUS = 40  # A cubic between them follows the free curve to well within its noise.
-# In radii, the length over which the correction bends: about a local quadratic's own resolution.
-_BENDING = 0.2
+# In radii, the length over which the correction bends. Longer is rounder, and spreads it to where
+# the free curve was right; `bands` suite.
+_BENDING = 0.1
 _BEYOND = np.geomspace(1e-3, 100, 60)  # Knots past the ends, in ranges of x.
 _MAX_STEPS = 100  # The interior point method needs about 25.
 

@@ -12,7 +12,7 @@ from nearfit._stats.rows import Training, take_rows
 from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
 from nearfit._stats.scaling import moments
 from nearfit._stats.ties import count_copies
-from nearfit.local.bandwidths import Bandwidth
+from nearfit.local.bandwidths import Bandwidth, span_radii
 from nearfit.local.engine.broken import BrokenLine
 from nearfit.local.engine.least_squares import LocalFits
 from nearfit.local.engine.ring import Ring
@@ -191,13 +191,17 @@ class Regression(State):
         shrink: float = 1.0,
         degree: int | None = None,
         term: int = 0,
+        most_rows: float | None = None,
     ) -> LocalFits:
         """Fit at located queries, in their order, with radii multiplied by `shrink`."""
         order = self.engine.order(queries)
         queries = take_rows(queries, order)
+        radii = shrink * self.radii(queries)
+        if most_rows is not None:
+            radii = np.minimum(radii, span_radii(self.engine, queries, most_rows, self.y.size))
         fits = smoother.fit(
             queries,
-            shrink * self.radii(queries),
+            radii,
             self.window,
             self.degree if degree is None else degree,
             term,
