@@ -10,7 +10,7 @@ from benchmarks.common import rmse, show
 from benchmarks.curves import GRID_POINTS, MIN_SWING, count_turns, held_out_folds
 from nearfit import LocalRegressor, smooth
 
-SEEDS = range(40)
+SEEDS = range(100, 140)  # No constant was set on these.
 LEVELS = np.array([0.03, 0.25, 0.5, 0.75, 0.97])
 RISING = {
     "line": lambda x: x,

@@ -35,6 +35,12 @@ def table(name, rows=None):
     return pd.get_dummies(frame.iloc[:, :-1]).to_numpy(float), frame.iloc[:, -1].to_numpy(float)
 
 
+def scatter_plot(name):
+    """Return a reference scatter plot's x and y."""
+    rows = pd.read_parquet(SHARED / "arena" / "curves.parquet", filters=[("name", "==", name)])
+    return rows.x.to_numpy(), rows.y.to_numpy()
+
+
 def hills(n, p=3, noise=0.2, seed=0):
     """Return X, a noisy y and the truth, which depends on the first two columns at most."""
     rng = np.random.default_rng(seed)

@@ -7,18 +7,13 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from scipy.special import expit
-from support import SHARED, assert_near, hills, needs_shared, rms
+from support import assert_near, hills, needs_shared, rms, scatter_plot
 
 import nearfit
 from nearfit import LocalRegressor, lowess, smooth
 
 matplotlib.use("agg")
 rng = np.random.default_rng
-
-
-def case(name):
-    rows = pd.read_parquet(SHARED / "arena" / "curves.parquet").query("name == @name")
-    return rows.x.to_numpy(), rows.y.to_numpy()
 
 
 def turns(values, least):
@@ -143,7 +138,7 @@ def test_held_readings_count_once():
     ("name", "most"), [("default", 0), ("mpg_displ", 1), ("boston_tax", 2), ("mathachieve", 0)]
 )
 def test_real_curves_do_not_zigzag(name, most):
-    x, y = case(name)
+    x, y = scatter_plot(name)
     assert (
         turns(smooth(x, y).predict(np.linspace(min(x), max(x), 999)).fitted.values, 0.05 * y.std())
         <= most
@@ -153,7 +148,7 @@ def test_real_curves_do_not_zigzag(name, most):
 @needs_shared
 @pytest.mark.parametrize("dropped", range(0, 12, 2))
 def test_the_sunspots_cycle_whatever_the_last_year(dropped):
-    x, y = (values[: 289 - dropped] for values in case("sunspot_year"))
+    x, y = (values[: 289 - dropped] for values in scatter_plot("sunspot_year"))
     assert rms(smooth(x, y).fitted - y) < 0.35 * y.std()
 
 
@@ -162,15 +157,15 @@ def test_the_sunspots_cycle_whatever_the_last_year(dropped):
     ("name", "span"), [("polls_2016", 0.2), ("global_temp", 0.3), ("nottem", 0.04)]
 )
 def test_real_swings_are_kept_or_inside_the_band(name, span):
-    x, y = case(name)
+    x, y = scatter_plot(name)
     result, swings = smooth(x, y), smooth(x, y, span=span, degree=2).fitted
     assert np.mean((result.lower < swings) & (swings < result.upper)) > 0.85
 
 
 @needs_shared
 def test_a_step_needs_strong_evidence_and_the_band_covers_both_readings():
-    assert smooth(*case("engel")).model.jumps_.size == 0
-    x, y = case("nile")
+    assert smooth(*scatter_plot("engel")).model.jumps_.size == 0
+    x, y = scatter_plot("nile")
     before, after = smooth(x, y).predict([1898, 1899]).itertuples()
     assert before.upper > y[x < 1899].mean() - 30
     assert after.lower < y[x > 1898].mean() + 30
@@ -178,9 +173,9 @@ def test_a_step_needs_strong_evidence_and_the_band_covers_both_readings():
 
 @needs_shared
 def test_sparse_ends_are_calm():
-    x, y = case("gagurine")
+    x, y = scatter_plot("gagurine")
     assert np.ptp(smooth(x, y).predict(np.linspace(16, x.max())).fitted) < 0.2 * y.std()
-    x, y = case("diamonds")
+    x, y = scatter_plot("diamonds")
     tail = smooth(x, y).predict(np.linspace(3, x.max()))
     assert tail.fitted.max() < 1.01 * y.max()
     assert (tail.upper - tail.lower).iloc[-1] > 0.3 * y.max()

@@ -73,3 +73,28 @@ def test_a_wide_table_is_asked_about_fewer_rows():
     table = np.random.default_rng(0).random((2000, 300))
     local_effects(lambda X: asked.append(len(X)) or X[:, 0], table, [False] * 300)
     assert max(asked) < 500
+
+
+def test_columns_that_act_by_their_difference_come_first():
+    r = np.random.default_rng(0)
+    inlet = r.normal(60, 10, 800)
+    table = pd.DataFrame(
+        {"inlet": inlet, "outlet": inlet + r.normal(5, 2, 800), "wind": r.normal(0, 1, 800)}
+    )
+    model = nearfit.fit(
+        table.assign(y=table.outlet - inlet + 0.5 * table.wind + r.normal(0, 0.2, 800))
+    )
+    effects = model.effects().groupby("predictor")
+    assert_near(effects.importance.first(), [2, 2, 0.5], 0.25)
+    slopes = [np.polyfit(part.value.astype(float), part.effect, 1)[0] for _, part in effects]
+    assert_near(slopes, [-1, 1, 0.5], 0.1)
+    relevance = model.groups[0].estimator.relevance_
+    assert relevance[:2].min() > 3 * relevance[2]
+
+
+def test_a_bystander_of_such_a_pair_gets_no_importance():
+    r = np.random.default_rng(0)
+    table = r.normal(0, 10, (800, 1)) + r.normal(size=(800, 3))
+    effects = local_effects(lambda X: X[:, 0] - X[:, 1], table, [False] * 3)
+    sizes = {effect.columns[0]: effect.importance for effect in effects}
+    assert_near([sizes[j] for j in range(3)], [2**0.5, 2**0.5, 0], 0.15)

@@ -19,7 +19,7 @@ from nearfit._stats.curves import Curve, summed
 from nearfit._stats.sampling import FEATURES_SEARCHED, SMALL_SAMPLE, sample_rows
 from nearfit._stats.ties import FEW_LEVELS, number_points
 
-# These trade detail against time and smoothness; the `curves` suite measures the centiles.
+# These trade detail against time and smoothness; the `bands` suite measures the centiles.
 _KNOTS = 80  # Shared among the features.
 _TERM_PENALTY = 1.0  # The log likelihood that a further set of terms must gain,
 _DF_PENALTY = 1.0  # and each degree of freedom, beyond what leaving out charges.

@@ -77,14 +77,16 @@ class Calibration(State):
 
         Such a fit smooths a quiet stretch as hard as a typical one, so its mean squared error is
         v max(noise, mean |residual|)^2. Up to the usual v, the excess is a bias that the residuals
-        hold already. Beyond it, the excess is new, and widens prediction intervals too.
+        hold already, and so is at most their size. Beyond it,
+        the excess is new, and widens prediction intervals too.
         """
         at = covariates(features, values, levels)
         noise = self.noise(at)
         excess = variances * np.maximum((self.scale.level / noise) ** 2 - 1, 0)
         new = np.maximum(1 - self.usual_variance / np.maximum(variances, 1e-300), 0) ** 2
         std = noise * np.sqrt(variances + new * excess)
-        return self.distribution(at, values, noise, std, noise * np.sqrt((1 - new) * excess))
+        bias = noise * np.sqrt(np.minimum((1 - new) * excess, 1))
+        return self.distribution(at, values, noise, std, bias)
 
 
 def covariates(features: Floats, values: Floats, levels: Ints | None = None) -> Covariates:

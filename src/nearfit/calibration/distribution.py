@@ -62,10 +62,13 @@ class Distribution:
             raise ValueError(f"kind must be 'prediction' or 'confidence'; got {kind!r}.")
         lower, upper = self.band(level).T
         lower, upper = self._bounded(lower, 0), self._bounded(upper, 1)
-        if kind == "prediction":  # A reading may lie wherever the curve may.
-            lower = np.minimum(lower, self.quantile((1 - level) / 2))
-            upper = np.maximum(upper, self.quantile((1 + level) / 2))
-        return np.column_stack([lower, upper])
+        if kind == "confidence":
+            return np.column_stack([lower, upper])
+        low, high = self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+        if math.isinf(self.errors.sd):  # A 0/1 outcome is never its chance.
+            return np.column_stack([low, high])
+        # Any other reading may lie wherever the curve may.
+        return np.column_stack([np.minimum(low, lower), np.maximum(high, upper)])
 
     def band(self, level: float) -> Floats:
         margin = Student(self.df).quantile((1 + level) / 2) * np.hypot(self.std, self.bias)

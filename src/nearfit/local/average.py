@@ -17,9 +17,10 @@ from nearfit.local.monotone import Monotone
 from nearfit.local.offsets import Offsets
 from nearfit.local.regression import Regression
 
-# Of a central difference, in radii. Shorter follows a sharp bend more closely, and longer passes
-# over more of the small kinks that a radius has from row to row; tests/local has both.
-_STEP = 0.004
+# Of a central difference, in radii. A smooth radius allows a short one, which follows sharp bends.
+# The distance to a neighbour has a kink at every row, and a longer step passes over those.
+_SHORT_STEP = 0.004
+_LONG_STEP = 0.1
 
 
 @dataclass(frozen=True)
@@ -159,9 +160,10 @@ class Average(State):
     def differentiate(self, function: Callable[[Floats], Floats], X: Floats) -> Floats:
         """Return a function's central differences, (n, features). None reaches across a jump."""
         lead = self.lead
-        steps = _STEP * lead.radii(X)
+        share = _SHORT_STEP if isinstance(lead.regression.bandwidth, VaryingRadius) else _LONG_STEP
+        steps = share * lead.radii(X)
         for member in self._in_curve[1:]:  # Each gives the features that only it uses.
-            steps = np.where(np.isfinite(steps), steps, _STEP * member.radii(X))
+            steps = np.where(np.isfinite(steps), steps, _LONG_STEP * member.radii(X))
         slopes = np.zeros(X.shape)
         if self.offsets is not None:
             slopes += self.offsets.linear.slopes

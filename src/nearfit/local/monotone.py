@@ -6,17 +6,16 @@ regression would leave corners; this joins its level stretches smoothly.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Protocol
 
 import numpy as np
 from scipy.linalg import solveh_banded
 
 from nearfit._runtime.state import State, derived
 from nearfit._runtime.types import Floats
+from nearfit._stats.curves import between_knots
 from nearfit._stats.sampling import LARGE_SAMPLE, SMALL_SAMPLE, sample_rows
-
-if TYPE_CHECKING:
-    from nearfit.local.average import Member
+from nearfit.local.regression import Regression
 
 DIRECTIONS = {"increasing": 1, "decreasing": -1}
 _KNOTS_PER_RADIUS = 40  # A cubic between them follows the free curve to well within its noise.
@@ -27,9 +26,23 @@ _BEYOND = np.geomspace(1e-3, 100, 60)  # Knots past the ends, in ranges of x.
 _MAX_STEPS = 100  # The interior point method needs about 25.
 
 
+class Lead(Protocol):
+    """The free curve's leading member, whose windows set the resolution."""
+
+    @property
+    def regression(self) -> Regression: ...
+
+    @property
+    def jumps(self) -> Floats: ...
+
+    def locate(self, X: Floats) -> Floats: ...
+
+    def radii(self, X: Floats) -> Floats: ...
+
+
 @dataclass(frozen=True)
 class Monotone(State):
-    """Monotone cubics between knots (Fritsch and Carlson 1980), and level beyond them."""
+    """Monotone cubics between knots (Fritsch and Butland 1984), and level beyond them."""
 
     knots: Annotated[Floats, "knots"]
     heights: Annotated[Floats, "knots"]
@@ -38,23 +51,22 @@ class Monotone(State):
         return bool(self.knots.size > 1 and (np.diff(self.knots) > 0).all())
 
     @derived
-    def _cubics(self) -> Any:
-        from scipy.interpolate import PchipInterpolator
-
-        return PchipInterpolator(self._shares(self.knots), self.heights - self.heights[0])
-
-    def _shares(self, x: Floats) -> Floats:
-        return np.asarray((x - self.knots[0]) / (self.knots[-1] - self.knots[0]))
+    def _slopes(self) -> Floats:
+        # At each stretch's two ends, over its mean slope: harmonic means, which are at most 2.
+        secants = np.diff(self.heights) / np.diff(self.knots)
+        others = np.pad(secants, 1, "edge")
+        others = np.array([others[:-2], others[2:]])
+        return np.divide(2 * others, others + secants, out=0 * others, where=secants != 0)
 
     def __call__(self, x: Floats) -> Floats:
-        x = np.clip(x, self.knots[0], self.knots[-1])
-        after = np.searchsorted(self.knots, x).clip(1)
-        ends = np.sort([self.heights[after - 1], self.heights[after]], axis=0)
-        return np.clip(self.heights[0] + self._cubics(self._shares(x)), *ends)  # For rounding.
+        i, t = between_knots(x, self.knots)
+        first, last = self._slopes[:, i]
+        share = t * (t * (3 - 2 * t) + (1 - t) * (first * (1 - t) - last * t))
+        return np.asarray(self.heights[i] + share * (self.heights[i + 1] - self.heights[i]))
 
 
 def monotone_curve(
-    free: Callable[[Floats], Floats], lead: "Member", x: Floats, direction: int
+    free: Callable[[Floats], Floats], lead: Lead, x: Floats, direction: int
 ) -> Monotone | None:
     """Project the `free` curve, given its leading member and the sorted x of its rows."""
     length = x[-1] - x[0]
@@ -79,7 +91,7 @@ def monotone_curve(
     return Monotone(knots, direction * heights[first])
 
 
-def _knots(lead: "Member", x: Floats) -> tuple[Floats, float]:
+def _knots(lead: Lead, x: Floats) -> tuple[Floats, float]:
     # Evenly spaced when measured in radii. Also returns how many lie in one.
     fine = np.union1d(x[sample_rows(x.size, LARGE_SAMPLE)], np.linspace(x[0], x[-1], SMALL_SAMPLE))
     radii = lead.radii(fine[:, None])[:, 0].clip(max=x[-1] - x[0])

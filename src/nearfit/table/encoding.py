@@ -75,9 +75,10 @@ class Column(State):
             return Encoded(self.codes[positions], unseen, is_blank, positions)
         missing = np.isnan(values.numbers)
         filled = np.where(missing, self.fill or 0.0, values.numbers)
-        return Encoded(
-            np.column_stack([filled] + [missing] * (self.fill is not None)), missing, missing
-        )
+        features = np.column_stack([filled] + [missing] * (self.fill is not None))
+        # A row that lacks the value is predicted less well: to the noise, that is a category.
+        levels = None if self.fill is None or self.imputes else missing.astype(np.int64)
+        return Encoded(features, missing, missing, levels)
 
 
 class Encoded(NamedTuple):

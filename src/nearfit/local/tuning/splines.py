@@ -14,7 +14,7 @@ from nearfit.local.options import Options
 from nearfit.local.regression import Regression
 from nearfit.local.tuning.candidates import Axes, Candidate, Weighted, mixed
 
-# These trade error against time, on the surfaces of the `curves` suite.
+# These trade error against time, on the surfaces of the `bands` suite.
 _STIFFNESSES = 1e-5, 1e-3, 1e-2, 1e-1  # From interpolation to about five rows for each df.
 _STEPS = 1.5, 1.2  # The factors tried on each column's scale, from the polynomial's.
 

@@ -40,7 +40,7 @@ from nearfit.local.tuning.relevance import learn_factors, varying_span
 from nearfit.local.tuning.splines import suits_a_spline, with_spline
 
 # The deviance that a difference in shape must save. Higher keeps true parallels steadier, and
-# misses more weak interactions; the `curves` suite has both.
+# misses more weak interactions; the `bands` suite has both.
 _INTERACTION = 6.0
 
 
