@@ -91,18 +91,16 @@ def fit_additive(
     Fitted values that differ by less than that may differ because of the very errors.
     """
     plain = Fitted(Additive([], []), start, start, likelihood.loss(start))
-    smooth = _with_curves(plain, at.features, likelihood, finest)
     if at.levels is None:
-        return smooth
-    both = _with_categories(smooth, at.levels, likelihood)
-    if not both.terms.categories:
-        return smooth
-    # The curves were chosen while the categories' effects passed for noise.
-    effects = Additive([], both.terms.categories)
-    values = start + effects(at)
-    left_out = values + (both.left_out - both.values) - (smooth.left_out - smooth.values)
-    plain = Fitted(effects, values, left_out, likelihood.loss(left_out))
-    return _with_curves(plain, at.features, likelihood, finest)
+        return _with_curves(plain, at.features, likelihood, finest)
+    # Backfitting. Categories go first, so that no curve bends to stand in for one, and last, so
+    # that none is kept for what a curve explains.
+    first = _with_categories(plain, at.levels, likelihood)
+    both = _with_curves(first, at.features, likelihood, finest)
+    values = start + both.values - first.values
+    left_out = start + both.left_out - first.left_out
+    smooth = Fitted(Additive(both.terms.curves, []), values, left_out, likelihood.loss(left_out))
+    return _with_categories(smooth, at.levels, likelihood)
 
 
 def _with_curves(

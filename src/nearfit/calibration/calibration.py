@@ -77,8 +77,8 @@ class Calibration(State):
 
         Such a fit smooths a quiet stretch as hard as a typical one, so its mean squared error is
         v max(noise, mean |residual|)^2. Up to the usual v, the excess is a bias that the residuals
-        hold already, and so is at most their size. Beyond it,
-        the excess is new, and widens prediction intervals too.
+        hold already, and so is at most their size. Beyond it, the excess is new, and widens
+        prediction intervals too.
         """
         at = covariates(features, values, levels)
         noise = self.noise(at)
