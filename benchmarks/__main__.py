@@ -18,6 +18,7 @@ SUITES = [
     "tables",
     "curves",
     "bands",
+    "seasons",
     "records",
     "live",
     "faults",

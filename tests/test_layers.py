@@ -13,6 +13,7 @@ LAYERS = [
     {"workbench"},
     {"monitor"},
     {"timeseries"},
+    {"seasonal"},
     {"validation"},
     {"models"},
     {"piecewise"},

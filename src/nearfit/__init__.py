@@ -1,6 +1,7 @@
 """Nonlinear regression that fits near the point you ask about.
 
 Smooth a scatter plot   `smooth`, its estimator `LocalRegressor`, and statsmodels' `lowess`
+Trend and seasons       `decompose`, and statsmodels' `STL`
 Predict from a table    `fit`, its estimator `PiecewiseSVR`; `SVR`, `NuSVR`, `ParNuSVR`, `LSSVR`
 Monitor a record        `fit` on rows in time order, then `TableModel.update`
 Keep a model            `save` and `load`
@@ -16,7 +17,10 @@ if TYPE_CHECKING:
     from nearfit.models.local import LocalRegressor
     from nearfit.models.piecewise import PiecewiseSVR
     from nearfit.models.svr import LSSVR, SVR, NuSVR, ParNuSVR
+    from nearfit.seasonal.stl import STL
     from nearfit.storage.models import load, save
+    from nearfit.workbench.decomposing import decompose
+    from nearfit.workbench.decomposition import Decomposition
     from nearfit.workbench.fitting import fit
     from nearfit.workbench.model import TableModel
     from nearfit.workbench.smoothing import smooth
@@ -25,13 +29,16 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = [
     "LSSVR",
+    "STL",
     "SVR",
+    "Decomposition",
     "LocalRegressor",
     "NuSVR",
     "ParNuSVR",
     "PiecewiseSVR",
     "Smooth",
     "TableModel",
+    "decompose",
     "fit",
     "load",
     "lowess",
@@ -49,6 +56,9 @@ _HOMES = {
     "PiecewiseSVR": "models.piecewise",
     "Smooth": "workbench.smooths",
     "TableModel": "workbench.model",
+    "STL": "seasonal.stl",
+    "Decomposition": "workbench.decomposition",
+    "decompose": "workbench.decomposing",
     "fit": "workbench.fitting",
     "load": "storage.models",
     "save": "storage.models",

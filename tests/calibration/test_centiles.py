@@ -129,3 +129,14 @@ def test_the_band_is_narrow_where_many_readings_agree(varieties):
 def test_the_band_lies_inside_the_interval(name):
     x, y = scatter_plot(name)
     assert_band_is_inside(smooth(x, y).model, x.min() + np.ptp(x) * np.linspace(-1, 2, 900))
+
+
+def test_a_few_subjects_still_show_how_the_spread_varies():
+    chicks = data("datasets", "ChickWeight").query("Diet == 2")
+    first, last = (
+        smooth(chicks.Time, chicks.weight, groups=chicks.Chick)
+        .centiles([0, 21], [3, 97])
+        .to_numpy()
+    )
+    assert 25 < first[0] < 39 < 43 < first[1] < 60
+    assert np.ptp(last) > 200

@@ -118,3 +118,10 @@ def test_the_band_allows_for_the_gap_between_few_subjects():
     result = smooth(["x", "g"], "y", data=table, groups="who")
     assert np.mean((result.lower < np.sin(x)) & (np.sin(x) < result.upper)) > 0.95
     assert np.mean(result.upper - result.lower) > 1.4  # Six subjects a level give about 1.8.
+
+
+def test_subjects_do_not_show_through_a_factor_of_several_levels():
+    chicks = data("datasets", "ChickWeight").astype({"Diet": "category"})
+    result = smooth(["Time", "Diet"], "weight", data=chicks, groups="Chick")
+    assert result.model.df_ < 15
+    assert np.max(result.upper - result.lower) < 100

@@ -36,3 +36,10 @@ def settled_sd(half_lives: Floats) -> Floats:
     """Return the sd of moving averages of independent values of sd 1."""
     gains = 1 - np.exp2(-1 / np.maximum(half_lives, 1e-9))
     return np.sqrt(gains / (2 - gains))
+
+
+def moving_mean(values: Floats, size: int) -> Floats:
+    """Return the mean of each run of so many values."""
+    sums = np.zeros(values.size + 1)
+    np.cumsum(values, out=sums[1:])
+    return (sums[size:] - sums[:-size]) / size

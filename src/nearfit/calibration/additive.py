@@ -11,6 +11,7 @@ from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import block_diag, eigh
+from scipy.sparse import csr_array
 from scipy.special import softmax
 
 from nearfit._runtime.state import State
@@ -43,9 +44,10 @@ class Covariates(NamedTuple):
 
     features: Floats
     levels: Ints | None = None  # Each row's place in each category; -1 for an unseen level.
+    groups: Ints | None = None  # In training: rows with one number are left out together.
 
     def take(self, rows: Ints) -> "Covariates":
-        return Covariates(self.features[rows], None if self.levels is None else self.levels[rows])
+        return Covariates(*(part if part is None else part[rows] for part in self))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -92,33 +94,37 @@ def fit_additive(
     """
     plain = Fitted(Additive([], []), start, start, likelihood.loss(start))
     if at.levels is None:
-        return _with_curves(plain, at.features, likelihood, finest)
+        return _with_curves(plain, at, likelihood, finest)
     # Backfitting. Categories go first, so that no curve bends to stand in for one, and last, so
     # that none is kept for what a curve explains.
-    first = _with_categories(plain, at.levels, likelihood)
-    both = _with_curves(first, at.features, likelihood, finest)
+    first = _with_categories(plain, at, likelihood)
+    both = _with_curves(first, at, likelihood, finest)
     values = start + both.values - first.values
     left_out = start + both.left_out - first.left_out
     smooth = Fitted(Additive(both.terms.curves, []), values, left_out, likelihood.loss(left_out))
-    return _with_categories(smooth, at.levels, likelihood)
+    return _with_categories(smooth, at, likelihood)
 
 
 def _with_curves(
-    base: Fitted, features: Floats, likelihood: Likelihood, finest: float | None
+    base: Fitted, at: Covariates, likelihood: Likelihood, finest: float | None
 ) -> Fitted:
+    features = at.features
     p = features.shape[1] - (finest is not None)
     chosen = _most_related(features[:, :p], likelihood.scores(base.values))
     spacings = np.append(np.zeros(p), finest or 0.0)
     best = base
     for columns in (chosen,) if finest is None else ([p], chosen, [*chosen, p]):
         if columns := [j for j in columns if np.ptp(features[:, j]) > spacings[j]]:
-            fitted = _fit_curves(base, features, columns, spacings, likelihood)
+            fitted = _fit_curves(base, at, columns, spacings, likelihood)
             best = fitted if fitted.loss < best.loss - _TERM_PENALTY else best
     return best
 
 
-def _with_categories(base: Fitted, levels: Ints, likelihood: Likelihood) -> Fitted:
+def _with_categories(base: Fitted, at: Covariates, likelihood: Likelihood) -> Fitted:
     # Forward selection, among those whose levels' mean scores differ by more than chance.
+    levels = at.levels
+    assert levels is not None
+
     def evidence(j: int) -> float:
         scores = likelihood.scores(base.values)
         counts = np.bincount(levels[:, j])
@@ -131,7 +137,7 @@ def _with_categories(base: Fitted, levels: Ints, likelihood: Likelihood) -> Fitt
     left = list(range(levels.shape[1]))
     while left:
         left.remove(j := max(left, key=evidence))
-        fitted = _fit_category(base, levels[:, j], j, likelihood)
+        fitted = _fit_category(base, levels[:, j], at.groups, j, likelihood)
         if not fitted.loss < base.loss - _TERM_PENALTY:
             break
         base = fitted
@@ -177,13 +183,14 @@ class _Basis(NamedTuple):
     roughness: Floats  # and their penalties.
     project: Callable[[Floats], Floats]
     expand: Callable[[Floats], Floats]
-    expand_squared: Callable[[Floats], Floats]
-    ties: Ints | None = None  # Rows with one number are left out together.
+    # From the gains and values at the rows: what each row's own block adds to their fit there.
+    own: Callable[[Floats, Floats], Floats]
 
 
 def _fit_curves(
-    base: Fitted, features: Floats, columns: list[int], spacings: Floats, likelihood: Likelihood
+    base: Fitted, at: Covariates, columns: list[int], spacings: Floats, likelihood: Likelihood
 ) -> Fitted:
+    features = at.features
     count = int(min(len(features) / 4, _KNOTS / (1 + len(columns))))
     knots = [_knots(features[:, j], count, spacings[j]) for j in columns]
     design = np.hstack([_hats(features[:, j], k) for j, k in zip(columns, knots, strict=True)])
@@ -192,23 +199,42 @@ def _fit_curves(
     d, rotation = eigh(gram, gram + block_diag(*(_roughness(k.size, count) for k in knots)))
     d = np.clip(d, 0, 1)
     design = design @ rotation
-    # Rows at one place may share their errors, and so are no evidence for a wiggle there.
-    numbers = number_points(features[:, columns])
-    ties = numbers if FEW_LEVELS <= numbers.max() < numbers.size - 1 else None
-    basis = _Basis(d, 1 - d, design.T.dot, design.dot, (design * design).dot, ties)
+    blocks = at.groups
+    if (
+        blocks is None
+    ):  # Rows at one place may share their errors: they are no evidence for a wiggle.
+        blocks = number_points(features[:, columns])
+        blocks = blocks if FEW_LEVELS <= blocks.max() < blocks.size - 1 else None
+    squares = design * design
+
+    def own(gain: Floats, values: Floats) -> Floats:
+        if blocks is None:
+            return np.asarray(squares @ gain * values)
+        sums = csr_array((values, (blocks, np.arange(blocks.size)))) @ design
+        return np.asarray(np.einsum("ij,ij->i", design, (sums * gain)[blocks]))
+
+    basis = _Basis(d, 1 - d, design.T.dot, design.dot, own)
     coefficients, fitted = _penalised(base, basis, likelihood)
     heights = np.split(rotation @ coefficients, np.cumsum([k.size for k in knots])[:-1])
     curves = [Curve(j, k, h) for j, k, h in zip(columns, knots, heights, strict=True)]
     return fitted._replace(terms=Additive(curves, base.terms.categories))
 
 
-def _fit_category(base: Fitted, levels: Ints, category: int, likelihood: Likelihood) -> Fitted:
+def _fit_category(
+    base: Fitted, levels: Ints, groups: Ints | None, category: int, likelihood: Likelihood
+) -> Fitted:
     counts = np.bincount(levels).astype(float)
 
     def expand(effects: Floats) -> Floats:
         return effects[levels]
 
-    basis = _Basis(counts, np.ones(counts.size), lambda v: np.bincount(levels, v), expand, expand)
+    def own(gain: Floats, values: Floats) -> Floats:
+        return gain[levels] * np.bincount(blocks, values)[blocks]
+
+    blocks = np.arange(levels.size)
+    if groups is not None:
+        blocks = np.unique(groups * counts.size + levels, return_inverse=True)[1]
+    basis = _Basis(counts, np.ones(counts.size), lambda v: np.bincount(levels, v), expand, own)
     effects, fitted = _penalised(base, basis, likelihood)
     term = ByLevel(category, np.append(effects, 0.0))
     return fitted._replace(terms=Additive(base.terms.curves, [*base.terms.categories, term]))
@@ -230,13 +256,10 @@ def _penalised(base: Fitted, basis: _Basis, likelihood: Likelihood) -> tuple[Flo
             values = base.values + basis.expand(coefficients)
             if change < 0.02:
                 break
-        leverage = basis.expand_squared(gain)
-        shares, pulls = leverage, leverage * likelihood.scores(values)
-        if basis.ties is not None:
-            shares, pulls = (np.bincount(basis.ties, part)[basis.ties] for part in (shares, pulls))
-        steps = pulls / (1 - np.minimum(shares, 0.9))
+        shares = np.minimum(basis.own(gain, np.ones(values.size)), 0.9)
+        steps = basis.own(gain, likelihood.scores(values)) / (1 - shares)
         left_outs.append(likelihood.without(values, steps) + base.left_out - base.values)
-        losses.append(likelihood.loss(left_outs[-1]) + _DF_PENALTY * leverage.sum())
+        losses.append(likelihood.loss(left_outs[-1]) + _DF_PENALTY * gain @ basis.squares)
         path.append(coefficients)
         if np.argmin(losses) == len(losses) - 4:
             break

@@ -29,7 +29,8 @@ class HeldOut:
     predicted: Floats  # Fitted values would give the residuals away.
     residuals: Floats
     variances: Floats | float = 0.0  # Of the predictions, over the noise's.
-    blocks: Ints | None = None  # Residuals with one label are dependent.
+    groups: Ints | None = None  # Residuals with one label are of one subject.
+    runs: Ints | None = None  # Residuals with one label all but repeat each other.
     robustness: Floats | None = None  # Outliers widen prediction intervals, but not the curve's.
     levels: Ints | None = None  # Of the categories.
     is_symmetric: bool = False  # Each residual is there with both signs.
@@ -98,16 +99,18 @@ def calibrate(held_out: HeldOut, like: Scale | None = None) -> Calibration:
     """Learn the noise's scale and skew, and the quantiles of what they leave of the residuals."""
     residuals = held_out.residuals / np.sqrt(1 + held_out.variances)
     at = covariates(held_out.features, held_out.predicted, held_out.levels)
+    at = at._replace(groups=held_out.groups)
     n = residuals.size
     independent = np.arange(n)
-    if held_out.blocks is not None:  # Scale and skew are learned from one row of each block.
+    if held_out.runs is not None:  # Scale and skew are learned from one row of each.
         shuffled = np.random.default_rng(0).permutation(n)
-        independent = np.sort(shuffled[np.unique(held_out.blocks[shuffled], return_index=True)[1]])
+        independent = np.sort(shuffled[np.unique(held_out.runs[shuffled], return_index=True)[1]])
     scale, left_out = fit_scale(at.take(independent), residuals[independent], True, like)
     scales = scale(at)
     scales[independent] = left_out
-    if 1 < independent.size < n:  # Student's allowance for having seen only so many blocks.
-        residuals = residuals * math.sqrt((independent.size + 1) / (independent.size - 1))
+    count = independent.size if at.groups is None else np.unique(at.groups).size
+    if 1 < count < n:  # Student's allowance for having seen only so many.
+        residuals = residuals * math.sqrt((count + 1) / (count - 1))
     standard = np.clip(residuals / scales, -1e100, 1e100)
     weights = held_out.robustness if np.any(held_out.robustness) else None
     sd = math.sqrt(np.average(standard**2, weights=weights))

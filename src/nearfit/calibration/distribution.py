@@ -72,6 +72,10 @@ class Distribution:
 
     def band(self, level: float) -> Floats:
         margin = Student(self.df).quantile((1 + level) / 2) * np.hypot(self.std, self.bias)
+        # The curve errs less than a reading does, whose heavy tails may make its interval short.
+        low, high = (self.errors.quantile((1 + side * level) / 2) for side in (-1, 1))
+        with np.errstate(invalid="ignore"):
+            margin = np.fmin(margin, self.scale * (high - low) / 2)
         return np.column_stack([self.value - margin, self.value + margin])
 
     def p_values(self, y: Floats) -> Floats:

@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 from nearfit import __version__
-from nearfit.cli import check, compare, demo, fit, predict, smooth, update
+from nearfit.cli import check, compare, decompose, demo, fit, predict, smooth, update
 from nearfit.cli.options import note
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ app = typer.Typer(
 )
 for _command in (
     smooth.smooth,
+    decompose.decompose,
     fit.fit,
     predict.predict,
     check.check,

@@ -48,7 +48,7 @@ def studentized_residuals(
         errors, _ = model.validation(rows).errors(model.radii(points), model.degree, capped=False)
         weights = model.weights[rows] if model.is_weighted else 1.0
         return HeldOut(
-            points, model.y[rows] - errors, errors, blocks=model.groups[rows], levels=levels
+            points, model.y[rows] - errors, errors, groups=model.groups[rows], levels=levels
         ), weights
     weights = model.weights * model.robustness
     sizes = np.ones(n)
@@ -81,7 +81,7 @@ def studentized_residuals(
         points[usable],
         predicted[usable],
         residuals,
-        blocks=runs,
+        runs=runs,
         robustness=model.robustness[rows],
         levels=None if levels is None else levels[usable],
     )
@@ -97,6 +97,7 @@ def residuals_of_readings(model: Average, rows: Training) -> HeldOut:
         model.lead.locate(sample.X),
         values - model.offset(sample.X),
         residuals,
+        groups=sample.groups,
         levels=sample.levels,
     )
 

@@ -11,6 +11,7 @@ import numpy as np
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.robust import winsorized
 from nearfit._stats.scaling import moments, snapped
+from nearfit._stats.ties import FEW_LEVELS
 
 _BACKFITS = 12  # Fewer understate a category that a number follows; more cost time (tests/table).
 # Adjusted for, in time that grows as their square. With more, the effects are raw (tests/table).
@@ -70,8 +71,8 @@ def category_effects(
 ) -> list[Effects]:
     """Return each category's effects in a model that is linear in the other features.
 
-    Raw means would mislead: the best diamonds are small, and so cheap. A category whose effects
-    do not predict the rows that they were not fitted to gets zeros.
+    Raw means would mislead: the best diamonds are small, and so cheap. One of many levels whose
+    effects do not predict the rows that they were not fitted to gets zeros.
     """
     weights = weights / weights.mean()
     center, spread = moments(numbers, weights)
@@ -90,9 +91,11 @@ def category_effects(
         for codes, effects, level in zip(of_rows, fitted, levels, strict=True):
             codes[folds == fold] = effects[level[folds == fold]]
     results = []
-    for effects, codes in zip(
-        _backfit(basis, levels, sizes, y, weights, ratios), of_rows, strict=True
-    ):
+    whole = _backfit(basis, levels, sizes, y, weights, ratios)
+    for effects, codes, level in zip(whole, of_rows, levels, strict=True):
+        if effects.size <= FEW_LEVELS:  # So few give little away; codes that vary by fold, more.
+            results.append(Effects(snapped(effects), snapped(effects)[level]))
+            continue
         products = weights * codes * residuals
         is_useful = products.sum() > 2 * np.sqrt(products @ products)  # Two standard errors.
         results.append(Effects(snapped(effects) * is_useful, snapped(codes) * is_useful))

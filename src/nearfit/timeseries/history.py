@@ -10,13 +10,13 @@ from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.moving import MAX_CHANNELS, moving_averages
 from nearfit._stats.sampling import LARGE_SAMPLE
+from nearfit.seasonal.calendar import calendar_periods, phases
 from nearfit.table.frame import Frame
 from nearfit.timeseries.filling import Filled, Filler, learn_filler
 from nearfit.timeseries.sampling import Sampling
 
 # More averages follow slower processes, and cost their square a row; `records` suite.
 HALF_LIVES = 2.0 ** np.arange(7)  # In steps.
-_CYCLES = 1, 1 / 2, 1 / 3, 7, 7 / 2, 365.25, 365.25 / 2  # In days: three periods, and harmonics.
 _SAME_RECORD = 1.5  # A first row continues the record if its step is within this of the largest.
 
 
@@ -193,7 +193,7 @@ class History(State):
 
     def calendar(self, clock: Floats) -> Floats:
         """Return the cycles' sines, and their cosines."""
-        angles = 2 * np.pi * (clock[:, None] % self.cycles) / self.cycles
+        angles = 2 * np.pi * phases(clock[:, None], self.cycles)
         # Rounded, so that one time of day is one value and not a rank for each rounding error.
         return np.hstack([np.sin(angles), np.cos(angles)]).round(6)
 
@@ -253,9 +253,9 @@ def learn_history(sampling: Sampling, rows: InputRows, is_dated: bool) -> Histor
     count = min(len(values), span / sampling.step + sampling.rows_per_stamp)
     half_lives = HALF_LIVES[: max(np.searchsorted(HALF_LIVES, count / 20), 1)]
     half_lives = half_lives[:: 1 + (len(sources) * half_lives.size - 1) // MAX_CHANNELS or 1]
-    wholes = np.array([1 if c <= 1 else 7 if c <= 7 else 365.25 for c in _CYCLES])
-    cycles = np.array(_CYCLES, float)
-    cycles = cycles[is_dated & (span >= 2 * wholes) & (cycles >= 3 * sampling.step)]
+    periods = calendar_periods(span) if is_dated else []
+    cycles = np.array([p / k for p in periods for k in range(1, 4 if p == 1 else 3)])  # Harmonics.
+    cycles = cycles[cycles >= 3 * sampling.step]
     moves = np.nan_to_num(np.diff(values, axis=0))
     sizes = np.sqrt(np.square(moves).sum(axis=0) / max(len(moves), 1))
     sizes = np.where(sizes > 0, sizes, np.inf)

@@ -158,7 +158,7 @@ def calibrate_forward(rows: Training, settings: Settings) -> ForwardErrors:
         features=np.empty((signs.size * sample.size, 0)),
         predicted=np.tile(predicted[sample], signs.size),
         residuals=LATER * np.outer(signs, residuals[sample]).ravel(),
-        blocks=np.tile(sample // run, signs.size),
+        runs=np.tile(sample // run, signs.size),
         is_symmetric=True,
     )
     # Lasting error plus white noise has the former's share as its lag-1 correlation.

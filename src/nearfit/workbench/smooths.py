@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -12,15 +13,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from nearfit._runtime.messages import counted, listing
+from nearfit._runtime.state import cached_on
 from nearfit._runtime.types import Floats, Ints
 from nearfit.calibration.distribution import Distribution
 from nearfit.table.dataset import Dataset
 from nearfit.table.frame import as_pandas
-from nearfit.table.labels import crossed, read_labels, split_label
+from nearfit.table.labels import split_label
 from nearfit.table.thresholds import MAX_LISTED
-from nearfit.table.values import Values
+from nearfit.workbench.arrays import crossed_labels, label_table
+from nearfit.workbench.decomposing import season_notes
 from nearfit.workbench.holdout import collect
-from nearfit.workbench.parts import GroupModel, split
+from nearfit.workbench.parts import GroupModel, notes_on_new_groups, split
 from nearfit.workbench.stream import Stream
 
 if TYPE_CHECKING:
@@ -38,10 +41,10 @@ class Smooth:
     Attributes
     ----------
     fitted, lower, upper : ndarray of shape (n,)
-        The curve and its confidence band; NaN only where x is missing.
+        The curve and its confidence band; NaN where x is missing, or the group has no reading.
     model : LocalRegressor
         The fitted estimator, for slopes and prediction intervals. With `by`, a dict of them,
-        whose keys are tuples if `by` has several columns.
+        whose keys are the labels as text, in tuples if `by` has several columns.
     level : float
         The band's confidence level.
     notes : list of str
@@ -69,7 +72,7 @@ class Smooth:
 
     @property
     def notes(self) -> list[str]:
-        return self.rows.notes
+        return self.rows.notes + cached_on(self, "season", lambda: season_notes(self.rows))
 
     def to_frame(self) -> pd.DataFrame:
         """Return fitted, lower and upper at the rows, under their index."""
@@ -152,6 +155,8 @@ class Smooth:
                 raise ValueError(f"by must give a label of each of {listing(data.by)}.")
             parts = crossed_labels(labels)
         rows = Dataset("", np.full(n, np.nan), frame, np.ones(n), np.arange(n), parts=parts)
+        for note in notes_on_new_groups(self.groups, rows):
+            warnings.warn(note, stacklevel=3)
         index = x.index if isinstance(x, pd.Series | pd.DataFrame) else pd.RangeIndex(n)
         return pd.DataFrame(compute(self.groups, rows), index, names)
 
@@ -248,6 +253,7 @@ def _roles(model: Any) -> list[str]:
         shifts = fit.encoder.by_column(average.offsets.linear.slopes) != 0
     names = np.array([column.name for column in fit.encoder.columns], object)
     roles = {"a steady shift by": shifts & ~shapes, "no effect of": ~shifts & ~shapes}
+    roles["a shape that varies with"] = shapes & [kind == "category" for kind in fit.encoder.kinds]
     return [f"{role} {listing(names[has].tolist())}" for role, has in roles.items() if has.any()]
 
 
@@ -266,20 +272,3 @@ def check_centiles(centiles: ArrayLike) -> Floats:
     if not (percents.size and percents[0] > 0 and 1 <= percents[-1] < 100):
         raise ValueError(f"Centiles are in percent, such as 3, 50 and 97; got {percents.tolist()}.")
     return percents
-
-
-def label_table(by: Any, n: int) -> pd.DataFrame:
-    """Return one column of labels, or several, as a table of n rows."""
-    by = as_pandas(by)
-    if isinstance(by, list | tuple) and by and np.ndim(by[0]) == 1 and len(by[0]) == n != len(by):
-        table = pd.concat([pd.Series(as_pandas(one)).reset_index(drop=True) for one in by], axis=1)
-    else:
-        table = pd.DataFrame([by] * n if np.ndim(by) == 0 else by)
-    if len(table) != n:
-        raise ValueError(f"by must have a label for each of the {n} rows; it has {len(table)}.")
-    return table
-
-
-def crossed_labels(table: pd.DataFrame) -> Values | None:
-    """Return a label for each row's combination."""
-    return crossed([read_labels(column) for _, column in table.items()])

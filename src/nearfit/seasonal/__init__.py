@@ -1,0 +1,1 @@
+"""Trend and seasons: STL, and the stages behind `decompose`."""

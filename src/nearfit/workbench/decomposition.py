@@ -1,0 +1,151 @@
+"""What `decompose` returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from nearfit._runtime.messages import counted
+from nearfit._runtime.types import Bools, Floats
+from nearfit._stats.serial import lag_correlation
+from nearfit.seasonal.calendar import NAMES
+from nearfit.table.dataset import Dataset
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def described_period(period: float, kind: str) -> str:
+    """Name a length of time, such as "a week" or "12.42 hours"; of numbers, just the number."""
+    if kind == "number":
+        return f"{period:.5g}"
+    for days, name in NAMES.items():
+        if abs(period / days - 1) < 1e-6:
+            return f"a {name}"
+    units = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86_400}
+    name = next((name for name, count in units.items() if period * count >= 2), "seconds")
+    return f"{period * units[name]:.4g} {name}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Decomposition:
+    """The parts of a series, in input order and in y's units: y = trend + seasonal + remainder.
+
+    Attributes
+    ----------
+    periods : list of float
+        Shortest first; in days if x is dates. Empty if there is no season.
+    trend, lower, upper : ndarray of shape (n,)
+        The trend, and its confidence band.
+    seasonal : ndarray of shape (n,)
+        The sum of the seasons, which `seasons` holds by period.
+    fitted : ndarray of shape (n,)
+        The trend and the seasons. Where y is missing it is the best guess of y, which also has
+        what the neighbours tell of a correlated remainder.
+    remainder, adjusted : ndarray of shape (n,)
+        y less `fitted`, and y less `seasonal`; NaN where y is.
+    is_product : bool
+        Whether the seasons multiply the trend. The parts add up all the same.
+    is_outlier : ndarray of bool
+        The readings that were given little weight. They stay in the remainder.
+    level : float
+        The band's confidence level.
+    notes : list of str
+        What was done to the data.
+    """
+
+    trend: Floats
+    lower: Floats
+    upper: Floats
+    seasons: dict[float, Floats]
+    fitted: Floats
+    is_product: bool
+    is_outlier: Bools
+    level: float
+    rows: Dataset
+    index: pd.Index
+
+    @property
+    def periods(self) -> list[float]:
+        return list(self.seasons)
+
+    @property
+    def seasonal(self) -> Floats:
+        return sum(self.seasons.values(), 0 * self.trend) + 0.0
+
+    @property
+    def remainder(self) -> Floats:
+        return self.rows.y - self.fitted
+
+    @property
+    def adjusted(self) -> Floats:
+        return self.rows.y - self.seasonal
+
+    @property
+    def notes(self) -> list[str]:
+        return self.rows.notes
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the parts at the rows, under their index, and each of several seasons."""
+        names = "fitted", "trend", "lower", "upper", "seasonal", "remainder", "adjusted"
+        columns = {name: getattr(self, name) for name in names}
+        if len(self.seasons) > 1:
+            columns |= {f"seasonal_{period:.5g}": part for period, part in self.seasons.items()}
+        return pd.DataFrame(columns, self.index)
+
+    def plot(self) -> Figure:
+        """Draw the readings with the trend and its band, each season, and the remainder.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from nearfit.report.seasons import plot_decomposition
+
+        return plot_decomposition(self)
+
+    def summary(self) -> str:
+        """Say in a few lines what was found."""
+        rows = self.rows
+        is_read = rows.usable
+        order = np.flatnonzero(is_read)[np.argsort(rows.inputs.data[is_read, 0], kind="stable")]
+        lines = [f"Decomposition of {rows.target!r}, on {counted(order.size, 'reading')}"]
+        if missing := int(np.sum(np.isnan(rows.y) & ~np.isnan(self.fitted))):
+            lines[0] += f"; {counted(missing, 'missing value')} filled in"
+        lines.append(self._trend_in_words(order[0], order[-1]))
+        for period, part in self.seasons.items():
+            low, high = np.quantile(
+                (part / (self.trend if self.is_product else 1))[order], [0.01, 0.99]
+            )
+            swing = (
+                f"{low:+.1%} to {high:+.1%} of the trend"
+                if self.is_product
+                else f"{low:+.3g} to {high:+.3g}"
+            )
+            lines.append(
+                f"A season of {described_period(period, rows.inputs.kinds[0])}, from {swing}."
+            )
+        lines += ["No season was found."] * (not self.seasons)
+        rest = self.remainder[order[~self.is_outlier[order]]]
+        unit = np.abs(rest).max() or 1
+        rho = lag_correlation(rest / unit)
+        memory = f", and a correlation of {rho:.2f} from row to row" * (rho > 3 / rest.size**0.5)
+        lines.append(f"The remainder has an sd of {unit * np.std(rest / unit):.3g}{memory}.")
+        if outliers := int(self.is_outlier.sum()):
+            lines.append(f"{counted(outliers, 'outlier')} got little weight.")
+        return "\n  ".join(lines)
+
+    def _trend_in_words(self, first: int, last: int) -> str:
+        start, end = self.trend[[first, last]]
+        low, high = np.nanmin(self.trend), np.nanmax(self.trend)
+        if np.nanmax(self.lower) <= np.nanmin(self.upper) + 1e-9 * abs(high):
+            return f"The trend is level within its band, at about {np.nanmean(self.trend):.4g}."
+        text = f"The trend {'rises' if end > start else 'falls'} from {start:.4g} to {end:.4g}"
+        turns = high - low > 1.2 * abs(end - start)
+        return text + f", ranging from {low:.4g} to {high:.4g} on the way" * bool(turns) + "."
+
+    def __repr__(self) -> str:
+        return "\n".join([self.summary(), *self.notes])
