@@ -13,7 +13,7 @@ from nearfit.local.engine.windows import TRICUBE
 
 # Each window costs a sweep; more change the `seasons` suite's error by under 0.5%.
 _MEANS = 4  # Local means, from the next cycles to half of them all.
-_LINES = 0.4, 1.5  # Local lines, as shares of the cycles.
+_LINES = 0.4, 1.5  # Local lines of a season's size, as shares of the cycles.
 
 
 class Season(NamedTuple):
@@ -43,7 +43,6 @@ class Change:
         self.smoother = Smoother(Line(self.x), self.means, self.masses)
         radii = np.unique(np.geomspace(2.5, max(self.cycles / 2, 2.5), _MEANS))
         self.windows = [(radius, 0) for radius in radii]
-        self.windows += [(max(self.cycles * share, 5.0), 1) for share in _LINES]
         self.steady = self._fit(3.0 * self.cycles, 0)
 
     def _fit(self, radius: float, degree: int) -> Season:
@@ -84,6 +83,7 @@ class SizeChange(Change):
         self.sizes = [1]
         masses = weights * self.profile**2
         super().__init__(cycles.astype(np.int64), 1, weights * self.profile * values, masses)
+        self.windows += [(max(self.cycles * share, 5.0), 1) for share in _LINES]
 
     def at(self, values: Floats, rows: Ints) -> Floats:
         return np.asarray(values[self.places[rows].astype(np.int64)] * self.profile[rows])

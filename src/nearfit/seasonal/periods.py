@@ -7,6 +7,7 @@ season. Cut to whole cycles, it has a season's power at the harmonics alone (Tho
 import math
 
 import numpy as np
+from numpy.polynomial import Polynomial
 from scipy import fft
 from scipy.special import fdtrc
 
@@ -17,27 +18,30 @@ from nearfit.seasonal.calendar import MIN_CYCLES
 # The chance of a false season, for each period that is tried. Higher finds weaker seasons; the
 # `seasons` suite counts both.
 _LEVEL = 0.004
+_TRIES = 6  # For each row, the search in effect tries so many periods; the same suite set it.
 _NEIGHBORS = 15  # Frequencies on each side that give the background: more assume that it is flat.
 _PEAKS = 3  # Of the highest, and of the lowest in frequency, are taken for some harmonic
 _ORDERS = 6  # up to this one.
 _HARMONICS = 32  # So many place a period. More would place a spiky one more exactly.
 _FREE_CYCLES = 3  # The fewest, of a period that the calendar does not suggest.
 _PADDING = 4  # The spectrum that places a period is so many times finer than its resolution.
-_NESTED = 4  # A period so many times in another may be a season of its own, as a day is in a week.
+_UNIT_ROOT_BIAS = 14  # Less a quadratic, a random walk's correlation is about 1 - 14 / n.
+_WHOLE = 3.0  # The log odds that a period near a whole number of steps is that number.
+_SAME = 16  # Periods that would drift apart by half a cycle in so many series are one.
+_SHORTEST = 4  # In steps, unless it is a whole number of them: shorter ones are mostly aliases.
+_TOWERING = 10  # Times the power of four others, which chance gives one harmonic in a thousand.
 
 
-def whitened(steps: Floats, values: Floats, weights: Floats, floor: float = 0.0) -> Floats:
-    """Return the innovations at each whole step, and 0 where there is none.
-
-    Errors under `floor` drown in noise of that size, so that rounding is no season.
-    """
+def whitened(steps: Floats, values: Floats, weights: Floats) -> Floats:
+    """Return the innovations at each whole step, and 0 where there is none."""
     slots = np.round(steps).astype(np.int64)
     masses = np.bincount(slots, weights)
     read = np.flatnonzero(masses)
     means = np.bincount(slots, weights * values)[read] / masses[read]
-    means += floor * np.random.default_rng(0).standard_normal(read.size) - means.mean()
+    means -= Polynomial.fit(read, means, 2)(read)  # A trend would fill the low frequencies.
     gaps = np.diff(read)
-    rho = np.clip(lag_correlation(means), 1e-3, 0.999) ** (1 / gaps.mean())
+    rho = lag_correlation(means) * (1 + _UNIT_ROOT_BIAS / means.size)
+    rho = np.clip(rho, 1e-3, 0.9999) ** (1 / gaps.mean())
     kept = rho**gaps
     errors = (means[1:] - kept * means[:-1]) / np.sqrt(1 - kept**2)
     errors -= errors.mean()
@@ -52,15 +56,12 @@ def next_period(series: Floats, likely: list[float], known: list[float]) -> floa
     """Return the period with most evidence, if that is enough. `likely` ones need less."""
     n = series.size
     likely = [p for p in likely if 2 <= p <= (n + 0.5) / MIN_CYCLES and p not in known]
-    # A period that was searched for pays for the frequencies that it might have had.
-    searched = {p: math.log(n) for p in _proposals(series, known)}
-    rounded = {float(round(p)): math.log(n) / 2 for p in searched if _is_near(p, round(p), n)}
+    # A period that was searched for pays for the others that it might have been.
     costs = {
-        p: cost
-        for p, cost in (searched | rounded).items()
-        if not any(_is_near(p, q, n) for q in likely + known)
+        p: math.log(_TRIES * (n if p % 1 else n**0.5))
+        for p in _proposals(series, known)
+        if (p >= _SHORTEST or p % 1 == 0) and not any(_is_near(p, q, n) for q in likely + known)
     }
-    costs = {p: cost for p, cost in costs.items() if p >= _NESTED or p % 1 == 0}
     costs |= dict.fromkeys(likely, 0.0)
     evidence = {p: _evidence(series, p) - cost for p, cost in costs.items()}
     if max(evidence.values(), default=0) < -math.log(_LEVEL):
@@ -69,21 +70,24 @@ def next_period(series: Floats, likely: list[float], known: list[float]) -> floa
 
 
 def _innermost(series: Floats, period: float, likely: list[float], known: list[float]) -> float:
-    # A week holds every harmonic of the day. If those have much of its power, the day goes first.
+    # A week holds every harmonic of the day. One that towers over its neighbours goes first.
     power, cycles = _whole_cycles(series, period)
-    harmonics = np.maximum(power[cycles::cycles] - np.median(power) / math.log(2), 0)
-    shares = {
-        m: harmonics[m - 1 :: m].sum() / (harmonics.sum() or 1)
-        for m in range(_NESTED, 1 + int(period / _NESTED))
-    }
-    inner = [
-        m
-        for m, share in shares.items()
-        if share > max(2 / m, 0.25) and not any(_is_near(period / m, p, series.size) for p in known)
-    ]
-    if period in likely:  # The calendar knows what its periods hold.
-        inner = [m for m in inner if any(_is_near(period / m, p, series.size) for p in likely)]
-    return period / max(inner, key=lambda m: shares[m] - 1 / m, default=1)
+    harmonics = np.pad(power[cycles::cycles], 2)
+    neighbors = np.max([np.roll(harmonics, shift) for shift in (-2, -1, 1, 2)], axis=0)
+    harmonics[harmonics < _TOWERING * np.maximum(neighbors, harmonics.max() / 100)] = 0
+    harmonics[2] = 0
+    for order in np.argsort(-harmonics)[: np.count_nonzero(harmonics)] - 1:
+        is_known, is_likely = (
+            any(_is_near(period / order, p, series.size) for p in some) for some in (known, likely)
+        )
+        # The calendar knows what its periods hold.
+        if (
+            not is_known
+            and (is_likely or period not in likely)
+            and (period % order == 0 or period >= _SHORTEST * order)
+        ):
+            return float(period / order)
+    return period
 
 
 def _is_near(period: float, other: float, n: int) -> bool:
@@ -116,15 +120,18 @@ def _proposals(series: Floats, known: list[float]) -> list[float]:
     proposals: list[float] = []
     for peak in sorted({*peaks[np.argsort(-power[peaks])[:_PEAKS]], *clear[:_PEAKS]}):
         orders = range(1, min(_ORDERS, int(peak / lowest)) + 1)
-        period = size / max(_comb(power, peak, order) for order in orders)[1]
-        proposals += [period] * (not any(_is_near(period, p, 10 * n) for p in proposals))
+        period = max(_comb(power, size, peak, order) for order in orders)[1]
+        period = float(round(period)) if _is_near(period, round(period), _SAME * n) else period
+        proposals += [period] * (not any(_is_near(period, p, _SAME * n) for p in proposals))
     return proposals
 
 
-def _comb(power: Floats, peak: int, order: int) -> tuple[float, float]:
-    # The best fundamental near peak / order, after the log likelihood ratio of its harmonics.
+def _comb(power: Floats, size: int, peak: int, order: int) -> tuple[float, float]:
+    # The best period of which the peak is this harmonic, after the log likelihood ratio of its harmonics.
     counts = np.arange(1, np.clip((power.size - 1) * order // peak, order, _HARMONICS) + 1)
     fundamentals = (peak + np.linspace(-1.5, 1.5, 3 * _HARMONICS + 1)) / order
+    wholes = np.unique(np.round(size / fundamentals))
+    fundamentals = np.append(size / wholes, fundamentals)
     places = fundamentals[:, None] * counts
     nearest = np.round(places).astype(int).clip(1, power.size - 2)
     left, middle, right = (power[nearest + shift] for shift in (-1, 0, 1))
@@ -132,7 +139,8 @@ def _comb(power: Floats, peak: int, order: int) -> tuple[float, float]:
     heights = middle + u * (right - left) / 2 + u * u * (left + right - 2 * middle) / 2
     means = np.maximum(np.cumsum(heights, axis=1) / counts, 1)
     scores = (counts * (means - 1 - np.log(means)))[:, order - 1 :].max(axis=1)
-    return float(scores.max()), float(fundamentals[scores.argmax()])
+    scores[: wholes.size] += _WHOLE
+    return float(scores.max()), round(size / fundamentals[scores.argmax()], 9)
 
 
 def _whole_cycles(series: Floats, period: float) -> tuple[Floats, int]:
@@ -147,9 +155,10 @@ def _evidence(series: Floats, period: float) -> float:
     if cycles < MIN_CYCLES or not harmonics.size:
         return 0.0
     is_noise = np.arange(power.size) % cycles > 0
+    is_noise[1] = False  # The trend's removal took it.
     sums, counts = (np.r_[0, np.cumsum(values)] for values in (power * is_noise, is_noise))
-    reach = np.minimum(harmonics, max(_NEIGHBORS, min(cycles, 20 * _NEIGHBORS)))
-    low, high = harmonics - reach, np.minimum(harmonics + reach + 1, power.size)
+    reach = np.minimum(harmonics + 1, max(_NEIGHBORS, min(cycles, 20 * _NEIGHBORS)))
+    low, high = np.maximum(harmonics - reach, 0), np.minimum(harmonics + reach + 1, power.size)
     ratios = power[harmonics] * (counts[high] - counts[low]) / (sums[high] - sums[low] + 1e-300)
     tried = np.unique(np.r_[2 ** np.arange(int(math.log2(harmonics.size)) + 1), harmonics.size])
     statistics = np.cumsum(ratios)[tried - 1] / tried

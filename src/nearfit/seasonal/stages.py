@@ -15,6 +15,7 @@ from scipy.ndimage import median_filter
 from nearfit._runtime.types import Floats
 from nearfit._stats.robust import without_typos
 from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
+from nearfit.local.engine.least_squares import LocalFits
 from nearfit.local.engine.line import Line
 from nearfit.local.engine.smoother import Smoother
 from nearfit.local.engine.windows import TRICUBE
@@ -31,7 +32,7 @@ _LEVEL_RADIUS = (
 _ROUGH_PASSES = 3  # Each leaves about a fifth of what the level took of a season at the ends.
 _BLOCKS = 24  # To the longest period: the trend sees their means, and so nothing much quicker.
 _OUTLIER = 4.0  # Times the error that nine rows in ten stay under: 6.5 sds of normal noise.
-_EXACT = 0.003  # Of the seasons' sd: what backfitting may leave of them.
+_EXACT = 0.01  # Of the seasons' sd: what backfitting may leave of them.
 # The share of the held-out error that a further season must save, unless the calendar suggests it.
 # Lower finds weaker ones, and takes moving holidays for some; `seasons` suite.
 _FURTHER = 0.08
@@ -41,7 +42,7 @@ _MIN_SEARCHED = 8  # Rows: two cycles of quarters.
 
 
 class Series(NamedTuple):
-    """Rows in time order. A missing reading has weight 0."""
+    """Rows in time order. A missing reading has weight 0, and no y is larger than 1 in size."""
 
     steps: Floats
     y: Floats
@@ -63,17 +64,17 @@ class Seasons:
     def adjusted(self, held_out: bool = False) -> Floats:
         return self.series.y - sum(part[held_out] for part in self.parts.values())
 
-    def level(self, values: Floats, period: float) -> Floats:
+    def level(self, values: Floats, period: float) -> LocalFits:
         """Return a local line that leaves this period alone."""
         steps = self.series.steps
         radii = np.full(steps.size, _LEVEL_RADIUS * period)
-        return Smoother(Line(steps), values, self.weights).fit(steps, radii, TRICUBE, 1).values
+        return Smoother(Line(steps), values, self.weights).fit(steps, radii, TRICUBE, 1)
 
     def refitted(self, period: float, is_rough: bool = False) -> "Seasons":
         """Fit one season to what the others and the level leave."""
         steps = self.series.steps
         adjusted = self.adjusted()
-        rest = adjusted - self.level(adjusted, period)
+        rest = adjusted - self.level(adjusted, period).values
         rest += self.parts[period].values if period in self.parts else 0
         if is_rough:
             part = Season(*[phase_means(steps, rest, self.weights, period)] * 2)
@@ -96,7 +97,9 @@ class Seasons:
         is_read = self.series.weights > 0
         values = self.adjusted(held_out=True)[is_read]
         sizes = np.abs(values - median_filter(values, 7, mode="mirror"))
-        limit = _OUTLIER * np.quantile(sizes, 0.9) + _EXACT * self.series.y[is_read].std() + 1e-300
+        limit = (
+            _OUTLIER * np.quantile(sizes, 0.9) + _EXACT / 4 * self.series.y[is_read].std() + 1e-300
+        )
         robustness = np.ones(is_read.size)
         robustness[is_read] = np.maximum((limit / np.maximum(sizes, limit)) ** 4, 1e-12)
         return replace(self, robustness=robustness)
@@ -104,7 +107,9 @@ class Seasons:
     def deviance(self, period: float, weights: Floats) -> float:
         """Return that of a row, when it is predicted from other cycles and its own past."""
         values = self.adjusted(held_out=True)
-        return fit_memory(self.series.steps, values - self.level(values, period), weights).deviance
+        level = self.level(values, period)
+        errors = (values - level.values) / np.maximum(1 - self.weights * level.influence, 0.1)
+        return fit_memory(self.series.steps, errors, weights).deviance
 
 
 class Settings(NamedTuple):
@@ -127,7 +132,7 @@ def tune(series: Series, given: list[float] | None, likely: list[float]) -> Sett
     period = max([*plain.parts, *logs.parts])
     jacobian = 2 * np.mean(logs.series.y[weights > 0][-LARGE_SAMPLE:])
     is_product = logs.deviance(period, weights) + jacobian < plain.deviance(period, weights)
-    return Settings(is_product, logs if is_product else plain)
+    return Settings(bool(is_product), logs if is_product else plain)
 
 
 def _search(series: Series, given: list[float] | None, likely: list[float]) -> Seasons:
@@ -139,20 +144,27 @@ def _search(series: Series, given: list[float] | None, likely: list[float]) -> S
         seasons = seasons.with_period(one)
     is_long = np.unique(np.round(series.steps[is_read][:LARGE_SAMPLE])).size >= _MIN_SEARCHED
     for _ in range(_MAX_PERIODS if given is None and is_long else 0):
-        adjusted = seasons.adjusted()
-        floor = _EXACT * (y - adjusted)[is_read].std() + 1e-9 * np.abs(y[is_read]).max()
-        errors = whitened(series.steps, adjusted, seasons.weights, floor)
+        errors = whitened(series.steps, seasons.adjusted(), seasons.weights)
         if (period := next_period(errors, likely, list(seasons.parts))) is None:
             break
         richer = seasons.with_period(period)
-        longest = max(richer.parts)
-        before, after = (one.deviance(longest, richer.weights) for one in (seasons, richer))
-        if before - after < (_FURTHER + _CHANCE / is_read.sum()) * (
-            bool(seasons.parts) and period not in likely
-        ):
+        if not _is_better(richer, seasons, period, period in likely):
             break
         seasons = richer
     return replace(seasons, series=series)
+
+
+def _is_better(richer: Seasons, seasons: Seasons, period: float, is_likely: bool) -> bool:
+    sizes = [part.values.std() for part in seasons.parts.values()]
+    if richer.parts[period].values.std() <= _EXACT * max(sizes, default=0) + 1e-9:
+        return False
+    # A long season must do better than a level that is free to follow it.
+    periods = {max(richer.parts), max(seasons.parts, default=period)}
+    before, after = (
+        min(one.deviance(p, richer.weights) for p in periods) for one in (seasons, richer)
+    )
+    least = _FURTHER + _CHANCE / np.count_nonzero(richer.weights)
+    return bool(before - after > (least if seasons.parts and not is_likely else 0))
 
 
 def strong_period(series: Series, likely: list[float]) -> float | None:
@@ -161,7 +173,7 @@ def strong_period(series: Series, likely: list[float]) -> float | None:
     if period is None or series.steps[-1] < _STRONG_CYCLES * period:
         return None
     plain = Seasons(series, np.ones(series.y.size), {})
-    rest = series.y - plain.level(series.y, period)
+    rest = series.y - plain.level(series.y, period).values
     left = rest - phase_means(series.steps, rest, series.weights, period)
     return period if 2 * left**2 @ series.weights < rest**2 @ series.weights else None
 
