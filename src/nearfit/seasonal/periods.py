@@ -23,7 +23,9 @@ _NEIGHBORS = 15  # Frequencies on each side that give the background: more assum
 _PEAKS = 3  # Of the highest, and of the lowest in frequency, are taken for some harmonic
 _ORDERS = 6  # up to this one.
 _HARMONICS = 32  # So many place a period. More would place a spiky one more exactly.
-_FREE_CYCLES = 3  # The fewest, of a period that the calendar does not suggest.
+# The fewest cycles of a first period that the calendar does not suggest, and of a further one.
+# With fewer, swings of the trend pass for seasons.
+_FREE_CYCLES = 3, 6
 _PADDING = 4  # The spectrum that places a period is so many times finer than its resolution.
 _UNIT_ROOT_BIAS = 14  # Less a quadratic, a random walk's correlation is about 1 - 14 / n.
 _WHOLE = 3.0  # The log odds that a period near a whole number of steps is that number.
@@ -110,7 +112,7 @@ def _proposals(series: Floats, known: list[float]) -> list[float]:
     n = series.size
     size = fft.next_fast_len(_PADDING * n, real=True)
     power = _over_background(np.abs(fft.rfft(series, size)) ** 2)
-    lowest = (_FREE_CYCLES - 0.5) * size / n
+    lowest = (_FREE_CYCLES[bool(known)] - 0.5) * size / n
     rises = np.r_[False, power[1:] > power[:-1], False]
     peaks = np.flatnonzero(rises[:-1] & ~rises[1:] & (np.arange(power.size) > lowest))
     for period in known:  # A season that changes spreads a little beyond its harmonics.
@@ -127,7 +129,7 @@ def _proposals(series: Floats, known: list[float]) -> list[float]:
 
 
 def _comb(power: Floats, size: int, peak: int, order: int) -> tuple[float, float]:
-    # The best period of which the peak is this harmonic, after the log likelihood ratio of its harmonics.
+    # The log likelihood ratio of the best period with the peak as this harmonic, and the period.
     counts = np.arange(1, np.clip((power.size - 1) * order // peak, order, _HARMONICS) + 1)
     fundamentals = (peak + np.linspace(-1.5, 1.5, 3 * _HARMONICS + 1)) / order
     wholes = np.unique(np.round(size / fundamentals))
@@ -159,9 +161,8 @@ def _evidence(series: Floats, period: float) -> float:
     sums, counts = (np.r_[0, np.cumsum(values)] for values in (power * is_noise, is_noise))
     reach = np.minimum(harmonics + 1, max(_NEIGHBORS, min(cycles, 20 * _NEIGHBORS)))
     low, high = np.maximum(harmonics - reach, 0), np.minimum(harmonics + reach + 1, power.size)
-    ratios = power[harmonics] * (counts[high] - counts[low]) / (sums[high] - sums[low] + 1e-300)
+    ratios = power[harmonics] * (counts[high] - counts[low] - 1) / (sums[high] - sums[low] + 1e-300)
     tried = np.unique(np.r_[2 ** np.arange(int(math.log2(harmonics.size)) + 1), harmonics.size])
-    statistics = np.cumsum(ratios)[tried - 1] / tried
     # Of the frequencies in the backgrounds, each has two degrees of freedom and counts once.
     noise_df = (
         2
@@ -169,6 +170,8 @@ def _evidence(series: Floats, period: float) -> float:
             tried - 1
         ]
     )
+    # Each ratio has mean 1 under noise, and F has a little more.
+    statistics = np.cumsum(ratios)[tried - 1] / tried * noise_df / np.maximum(noise_df - 2, 1)
     return float(np.max(_surprise(statistics, 2 * tried, noise_df)) - math.log(tried.size))
 
 

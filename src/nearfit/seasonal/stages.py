@@ -15,7 +15,6 @@ from scipy.ndimage import median_filter
 from nearfit._runtime.types import Floats
 from nearfit._stats.robust import without_typos
 from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
-from nearfit.local.engine.least_squares import LocalFits
 from nearfit.local.engine.line import Line
 from nearfit.local.engine.smoother import Smoother
 from nearfit.local.engine.windows import TRICUBE
@@ -35,7 +34,7 @@ _OUTLIER = 4.0  # Times the error that nine rows in ten stay under: 6.5 sds of n
 _EXACT = 0.01  # Of the seasons' sd: what backfitting may leave of them.
 # The share of the held-out error that a further season must save, unless the calendar suggests it.
 # Lower finds weaker ones, and takes moving holidays for some; `seasons` suite.
-_FURTHER = 0.08
+_FURTHER = 0.04
 _CHANCE = 15.0  # And the deviance, in a short series.
 _STRONG_CYCLES = 4  # With fewer, a curve follows a season well enough.
 _MIN_SEARCHED = 8  # Rows: two cycles of quarters.
@@ -64,17 +63,17 @@ class Seasons:
     def adjusted(self, held_out: bool = False) -> Floats:
         return self.series.y - sum(part[held_out] for part in self.parts.values())
 
-    def level(self, values: Floats, period: float) -> LocalFits:
+    def level(self, values: Floats, period: float) -> Floats:
         """Return a local line that leaves this period alone."""
         steps = self.series.steps
         radii = np.full(steps.size, _LEVEL_RADIUS * period)
-        return Smoother(Line(steps), values, self.weights).fit(steps, radii, TRICUBE, 1)
+        return Smoother(Line(steps), values, self.weights).fit(steps, radii, TRICUBE, 1).values
 
     def refitted(self, period: float, is_rough: bool = False) -> "Seasons":
         """Fit one season to what the others and the level leave."""
         steps = self.series.steps
         adjusted = self.adjusted()
-        rest = adjusted - self.level(adjusted, period).values
+        rest = adjusted - self.level(adjusted, period)
         rest += self.parts[period].values if period in self.parts else 0
         if is_rough:
             part = Season(*[phase_means(steps, rest, self.weights, period)] * 2)
@@ -107,9 +106,7 @@ class Seasons:
     def deviance(self, period: float, weights: Floats) -> float:
         """Return that of a row, when it is predicted from other cycles and its own past."""
         values = self.adjusted(held_out=True)
-        level = self.level(values, period)
-        errors = (values - level.values) / np.maximum(1 - self.weights * level.influence, 0.1)
-        return fit_memory(self.series.steps, errors, weights).deviance
+        return fit_memory(self.series.steps, values - self.level(values, period), weights).deviance
 
 
 class Settings(NamedTuple):
@@ -158,11 +155,7 @@ def _is_better(richer: Seasons, seasons: Seasons, period: float, is_likely: bool
     sizes = [part.values.std() for part in seasons.parts.values()]
     if richer.parts[period].values.std() <= _EXACT * max(sizes, default=0) + 1e-9:
         return False
-    # A long season must do better than a level that is free to follow it.
-    periods = {max(richer.parts), max(seasons.parts, default=period)}
-    before, after = (
-        min(one.deviance(p, richer.weights) for p in periods) for one in (seasons, richer)
-    )
+    before, after = (one.deviance(max(richer.parts), richer.weights) for one in (seasons, richer))
     least = _FURTHER + _CHANCE / np.count_nonzero(richer.weights)
     return bool(before - after > (least if seasons.parts and not is_likely else 0))
 
@@ -173,7 +166,7 @@ def strong_period(series: Series, likely: list[float]) -> float | None:
     if period is None or series.steps[-1] < _STRONG_CYCLES * period:
         return None
     plain = Seasons(series, np.ones(series.y.size), {})
-    rest = series.y - plain.level(series.y, period).values
+    rest = series.y - plain.level(series.y, period)
     left = rest - phase_means(series.steps, rest, series.weights, period)
     return period if 2 * left**2 @ series.weights < rest**2 @ series.weights else None
 
