@@ -112,8 +112,14 @@ def stop_if_cancelled() -> None:
 
 def for_each_thread(make: Callable[[], Result]) -> Callable[[], Result]:
     """Return a function that gives each thread its own result of `make`, made once."""
-    made = cache(lambda _: make())
-    return lambda: made(threading.get_ident())
+    made: dict[int, Result] = {}
+
+    def own() -> Result:
+        if (thread := threading.get_ident()) not in made:
+            made[thread] = make()
+        return made[thread]
+
+    return own
 
 
 def run_chunks(work: Callable[[int, int], object], count: int, chunk: int) -> None:
@@ -121,6 +127,10 @@ def run_chunks(work: Callable[[int, int], object], count: int, chunk: int) -> No
 
     The caller takes chunks too, so it sees Ctrl-C after each, and a busy pool never blocks it.
     """
+    if 0 < count <= chunk:
+        stop_if_cancelled()
+        work(0, count)
+        return
     starts = iter(range(0, count, chunk))
 
     def drain() -> None:
@@ -135,7 +145,7 @@ def run_chunks(work: Callable[[int, int], object], count: int, chunk: int) -> No
     helpers: list[Future[None]] = []
     try:
         with suppress(RuntimeError):  # Once the main thread has ended, the pool takes no work.
-            for _ in range(min(thread_count(), -(-count // chunk)) - 1 if count > chunk else 0):
+            for _ in range(min(thread_count(), -(-count // chunk)) - 1):
                 helpers.append(_process.pool.submit(assist))
         drain()
     finally:

@@ -41,5 +41,5 @@ def settled_sd(half_lives: Floats) -> Floats:
 def moving_mean(values: Floats, size: int) -> Floats:
     """Return the mean of each run of so many values."""
     sums = np.zeros(values.size + 1)
-    np.cumsum(values, out=sums[1:])
+    np.add.accumulate(values, out=sums[1:])
     return (sums[size:] - sums[:-size]) / size

@@ -8,10 +8,11 @@ import math
 
 import numpy as np
 from numpy.polynomial import Polynomial
-from scipy import fft
+from scipy.fft import next_fast_len
 from scipy.special import fdtrc
 
 from nearfit._runtime.types import Floats
+from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
 from nearfit._stats.serial import lag_correlation
 from nearfit.seasonal.calendar import MIN_CYCLES
 
@@ -40,7 +41,8 @@ def whitened(steps: Floats, values: Floats, weights: Floats) -> Floats:
     masses = np.bincount(slots, weights)
     read = np.flatnonzero(masses)
     means = np.bincount(slots, weights * values)[read] / masses[read]
-    means -= Polynomial.fit(read, means, 2)(read)  # A trend would fill the low frequencies.
+    sample = sample_rows(read.size, LARGE_SAMPLE)  # A trend would fill the low frequencies.
+    means -= Polynomial.fit(read[sample], means[sample], 2)(read)
     gaps = np.diff(read)
     rho = lag_correlation(means) * (1 + _UNIT_ROOT_BIAS / means.size)
     rho = np.clip(rho, 1e-3, 0.9999) ** (1 / gaps.mean())
@@ -110,8 +112,8 @@ def _over_background(power: Floats) -> Floats:
 def _proposals(series: Floats, known: list[float]) -> list[float]:
     # Each clear peak may be any harmonic; the fundamental with most power in its own is proposed.
     n = series.size
-    size = fft.next_fast_len(_PADDING * n, real=True)
-    power = _over_background(np.abs(fft.rfft(series, size)) ** 2)
+    size = next_fast_len(_PADDING * n, real=True)
+    power = _over_background(np.abs(np.fft.rfft(series, size)) ** 2)
     lowest = (_FREE_CYCLES[bool(known)] - 0.5) * size / n
     rises = np.r_[False, power[1:] > power[:-1], False]
     peaks = np.flatnonzero(rises[:-1] & ~rises[1:] & (np.arange(power.size) > lowest))
@@ -148,7 +150,7 @@ def _comb(power: Floats, size: int, peak: int, order: int) -> tuple[float, float
 def _whole_cycles(series: Floats, period: float) -> tuple[Floats, int]:
     # The periodogram of the last whole cycles, and their number.
     cycles = max(int((series.size + 0.5) / period), 1)
-    return np.abs(fft.rfft(series[-round(cycles * period) :])) ** 2, cycles
+    return np.abs(np.fft.rfft(series[-round(cycles * period) :])) ** 2, cycles
 
 
 def _evidence(series: Floats, period: float) -> float:

@@ -59,10 +59,10 @@ def fit_season(steps: Floats, values: Floats, weights: Floats, period: float) ->
     validation = _Validation(steps, weights)
     season = _steady(steps, values, weights, period, validation)
     if (weights * season.values).any():
-        size = SizeChange(steps / period, values - season.values, weights, season.values)
-        season = _changing(season, size, values, validation)
-    shape = ShapeChange(steps, values - season.values, weights, period)
-    return _changing(season, shape, values, validation)
+        change: Change = SizeChange(steps / period, values - season.values, weights, season.values)
+        season = _changing(season, change, values, validation)
+    change = ShapeChange(steps, values - season.values, weights, period)
+    return _changing(season, change, values, validation)
 
 
 def _steady(

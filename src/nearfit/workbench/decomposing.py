@@ -163,9 +163,7 @@ def decompose_rows(rows: Dataset, periods: Any, level: float) -> Decomposition:
 
     notes = list(rows.notes)
     if repeats := np.count_nonzero(np.diff(series.steps[series.weights > 0]) == 0):
-        notes.append(
-            f"{counted(int(repeats), 'reading')} repeat a time; each counts, and they get one fit."
-        )
+        notes.append(f"Times repeat, in {counted(int(repeats), 'reading')}; each of them counts.")
     if undated := rows.y.size - order.size:
         notes.append(f"{counted(undated, 'row')} with no time got no parts.")
     seasons = {_in_units(p, clock): placed(values) for p, values in parts.seasons.items()}

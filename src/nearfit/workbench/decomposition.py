@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,10 @@ def described_period(period: float, kind: str) -> str:
     units = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86_400}
     name = next((name for name, count in units.items() if period * count >= 2), "seconds")
     return f"{period * units[name]:.4g} {name}"
+
+
+def _amount(value: Any, digits: int, sign: str = "") -> str:
+    return format(float(f"{value:.{digits}g}"), f"{sign},.12g")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -123,7 +127,7 @@ class Decomposition:
             swing = (
                 f"{low:+.1%} to {high:+.1%} of the trend"
                 if self.is_product
-                else f"{low:+.3g} to {high:+.3g}"
+                else f"{_amount(low, 3, '+')} to {_amount(high, 3, '+')}"
             )
             lines.append(
                 f"A season of {described_period(period, rows.inputs.kinds[0])}, from {swing}."
@@ -133,7 +137,9 @@ class Decomposition:
         unit = np.abs(rest).max() or 1
         rho = lag_correlation(rest / unit)
         memory = f", and a correlation of {rho:.2f} from row to row" * (rho > 3 / rest.size**0.5)
-        lines.append(f"The remainder has an sd of {unit * np.std(rest / unit):.3g}{memory}.")
+        lines.append(
+            f"The remainder has an sd of {_amount(unit * np.std(rest / unit), 3)}{memory}."
+        )
         if outliers := int(self.is_outlier.sum()):
             lines.append(f"{counted(outliers, 'outlier')} got little weight.")
         return "\n  ".join(lines)
@@ -142,10 +148,14 @@ class Decomposition:
         start, end = self.trend[[first, last]]
         low, high = np.nanmin(self.trend), np.nanmax(self.trend)
         if np.nanmax(self.lower) <= np.nanmin(self.upper) + 1e-9 * abs(high):
-            return f"The trend is level within its band, at about {np.nanmean(self.trend):.4g}."
-        text = f"The trend {'rises' if end > start else 'falls'} from {start:.4g} to {end:.4g}"
+            return f"The trend is level within its band, at about {_amount(np.nanmean(self.trend), 4)}."
+        text = f"The trend {'rises' if end > start else 'falls'} from {_amount(start, 4)} to {_amount(end, 4)}"
         turns = high - low > 1.2 * abs(end - start)
-        return text + f", ranging from {low:.4g} to {high:.4g} on the way" * bool(turns) + "."
+        return (
+            text
+            + f", ranging from {_amount(low, 4)} to {_amount(high, 4)} on the way" * bool(turns)
+            + "."
+        )
 
     def __repr__(self) -> str:
         return "\n".join([self.summary(), *self.notes])

@@ -111,7 +111,7 @@ class Line:
                 sweep(rows, window, terms, at, radius, *buffers, part.coefficients, part.influence)
             else:
                 part.influence[:] = np.nan
-            done = 0 if np.isnan(part.influence).any() else at.size
+            done = 0 if math.isnan(part.influence.sum()) else at.size
             while done < at.size:
                 done = _fit_by_qr(
                     rows, window, term, table, at, radius, done, gathered, scratch, *part

@@ -36,6 +36,7 @@ from nearfit._runtime.simd import (
     smallest,
     store,
 )
+from nearfit._runtime.threads import for_each_thread
 from nearfit._runtime.types import Floats, Ints
 from nearfit.local.engine.least_squares import BASIS, MOMENT
 from nearfit.local.engine.summaries import Summaries, gather
@@ -73,10 +74,17 @@ class Workspace(NamedTuple):
     edges: Ints
 
 
+@for_each_thread
+def _thread_buffers() -> dict[int, tuple[Floats, Floats]]:
+    return {}
+
+
 def sweep_workspace(terms: Ints) -> Workspace:
-    """Allocate a workspace for a window with these binomial terms."""
-    core = aligned((5, POWERS))
-    lanes = aligned((_WEIGHTS + len(terms) + _MAX_FRINGE * LANES, LANES))
+    """Return this thread's workspace, cleared, for a window with these binomial terms."""
+    if len(terms) not in (buffers := _thread_buffers()):
+        height = _WEIGHTS + len(terms) + _MAX_FRINGE * LANES
+        buffers[len(terms)] = aligned((5, POWERS)), aligned((height, LANES))
+    core, lanes = buffers[len(terms)]
     core[:] = lanes[:_WEIGHTS] = 0  # Sums that the degree does not need are still worked on.
     return Workspace(core, lanes, np.zeros((3, 3), np.int64))
 
