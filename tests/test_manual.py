@@ -24,7 +24,9 @@ def test_examples(page, tmp_path, monkeypatch):
     for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
-        elif language == "sh" and page.name != "README.md":  # Its commands name the reader's own files.
+        elif (
+            language == "sh" and page.name != "README.md"
+        ):  # Its commands name the reader's own files.
             for line in code.splitlines():
                 assert run(shlex.split(line)[1:]) == 0, line
 

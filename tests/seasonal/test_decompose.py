@@ -36,9 +36,8 @@ def monthly(n=240, seed=0):
 @pytest.mark.parametrize("shape", ["wave", "pulse"])
 def test_one_period_is_found(period, shape):
     t = np.arange(600)
-    season = (
-        3 * np.cos(2 * np.pi * t / period) if shape == "wave" else 8.0 * (t % period < period / 9)
-    )
+    cosine = np.cos(2 * np.pi * t / period)
+    season = 3 * cosine if shape == "wave" else 8 * np.exp(5 * (cosine - 1))
     parts = decompose(t, season + t / 100 + rng(0).normal(size=600))
     assert parts.periods == [pytest.approx(period, rel=0.011)]
 
@@ -95,6 +94,45 @@ def test_dates_may_have_periods_that_the_calendar_does_not():
     hours = pd.date_range("2021", periods=2000, freq="h")
     parts = decompose(hours, 2 * wave(range(2000), 12.42) + rng(0).normal(0, 0.3, 2000))
     assert "A season of 12.42 hours" in repr(parts)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_payday_is_a_season_of_the_month(seed):
+    days = pd.date_range("2021", periods=730)
+    truth = 10 + 5.0 * (days.day == 1)
+    parts = decompose(days, truth + rng(seed).normal(0, 0.5, 730))
+    assert parts.periods == [365.25 / 12]
+    assert rms(parts.fitted - truth) < 0.15
+
+
+def test_a_year_and_its_month_are_a_date():
+    dates, y, _ = monthly(60)
+    table = pd.DataFrame(
+        {"year": dates.year, "month": dates.month, "name": dates.month_name(), "y": y}
+    )
+    table["packed"] = 100 * table.year + table.month
+    for x in ["year", "month"], ["year", "name"], "packed":
+        assert_near(decompose(x, "y", data=table).fitted, decompose(dates, y).fitted, 0)
+    quarters = table[::3].assign(month=dates.quarter[::3])
+    assert_near(
+        decompose(["year", "month"], "y", data=quarters).fitted,
+        decompose(dates[::3], y[::3]).fitted,
+        0,
+    )
+    assert decompose(200_001 + np.arange(60), y).periods == [12]  # A count, which runs past 12.
+
+
+def test_rain_is_no_outlier():
+    r = rng(0)
+    rain = (r.random(3000) < 0.06) * r.exponential(1, 3000)
+    parts = decompose(np.arange(3000), rain)
+    assert parts.fitted.mean() == pytest.approx(rain.mean(), rel=0.1)
+
+
+def test_a_jump_and_a_short_series_are_told():
+    dates, y, _ = monthly()
+    assert "It jumps at 2009-05-01" in repr(decompose(dates, y + 10 * (np.arange(240) >= 100)))
+    assert "too short to test" in repr(decompose(dates[:18], y[:18]))
 
 
 def test_times_may_be_uneven():
@@ -264,4 +302,7 @@ def test_the_command_decomposes_each_group(tmp_path, monkeypatch, capsys):
     assert "$south$: No season" in said
     assert (tmp_path / "out.png").stat().st_size > 10_000
     assert run(["decompose", "in.csv", "--by", "shop", "--period", "2000"]) == 2
+    pd.concat([table, table[:1].assign(shop="new")]).to_csv("in.csv", index=False)
+    assert run(["decompose", "in.csv", "--by", "shop", "-o", "out.csv"]) == 0
+    assert pd.read_csv("out.csv").trend.isna().tolist() == [False] * 192 + [True]
     assert "too short" in capsys.readouterr().err

@@ -10,14 +10,16 @@ from nearfit.cli import options as o
 def decompose(
     file: o.File,
     x: Annotated[
-        str | None, Option("--x", "--time", metavar="COL", help="The time. Default: the dates.")
+        list[str] | None,
+        Option("--x", "--time", metavar="COL", help="The time; twice for a year and a month."),
     ] = None,
     y: o.Target = None,
     period: Annotated[
         list[str] | None,
-        Option(metavar="P", help="Such as 24, 12h, week or year; repeatable. Default: found."),
+        Option(metavar="P", help="Such as 12h, week, month or year; repeatable. Default: found."),
     ] = None,
     by: o.By = None,
+    ignore: o.Ignored = None,
     level: o.Level = 0.95,
     output: o.Output = None,
     plot: o.Plot = None,
@@ -31,8 +33,8 @@ def decompose(
 ) -> None:
     """Split a series into trend, seasons and remainder.
 
-    The periods are found unless you give them; with dates, a plain number is in days. The columns
-    lower and upper are a confidence band for the trend.
+    The time is the file's dates, unless --x names it. The periods are found unless you give them;
+    with dates, a plain number is in days. The columns lower and upper are a band for the trend.
     """
     from nearfit.cli.inputs import Source
     from nearfit.cli.outputs import outputs
@@ -41,7 +43,9 @@ def decompose(
 
     source = Source(file, sheet, encoding, decimal, day_first, header, missing, pivot)
     with outputs([file], table=output, plot=plot) as out:
-        roles = Roles(o.one_target(y), [x] if x else [], by or [], missing=missing or [])
+        roles = Roles(
+            o.one_target(y), x or [], by or [], ignore=ignore or [], missing=missing or []
+        )
         table = source.training_table(roles, o.note)
         with table.placing_errors():
             found = decompose_table(table.frame, roles, source.parser, period or None, level)

@@ -13,7 +13,7 @@ from nearfit.report.style import BLUE, DATA, RED, literal, new_figure, styled
 from nearfit.table.values import as_days
 from nearfit.workbench.decomposition import Decomposition, described_period
 
-_MAX_CYCLES = 40  # More run together, so an inset shows the last few.
+_MAX_CYCLES = 60  # More run together, so an inset shows the last few.
 _CYCLES_SHOWN = 4
 _STRIPS = 2000  # A longer line is drawn by its extremes in so many stretches.
 

@@ -19,6 +19,7 @@ from nearfit.local.engine.line import Line
 from nearfit.local.engine.smoother import Smoother
 from nearfit.local.engine.windows import TRICUBE
 from nearfit.models.local import LocalRegressor
+from nearfit.seasonal.calendar import Clock
 from nearfit.seasonal.change import Season
 from nearfit.seasonal.memory import fit_memory
 from nearfit.seasonal.periods import next_period, whitened
@@ -43,9 +44,13 @@ _MIN_SEARCHED = 8  # Rows: two cycles of quarters.
 class Series(NamedTuple):
     """Rows in time order. A missing reading has weight 0, and no y is larger than 1 in size."""
 
-    steps: Floats
+    clock: Clock
     y: Floats
     weights: Floats
+
+    @property
+    def steps(self) -> Floats:
+        return self.clock.steps
 
 
 @dataclass(frozen=True)
@@ -71,14 +76,14 @@ class Seasons:
 
     def refitted(self, period: float, is_rough: bool = False) -> "Seasons":
         """Fit one season to what the others and the level leave."""
-        steps = self.series.steps
+        steps, length = self.series.clock.cycle(period)
         adjusted = self.adjusted()
         rest = adjusted - self.level(adjusted, period)
         rest += self.parts[period].values if period in self.parts else 0
         if is_rough:
-            part = Season(*[phase_means(steps, rest, self.weights, period)] * 2)
+            part = Season(*[phase_means(steps, rest, self.weights, length)] * 2)
         else:
-            part = fit_season(steps, rest, self.weights, period)
+            part = fit_season(steps, rest, self.weights, length)
         return replace(self, parts=dict(sorted((self.parts | {period: part}).items())))
 
     def with_period(self, period: float) -> "Seasons":
@@ -96,9 +101,10 @@ class Seasons:
         is_read = self.series.weights > 0
         values = self.adjusted(held_out=True)[is_read]
         sizes = np.abs(values - median_filter(values, 7, mode="mirror"))
-        limit = (
-            _OUTLIER * np.quantile(sizes, 0.9) + _EXACT / 4 * self.series.y[is_read].std() + 1e-300
-        )
+        # Where most readings repeat, as on dry days, only the others show the noise.
+        y = self.series.y[is_read]
+        usual = np.quantile(sizes[np.diff(y, prepend=np.inf) != 0], 0.9)
+        limit = _OUTLIER * usual + _EXACT / 4 * y.std() + 1e-300
         robustness = np.ones(is_read.size)
         robustness[is_read] = np.maximum((limit / np.maximum(sizes, limit)) ** 4, 1e-12)
         return replace(self, robustness=robustness)
@@ -116,13 +122,13 @@ class Settings(NamedTuple):
     seasons: Seasons
 
 
-def tune(series: Series, given: list[float] | None, likely: list[float]) -> Settings:
+def tune(series: Series, given: list[float] | None) -> Settings:
     """Find the periods, unless they are given, and whether seasons multiply the trend."""
     is_read = series.weights > 0
-    plain = _search(series, given, likely)
+    plain = _search(series, given)
     if series.y[is_read].min() <= 0:
         return Settings(False, plain)
-    logs = _search(series._replace(y=np.log(np.where(is_read, series.y, 1))), given, likely)
+    logs = _search(series._replace(y=np.log(np.where(is_read, series.y, 1))), given)
     if not logs.parts:
         return Settings(False, plain)
     weights = np.minimum(plain.weights, logs.weights)
@@ -132,11 +138,12 @@ def tune(series: Series, given: list[float] | None, likely: list[float]) -> Sett
     return Settings(bool(is_product), logs if is_product else plain)
 
 
-def _search(series: Series, given: list[float] | None, likely: list[float]) -> Seasons:
+def _search(series: Series, given: list[float] | None) -> Seasons:
     is_read = series.weights > 0
     y = series.y.copy()
     y[is_read] = without_typos(series.steps[is_read, None] / (series.steps[-1] or 1), y[is_read])
     seasons = Seasons(series._replace(y=y), np.ones(y.size), {})
+    likely = series.clock.likely
     for one in sorted(given or []):
         seasons = seasons.with_period(one)
     is_long = np.unique(np.round(series.steps[is_read][:LARGE_SAMPLE])).size >= _MIN_SEARCHED
@@ -160,9 +167,9 @@ def _is_better(richer: Seasons, seasons: Seasons, period: float, is_likely: bool
     return bool(before - after > (least if seasons.parts and not is_likely else 0))
 
 
-def strong_period(series: Series, likely: list[float]) -> float | None:
+def strong_period(series: Series) -> float | None:
     """Return a period whose season is most of what varies about the level, if there is one."""
-    period = next_period(whitened(*series), likely, [])
+    period = next_period(whitened(series.steps, series.y, series.weights), series.clock.likely, [])
     if period is None or series.steps[-1] < _STRONG_CYCLES * period:
         return None
     plain = Seasons(series, np.ones(series.y.size), {})
@@ -180,6 +187,7 @@ class Parts(NamedTuple):
     seasons: dict[float, Floats]
     fitted: Floats  # Their sum; where a reading is missing, with the remainder that is expected.
     robustness: Floats
+    jumps: Floats  # Of the trend, in steps.
 
 
 def solve(settings: Settings, level: float) -> Parts:
@@ -191,7 +199,7 @@ def solve(settings: Settings, level: float) -> Parts:
     weights = seasons.weights
     adjusted = seasons.adjusted()
     width = max(max(seasons.parts, default=0) / _BLOCKS, steps[-1] / LARGE_SAMPLE)
-    trend, lower, upper = _trend(Series(steps, adjusted, weights), width, level)
+    (trend, lower, upper), jumps = _trend(steps, adjusted, weights, width, level)
     # Seasons take some of the noise, which leaves the smoother too little to see.
     held_out = seasons.adjusted(held_out=True) - trend
     factor = math.sqrt(
@@ -201,7 +209,7 @@ def solve(settings: Settings, level: float) -> Parts:
     expected = fit_memory(steps, held_out, weights).expected(steps, adjusted - trend, weights)
     values = {period: part.values for period, part in seasons.parts.items()}
     fitted = trend + sum(values.values()) + expected * (weights == 0)
-    parts = Parts(trend, lower, upper, values, fitted, seasons.robustness)
+    parts = Parts(trend, lower, upper, values, fitted, seasons.robustness, jumps)
     return _from_logarithms(parts, seasons) if settings.is_product else parts
 
 
@@ -217,8 +225,9 @@ def _from_logarithms(parts: Parts, seasons: Seasons) -> Parts:
         values[period] = so_far * (factors[period] / means[period] - 1)
         so_far = so_far + values[period]
     lower, upper = (scale * np.exp(end) for end in (parts.lower, parts.upper))
-    return Parts(
-        trend * scale, lower, upper, dict(sorted(values.items())), fitted, parts.robustness
+    values = dict(sorted(values.items()))
+    return parts._replace(
+        trend=trend * scale, lower=lower, upper=upper, seasons=values, fitted=fitted
     )
 
 
@@ -232,9 +241,10 @@ def _cycle_means(steps: Floats, values: Floats, period: float) -> Floats:
     return Smoother(Line(steps), means, np.ones(steps.size)).fit(steps, radii, TRICUBE, 0).values
 
 
-def _trend(series: Series, width: float, level: float) -> Floats:
-    # The curve and its band, from the means of blocks about so many steps long.
-    steps, y, weights = series
+def _trend(
+    steps: Floats, y: Floats, weights: Floats, width: float, level: float
+) -> tuple[Floats, Floats]:
+    # The curve with its band, and its jumps, from the means of blocks about so many steps long.
     blocks = (steps // round(width)).astype(np.int64) if width > 1.5 else np.arange(y.size)
     masses = np.bincount(blocks, weights)
     x, means = (
@@ -242,10 +252,11 @@ def _trend(series: Series, width: float, level: float) -> Floats:
     )
     model = LocalRegressor(family="gaussian").fit(x[:, None], means, masses[masses > 0])
     grid = np.union1d(steps[sample_rows(steps.size, 2 * LARGE_SAMPLE)], steps[[0, -1]])
-    for after in np.searchsorted(x, np.asarray(model.jumps_)):  # It may lie anywhere in a gap.
+    jumps = np.asarray(model.jumps_)
+    for after in np.searchsorted(x, jumps):  # It may lie anywhere in a gap.
         grid = np.union1d(
             grid[(grid <= x[after - 1]) | (grid >= x[after])], x[after - 1 : after + 1]
         )
     curve = model.predict_distribution(grid[:, None])
     parts = curve.value, *curve.interval(level, "confidence").T
-    return np.array([np.interp(steps, grid, part) for part in parts])
+    return np.array([np.interp(steps, grid, part) for part in parts]), jumps

@@ -8,16 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nearfit._runtime.messages import counted, find
+from nearfit._runtime.messages import counted, find, listing
 from nearfit._runtime.threads import threads
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.sampling import LARGE_SAMPLE, MIN_GUESS
 from nearfit.seasonal import stages
-from nearfit.seasonal.calendar import MIN_CYCLES, NAMES, Clock, read_clock
+from nearfit.seasonal.calendar import MIN_CYCLES, NAMES, YEAR, Clock, read_clock
 from nearfit.table.arguments import check_level
 from nearfit.table.dataset import Dataset, rows_by_label
 from nearfit.table.frame import Frame
+from nearfit.table.months import as_months
 from nearfit.table.parser import Parser
+from nearfit.table.values import as_times
 from nearfit.workbench.arrays import read_arrays
 from nearfit.workbench.decomposition import Decomposition, described_period
 from nearfit.workbench.reading import read_dataset
@@ -42,11 +44,12 @@ def decompose(
     Parameters
     ----------
     x : array-like of shape (n,), or a column name
-        Dates or numbers, in any order, evenly spaced or not. Dates with a time zone follow their
+        Dates or numbers, or a year's column and a month's; in any order,
+        evenly spaced or not. Dates with a time zone follow their
         local clock. Without `y`, a pandas Series, whose index is the time.
     y : array-like of shape (n,), or a column name
         It may have missing values, which are filled in.
-    periods : number, duration, "day", "week", "year", or a list of them, optional
+    periods : number, duration, "day", "week", "month", "year", or a list of them, optional
         In x's units, or in days if x is dates. By default they are found; [] gives only a trend.
     data : pandas, polars or Arrow table, optional
         Where columns are looked up by name.
@@ -84,9 +87,16 @@ def decompose(
 
 def in_local_time(rows: Dataset, cells: pd.Series) -> Dataset:
     """Return the rows with their one predictor as `times`, given its cells."""
+    if (months := as_months(rows.inputs.columns)) is not None:
+        names = rows.inputs.display_names
+        note = f"Read {listing(names)} as the calendar's months."
+        return replace(rows, inputs=Frame.of(names[:1], [months]), notes=[*rows.notes, note])
     kinds = rows.inputs.kinds
     if len(kinds) > 1 or kinds[0] == "category":
-        raise ValueError("The time must be one column, of dates or numbers. Name it with `x=`.")
+        raise ValueError(
+            "The time must be one column of dates or numbers, or a year and then its month or "
+            "quarter. Name it with `x=`."
+        )
     rows = replace(rows, times=rows.inputs.data[:, 0], time=rows.inputs.display_names[0])
     return with_local_clock(rows, cells) if kinds[0] == "date" else rows
 
@@ -102,7 +112,7 @@ def _series(rows: Dataset) -> tuple[Ints, Clock, stages.Series]:
     return (
         order,
         clock,
-        stages.Series(clock.steps, np.where(is_read, rows.y[order], 0), 1.0 * is_read),
+        stages.Series(clock, np.where(is_read, rows.y[order], 0), 1.0 * is_read),
     )
 
 
@@ -120,8 +130,10 @@ def _given_steps(periods: Any, clock: Clock, is_read: Any, kind: str) -> list[fl
                 period = np.nan
             period = period if kind != "number" else np.nan
         if not 0 < period < np.inf:
-            allowed = "a positive number" + ', a duration, "day", "week" or "year"' * (
-                kind != "number"
+            allowed = (
+                "a positive number"
+                + ', a duration such as "12h", "day", "week", "month" or "year"'
+                * (kind != "number")
             )
             raise ValueError(f"A period must be {allowed}; got {given!r}.")
         # A year of months is 12 of them, whether it is called 365 days or 365.25.
@@ -131,7 +143,7 @@ def _given_steps(periods: Any, clock: Clock, is_read: Any, kind: str) -> list[fl
             raise ValueError(
                 f"A period of {name} needs two rows in each cycle, and these are "
                 f"{described_period(clock.unit, kind)} apart."
-                + " With dates, a period is in days, not rows."
+                + ' With dates, a period is in days, not rows; or say "year".'
                 * clock.is_dated
             )
         if length + 0.5 < MIN_CYCLES * count:
@@ -153,7 +165,7 @@ def decompose_rows(rows: Dataset, periods: Any, level: float) -> Decomposition:
     given = None if periods is None else _given_steps(periods, clock, series.weights > 0, kind)
     unit = float(np.abs(series.y).max()) or 1.0  # Keeps squares in range.
     with threads(None):
-        settings = stages.tune(series._replace(y=series.y / unit), given, clock.likely)
+        settings = stages.tune(series._replace(y=series.y / unit), given)
         parts = stages.solve(settings, level)
 
     def placed(values: Floats) -> Floats:
@@ -166,9 +178,26 @@ def decompose_rows(rows: Dataset, periods: Any, level: float) -> Decomposition:
         notes.append(f"Times repeat, in {counted(int(repeats), 'reading')}; each of them counts.")
     if undated := rows.y.size - order.size:
         notes.append(f"{counted(undated, 'row')} with no time got no parts.")
+    if (
+        given is None
+        and not parts.seasons
+        and clock.is_dated
+        and 0.5 < np.ptp(times) / YEAR < MIN_CYCLES - 0.1
+    ):
+        notes.append("The series is too short to test for a season of a year, which takes two.")
+    if (
+        given
+        and kind != "number"
+        and clock.unit < 0.99
+        and any(p.isdigit() for p in map(str, np.ravel(periods)))
+    ):
+        notes.append(
+            'With dates, a period that is a plain number is in days; for hours, say "24h".'
+        )
     seasons = {_in_units(p, clock): placed(values) for p, values in parts.seasons.items()}
     is_outlier = np.zeros(rows.y.size, bool)
     is_outlier[order] = parts.robustness < 0.5
+    jumps = rows.inputs.data[order[np.searchsorted(series.steps, parts.jumps)], 0]
     return Decomposition(
         trend=placed(parts.trend),
         lower=placed(parts.lower),
@@ -177,6 +206,7 @@ def decompose_rows(rows: Dataset, periods: Any, level: float) -> Decomposition:
         fitted=placed(parts.fitted),
         is_product=settings.is_product,
         is_outlier=is_outlier,
+        jumps=as_times(jumps, kind) if kind != "number" else jumps,
         level=level,
         rows=replace(rows, notes=notes),
         index=pd.RangeIndex(rows.y.size),
@@ -202,9 +232,7 @@ def season_notes(rows: Dataset) -> list[str]:
     ):
         return []
     _, clock, series = _series(rows)
-    period = stages.strong_period(
-        series._replace(y=series.y / np.abs(series.y).max()), clock.likely
-    )
+    period = stages.strong_period(series._replace(y=series.y / np.abs(series.y).max()))
     if period is None:
         return []
     name = described_period(_in_units(period, clock), kinds[0])
@@ -227,7 +255,7 @@ def decompose_table(
     """Decompose a table's target along its time: its only dates, or its only other column."""
     rows = read_dataset(table, roles, parser)
     inputs = rows.inputs
-    if inputs.kinds.count("date") == 1:
+    if inputs.kinds.count("date") == 1 and not roles.x:
         j = inputs.kinds.index("date")
         rows = replace(rows, inputs=Frame.of([inputs.display_names[j]], [inputs.column(j)]))
     rows = in_local_time(
@@ -240,8 +268,13 @@ def decompose_table(
         try:
             parts = decompose_rows(replace(rows.take(own), notes=[]), periods, level)
         except ValueError as error:
-            raise ValueError(f"{where}{error}") from None
+            messages.append(failure := f"{where}{error}")
+            continue
         results[label] = replace(parts, index=pd.Index(own))
         messages += [where + line.strip() for line in repr(parts).splitlines()]
-    columns = pd.concat([parts.to_frame() for parts in results.values()]).sort_index()
+    if not results:
+        raise ValueError(failure)
+    columns = pd.concat([parts.to_frame() for parts in results.values()]).reindex(
+        range(rows.y.size)
+    )
     return Decomposed(results, columns, messages)

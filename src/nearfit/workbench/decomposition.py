@@ -55,6 +55,8 @@ class Decomposition:
         Whether the seasons multiply the trend. The parts add up all the same.
     is_outlier : ndarray of bool
         The readings that were given little weight. They stay in the remainder.
+    jumps : ndarray
+        The first time after each jump of the trend.
     level : float
         The band's confidence level.
     notes : list of str
@@ -68,6 +70,7 @@ class Decomposition:
     fitted: Floats
     is_product: bool
     is_outlier: Bools
+    jumps: np.ndarray
     level: float
     rows: Dataset
     index: pd.Index
@@ -120,10 +123,17 @@ class Decomposition:
         if missing := int(np.sum(np.isnan(rows.y) & ~np.isnan(self.fitted))):
             lines[0] += f"; {counted(missing, 'missing value')} filled in"
         lines.append(self._trend_in_words(order[0], order[-1]))
-        for period, part in self.seasons.items():
-            low, high = np.quantile(
-                (part / (self.trend if self.is_product else 1))[order], [0.01, 0.99]
+        if self.jumps.size:
+            shown = (
+                np.datetime_as_string(self.jumps[:3], "auto")
+                if self.jumps.dtype.kind == "M"
+                else self.jumps[:3]
             )
+            lines[-1] += (
+                f" It jumps at {', '.join(map(str, shown))}{', ...' * (self.jumps.size > 3)}."
+            )
+        for period, part in self.seasons.items():
+            low, high = np.quantile((part / (self.trend if self.is_product else 1))[order], [0, 1])
             swing = (
                 f"{low:+.1%} to {high:+.1%} of the trend"
                 if self.is_product
@@ -141,20 +151,27 @@ class Decomposition:
             f"The remainder has an sd of {_amount(unit * np.std(rest / unit), 3)}{memory}."
         )
         if outliers := int(self.is_outlier.sum()):
-            lines.append(f"{counted(outliers, 'outlier')} got little weight.")
+            lines.append(f"That leaves out {counted(outliers, 'outlier')}, given little weight.")
         return "\n  ".join(lines)
 
     def _trend_in_words(self, first: int, last: int) -> str:
         start, end = self.trend[[first, last]]
         low, high = np.nanmin(self.trend), np.nanmax(self.trend)
         if np.nanmax(self.lower) <= np.nanmin(self.upper) + 1e-9 * abs(high):
-            return f"The trend is level within its band, at about {_amount(np.nanmean(self.trend), 4)}."
-        text = f"The trend {'rises' if end > start else 'falls'} from {_amount(start, 4)} to {_amount(end, 4)}"
-        turns = high - low > 1.2 * abs(end - start)
+            level = _amount(np.nanmean(self.trend), 4)
+            return f"The trend is level within its band, at about {level}."
+        # Enough digits to tell the ends of a small change on a large level.
+        digits = max(4, 2 + int(np.log10(max(abs(high), abs(low)) / (high - low))))
+        ends, extremes = (
+            " to ".join(_amount(value, digits) for value in pair)
+            for pair in ((start, end), (low, high))
+        )
+        if high - low > 5 * abs(end - start):
+            return f"The trend ranges from {extremes}, and ends about where it began."
+        turns = bool(high - low > 1.05 * abs(end - start))
+        way = "rises" if end > start else "falls"
         return (
-            text
-            + f", ranging from {_amount(low, 4)} to {_amount(high, 4)} on the way" * bool(turns)
-            + "."
+            f"The trend {way} from {ends}" + f", ranging from {extremes} on the way" * turns + "."
         )
 
     def __repr__(self) -> str:
