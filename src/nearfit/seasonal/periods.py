@@ -52,7 +52,6 @@ def whitened(steps: Floats, values: Floats, weights: Floats) -> Floats:
     limit = 5 * errors.std()
     series = np.zeros(masses.size)
     series[read[1:]] = errors.clip(-limit, limit) / (limit or 1)
-    series[read[0]] = 0
     return series[read[0] : read[-1] + 1]
 
 
@@ -79,18 +78,17 @@ def _innermost(series: Floats, period: float, likely: list[float], known: list[f
     harmonics = np.pad(power[cycles::cycles], 2)
     neighbors = np.max([np.roll(harmonics, shift) for shift in (-2, -1, 1, 2)], axis=0)
     harmonics[harmonics < _TOWERING * np.maximum(neighbors, harmonics.max() / 100)] = 0
-    harmonics[2] = 0
+    harmonics[2] = 0  # The fundamental, after the padding.
     for order in np.argsort(-harmonics)[: np.count_nonzero(harmonics)] - 1:
-        is_known, is_likely = (
-            any(_is_near(period / order, p, series.size) for p in some) for some in (known, likely)
+        inner = next(
+            (p for p in likely if _is_near(period / order, p, series.size)), period / order
         )
+        is_new = not any(_is_near(inner, p, series.size) for p in known)
         # The calendar knows what its periods hold.
-        if (
-            not is_known
-            and (is_likely or period not in likely)
-            and (period % order == 0 or period >= _SHORTEST * order)
+        if is_new and (
+            inner in likely or (period not in likely and (inner >= _SHORTEST or inner % 1 == 0))
         ):
-            return float(period / order)
+            return float(inner)
     return period
 
 
