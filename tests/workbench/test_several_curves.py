@@ -134,6 +134,11 @@ def test_a_factor_beside_x_is_drawn_as_a_curve_a_level(table):
         assert_near(line.get_ydata(), result.model.predict(at), 1e-12)
 
 
+def test_a_factor_of_many_levels_is_drawn_as_its_effect(table):
+    many = table.assign(k=[f"k{i % 20}" for i in range(240)])
+    assert len(smooth(["x", "k"], "y", data=many).plot().axes) == 3
+
+
 def test_centiles_are_tabled_and_drawn(table):
     result = smooth("x", "y", data=table)
     centiles = result.centiles(centiles=[97, 3, 50])

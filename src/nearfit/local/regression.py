@@ -134,7 +134,7 @@ class Regression(State):
 
     def scored_errors(self) -> Floats:
         """Return weighted leave-one-out errors, at rows that do not depend on the scales."""
-        rows = np.lexsort((self.weights, self.y))[scored_rows(self.y.size, self.scale.size)]
+        rows = np.lexsort((*self.points.T, self.y))[scored_rows(self.y.size, self.scale.size)]
         ordered = np.sort(rows)
         validation = self.validation(ordered)
         errors, _ = validation.errors(self.radii(validation.queries), self.degree)

@@ -10,6 +10,7 @@ from nearfit.models.local import LocalRegressor
 from nearfit.report.style import date_axis, literal
 from nearfit.table.dataset import Dataset
 from nearfit.table.frame import Frame
+from nearfit.table.thresholds import MAX_LISTED
 from nearfit.workbench.parts import GroupModel, split
 
 
@@ -79,14 +80,17 @@ class Panel:
         return self.group.steady(replace(row, data=np.where(np.arange(2) == j, table, row.data)))
 
     def by_level(self) -> list["Panel"]:
-        """Return a panel of one predictor for each level, if the only other is a category."""
+        """Return a panel of one predictor for each level, beside one category of a few levels."""
         is_category = [kind == "category" for kind in self.frame.kinds]
         if sorted(is_category) != [False, True]:
             return [self]
         j = is_category.index(False)
         levels = self.table[:, 1 - j]
+        drawn = np.unique(levels[np.isfinite(self.table).all(axis=1)])
+        if not 0 < drawn.size <= MAX_LISTED:
+            return [self]
         panels = []
-        for level in np.unique(levels[self.complete]):
+        for level in drawn:
             frame = self.frame.take(levels == level)
             alone = Frame.of([frame.display_names[j]], [frame.column(j)])
             held = frame.take(slice(1)), j

@@ -173,27 +173,7 @@ def decompose_rows(rows: Dataset, periods: Any, level: float) -> Decomposition:
         result[order] = values * unit
         return result
 
-    notes = list(rows.notes)
-    if repeats := np.count_nonzero(np.diff(series.steps[series.weights > 0]) == 0):
-        notes.append(f"Times repeat, in {counted(int(repeats), 'reading')}; each of them counts.")
-    if undated := rows.y.size - order.size:
-        notes.append(f"{counted(undated, 'row')} with no time got no parts.")
-    if (
-        given is None
-        and not parts.seasons
-        and clock.is_dated
-        and 0.5 < np.ptp(times) / YEAR < MIN_CYCLES - 0.1
-    ):
-        notes.append("The series is too short to test for a season of a year, which takes two.")
-    if (
-        given
-        and kind != "number"
-        and clock.unit < 0.99
-        and any(p.isdigit() for p in map(str, np.ravel(periods)))
-    ):
-        notes.append(
-            'With dates, a period that is a plain number is in days; for hours, say "24h".'
-        )
+    notes = rows.notes + _notes(rows, series, periods, bool(parts.seasons))
     seasons = {_in_units(p, clock): placed(values) for p, values in parts.seasons.items()}
     is_outlier = np.zeros(rows.y.size, bool)
     is_outlier[order] = parts.robustness < 0.5
@@ -211,6 +191,24 @@ def decompose_rows(rows: Dataset, periods: Any, level: float) -> Decomposition:
         rows=replace(rows, notes=notes),
         index=pd.RangeIndex(rows.y.size),
     )
+
+
+def _notes(rows: Dataset, series: stages.Series, periods: Any, has_season: bool) -> list[str]:
+    clock = series.clock
+    steps = series.steps[series.weights > 0]
+    notes = []
+    if repeats := int(np.sum(np.diff(steps) == 0)):
+        notes.append(f"Times repeat, in {counted(repeats, 'reading')}; each of them counts.")
+    if undated := rows.y.size - series.y.size:
+        notes.append(f"{counted(undated, 'row')} with no time got no parts.")
+    if not clock.is_dated:
+        return notes
+    years = (np.ptp(steps) + 1.5) * clock.unit / YEAR
+    if periods is None and not has_season and 0.5 < years < MIN_CYCLES:
+        notes.append("The series is too short to test for a season of a year, which takes two.")
+    if clock.unit < 0.99 and any(str(period).isdigit() for period in np.ravel(periods)):
+        notes.append('With dates, a plain number as a period is in days; for hours, say "24h".')
+    return notes
 
 
 def _in_units(steps: float, clock: Clock) -> float:

@@ -1,5 +1,7 @@
-"""Where noise is so low that windows shrink to a few rows, a polynomial is too stiff to follow
-them and too loose between them. There it is stacked with a locally weighted thin-plate spline.
+"""A locally weighted thin-plate spline, as a further candidate.
+
+Where noise is so low that windows shrink to a few rows, a polynomial is too stiff to follow them
+and too loose between them.
 """
 
 from dataclasses import replace
