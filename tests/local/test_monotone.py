@@ -47,7 +47,7 @@ def test_a_level_stretch_is_joined_without_a_corner():
     model = LocalRegressor(bandwidth=0.1, degree=2, monotone="increasing").fit(
         x[:, None], x + 0.2 * np.sin(12 * x) + rng(0).normal(0, 0.05, 400)
     )
-    slopes = model.gradient(np.linspace(0, 1, 2001))[:, 0]
+    slopes = 2000 * np.diff(model.predict(np.linspace(0, 1, 2001)))
     assert slopes.min() < 1e-3
     assert np.abs(np.diff(slopes)).max() < 0.03 * slopes.max()
 

@@ -161,13 +161,13 @@ def test_the_airline_season_multiplies_and_the_parts_still_add_up():
     assert not decompose(dates, y + np.linspace(10, 60, 240)).is_product
 
 
-@pytest.mark.parametrize("change", ["size", "shape"])
-def test_a_season_may_change_slowly(change):
+@pytest.mark.parametrize(("change", "most"), [("size", 0.16), ("shape", 0.3)])
+def test_a_season_may_change_slowly(change, most):
     t = np.arange(480)
     drift = t / 480
     season = PATTERN[t % 12] * (2 * drift if change == "size" else 1 - drift)
     season += np.roll(PATTERN, 5)[t % 12] * drift * (change == "shape")
-    assert rms(decompose(t, season + rng(0).normal(0, 0.5, 480)).seasonal - season) < 0.3
+    assert rms(decompose(t, season + rng(0).normal(0, 0.5, 480)).seasonal - season) < most
 
 
 def test_outliers_stay_in_the_remainder():

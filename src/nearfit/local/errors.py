@@ -25,9 +25,7 @@ from nearfit.local.regression import Regression
 # Residuals are smoothed with this share of the radius to show the bias. Smaller finds more of it,
 # with more noise; the `adaptive` suite measures the bands' coverage.
 _BIAS_RADIUS = 0.7
-_BIAS_SPAN = (
-    0.4  # And with at most this share of the rows, or a nearly straight fit would show none.
-)
+_BIAS_SPAN = 0.4  # And with at most this share of the rows, or a straight fit would show none.
 # Under a link. Each guards the band's coverage near a bound, in tests/local.
 _EVEN_SHARE = 1.5  # No value rests on more than this many even shares of the rows.
 _MAX_DISAGREEMENT = 3.0  # All-zero stretches differ by much, and mean the same.

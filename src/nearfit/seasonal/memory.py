@@ -17,9 +17,7 @@ from nearfit._stats.sampling import LARGE_SAMPLE
 # Finer grids cost time in proportion.
 _RHOS = 1 - np.geomspace(0.7, 0.002, 11)
 _SHARES = 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99, 0.999
-_PENALTY = (
-    3.0  # The deviance that a memory must save. Lower fills gaps better, and finds more false.
-)
+_PENALTY = 3.0  # The deviance that a memory must save. Lower finds more, true and false.
 
 
 class Memory(NamedTuple):

@@ -26,9 +26,7 @@ from nearfit.seasonal.periods import next_period, whitened
 from nearfit.seasonal.season import fit_season, phase_means
 
 _MAX_PERIODS = 4  # Each costs a search.
-_LEVEL_RADIUS = (
-    1.5  # In periods, as in STL. Narrower takes more of the season, and converges later.
-)
+_LEVEL_RADIUS = 1.5  # In periods, as in STL. Narrower takes more of the season.
 _ROUGH_PASSES = 3  # Each leaves about a fifth of what the level took of a season at the ends.
 _BLOCKS = 24  # To the longest period: the trend sees their means, and so nothing much quicker.
 _OUTLIER = 4.0  # Times the error that nine rows in ten stay under: 6.5 sds of normal noise.

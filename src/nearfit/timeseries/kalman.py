@@ -27,9 +27,8 @@ LASTING_STEPS = 64.0
 LASTING_READINGS = 3
 # These were set in the `live` suite.
 _HUBER = 2.5  # In sds. A larger error moves the filter no further (Masreliez and Martin 1977).
-_GAIN = (
-    0.04  # Of the running means of the errors' sizes and products. More is quicker, and noisier.
-)
+# Of the running means of the errors' sizes and products. More is quicker, and noisier.
+_GAIN = 0.04
 _CHANCE = 2 * math.sqrt(_GAIN / (2 - _GAIN))  # Two standard errors of the second.
 _AGILITY = 4.0  # The level's variance a reading, over the excess of that product. More overshoots.
 _CALM_FOR = 512.0  # The time in which errors that were smaller than usual cease to count.
