@@ -7,6 +7,7 @@ leave-one-out deviance weights the penalties and picks the terms, so even errors
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
@@ -125,8 +126,7 @@ def _with_categories(base: Fitted, at: Covariates, likelihood: Likelihood) -> Fi
     levels = at.levels
     assert levels is not None
 
-    def evidence(j: int) -> float:
-        scores = likelihood.scores(base.values)
+    def evidence(scores: Floats, j: int) -> float:
         counts = np.bincount(levels[:, j])
         sums = np.bincount(levels[:, j], scores - scores.mean())[counts > 0]
         return float(
@@ -136,7 +136,7 @@ def _with_categories(base: Fitted, at: Covariates, likelihood: Likelihood) -> Fi
 
     left = list(range(levels.shape[1]))
     while left:
-        left.remove(j := max(left, key=evidence))
+        left.remove(j := max(left, key=partial(evidence, likelihood.scores(base.values))))
         fitted = _fit_category(base, levels[:, j], at.groups, j, likelihood)
         if not fitted.loss < base.loss - _TERM_PENALTY:
             break
@@ -200,9 +200,8 @@ def _fit_curves(
     d = np.clip(d, 0, 1)
     design = design @ rotation
     blocks = at.groups
-    if (
-        blocks is None
-    ):  # Rows at one place may share their errors: they are no evidence for a wiggle.
+    if blocks is None:
+        # Rows at one place may share their errors: they are no evidence for a wiggle.
         blocks = number_points(features[:, columns])
         blocks = blocks if FEW_LEVELS <= blocks.max() < blocks.size - 1 else None
     squares = design * design

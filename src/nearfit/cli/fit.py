@@ -94,7 +94,7 @@ def fit(
         if plot is not None:
             if not fitted.target:
                 raise ValueError("With no target there is no fit to draw. Leave --plot out.")
-            out.draw_fit(fitted.groups, data, level, "prediction")
+            out.draw_fit(fitted.groups, data, level)
         out.publish(page)
         if output is not None:
             nearfit.save(fitted, out.paths["model"])

@@ -35,14 +35,14 @@ class Outputs:
             with styled():
                 save_figure(make(), self.paths["plot"], Path(self.names["plot"]).suffix)
 
-    def draw_fit(self, groups: Any, data: Any, level: float, kind: str) -> None:
+    def draw_fit(self, groups: Any, data: Any, level: float) -> None:
         """Draw the groups' models over their rows, if --plot was given."""
 
         def make() -> Any:
             from nearfit.report.figures import fit_figure
             from nearfit.report.panels import group_panels
 
-            fits = group_panels(groups, data, level, kind)
+            fits = group_panels(groups, data, level, "prediction")
             if not fits:
                 raise ValueError("There is nothing to plot: no row has a prediction.")
             return fit_figure(fits)

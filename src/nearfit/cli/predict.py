@@ -48,7 +48,7 @@ def predict(
                 is_drawn = plot is not None and number == 0  # A picture has no room for more rows.
                 data = read_block(fitted, block, source.parser, with_target=is_drawn)
                 if is_drawn:
-                    out.draw_fit(fitted.groups, data, level, "prediction")
+                    out.draw_fit(fitted.groups, data, level)
                 notes(*block.notes, *data.notes)
                 novelties.add(data)
                 answers = assess(fitted.groups, data, level, stream=stream)

@@ -92,7 +92,7 @@ class Consensus(NamedTuple):
 
 @dataclass(frozen=True)
 class Average(State):
-    """The members' weighted mean, kept limited or made monotone, and taken through the link."""
+    """The members' weighted mean, limited or made monotone, and taken through the link."""
 
     members: list[Member]  # The greatest weight first.
     link: Link | None

@@ -231,18 +231,15 @@ def slope_errors(model: Average, errors: AnyErrors, X: Floats) -> Floats:
     std = np.zeros(X.shape)
     for term, j in enumerate(np.flatnonzero(regression.scale * regression.degree), 1):
         std[:, j] = regression.scale[j] * errors.standard_errors(regression, queries, term)
-    if not regression.degree:
+    stretch = 1.0 if lead.warp is None else lead.warp.slope(X[:, lead.axis])[:, None]
+    std *= stretch
+    if not regression.degree or isinstance(errors, ClassicalErrors):
         return std
     polynomials = model.polynomials(X)
     slopes = linear_terms(polynomials, X.shape[1])
     # What the residuals' own slope shows, and what the curve's adds to the polynomial's.
     left = lead.regression.at(queries, lead.regression.residuals, _BIAS_RADIUS, 1)
-    missed = regression.in_units(left.coefficients, 1)[:, 1:]
-    stretch = 1.0 if lead.warp is None else lead.warp.slope(X[:, lead.axis])[:, None]
-    std *= stretch
-    if isinstance(errors, ClassicalErrors):
-        return std
-    missed *= stretch
+    missed = regression.in_units(left.coefficients, 1)[:, 1:] * stretch
     if not model.is_differenced:
         missed += model.differentiate(model.curve, X) - slopes
     std = np.hypot(std, missed if model.offsets is None else np.hypot(missed, model.offsets.sds))

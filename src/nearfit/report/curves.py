@@ -57,7 +57,7 @@ def _draw_band(
 
 
 def _draw_centiles(ax: Axes, panel: Panel, grid: Floats, color: Any, label: str | None) -> Any:
-    # Lines are fainter away from the median. Without a group's label, each pair names itself.
+    # A pair of centiles shares a style. Without a group's label, each pair names itself.
     curves = panel.quantiles(grid[:, None]).T
     distances = np.abs(np.subtract(panel.centiles, 50)).round(9)
     for place, distance in enumerate(np.unique(distances)):

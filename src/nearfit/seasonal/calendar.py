@@ -31,9 +31,8 @@ class Clock(NamedTuple):
     steps: Floats
     unit: float  # The length of a step, in x's units or in days.
     is_dated: bool
-    by_month: Floats | None = (
-        None  # For daily or finer rows: the steps, were all months of 31 days.
-    )
+    # For daily or finer rows: the steps, were all months of 31 days.
+    by_month: Floats | None = None
 
     def in_steps(self, period: float) -> float:
         """Return a period in steps; a whole number, if it is one but for rounding."""

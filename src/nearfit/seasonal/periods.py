@@ -164,12 +164,8 @@ def _evidence(series: Floats, period: float) -> float:
     ratios = power[harmonics] * (counts[high] - counts[low] - 1) / (sums[high] - sums[low] + 1e-300)
     tried = np.unique(np.r_[2 ** np.arange(int(math.log2(harmonics.size)) + 1), harmonics.size])
     # Of the frequencies in the backgrounds, each has two degrees of freedom and counts once.
-    noise_df = (
-        2
-        * np.minimum(np.cumsum(counts[high] - counts[low]), counts[high] - counts[low[0]])[
-            tried - 1
-        ]
-    )
+    distinct = np.minimum(np.cumsum(counts[high] - counts[low]), counts[high] - counts[low[0]])
+    noise_df = 2 * distinct[tried - 1]
     # Each ratio has mean 1 under noise, and F has a little more.
     statistics = np.cumsum(ratios)[tried - 1] / tried * noise_df / np.maximum(noise_df - 2, 1)
     return float(np.max(_surprise(statistics, 2 * tried, noise_df)) - math.log(tried.size))

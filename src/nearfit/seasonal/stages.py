@@ -204,9 +204,11 @@ def solve(settings: Settings, level: float) -> Parts:
         max(held_out * (adjusted - trend) @ weights / ((adjusted - trend) ** 2 @ weights or 1), 1)
     )
     lower, upper = (trend + factor * (end - trend) for end in (lower, upper))
-    expected = fit_memory(steps, held_out, weights).expected(steps, adjusted - trend, weights)
     values = {period: part.values for period, part in seasons.parts.items()}
-    fitted = trend + sum(values.values()) + expected * (weights == 0)
+    fitted = trend + sum(values.values())
+    if (is_gap := weights == 0).any():
+        memory = fit_memory(steps, held_out, weights)
+        fitted[is_gap] += memory.expected(steps, adjusted - trend, weights)[is_gap]
     parts = Parts(trend, lower, upper, values, fitted, seasons.robustness, jumps)
     return _from_logarithms(parts, seasons) if settings.is_product else parts
 

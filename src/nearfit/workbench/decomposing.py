@@ -44,9 +44,9 @@ def decompose(
     Parameters
     ----------
     x : array-like of shape (n,), or a column name
-        Dates or numbers, or a year's column and a month's; in any order,
-        evenly spaced or not. Dates with a time zone follow their
-        local clock. Without `y`, a pandas Series, whose index is the time.
+        Dates or numbers, or a year's column and a month's; in any order, evenly spaced or not.
+        Dates with a time zone follow their local clock. Without `y`, a pandas Series, whose
+        index is the time.
     y : array-like of shape (n,), or a column name
         It may have missing values, which are filled in.
     periods : number, duration, "day", "week", "month", "year", or a list of them, optional

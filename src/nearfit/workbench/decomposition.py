@@ -133,7 +133,8 @@ class Decomposition:
                 f" It jumps at {', '.join(map(str, shown))}{', ...' * (self.jumps.size > 3)}."
             )
         for period, part in self.seasons.items():
-            low, high = np.quantile((part / (self.trend if self.is_product else 1))[order], [0, 1])
+            sizes = (part / (self.trend if self.is_product else 1))[order]
+            low, high = sizes.min(), sizes.max()
             swing = (
                 f"{low:+.1%} to {high:+.1%} of the trend"
                 if self.is_product

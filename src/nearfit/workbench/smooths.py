@@ -244,7 +244,7 @@ def _facts(model: Any, residuals: Floats) -> list[str]:
 
 
 def _roles(model: Any) -> list[str]:
-    # The predictors that do not shape the curve.
+    # What each factor does to the curve, and which predictors do nothing.
     fit = model.fits_[0]
     average = fit.predictor
     shapes = fit.encoder.by_column(sum(m.weight * m.regression.scale for m in average.members)) > 0
