@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
+BEFORE = None  # A checkout of release 0.2, for the jobs that it is the peer of.
 
 
 def race(*contenders, seconds=4.0):
@@ -31,8 +32,12 @@ def race(*contenders, seconds=4.0):
     return [(min(spent), result) for spent, result in zip(times, results, strict=True)]
 
 
-def in_fresh_process(code):
-    """Run code that prints numbers; return them, and last the peak memory in MB."""
+def in_fresh_process(code, before=False):
+    """Run code that prints numbers; return them, and last the peak memory in MB.
+
+    With `before`, it imports release 0.2.
+    """
+    code = f"import sys; sys.path.insert(0, {str(BEFORE / 'src')!r})\n{code}" if before else code
     peak = "print(int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) / 1024)"
     output = subprocess.run(
         [sys.executable, "-c", f"{code}\n{peak}"], stdout=subprocess.PIPE, text=True, check=True

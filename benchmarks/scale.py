@@ -4,7 +4,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from sklearn.datasets import make_friedman1
 
@@ -91,28 +90,27 @@ def cluster():
 
     from nearfit import cluster
 
-    X, y = make_friedman1(120_000, noise=1, random_state=0)
+    X, y = make_friedman1(1_100_000, noise=1, random_state=0)
+    truth = make_friedman1(1_100_000, random_state=0)[1][10**6 :]
     frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
-    local = nearfit.PiecewiseSVR().fit(X[:100_000], y[:100_000]).predict(X[100_000:])
+    start = time.perf_counter()
+    local = nearfit.PiecewiseSVR().fit(X[: 10**6], y[: 10**6])
+    runs = {"one machine": (time.perf_counter() - start, local.predict(X[10**6 :]))}
     with (
         Client(n_workers=2, threads_per_worker=1, dashboard_address=None),
         tempfile.TemporaryDirectory() as folder,
     ):
-        for i in range(6):
-            frame[20_000 * i : 20_000 * (i + 1)].to_parquet(
-                Path(folder, f"{i}.parquet"), index=False
-            )
+        for i in range(11):
+            frame[10**5 * i : 10**5 * (i + 1)].to_parquet(Path(folder, f"{i:02}.parquet"))
         table, start = dd.read_parquet(folder), time.perf_counter()
-        model = cluster.fit(table.partitions[:5])
+        model = cluster.fit(table.partitions[:10])
         seconds = time.perf_counter() - start
-        remote = model.predict(table.partitions[5]).predicted.compute()
-    errors = [rmse(values, y[100_000:]) for values in (remote, local)]
-    columns = ["fit, s", "test RMSE", "one machine's", "difference, %"]
-    show(
-        "100,000 rows on two Dask workers",
-        columns,
-        [[seconds, *errors, 100 * (np.divide(*errors) - 1)]],
-    )
+        runs["two Dask workers"] = seconds, model.predict(table.partitions[10]).predicted.compute()
+    rows = [
+        [name, seconds, f"{rmse(values, y[10**6 :]):.4f}", rmse(values, truth)]
+        for name, (seconds, values) in runs.items()
+    ]
+    show("Friedman-1, a million rows", ["", "fit, s", "test RMSE", "RMSE to the truth"], rows)
 
 
 def main():

@@ -59,3 +59,19 @@ def serial_noise(seed, n=1000, rho=0.7, name="sine"):
     truth = shape(name, x)
     truth *= 7 / truth.std()
     return x[:, None], truth + noise, truth
+
+
+def mixtures(n, width, seed=0):
+    """Return noisy spectra of six substances on drifting baselines, and the first one's amount.
+
+    The first absorbs only around 70% of the way along.
+    """
+    rng = np.random.default_rng(seed)
+    along = np.linspace(0, 1, width)
+    centers = np.vstack([[0.7, 0.7, 0.7], rng.uniform(0, 1, (5, 3))])
+    pure = np.exp(-(((along - centers[..., None]) / rng.uniform(0.02, 0.06, (6, 3, 1))) ** 2))
+    amounts = rng.uniform(0, 1, (n, 6))
+    absorbed = amounts @ pure.sum(axis=1) / 6
+    baselines = rng.normal(0, 1, (n, 3)) @ np.vander(along - 0.5, 3).T
+    X = np.log1p(absorbed) + baselines + rng.normal(0, 0.005, (n, width))
+    return X, amounts[:, 0] + rng.normal(0, 0.01, n)

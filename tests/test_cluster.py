@@ -88,16 +88,34 @@ def test_dataframe_route(client, folder, tmp_path):
     local = nearfit.PiecewiseSVR().fit(train.drop(columns="y"), train.y)
     expected = rms(local.predict(pd.get_dummies(known).drop(columns="y")) - known.y)
     assert rms((result.predicted - new.y).drop(7)) == pytest.approx(expected, rel=0.01)
-    assert (model.rows, len(model.regions)) == (24_000, 4)
+    assert (model.rows, len(model.regions[0])) == (24_000, 4)
 
     model.save(tmp_path / "model")
     loaded = nearfit.load(tmp_path / "model")
     assert_near(loaded.predict(new), result.predicted, 1e-10)
     assert_near(loaded.predict_interval(new, 0.9), result[["lower", "upper"]], 1e-8)
-    assert sum(cell.rows for cell in loaded.groups[0].estimator.cells_) == 24_000
+    estimator = loaded.groups[0].estimator
+    assert sum(cell.rows for cell in estimator.cells_) == 24_000
+    held = np.concatenate([part.X for part in estimator.fits_[0].predictor.components])
+    assert set(frame(24_000, 0).a[estimator.support_]) == set(held.ravel()) & set(train.a)
+    assert estimator.support_.size + estimator.dropped_.size == 24_000
 
-    survivor = kill_a_worker_during(client, "_fit", lambda: cluster.fit(folder, "y"))
+    survivor = kill_a_worker_during(client, "fit_region", lambda: cluster.fit(folder, "y"))
     assert_near(survivor.predict(lazy).predicted.compute(), result.predicted, 1e-10)
+
+
+def test_both_routes_blend_views_and_agree_on_a_skewed_table_with_steps(client):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.uniform(-1, 1, (14_000, 4)), columns=list("abcd"))
+    logs = np.floor(3 * table.a) / 3 + np.sign(table.b) * table.c / 2 + np.sin(9 * table.d) / 3
+    table["y"] = np.exp(rng.normal(logs, 0.05))
+    train, new = table[:11_000], table[11_000:]
+    local = nearfit.PiecewiseSVR().fit(train.drop(columns="y"), train.y)
+    model = cluster.fit(dd.from_pandas(train, npartitions=2))
+    result = model.predict(dd.from_pandas(new, npartitions=2), 0.9).compute()
+    assert any(part.name.startswith("log") for part in model.blend.components)
+    assert rms(result.predicted - new.y) < 1.05 * rms(local.predict(new) - new.y)
+    assert new.y.between(result.lower, result.upper).mean() == pytest.approx(0.9, abs=0.025)
 
 
 def test_command_line(client, folder, tmp_path, capfd):

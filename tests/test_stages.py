@@ -98,7 +98,7 @@ def test_a_tree_alone_gives_back_the_regions_that_it_grew_with():
     X, y, _ = hills(2500, 3)
     X[:, 2] = X[:, 2].round(1)  # Ties, at the margins too.
     root = Branch(Region.whole(2500), Tuning(1.0, 0.1))
-    Grower(CellRows(X, y, np.ones(2500), size=2500), Kernel(MATERN32), 300).grow(
+    Grower(CellRows(X, y, np.ones(2500), size=2500), Kernel(MATERN32), 300, "auto").grow(
         root, lambda _: None
     )
     grown = [leaf.region for leaf in root.leaves()]
@@ -111,7 +111,7 @@ def test_a_tree_alone_gives_back_the_regions_that_it_grew_with():
 
 def test_rows_that_leave_a_cell_empty_are_refused():
     X, y, _ = hills(2000, 2)
-    tuned = PiecewiseSVR().fit(X, y).fits_[0].tuned
+    tuned = PiecewiseSVR(preselect=None).fit(X, y).fits_[0].tuned
     with pytest.raises(ValueError, match="leave a cell empty"):
         tuned.stages.solve(tuned.prepared.rows.take(slice(3)), tuned.settings)
 

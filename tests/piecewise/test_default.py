@@ -104,7 +104,11 @@ def test_pilot_errors_equal_refitting_without_the_row(decimals):
 
 @pytest.mark.parametrize(
     "parts",
-    list(product(["auto", "complexity"], ["safe", "center", None], ["auto", "epsilon", "squared"])),
+    list(
+        product(
+            ["auto", "complexity"], ["auto", "safe", "center", None], ["auto", "epsilon", "squared"]
+        )
+    ),
 )
 @pytest.mark.parametrize("p", [1, 2])
 def test_the_parts_combine_freely(parts, p):

@@ -5,11 +5,11 @@ from support import assert_near, hills
 
 from nearfit import LSSVR
 from nearfit._stats.rows import Training
-from nearfit.svr.kernels import KERNELS, MATERN32, Kernel
+from nearfit.svr.kernels import ANOVA, KERNELS, LAPLACE, MATERN32, Kernel
 from nearfit.svr.least_squares import solve_directly
 from nearfit.svr.posterior import Posterior
 from nearfit.svr.tuning.likelihood import Block
-from nearfit.svr.tuning.scales import Likelihood
+from nearfit.svr.tuning.scales import Freedom, Likelihood
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "matern32", "matern52", "linear", "poly"])
@@ -66,7 +66,7 @@ def test_the_likelihood_and_every_entry_of_its_gradient_match_a_dense_oracle(gro
     X, y, _ = hills(50)
     rng, turn = np.random.default_rng(0), X**3 - X
     weights, groups = rng.uniform(0.5, 2, 50), rng.integers(0, 7, 50) if grouped else None
-    likelihood = Likelihood(Kernel(MATERN32), Training(X, y, weights, groups), turn, True)
+    likelihood = Likelihood(Kernel(MATERN32), Training(X, y, weights, groups), Freedom(turn, True))
 
     def dense(theta):
         logs, bend, entries = np.split(theta[2:], [3, 6])
@@ -85,6 +85,22 @@ def test_the_likelihood_and_every_entry_of_its_gradient_match_a_dense_oracle(gro
     assert_near(
         gradient, [(dense(theta + h) - dense(theta - h)) / 2e-6 for h in 1e-6 * np.eye(17)], 1e-6
     )
+
+
+@pytest.mark.parametrize("code", [LAPLACE, ANOVA])
+def test_kernels_along_the_axes_and_their_gradients_under_tied_scales(code):
+    X, y, _ = hills(70, 5)
+    gaps = np.abs(X[:, None] - X)
+    r = np.sqrt(6 * (gaps**2 / (1 + gaps**2 / 0.1)).sum(axis=2))
+    expected = np.exp(-gaps.sum(axis=2)) if code == LAPLACE else (1 + r) * np.exp(-r)
+    assert_near(Kernel(code).matrix(X, X), expected, 1e-12)
+    tying = np.column_stack([np.linspace(0, 1, 5), np.linspace(1, 0, 5)])
+    likelihood = Likelihood(Kernel(code), Training(X, y, np.ones(70)), Freedom(tying=tying))
+    theta = np.array([-2, 0, -1.2, -0.3])
+    slopes = [
+        (likelihood(theta + h)[0] - likelihood(theta - h)[0]) / 2e-6 for h in 1e-6 * np.eye(4)
+    ]
+    assert_near(likelihood(theta)[1], slopes, 1e-6)
 
 
 def test_the_posterior_variance_matches_a_dense_gaussian_process():

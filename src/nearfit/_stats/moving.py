@@ -7,7 +7,7 @@ import numpy as np
 from nearfit._runtime.jit import kernel
 from nearfit._runtime.types import Floats
 
-MAX_CHANNELS = 420  # Of a record's history, or inputs of a monitor: the cost is their square a row.
+MAX_CHANNELS = 420  # Of a record's history, or one test of tags: the cost is their square a row.
 
 
 @kernel

@@ -13,12 +13,14 @@ import numpy as np
 
 from nearfit._runtime.state import State, derived
 from nearfit._runtime.types import Floats, Ints
-from nearfit._stats.sampling import MIN_SAMPLE
+from nearfit._stats.sampling import MIN_SAMPLE, SMALL_SAMPLE
 from nearfit.calibration.additive import Covariates
 from nearfit.calibration.distribution import Distribution
 from nearfit.calibration.laws import Empirical, ErrorLaw, Student, fit_tail
 from nearfit.calibration.scale import Scale, fit_scale
 from nearfit.calibration.skew import Skew, Skewed, fit_skew
+
+_BITS = 11  # Round a residual by 0.05% at most; a quantile of 20,000 is itself uncertain by 1%.
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,9 @@ def calibrate(held_out: HeldOut, like: Scale | None = None) -> Calibration:
     if not held_out.is_symmetric:
         skew, standard = fit_skew(at, standard, independent, scale.level)
     usual = float(np.quantile(held_out.variances, 0.99))
+    if n > SMALL_SAMPLE:  # Their further digits are chance, and would be much of a model's file.
+        mantissas, exponents = np.frexp(standard)
+        standard = np.ldexp(np.round(mantissas * 2**_BITS), exponents - _BITS)
     return Calibration(scale, np.sort(standard), sd or 1.0, usual, skew)
 
 

@@ -1,11 +1,11 @@
-"""Learn the top of the partition from a sample, shuffle rows to its regions, and fit them there."""
+"""Survey a sample, shuffle rows to each view's regions, fit them there, and blend the views."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
-from itertools import count
-from typing import Any, NamedTuple
+from dataclasses import replace
+from operator import getitem
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,64 +14,26 @@ from distributed import default_client
 from sklearn.base import clone
 
 from nearfit._runtime.threads import threads
-from nearfit._runtime.types import Floats, Ints
-from nearfit._stats.robust import without_typos
-from nearfit._stats.rows import Training
-from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
-from nearfit._stats.ties import merge_rows
-from nearfit.calibration.bounds import natural_bounds
+from nearfit._runtime.types import Ints
+from nearfit._stats.sampling import LARGE_SAMPLE
 from nearfit.calibration.calibration import Calibration, HeldOut, calibrate
-from nearfit.cluster.frames import addressed, as_frame, deliver
-from nearfit.cluster.model import ClusterModel, Reader
-from nearfit.models.base import check_width
-from nearfit.models.linear import LinearRegressor
-from nearfit.models.piecewise import PiecewiseSVR, piecewise_options
-from nearfit.piecewise.blend import RegionFit
-from nearfit.piecewise.component import posterior_rank
-from nearfit.piecewise.growth import CELL_ROWS, Branch
-from nearfit.piecewise.options import Options
-from nearfit.piecewise.partition import Geometry, learn_geometry, solve_partition, tune_partition
-from nearfit.piecewise.regions import Region
+from nearfit.cluster.frames import as_frame, deliver
+from nearfit.cluster.model import ClusterModel, RegionFit, Shown
+from nearfit.cluster.regions import FEATURES, Residuals, encode, fit_region, route
+from nearfit.cluster.survey import Sample, Sampler, Survey, survey_sample
+from nearfit.models.parameters import check_parameters
+from nearfit.models.piecewise import PiecewiseSVR
+from nearfit.piecewise.blend import Blend
+from nearfit.piecewise.component import Component, LogLink, posterior_rank
+from nearfit.piecewise.partition import GEOMETRY_ROWS
+from nearfit.piecewise.stacking import Stack, stack
 from nearfit.piecewise.stages import held_out
-from nearfit.piecewise.tree import Node
-from nearfit.table.dataset import Dataset
-from nearfit.table.encoding import Coding, learn_encoder
-from nearfit.table.imputation import pick_donors
-from nearfit.table.parser import Parser
-from nearfit.validation.schemes import at_random
-from nearfit.workbench.holdout import cross_validate
-from nearfit.workbench.notes import coding_notes
-from nearfit.workbench.reading import read_dataset, read_weights
-from nearfit.workbench.roles import (
-    Roles,
-    as_dataframe,
-    listed_missing,
-    one_name,
-    several_names,
-)
-from nearfit.workbench.signature import Signature
-from nearfit.workbench.trials import would_hold_out_stretches
+from nearfit.table.imputation import rows_to_keep
+from nearfit.workbench.roles import Roles, listed_missing, one_name, several_names
 
 # A larger sample cuts more even regions, and smaller regions have more seams; `scale` suite.
 _SAMPLE_ROWS_PER_REGION = 100
 _SMALLEST_REGION = 5000
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What a sample says about the whole table."""
-
-    reader: Reader
-    share: float  # Of each partition's rows, that the sample took.
-    coded: Ints  # The features that are a category's effect on y,
-    codes: list[Floats]  # and their values, without its own y, for each row of the sample.
-    weight: str | None
-    options: Options
-    geometry: Geometry
-    tree: Node
-    margins: list[float]
-    notes: list[str]
-    linear_rmse: float | None
 
 
 def fit(
@@ -88,7 +50,7 @@ def fit(
 ) -> ClusterModel:
     """Fit a PiecewiseSVR on the workers of Dask's current client.
 
-    No rows but a sample for calibration are ever gathered, and that on a worker. If a worker is
+    No rows but a sample are ever gathered, and that on a worker. If a worker is
     lost, Dask recomputes its part from `data`.
 
     Parameters
@@ -118,7 +80,7 @@ def fit(
     estimator = PiecewiseSVR() if estimator is None else clone(estimator)
     if getattr(estimator, "partition", None) != "auto":
         raise ValueError("Only PiecewiseSVR with partition='auto' can be fitted on a cluster.")
-    piecewise_options(estimator)  # Checks the parameters before any work.
+    check_parameters(estimator)
     client = default_client()
     parts = as_frame(data).to_delayed()
     sizes = client.gather(client.compute([delayed(len)(part) for part in parts]))
@@ -127,8 +89,8 @@ def fit(
     if n == 0:
         raise ValueError("No usable row is left: the table is empty.")
     regions = max(math.ceil(n / region_rows), min(2 * slots, n // _SMALLEST_REGION), 1)
-    share = max(LARGE_SAMPLE, _SAMPLE_ROWS_PER_REGION * regions) / n
-    samples = [delayed(_sample)(part, share, number) for number, part in enumerate(parts)]
+    size = max(LARGE_SAMPLE, min(GEOMETRY_ROWS, region_rows), _SAMPLE_ROWS_PER_REGION * regions)
+    sampler = Sampler(size / n, np.cumsum([0, *sizes]))
     roles = (
         y
         if isinstance(y, Roles)
@@ -141,164 +103,120 @@ def fit(
             missing=listed_missing(missing),
         )
     )
-    survey = client.compute(
-        delayed(_survey)(samples, _opaque(roles), estimator, regions, share)
-    ).result()
-
-    shared = _opaque(survey)
-    regions = len(survey.margins)
-    routed = [delayed(_route)(part, number, shared) for number, part in enumerate(parts)]
-    arrivals = deliver(routed, 3 + survey.geometry.metric.scale.size, regions)
-    rank = posterior_rank(n / CELL_ROWS)
-    models = client.compute(
-        [delayed(_fit)(rows, i, shared, rank) for i, rows in enumerate(arrivals)]
+    shared = _opaque(sampler)
+    samples = [delayed(_sample)(part, number, shared) for number, part in enumerate(parts)]
+    surveyed = client.compute(
+        delayed(survey_sample)(samples, shared, _opaque(roles), estimator, regions)
     )
-    size = math.ceil(LARGE_SAMPLE / regions)
-    summaries = [client.submit(_summarize, model, size) for model in models]
-    calibration, totals = client.submit(_combine, summaries).result()
+    return _fit_views(client, parts, surveyed, estimator)
+
+
+def _fit_views(
+    client: Any, parts: list[Any], surveyed: Any, estimator: PiecewiseSVR
+) -> ClusterModel:
+    survey: Survey = client.submit(getitem, surveyed, 0).result()
+    shared = delayed(getitem)(surveyed, 0)
+    encoded = [delayed(encode)(part, number, shared) for number, part in enumerate(parts)]
+    tasks = []
+    for which, layout in enumerate(survey.layouts):
+        routed = [delayed(route)(rows, which, shared) for rows in encoded]
+        arrivals = deliver(routed, FEATURES + survey.reader.encoder.order.size, len(layout.margins))
+        tasks.append([delayed(fit_region)(r, which, i, shared) for i, r in enumerate(arrivals)])
+    futures = iter(client.compute([task for view in tasks for task in view]))
+    fits = [[next(futures) for _ in view] for view in tasks]
+
+    residuals = [[client.submit(getitem, fit, 1) for fit in view] for view in fits]
+    stacked = client.submit(_stack, surveyed, residuals)
+    blended, rmse, shown = client.submit(_summary, surveyed, stacked).result()
+    sizes = client.gather([client.submit(_sizes, fit) for fit in fits[0]])
+    rank = posterior_rank(sum(map(len, sizes)))
+    regions = [
+        [
+            client.submit(_settled, fit, blended.weights[k], blended.views[k].link, rank)
+            for fit in fits[k]
+        ]
+        for k in blended.kept
+    ]
+    tested = [
+        client.submit(_held_out, region, own, surveyed, stacked, LARGE_SAMPLE // len(sizes) + 1)
+        for region, own in zip(regions[0], residuals[0], strict=True)
+    ]
+    tops = [
+        replace(client.submit(_without_cells, view[0]).result(), tree=survey.layouts[which].tree)
+        for which, view in zip(blended.kept, regions, strict=True)
+    ]
     return ClusterModel(
         reader=survey.reader,
         estimator=estimator,
-        metric=survey.geometry.metric,
-        tree=survey.tree,
-        regions=models,
-        calibration=calibration,
-        rows=totals.rows,
-        rmse=totals.rmse,
+        blend=Blend(tops, survey.trend, blended.trend_weight, np.empty(0), np.arange(0)),
+        regions=regions,
+        calibration=client.submit(_calibrate, tested).result(),
+        shown=shown,
+        given=int(survey.sampler.starts[-1]),
+        rows=int(sum(map(np.sum, sizes))),
+        rmse=rmse,
         linear_rmse=survey.linear_rmse,
         notes=survey.notes,
     )
 
 
 def _opaque(value: object) -> Any:
-    return delayed(value, traverse=False)  # Or Dask would take the dataclass apart.
+    return delayed(value, traverse=False)  # Or Dask would take it apart.
 
 
-def _sampled(n: int, share: float, number: int) -> Ints:
-    return sample_rows(n, math.ceil(share * n), number)
+def _sample(frame: pd.DataFrame, part: int, sampler: Sampler) -> pd.DataFrame:
+    return frame.iloc[sampler.places(part)]
 
 
-def _sample(frame: pd.DataFrame, share: float, number: int) -> pd.DataFrame:
-    return frame.iloc[_sampled(len(frame), share, number)]
-
-
-def _survey(
-    samples: list[pd.DataFrame], roles: Roles, estimator: PiecewiseSVR, regions: int, share: float
-) -> Survey:
-    data = read_dataset(pd.concat(samples), roles)
-    with threads(None):
-        _refuse_record(data, estimator)
-        weights = data.weights * data.usable
-        encoder, rows = learn_encoder(data.inputs, np.nan_to_num(data.y), weights, None, Coding())
-        coded = np.flatnonzero((rows.X != encoder.encode(data.inputs).X).any(axis=0))
-        codes = np.split(rows.X[:, coded], np.cumsum([len(sample) for sample in samples])[:-1])
-        rows, _ = merge_rows(rows)
-        options = piecewise_options(estimator)
-        geometry = learn_geometry(rows, options, rounds=2)
-        linear = cross_validate(data, at_random(data), LinearRegressor(), 0.95)
-    root = Branch(Region.whole(len(rows)), None)
-    _divide(root, geometry.metric.locate(rows.X), regions)
-    margins = [leaf.region.margin for leaf in root.leaves()]
-    reader = Reader(
-        Signature.of(data, roles), encoder, pick_donors(rows.X), natural_bounds(rows, clips=True)
-    )
-    notes = [f"In a sample: {note}" for note in data.notes + coding_notes(data, encoder.columns)]
-    rmse = linear.score("linear", data.weights).rmse
-    tree = root.frozen(count())
-    return Survey(
-        reader, share, coded, codes, roles.weight, options, geometry, tree, margins, notes, rmse
-    )
-
-
-def _refuse_record(data: Dataset, estimator: PiecewiseSVR) -> None:
-    # Leave-one-out errors would promise far too much.
-    check_width(estimator, len(data.inputs.kinds))
-    if data.times is not None:
-        reason = "The rows are a record in time"
-    elif would_hold_out_stretches(data, estimator):
-        reason = "Neighbouring rows share their errors, as in a record"
-    else:
-        return
-    raise ValueError(
-        f"{reason}, which a cluster cannot fit or score on later rows. Fit the table on one "
-        'machine; or if new rows will fall between these, give `time="none"`.'
-    )
-
-
-def _divide(branch: Branch, points: Floats, regions: int) -> None:
-    if regions > 1:
-        branch.cut = branch.region.cut_across(points, regions // 2 / regions)
-    if branch.cut is not None:
-        branch.children = [Branch(side, None) for side in branch.region.split(points, branch.cut)]
-        for child, share in zip(
-            branch.children, (regions // 2, regions - regions // 2), strict=True
-        ):
-            _divide(child, points, share)
-
-
-def _route(frame: pd.DataFrame, number: int, survey: Survey) -> pd.DataFrame:
-    # Columns: the excess in the destination, y, the weight, and the features.
-    reader = survey.reader
-    data = reader.read(frame)
-    weights = read_weights(
-        as_dataframe(frame), survey.weight, data.y, Parser(reader.signature.missing)
-    )
-    X = reader.features(data).X[: len(frame)]
-    X[np.ix_(_sampled(len(frame), survey.share, number), survey.coded)] = survey.codes[number]
-    rows = np.column_stack([data.y, weights, X])[data.usable & (weights > 0)]
-    parts = [addressed([], np.empty((0, 1 + rows.shape[1])))]
-    for region, near, excess, _ in survey.tree.route(survey.geometry.metric.locate(rows[:, 2:])):
-        parts.append(addressed(np.full(near.size, region), np.column_stack([excess, rows[near]])))
-    return pd.concat(parts)
-
-
-def _fit(frame: pd.DataFrame, number: int, survey: Survey, rank: int) -> tuple[RegionFit, Floats]:
-    # Also returns the held-out residuals of the region's own rows.
-    columns = frame.to_numpy(float)
-    rows, origins = merge_rows(Training(columns[:, 3:], columns[:, 1], columns[:, 2].copy()))
-    excess = np.empty(len(rows))
-    excess[origins.row] = columns[:, 0]
-    order = np.argsort(excess >= 0, kind="stable")
-    size = int((excess < 0).sum())
-    region = Region(np.arange(len(rows)), excess[order], size, survey.margins[number])
+def _stack(surveyed: tuple[Survey, Sample], views: list[list[Residuals]]) -> Stack:
+    rows, numbers, plan = surveyed[1]
+    columns = []
+    for parts in views:
+        found, values = map(np.concatenate, zip(*parts, strict=True))
+        columns.append(pd.Series(values, found)[numbers].to_numpy())
     with threads(1):
-        if survey.options.loss != "squared":
-            rows = replace(rows, y=without_typos(survey.geometry.metric.locate(rows.X), rows.y))
-        rows = rows.take(order)
-        partition = tune_partition(rows, survey.geometry, survey.options, region=region)
-        component = replace(solve_partition(rows, partition, excess=region.excess), rank=rank)
-    errors = partition.errors_by_cell(partition.residuals)
-    return RegionFit(component, errors, rows.take(slice(size))), partition.residuals
+        return stack(rows, plan, columns)
 
 
-class _Summary(NamedTuple):
-    held_out: HeldOut
-    rows: int
-    weight: float
-    squares: float
+def _summary(surveyed: tuple[Survey, Sample], stacked: Stack) -> tuple[Stack, float, Shown]:
+    rows, numbers, _ = surveyed[1]
+    rmse = math.sqrt(np.average(stacked.residuals**2, weights=rows.weights))
+    few = rows_to_keep(*rows.X.shape)
+    return (
+        stacked._replace(residuals=np.empty(0)),
+        rmse,
+        Shown(rows.X[few], rows.y[few], numbers[few]),
+    )
 
 
-class Totals(NamedTuple):
-    """The distinct rows of all regions, and their held-out error."""
-
-    rows: int
-    rmse: float
+def _sizes(fitted: tuple[RegionFit, Residuals]) -> Ints:
+    return fitted[0].sizes
 
 
-def _summarize(fitted: tuple[RegionFit, Floats], size: int) -> _Summary:
-    region, residuals = fitted
-    rows = region.rows
+def _settled(
+    fitted: tuple[RegionFit, Residuals], weight: float, link: LogLink | None, rank: int
+) -> RegionFit:
+    fit = fitted[0]
+    return fit._replace(component=replace(fit.component, weight=weight, link=link, rank=rank))
+
+
+def _without_cells(fit: RegionFit) -> Component:
+    return replace(fit.component, X=fit.component.X[:0], cells=[])
+
+
+def _held_out(
+    fit: RegionFit, own: Residuals, surveyed: tuple[Survey, Sample], stacked: Stack, size: int
+) -> HeldOut:
+    sample = surveyed[1]
+    tested = np.flatnonzero(np.isin(sample.numbers, own.numbers))
     with threads(1):
-        sample = held_out(rows, np.arange(len(rows)), residuals, region.component, size)
-    return _Summary(sample, len(rows), rows.weights.sum(), rows.weights @ residuals**2)
+        return held_out(sample.rows, tested, stacked.residuals[tested], fit.component, size)
 
 
-def _combine(summaries: list[_Summary]) -> tuple[Calibration, Totals]:
-    samples, rows, weights, squares = zip(*summaries, strict=True)
+def _calibrate(parts: list[HeldOut]) -> Calibration:
     columns = zip(
-        *((s.features, s.predicted, s.residuals, s.variances) for s in samples), strict=True
+        *((s.features, s.predicted, s.residuals, s.variances) for s in parts), strict=True
     )
     features, predicted, residuals, variances = map(np.concatenate, columns)
-    pooled = HeldOut(features, predicted, residuals, variances)
     with threads(1):
-        return calibrate(pooled), Totals(sum(rows), math.sqrt(sum(squares) / sum(weights)))
+        return calibrate(HeldOut(features, predicted, residuals, variances))

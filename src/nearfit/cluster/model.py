@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import dask.dataframe as dd
 import numpy as np
@@ -12,7 +12,7 @@ import pandas as pd
 from dask import delayed
 
 from nearfit._runtime.threads import threads
-from nearfit._runtime.types import Floats
+from nearfit._runtime.types import Floats, Ints
 from nearfit.calibration.bounds import Bounds
 from nearfit.calibration.calibration import BayesianErrors, Calibration
 from nearfit.cluster.frames import addressed, as_frame, deliver
@@ -21,10 +21,10 @@ from nearfit.io.writer import output_header
 from nearfit.models.base import with_fits
 from nearfit.models.fit import Fit, with_imputation
 from nearfit.models.piecewise import PiecewiseSVR
-from nearfit.piecewise.blend import RegionFit, Regions
-from nearfit.piecewise.tree import Node
+from nearfit.models.selection import Selection
+from nearfit.piecewise.blend import Blend, Regions
+from nearfit.piecewise.component import Component
 from nearfit.storage.models import save
-from nearfit.svr.tuning.metric import Metric
 from nearfit.table.arguments import check_level
 from nearfit.table.dataset import Dataset
 from nearfit.table.encoding import Encoder
@@ -52,6 +52,24 @@ class Reader:
         return impute(self.encoder.encode(data.inputs), self.donors)
 
 
+class RegionFit(NamedTuple):
+    """One region of one view."""
+
+    component: Component
+    cell_errors: Floats
+    sizes: Ints  # The distinct rows that each cell owns.
+    numbers: Ints  # In the table, of the rows in or near it,
+    roles: Ints  # and their roles.
+
+
+class Shown(NamedTuple):
+    """A few rows for pictures, with their numbers in the table."""
+
+    X: Floats
+    y: Floats
+    numbers: Ints
+
+
 @dataclass(frozen=True, eq=False)
 class ClusterModel:
     """What `nearfit.cluster.fit` returns. It lives as long as its client does.
@@ -61,7 +79,7 @@ class ClusterModel:
     rows : int
         The distinct rows that were fitted.
     rmse : float
-        Of their out-of-sample errors.
+        Of the out-of-sample errors, at a sample of them.
     linear_rmse : float or None
         Linear regression's held-out error, on a sample.
     notes : list of str
@@ -70,10 +88,11 @@ class ClusterModel:
 
     reader: Reader = field(repr=False)
     estimator: PiecewiseSVR = field(repr=False)
-    metric: Metric = field(repr=False)
-    tree: Node = field(repr=False)
-    regions: list[Any] = field(repr=False)  # Futures of a `RegionFit` and its residuals.
+    blend: Blend = field(repr=False)  # Its components have no cells, and their leaves are regions.
+    regions: list[list[Any]] = field(repr=False)  # For each component, futures of `RegionFit`.
     calibration: Calibration = field(repr=False)
+    shown: Shown = field(repr=False)
+    given: int = field(repr=False)  # All of the table's rows.
     rows: int
     rmse: float
     linear_rmse: float | None
@@ -99,12 +118,21 @@ class ClusterModel:
         self.reader.read(frame._meta, with_target=False)  # Names any missing column at once.
         parts = frame.to_delayed()
         local = delayed(replace(self, regions=[]), traverse=False)
-        questions = [delayed(_ask)(part, number, local) for number, part in enumerate(parts)]
-        arrivals = deliver(questions, 3 + self.metric.scale.size, len(self.regions))
-        answers = [delayed(_answer)(*pair) for pair in zip(arrivals, self.regions, strict=True)]
+        read = [delayed(_features)(part, local) for part in parts]
+        sums = []
+        for which, regions in enumerate(self.regions):
+            questions = [delayed(_ask)(rows, i, which, local) for i, rows in enumerate(read)]
+            width = 3 + self.blend.components[which].metric.scale.size
+            answers = [
+                delayed(_answer)(asked, region, which == 0)
+                for asked, region in zip(
+                    deliver(questions, width, len(regions)), regions, strict=True
+                )
+            ]
+            sums.append(deliver(answers, 4, len(parts)))
         finished = [
-            delayed(_finish)(part, sums, local, level)
-            for part, sums in zip(parts, deliver(answers, 4, len(parts)), strict=True)
+            delayed(_finish)(part, rows, answers, local, level)
+            for part, rows, *answers in zip(parts, read, *sums, strict=True)
         ]
         return dd.from_delayed(finished, meta=with_band(frame._meta, np.empty((3, 0))))
 
@@ -115,15 +143,26 @@ class ClusterModel:
         ----------
         path : str or path-like
         """
-        regions: Any = (future.result()[0] for future in self.regions)
         reader = self.reader
-        predictor: Any = Regions(self.tree, regions)
+        roles: Any = np.zeros(self.given, np.int8)
+        facts = []
+        for which, regions in enumerate(self.regions):
+            for future in regions:
+                *own, numbers, theirs = future.client.submit(_facts, future).result()
+                roles[numbers] = np.maximum(roles[numbers], theirs)
+                facts += [own] * (which == 0)
+        errors, sizes = map(np.concatenate, zip(*facts, strict=True))
+        components: Any = [
+            Regions(top.tree, cast(Any, (future.result().component for future in regions)))
+            for top, regions in zip(self.blend.components, self.regions, strict=True)
+        ]
         fit = Fit(
             reader.encoder,
             reader.donors,
-            predictor,
+            replace(self.blend, components=components, cell_errors=errors),
             reader.bounds,
             BayesianErrors(self.calibration),
+            kept=Selection(roles, sizes, self.shown.X, self.shown.y, roles[self.shown.numbers]),
         )
         group = GroupModel("", with_fits(self.estimator, [fit]))
         save(TableModel(reader.signature, [group], self.notes), path)
@@ -135,36 +174,55 @@ def with_band(frame: pd.DataFrame, band: Floats) -> pd.DataFrame:
     return frame.assign(**dict(zip(names, band, strict=True)))
 
 
-def _ask(frame: pd.DataFrame, number: int, model: ClusterModel) -> pd.DataFrame:
+def _facts(fit: RegionFit) -> tuple[Floats, Ints, Ints, Ints]:
+    return fit.cell_errors, fit.sizes, fit.numbers, fit.roles
+
+
+def _features(frame: pd.DataFrame, model: ClusterModel) -> Imputed:
+    return model.reader.features(model.reader.read(frame, with_target=False))
+
+
+def _ask(rows: Imputed, number: int, which: int, model: ClusterModel) -> pd.DataFrame:
     # Columns: the partition and place to answer to, the excess in the region, and the point.
-    points = model.metric.locate(
-        model.reader.features(model.reader.read(frame, with_target=False)).X
-    )
+    top = model.blend.components[which]
+    X, trend = model.blend.with_trend(rows.X)
+    points = top.metric.locate(top.inputs(X, top.own_trend(X, trend)))
     parts = [addressed([], np.empty((0, 3 + points.shape[1])))]
-    for region, near, excess, _ in model.tree.route(points):
+    for region, near, excess, _ in top.tree.route(points):
         numbers = np.column_stack([np.full(near.size, number), near, excess, points[near]])
         parts.append(addressed(np.full(near.size, region), numbers))
     return pd.concat(parts)
 
 
-def _answer(questions: pd.DataFrame, fitted: tuple[RegionFit, Floats]) -> pd.DataFrame:
+def _answer(questions: pd.DataFrame, fit: RegionFit, is_main: bool) -> pd.DataFrame:
     rows = questions.to_numpy(float)
+    component = fit.component
+    variances = np.zeros(len(rows))
     with threads(1):
-        component = fitted[0].component
         values, weights = component.weighted_sums(rows[:, 3:], component.cell_values, rows[:, 2])
-        variances, _ = component.weighted_sums(rows[:, 3:], component.cell_variances, rows[:, 2])
+        if is_main:
+            variances, _ = component.weighted_sums(
+                rows[:, 3:], component.cell_variances, rows[:, 2]
+            )
     return addressed(rows[:, 0], np.column_stack([rows[:, 1], weights, values, variances]))
 
 
 def _finish(
-    frame: pd.DataFrame, answers: pd.DataFrame, model: ClusterModel, level: float
+    frame: pd.DataFrame,
+    rows: Imputed,
+    answers: list[pd.DataFrame],
+    model: ClusterModel,
+    level: float,
 ) -> pd.DataFrame:
-    rows = model.reader.features(model.reader.read(frame, with_target=False))
-    places, *parts = answers.to_numpy(float).T
-    weights, values, variances = (np.bincount(places.astype(int), p, len(rows.X)) for p in parts)
+    X, trend = model.blend.with_trend(rows.X)
+    fitted = model.blend.trend_weight * trend
+    variance = np.zeros(trend.size)
+    for top, sums in zip(model.blend.components, answers, strict=True):
+        places, *parts = sums.to_numpy(float).T
+        weights, values, variances = (np.bincount(places.astype(int), p, trend.size) for p in parts)
+        fitted += top.weight * top.output(top.own_trend(X, trend) + values / weights)
+        variance += variances / weights
     given = slice(rows.size)
-    fitted = values / weights
-    variance = variances / weights
     distribution = model.calibration.from_variances(rows.X[given], fitted[given], variance[given])
     distribution = with_imputation(distribution, rows, fitted[rows.size :], model.reader.bounds)
     return with_band(frame, np.vstack([distribution.value, distribution.interval(level).T]))

@@ -89,12 +89,12 @@ class Fit(State, Generic[Model]):
     bounds: Bounds
     calibrated: Any = None  # The `ErrorModel`, unless it is to be made from `tuned`.
     widening: Curve | None = None  # A factor on the intervals, by their remoteness.
-    kept: KeptRows | None = None
+    kept: Any = None  # `KeptRows`, or a summary that stands for them in a file.
     tuned: Tuned | None = None  # Not in a model file.
 
     @property
     def training(self) -> KeptRows:
-        if self.kept is None:
+        if not isinstance(self.kept, KeptRows):
             raise AttributeError("This model does not keep its training rows.")
         return self.kept
 

@@ -77,7 +77,7 @@ class KernelRegressor(Regressor[Expansion]):
             Interval(Real, 0, None, closed="left"),
             "array-like",
         ],
-        "kernel": [StrOptions(set(KERNELS) - {"laplace"}), callable],
+        "kernel": [StrOptions(set(KERNELS) - {"laplace", "anova"}), callable],
         "tol": [POSITIVE],
         "degree": [Interval(Integral, 0, None, closed="left")],
         "coef0": [Interval(Real, None, None, closed="neither")],

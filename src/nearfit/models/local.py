@@ -14,7 +14,7 @@ from nearfit._runtime.types import Floats
 from nearfit.local import stages
 from nearfit.local.average import Average
 from nearfit.local.bandwidths import FixedRadius
-from nearfit.local.engine.terms import term_table
+from nearfit.local.engine.terms import most_features, term_table
 from nearfit.local.engine.windows import WINDOWS
 from nearfit.local.errors import slope_errors
 from nearfit.local.families import FAMILIES
@@ -32,6 +32,9 @@ _LIKELY_ROWS = 5  # A span above this was probably meant as a number of rows.
 
 class LocalRegressor(Regressor[Average]):
     """Locally weighted regression (LWR, LOESS), computed exactly at every query.
+
+    Where there are too many columns for the polynomial, a spectrum among them is taken in four
+    latent directions.
 
     Parameters
     ----------
@@ -146,7 +149,10 @@ class LocalRegressor(Regressor[Average]):
 
     def _coding(self) -> Coding:
         # Each feature multiplies the terms of the polynomial, so a category gets only one.
-        return Coding(max_indicators=2, reorder=self.span is None and self.bandwidth is None)
+        adapts = self.span is None and self.bandwidth is None
+        degree = self.degree if isinstance(self.degree, Integral) else 1 + adapts
+        room = most_features(int(degree))
+        return Coding(max_indicators=2, reorder=adapts, room=room)
 
     def _bounds(self) -> str | None:
         is_default = self.span is None and self.bandwidth is None and self.noise == "auto"
@@ -181,7 +187,8 @@ class LocalRegressor(Regressor[Average]):
         -------
         ndarray of shape (n_samples, terms) or (n_samples, n_targets, terms)
             The coefficients of 1, d1, ..., dp, d1^2, d1 d2, ..., where d = x - query.
-            With a family, they are on the scale of its link.
+            With a family, they are on the scale of its link. With a spectrum in latent
+            directions, they end at dp.
         """
         parts = self._evaluate(X, _polynomials)
         terms = max(part.shape[1] for part in parts)
@@ -201,12 +208,15 @@ class LocalRegressor(Regressor[Average]):
         slopes : ndarray of shape (n_samples, n_features) or (n_samples, n_targets, n_features)
             Zero where the degree is 0. For a category, the slope along its code.
         std : ndarray of the same shape, only with `return_std`
+            NaN for a spectrum in latent directions.
         """
 
         def compute(fit: Fit[Average], rows: Encoded) -> list[Floats]:
             parts = [fit.at(rows, Average.slopes)]
             if return_std:
                 parts.append(fit.at(rows, lambda model, X: slope_errors(model, fit.errors, X)))
+                if (directions := fit.encoder.directions) is not None:  # These have errors too.
+                    parts[1][:, -directions.shape[1] :] = np.nan
             return [fit.encoder.by_column(part) for part in parts]
 
         results = tuple(map(self._stack, zip(*self._evaluate(X, compute), strict=True)))
@@ -253,7 +263,7 @@ class LocalRegressor(Regressor[Average]):
 
     @property
     def scale_(self) -> Floats | list[Floats]:
-        return self._each(lambda fit: fit.encoder.by_column(_lead(fit).scale))
+        return self._each(lambda fit: np.abs(fit.encoder.by_column(_lead(fit).scale)))
 
     @property
     def family_(self) -> str | list[str]:
@@ -283,6 +293,9 @@ def _polynomials(fit: Fit[Average], rows: Encoded) -> Floats:
     # The model's terms are in its own order of the features.
     coefficients = fit.at(rows, Average.polynomials)
     encoder = fit.encoder
+    if encoder.directions is not None:
+        slopes = _pad(coefficients[:, 1:][:, : encoder.order.size], encoder.order.size)
+        return np.column_stack([coefficients[:, 0], encoder.by_feature(slopes)])
     degree = fit.predictor.degree
     terms = term_table(encoder.owners.size, degree)[0]
     places = {term.tobytes(): t for t, term in enumerate(terms)}

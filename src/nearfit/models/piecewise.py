@@ -12,14 +12,16 @@ from nearfit._runtime.threads import threads
 from nearfit._runtime.types import Floats, Ints
 from nearfit.models.base import Regressor
 from nearfit.models.fit import Fit, Stages
-from nearfit.models.parameters import Constraints, StrOptions, check_parameters
+from nearfit.models.parameters import Constraints, StrOptions
+from nearfit.models.selection import selection
 from nearfit.piecewise import stages
 from nearfit.piecewise.blend import Blend
+from nearfit.piecewise.cell import DROPPED, SUPPORT
 from nearfit.piecewise.options import Options
 from nearfit.piecewise.published.center import CenterRule
 from nearfit.piecewise.published.complexity import Division
 from nearfit.table.effects import importance_shares, local_effects
-from nearfit.table.encoding import Encoder
+from nearfit.table.encoding import Coding, Encoder
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,7 +43,8 @@ class CellSummary:
     complexity : float
         The mean absolute step of y along the cell's longest axis.
     validation_error : float
-        The whole model's out-of-sample root mean squared error at the cell's own rows.
+        The whole model's out-of-sample root mean squared error at the cell's own rows. From a
+        cluster, it is that of the view on y.
     preselection : CenterRule or None
         With ``preselect="center"``: a, b, c, CA, CB, M, sigma and both tests' results.
     """
@@ -69,9 +72,10 @@ class PiecewiseSVR(Regressor[Blend]):
     partition : {"auto", "complexity"}, default="auto"
         "auto" learns length scales, cuts where validation pays and blends the seams.
         "complexity" is the published random search over one to five pieces.
-    preselect : {"safe", "center", None}, default="safe"
-        "safe" leaves out only rows that cannot change an epsilon-loss cell. "center" is the
-        published distance-to-centre rule, which costs some accuracy. None keeps all rows.
+    preselect : {"auto", "safe", "center", None}, default="auto"
+        "safe" leaves out only rows that cannot change an epsilon-loss cell. "auto" does so too,
+        and lets a squared-loss cell fit a few vectors to all of its rows, where leave-one-out error
+        allows. "center" is the published distance-to-centre rule. None keeps every vector.
     loss : {"auto", "epsilon", "squared"}, default="auto"
         "auto" takes the epsilon loss where errors have heavy tails and it validates better.
     random_state : int, RandomState or None, default=0
@@ -93,9 +97,11 @@ class PiecewiseSVR(Regressor[Blend]):
     support_ : ndarray
         The training rows that are support vectors in some cell of some view.
     dropped_ : ndarray
-        The training rows that pre-selection left out, and that no cell uses.
+        The training rows that pre-selection left out, and that are no cell's support vector. Under
+        the squared loss, they still count in the fit.
     relevance_ : ndarray of shape (n_features,)
-        Each column's share of the importance of the accumulated local effects.
+        Each column's share of the importance of the accumulated local effects; in a spectrum, that
+        of the band around it.
     division_ : Division or None
         With ``partition="complexity"``: cp, the curve features and h.
 
@@ -115,7 +121,7 @@ class PiecewiseSVR(Regressor[Blend]):
     _parameter_constraints: ClassVar[Constraints] = {
         **Regressor._parameter_constraints,
         "partition": [StrOptions({"auto", "complexity"})],
-        "preselect": [None, StrOptions({"safe", "center"})],
+        "preselect": [None, StrOptions({"auto", "safe", "center"})],
         "loss": [StrOptions({"auto", "epsilon", "squared"})],
         "random_state": ["random_state"],
     }
@@ -123,7 +129,7 @@ class PiecewiseSVR(Regressor[Blend]):
     def __init__(
         self,
         partition: str = "auto",
-        preselect: str | None = "safe",
+        preselect: str | None = "auto",
         loss: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -137,7 +143,10 @@ class PiecewiseSVR(Regressor[Blend]):
         self.verbose = verbose
 
     def _options(self, encoder: Encoder) -> Options:
-        return piecewise_options(self)
+        return piecewise_options(self, encoder)
+
+    def _coding(self) -> Coding:
+        return Coding(finds_spectra=self.partition == "auto")
 
     def _bounds(self) -> str | None:
         return "predictions" if self.partition == "auto" else "intervals"
@@ -188,11 +197,11 @@ class PiecewiseSVR(Regressor[Blend]):
 
     @property
     def support_(self) -> Ints | list[Ints]:
-        return self._each(lambda fit: _given_rows(fit, 0))
+        return self._each(lambda fit: np.flatnonzero(selection(fit).roles == SUPPORT))
 
     @property
     def dropped_(self) -> Ints | list[Ints]:
-        return self._each(lambda fit: _given_rows(fit, 1))
+        return self._each(lambda fit: np.flatnonzero(selection(fit).roles == DROPPED))
 
     @property
     def relevance_(self) -> Floats | list[Floats]:
@@ -223,28 +232,23 @@ def relevance(fit: Fit[Blend]) -> Floats:
     return importance_shares(effects)
 
 
-def piecewise_options(estimator: PiecewiseSVR) -> Options:
-    """Return the checked parameters, with a seed drawn."""
-    check_parameters(estimator)
+def piecewise_options(estimator: PiecewiseSVR, encoder: Encoder) -> Options:
+    """Return the parameters, with a seed drawn."""
     seed = int(check_random_state(estimator.random_state).randint(2**31))
-    return Options(estimator.partition, estimator.preselect, estimator.loss, seed)
-
-
-def _given_rows(fit: Fit[Blend], role: int) -> Ints:
-    return fit.training.origins.given(fit.predictor.roles(len(fit.training.rows))[role])
+    spectra = tuple(encoder.seen_spectra)
+    return Options(estimator.partition, estimator.preselect, estimator.loss, seed, spectra)
 
 
 def summarize_cells(fit: Fit[Blend]) -> list[CellSummary]:
     """Describe each cell in the units of the data."""
     main = fit.predictor.main
-    with threads(None):
-        sizes = np.bincount(main.apply(fit.training.rows.X), minlength=len(main.cells))
+    sizes = selection(fit).sizes
     to_x = float(main.metric.unit[0]) if main.X.shape[1] == 1 else 1.0
     return [
         CellSummary(
             rows=int(size),
-            support_vectors=cell.support.size,
-            dropped=cell.dropped.size,
+            support_vectors=cell.support,
+            dropped=cell.dropped,
             loss=cell.loss.kind,
             C=cell.loss.C * (main.unit if cell.loss.kind == "epsilon" else 1),
             epsilon=cell.loss.epsilon * main.unit,

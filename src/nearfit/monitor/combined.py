@@ -19,7 +19,7 @@ from nearfit.monitor.findings import (
     Tags,
     Test,
 )
-from nearfit.monitor.inputs import InputTest, fit_input_test
+from nearfit.monitor.inputs import InputTest, fit_input_tests
 from nearfit.monitor.jumps import JumpTest, fit_jump_test
 from nearfit.monitor.resolution import EXACT, Resolution, learn_resolution
 from nearfit.monitor.runs import RunTest, fit_run_test
@@ -89,7 +89,7 @@ class Monitor(State):
     def expected(self, values: Floats, tag: int) -> Floats | None:
         """Return what `InputTest.expected` does, or a constant's value."""
         for test in self.tests:
-            if isinstance(test, InputTest):
+            if isinstance(test, InputTest) and tag in test.columns:
                 return test.expected(values, tag)
             if isinstance(test, RunTest) and len(test.levels[tag]) == 1:
                 return np.full((3, len(values)), test.levels[tag][0])
@@ -145,5 +145,6 @@ def fit_monitor(tags: Frame, scores: Floats, places: Floats | None) -> Monitor:
     X = X[slice(-LARGE_SAMPLE, None) if in_order else sample_rows(len(X), LARGE_SAMPLE)].copy()
     resolution = learn_resolution(X, is_measured, is_label | is_state)
     sample = _tags(X, resolution, counts, X[:, 0])
-    inputs = fit_input_test(sample, is_label, in_order)
-    return Monitor(drift, [*tests, inputs] if inputs else tests, levels, resolution)
+    return Monitor(
+        drift, [*tests, *fit_input_tests(sample, is_label, in_order)], levels, resolution
+    )

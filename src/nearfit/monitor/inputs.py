@@ -4,7 +4,8 @@ Each number, and each common label as 0 or 1, has two channels: its standardised
 residual from what the others expect. Their limits come from held-out stretches.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -158,8 +159,11 @@ def _standardised(agreement: Agreement, X: Floats, slack: Floats) -> Standardise
     return Standardised(z, slack, channels, expected.means, shares)
 
 
-def fit_input_test(tags: Tags, is_label: Bools, in_order: bool) -> InputTest | None:
-    """Learn from healthy rows. Unless they are `in_order`, a file to check may be sorted."""
+def fit_input_tests(tags: Tags, is_label: Bools, in_order: bool) -> list[InputTest]:
+    """Learn from healthy rows. Unless they are `in_order`, a file to check may be sorted.
+
+    A wide table, such as one of spectra, has a test for each run of its columns.
+    """
     values = tags.values
     varies = (np.fmin.reduce(values) < np.fmax.reduce(values)) & ~tags.is_muted
     columns = np.flatnonzero(varies & ~is_label).tolist()
@@ -171,10 +175,19 @@ def fit_input_test(tags: Tags, is_label: Bools, in_order: bool) -> InputTest | N
             common = common[common != counts.argmax()]
         columns += [j] * common.size
         labels += common.tolist()
-    labels = labels[: max(MAX_CHANNELS - len(columns) + len(labels), 0)]
-    if not (columns := columns[:MAX_CHANNELS]):
-        return None
-    X = _variables(values, columns, labels)
+    count = -(-len(columns) // MAX_CHANNELS)
+    numbers = len(columns) - len(labels)
+    edges = np.linspace(0, len(columns), count + 1).astype(int)
+    tests = (
+        _fit_test(tags, columns[a:b], labels[max(a - numbers, 0) : max(b - numbers, 0)], in_order)
+        for a, b in pairwise(edges)
+    )
+    # They share the level (Bonferroni).
+    return [replace(t, charts=replace(t.charts, rarity=count * t.charts.rarity)) for t in tests]
+
+
+def _fit_test(tags: Tags, columns: list[int], labels: list[int], in_order: bool) -> InputTest:
+    X = _variables(tags.values, columns, labels)
     slack = tags.slack[:, columns]
     if not in_order:
         order = np.lexsort(X.T)[np.random.default_rng(0).permutation(len(X))]

@@ -33,14 +33,16 @@ class LogLink(State):
     shift: float
     highest: float  # Of v among the rows.
     smearing: float = 1.0
+    least: float = 0.0  # Of sign y - shift. A row that a sample missed may lie beyond the shift.
 
     @classmethod
     def of(cls, y: Floats, sign: float) -> "LogLink":
         shift = float((sign * y).min() - _KNEE * moments(y, np.ones(y.size))[1])
-        return cls(float(sign), shift, float(np.log((sign * y).max() - shift)))
+        above = sign * y - shift
+        return cls(float(sign), shift, float(np.log(above.max())), least=float(above.min()) / 2)
 
     def logarithm(self, y: Floats) -> Floats:
-        return np.log(self.sign * y - self.shift)
+        return np.log(np.maximum(self.sign * y - self.shift, self.least))
 
     def mean(self, values: Floats) -> Floats:
         return self.sign * (self.smearing * np.exp(np.minimum(values, self.highest)) + self.shift)
@@ -69,8 +71,9 @@ class Component(State):
     link: LogLink | None = None
 
     def is_consistent(self) -> bool:
-        axes = {self.metric.scale.size, self.X.shape[1] + (self.trend is not None)}
-        if len(axes | {c.centers.shape[1] for c in self.cells if c.centers is not None}) > 1:
+        axes = {c.centers.shape[1] for c in self.cells if c.centers is not None}
+        inputs = self.X.shape[1] + (self.trend is not None)
+        if axes - {self.metric.scale.size} or inputs != self.metric.inputs:
             return False
         named = all((cell.members.view(np.uint64) < len(self.X)).all() for cell in self.cells)
         numbered = self.tree.leaves() == list(range(len(self.cells)))
@@ -121,12 +124,23 @@ class Component(State):
         values = self.cells[leaf].predict(self.kernel, self.centers(leaf), points)
         return self.center + self.unit * values
 
-    def predict(self, X: Floats, trend: Floats) -> Floats:
-        """Return the component's values, given those of the trend."""
-        if self.trend is not None:
-            return trend + self._blended(np.column_stack([X, trend]), self.cell_values)
-        values = self._blended(X, self.cell_values)
+    def own_trend(self, X: Floats, shared: Floats) -> Floats:
+        """Return its trend's values, given those of the blend's trend of y."""
+        if self.trend is None:
+            return np.zeros(len(X))
+        return shared if self.link is None else self.trend.predict(X)
+
+    def inputs(self, X: Floats, trend: Floats) -> Floats:
+        """Return what the metric takes, given `own_trend`."""
+        return X if self.trend is None else np.column_stack([X, trend])
+
+    def output(self, values: Floats) -> Floats:
+        """Take the sums of the trend and the cells to y's units."""
         return values if self.link is None else self.link.mean(values)
+
+    def predict(self, X: Floats, shared: Floats) -> Floats:
+        trend = self.own_trend(X, shared)
+        return self.output(trend + self._blended(self.inputs(X, trend), self.cell_values))
 
     def variances(self, X: Floats) -> Floats:
         return self._blended(X, self.cell_variances)
@@ -166,3 +180,15 @@ class Component(State):
 def posterior_rank(cells: float) -> int:
     """Return a rank at which all cells' variances fit in memory together: two factors each."""
     return int(np.clip(np.sqrt(MAX_POSTERIOR_CELLS / (2 * cells)), 32, _MAX_RANK))
+
+
+def without_unused_rows(components: list[Component]) -> list[Component]:
+    """Keep, of the rows that the components share, those that some cell names."""
+    used = np.unique(np.concatenate([c.members for part in components for c in part.cells]))
+    X = components[0].X[used]
+    return [
+        replace(
+            part, X=X, cells=[replace(c, members=used.searchsorted(c.members)) for c in part.cells]
+        )
+        for part in components
+    ]

@@ -16,11 +16,13 @@ from nearfit.local.tuning.jumps import find_jumps
 from nearfit.piecewise.pilot import CellRows, CellTrial, Tuning, bin_points, fit_pilot
 from nearfit.piecewise.regions import Region
 from nearfit.piecewise.tree import Cut, Node
+from nearfit.piecewise.vectors import try_as_one_cell
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.tuning.metric import Metric
 
 # These trade error against time in the `tables` and `piecewise` suites.
 CELL_ROWS = 560  # Of a cell's own, with several predictors: this keeps the cost linear.
+_LARGEST = 1 << 16  # The same, if its vectors are pre-selected; this bounds memory.
 _PENALTY = 6.0  # What a further cell must gain, in noise variances.
 _PATIENCE = 2  # Along a line, a cut may pay only after so many more.
 _MIN_ROWS = 16  # Of a cell; times the number of predictors, up to four.
@@ -33,6 +35,7 @@ class Branch:
     region: Region
     start: Tuning | None
     jumps: list[Cut] = field(default_factory=list)
+    selects_below: float = 0  # With more rows of its own, pre-selection is not worth a trial.
     failures: int = 0  # Cuts in a row, above it, that did not pay.
     pilot: CellTrial | None = None
     error: float = np.inf  # The weighted sum of its own rows' squared leave-one-out errors.
@@ -95,10 +98,11 @@ def _dominates(y: Floats, place: int) -> bool:
 class Grower:
     """Grows the tree a level at a time, so that each level's cells can train in parallel."""
 
-    def __init__(self, data: CellRows, kernel: Kernel, largest: int | None) -> None:
+    def __init__(self, data: CellRows, kernel: Kernel, largest: int | None, loss: str) -> None:
         self.data = data
         self.kernel = kernel
         self.largest = largest
+        self.loss = loss
         p = data.points.shape[1]
         self.min_rows = _MIN_ROWS * min(p, 4)
 
@@ -106,10 +110,11 @@ class Grower:
         """Grow and prune the tree under the root; every leaf gets its pilot."""
         level = [root]
         while large := [branch for branch in level if self._is_too_large(branch)]:
-            cut = map_threads(self._cut_large, large)
-            if not any(cut):
+            self._preselect(large)
+            if not any(map_threads(self._cut_large, [b for b in large if b.pilot is None])):
                 break
             level = [child for branch in level for child in branch.children or [branch]]
+        level = [branch for branch in level if branch.pilot is None]
         self._fit(level, part_of(report, 0, 0.7))
         depth = 0
         while level := [
@@ -128,11 +133,22 @@ class Grower:
     def _is_too_large(self, branch: Branch) -> bool:
         size = branch.region.size
         points = self.data.points
-        if self.largest is None or size <= self.largest:
+        if self.largest is None or size <= self.largest or branch.pilot is not None:
             return False
         # Identical points are pooled, so a great many rows at a few settings need no cut.
         few = branch.region.own[sample_rows(size, 2 * self.largest)]
         return points.shape[1] == 1 or bin_points(points[few]).max() > self.largest / 8
+
+    def _preselect(self, large: list[Branch]) -> None:
+        # A region is whole if no jump runs through it. It stays one cell if it gets a pilot here.
+        tried = [
+            b
+            for b in large
+            if b.start and b.region.size <= min(b.selects_below, _LARGEST) and not self._jump(b)
+        ]
+        jobs = ((region_rows(self.data, b.region), self.kernel, b.start, self.loss) for b in tried)
+        for branch, trial in zip(tried, run_fits(try_as_one_cell, jobs, len(tried)), strict=True):
+            branch.pilot, branch.selects_below = trial
 
     def _cut_large(self, branch: Branch) -> bool:
         # Uneven cuts leave every cell nearly full, so the cost a row is the same at any size.
@@ -169,7 +185,9 @@ class Grower:
             start = branch.start if branch.pilot is None else branch.pilot.tuning
             sides = branch.region.split(self.data.points, cut)
             branch.cut = cut
-            branch.children = [Branch(side, start, branch.jumps) for side in sides]
+            branch.children = [
+                Branch(side, start, branch.jumps, branch.selects_below) for side in sides
+            ]
         return cut is not None
 
     def _fit(self, branches: list[Branch], report: Report) -> None:

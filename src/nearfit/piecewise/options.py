@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from nearfit._stats.spectra import Spectrum
+
 
 @dataclass(frozen=True)
 class Options:
@@ -11,3 +13,4 @@ class Options:
     preselect: str | None
     loss: str
     seed: int
+    spectra: tuple[Spectrum, ...] = ()  # Among the features; they are the last.

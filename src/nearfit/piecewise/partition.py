@@ -1,5 +1,6 @@
 """One component's stages: a metric, a tree of cuts in it, and a kernel expansion in each cell."""
 
+import math
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import cast
@@ -29,11 +30,13 @@ from nearfit.piecewise.pilot import CellRows, CellTrial, Tuning
 from nearfit.piecewise.published.complexity import Division, divide
 from nearfit.piecewise.regions import Region, leaf_regions
 from nearfit.piecewise.tree import Node
+from nearfit.piecewise.vectors import vectors_needed
 from nearfit.svr.kernels import LAPLACE, MATERN32, MATERN52, RBF, Kernel
 from nearfit.svr.tuning.metric import (
     Metric,
     gap_closing_warps,
     learn_metric,
+    learn_spectral_metric,
     on_log_scale,
     standard_metric,
 )
@@ -41,6 +44,11 @@ from nearfit.svr.tuning.scales import Effort
 from nearfit.svr.validation import TRIAL_ROWS
 
 # These trade error against time in the `tables` and `piecewise` suites.
+GEOMETRY_ROWS = 200_000  # Its blocks see detail as fine as a table of so many rows has.
+_ROWS_PER_BLOCK = 2500  # A longer table affords more blocks,
+_BLOCKS = 8, 32  # within these limits.
+_SPECTRA_PER_BLOCK = 400  # Their fits are nearly linear, and so gain from far rows.
+_SECOND_CHANCE = 0.1  # Of the highest relevance: added to each, to start another metric from.
 _EVALUATIONS = 15  # Of the metric's likelihood, in each round.
 # How much more even a warp must make one predictor. It is then taken untested, so lower would warp
 # curves that are better straight.
@@ -95,11 +103,13 @@ def plain_metric(rows: Training) -> Metric:
 def learn_geometry(
     rows: Training,
     options: Options,
-    on_ranks: bool = False,
-    rounds: int = 1,
+    code: int | None = None,
+    like: Metric | None = None,
+    derivative: int | None = None,
 ) -> Geometry:
-    """Choose the kernel and the metric."""
-    rows = rows.sample(LARGE_SAMPLE)
+    """Choose the kernel and the metric: briefly, if there is one `like` it to start from."""
+    blocks = int(np.clip(len(rows) // _ROWS_PER_BLOCK, *_BLOCKS))
+    rows = rows.sample(GEOMETRY_ROWS)
     weights = relative_weights(rows.weights, capped=True)
     is_published = options.partition == "complexity"
     along_line = rows.X.shape[1] == 1
@@ -108,17 +118,39 @@ def learn_geometry(
         metric = on_log_scale(rows.X, weights, warp[0])
     y = without_outliers(metric.locate(rows.X), rows.y)  # A few rows must not steer the search.
     center, sd = map(float, moments(y, weights))
-    code = RBF if is_published else MATERN52 if along_line else LAPLACE if on_ranks else MATERN32
+    code = code or (RBF if is_published else MATERN52 if along_line else MATERN32)
     geometry = Geometry(Kernel(code), metric, None, 0.0, center, sd or 1.0)
     needs_metric = not (is_published or along_line)
     if not (needs_metric or rows.groups is not None) or y.size < FOLDS or sd == 0:
         return geometry
     standard = replace(rows, y=(y - center) / sd, weights=weights)
-    effort = Effort(TRIAL_ROWS, rounds, _EVALUATIONS)
-    metric, scales = learn_metric(standard, geometry.kernel, effort)
+    if derivative is not None:
+        effort = Effort(_SPECTRA_PER_BLOCK, 1, 2 * _EVALUATIONS, blocks=blocks // 2)
+        metric, scales = learn_spectral_metric(
+            standard, geometry.kernel, effort, options.spectra, derivative
+        )
+        return replace(
+            geometry, metric=metric, start=Tuning(1.0, scales.ridge), shared=scales.shared
+        )
+    rounds = 2 + (blocks > 2 * _BLOCKS[0]) if like is None else 1
+    effort = Effort(
+        TRIAL_ROWS,
+        rounds,
+        _EVALUATIONS,
+        blocks=blocks if like is None else max(blocks // 2, _BLOCKS[0]),
+    )
+    shape = np.ones(rows.X.shape[1])
+    if like is not None and blocks > _BLOCKS[0]:  # A feature that it lacks is the trend.
+        shape[: like.scale.size] = like.relevance / like.relevance.max() + _SECOND_CHANCE
+        shape /= np.sqrt(np.mean(shape**2))
+    metric, scales = learn_metric(standard, geometry.kernel, effort, shape)
     if needs_metric:
         geometry = replace(geometry, metric=metric, start=Tuning(1.0, scales.ridge))
     return replace(geometry, shared=scales.shared)
+
+
+def _selects(options: Options) -> bool:
+    return options.preselect == "auto" and options.loss != "epsilon"
 
 
 def _largest_cell(rows: CellRows, options: Options) -> int | None:
@@ -145,9 +177,9 @@ def tune_partition(
         root, division = divide(rows, geometry.unit, rng)
     else:
         jumps = [] if kernel.code == LAPLACE else jump_cuts(rows, geometry.metric)
-        root = Branch(region, geometry.start, jumps)
+        root = Branch(region, geometry.start, jumps, math.inf if _selects(options) else 0)
         largest = _largest_cell(rows, options)
-        Grower(rows, kernel, largest).grow(root, part_of(report, 0, 0.9))
+        Grower(rows, kernel, largest, options.loss).grow(root, part_of(report, 0, 0.9))
 
     leaves = list(root.leaves())
     seeds = rng.integers(2**32, size=len(leaves)).tolist()
@@ -157,7 +189,11 @@ def tune_partition(
     for number, (leaf, choice) in enumerate(
         zip(leaves, _choose(rows, leaves, kernel, options), strict=True)
     ):
-        cells.append(CellSettings(choice.tuning, choice.loss, options.preselect, seeds[number]))
+        cells.append(
+            CellSettings(
+                choice.tuning, choice.loss, options.preselect, seeds[number], choice.vectors
+            )
+        )
         owners[leaf.region.own] = number
         residuals[leaf.region.own] = geometry.unit * choice.residuals[: leaf.region.size]
     weights = data.weights[: region.size]
@@ -172,17 +208,42 @@ def _choose(
     hard = [
         i
         for i, pilot in trials.items()
-        if pilot is None or tries_epsilon(rows, pilot, options.loss)
+        if pilot is None or (pilot.vectors is None and tries_epsilon(rows, pilot, options.loss))
     ]
     jobs = ((region_rows(rows, leaves[i].region), kernel, trials[i], options.loss) for i in hard)
     trials.update(zip(hard, run_fits(tune_cell, jobs, len(hard)), strict=True))
     return cast(list[CellTrial], list(trials.values()))
 
 
+def preselected(data: Training, partition: Partition, excess: Floats | None = None) -> Partition:
+    """Choose a few vectors for each small cell that can do without the rest."""
+    geometry = partition.geometry
+    cells = list(partition.cells)
+    rows = geometry.located(data)
+    regions = leaf_regions(partition.tree, rows.points, excess)
+    squares = rows.weights[: partition.owners.size] * (partition.residuals / geometry.unit) ** 2
+    errors = np.bincount(partition.owners, squares)
+    tried = [
+        i
+        for i, (cell, region) in enumerate(zip(cells, regions, strict=True))
+        if (cell.preselect, cell.loss.kind, cell.vectors) == ("auto", "squared", None)
+        and region.rows.size > TRIAL_ROWS
+    ]
+    jobs = (
+        (region_rows(rows, regions[i]), geometry.kernel, cells[i].tuning, errors[i]) for i in tried
+    )
+    for i, vectors in zip(tried, run_fits(vectors_needed, jobs, len(tried)), strict=True):
+        cells[i] = replace(cells[i], vectors=vectors)
+    return replace(partition, cells=cells)
+
+
 def solve_partition(
     data: Training, partition: Partition, report: Report = silent, excess: Floats | None = None
-) -> Component:
-    """Fit each cell to the rows within its margin. `excess` places rows in a larger tree."""
+) -> tuple[Component, Ints]:
+    """Fit each cell to the rows within its margin; return them, and each row's role.
+
+    `excess` places rows in a larger tree.
+    """
     geometry = partition.geometry
     rows = geometry.located(data)
     regions = leaf_regions(partition.tree, rows.points, excess)
@@ -192,11 +253,11 @@ def solve_partition(
         (region_rows(rows, region), region.rows, geometry.kernel, settings)
         for region, settings in zip(regions, partition.cells, strict=True)
     )
-    is_own = np.ones(len(rows), bool) if excess is None else excess < 0
+    roles = np.zeros(len(rows), np.int64)
     cells = []
-    for cell in run_fits(solve_cell, jobs, len(regions)):
-        support = cell.support[is_own[cell.support]]
-        cells.append(replace(cell, support=support, dropped=cell.dropped[is_own[cell.dropped]]))
+    for region, (cell, own) in zip(regions, run_fits(solve_cell, jobs, len(regions)), strict=True):
+        roles[region.rows] = np.maximum(roles[region.rows], own)
+        cells.append(cell)
         report(len(cells) / len(regions))
     return Component(
         X=data.X,
@@ -207,4 +268,4 @@ def solve_partition(
         tree=partition.tree,
         cells=cells,
         rank=posterior_rank(len(cells)),
-    )
+    ), roles

@@ -22,7 +22,7 @@ from nearfit.svr.tuning.scales import LOWEST_RIDGE
 from nearfit.svr.validation import DENSE_ROWS, TRIAL_ROWS
 
 # These trade error against time in the `piecewise` suite.
-_HIGHEST_RIDGE = 1e4  # The fit is then flat.
+HIGHEST_RIDGE = 1e4  # The fit is then flat.
 _MIN_GAIN = 2.0  # In log-likelihood, for a move away from the parent's parameters.
 
 
@@ -40,6 +40,11 @@ class CellRows(Training):
     def within(self, rows: Ints) -> "CellRows":
         return replace(self.take(rows), size=int((rows < self.size).sum()))
 
+    def central(self, count: int) -> Ints:
+        """Return the rows nearest the middle of its own, in order."""
+        distances = np.square(self.points - self.points[: self.size].mean(axis=0)).sum(axis=1)
+        return np.sort(np.argsort(distances.round(9), kind="stable")[:count])
+
 
 class Tuning(NamedTuple):
     """A factor on the points, and the ridge at weight 1."""
@@ -54,6 +59,7 @@ class CellTrial(NamedTuple):
     tuning: Tuning
     loss: Loss
     residuals: Floats
+    vectors: int | None = None  # How many are pre-selected; None keeps every row.
 
 
 def bin_points(points: Floats) -> Ints:
@@ -133,9 +139,7 @@ def fit_pilot(rows: CellRows, kernel: Kernel, start: Tuning | None) -> CellTrial
     if start is None or rows.points.shape[1] == 1 or rows.y.size <= TRIAL_ROWS:
         tuning, solved = _pattern_search(pooled, start)
     else:  # Trials cost the cube of the rows, so they use the central ones, at full density.
-        distances = np.square(rows.points - rows.points[: rows.size].mean(axis=0)).sum(axis=1)
-        nearest = np.argsort(distances.round(9), kind="stable")[:TRIAL_ROWS]
-        tuning, _ = _pattern_search(Pooled(rows.within(np.sort(nearest)), kernel), start)
+        tuning, _ = _pattern_search(Pooled(rows.within(rows.central(TRIAL_ROWS)), kernel), start)
         _, solved = pooled.solve(tuning)
     return CellTrial(tuning, Loss("squared", 1 / tuning.ridge), pooled.held_out(tuning, solved))
 
@@ -164,7 +168,7 @@ def _pattern_search(pooled: Pooled, start: Tuning | None) -> tuple[Tuning, Direc
                 trial = Tuning(
                     best.scale * scale_step**direction, best.ridge * ridge_step**direction
                 )
-                if not LOWEST_RIDGE / 10 <= trial.ridge <= _HIGHEST_RIDGE:
+                if not LOWEST_RIDGE / 10 <= trial.ridge <= HIGHEST_RIDGE:
                     break
                 value, trial_solved = pooled.solve(trial)
                 if not value < lowest - _MIN_GAIN * (0.1 if is_thorough else 1):

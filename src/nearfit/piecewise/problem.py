@@ -20,6 +20,9 @@ TOLERANCE = 1e-4  # In sd(y): a tenth of LIBSVM's, so that pre-selection changes
 _LEAST_NOISE = 5e-3  # In sd(y). A finer tube takes the solver very long; tests/piecewise.
 # In noise sds. A narrower one gains little, and keeps most rows; `piecewise` suite.
 _NARROWEST_TUBE = 0.6
+# The epsilon loss finds a median, which is the mean only if the errors are symmetric. This limits
+# their signed share of squares; more fits skewed errors low. `tests/piecewise/test_hard_tables.py`.
+_MAX_ASYMMETRY = 0.5
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,13 @@ class Problem:
         )
         errors[tested] = residuals
         return errors
+
+
+def might_beat_squares(rows: CellRows, residuals: Floats) -> bool:
+    """Say whether the squared loss left errors that are symmetric and have heavy tails."""
+    asymmetry = abs(np.sign(residuals) @ residuals**2)
+    is_symmetric = bool(asymmetry < _MAX_ASYMMETRY * (residuals @ residuals))
+    return rows.groups is None and is_symmetric and is_heavy_tailed(residuals)
 
 
 def with_epsilon_loss(

@@ -43,7 +43,7 @@ class Region:
             if outside.size > size:
                 margin = float(np.partition(excess[outside], size)[size])
                 outside = outside[excess[outside] < margin * (1 - _TIE)]
-            used = np.concatenate([own, outside])
+            used = np.concatenate([own, outside[np.argsort(self.rows[outside])]])
             sides.append(Region(self.rows[used], excess[used], own.size, max(margin, 1e-300)))
         return sides
 

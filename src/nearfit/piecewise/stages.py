@@ -1,80 +1,51 @@
 """The three stages of piecewise SVR: a trend and piecewise base learners, stacked.
 
-Each base learner (component) fits the target in its own form. Their weights minimise the
-leave-one-out error of the blend: stacked regression (Breiman 1996).
+views.py has the base learners, partition.py the cells of each, and stacking.py their weights.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from nearfit._runtime.progress import Report, part_of, silent
 from nearfit._runtime.types import Floats, Ints
-from nearfit._stats.averaging import stacking_weights
 from nearfit._stats.folds import nested_residuals
 from nearfit._stats.robust import without_typos
 from nearfit._stats.rows import Prepared, Training
-from nearfit._stats.sampling import LARGE_SAMPLE, MIN_SAMPLE, sample_rows
-from nearfit._stats.scaling import moments, relative_weights
+from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
+from nearfit._stats.scaling import relative_weights
 from nearfit._stats.ties import merge_rows, split_replicates
 from nearfit.calibration.calibration import BayesianErrors, HeldOut, calibrate
 from nearfit.piecewise.blend import Blend
-from nearfit.piecewise.component import Component, LogLink
+from nearfit.piecewise.component import Component, without_unused_rows
 from nearfit.piecewise.options import Options
-from nearfit.piecewise.partition import (
-    Partition,
-    learn_geometry,
-    plain_metric,
-    solve_partition,
-    tune_partition,
+from nearfit.piecewise.partition import plain_metric
+from nearfit.piecewise.stacking import MAX_VIEWS, stack
+from nearfit.piecewise.trend import TrendSettings, solve_trend
+from nearfit.piecewise.views import (
+    Plan,
+    TunedView,
+    propose_views,
+    solve_view,
+    transformed,
+    tune_view,
+    with_preselection,
 )
-from nearfit.piecewise.terms import MAX_TERMS
-from nearfit.piecewise.trend import Trend, TrendSettings, TunedTrend, solve_trend, tune_trend
 
 MAX_FEATURES = 2000  # A stated limit: the metric's search grows with them.
 # These trade error against time in the `tables` suite.
-_MAX_COMPONENTS = 3  # Each costs as much to predict as the first; a fourth gains about 0.2%.
-_LONG_TABLE = 30_000  # A longer table first picks two components, on a fifth of this many rows.
-_SKEWED = 0.8  # The skewness of y from which its logarithm is tried. Lower only costs time.
-_MAX_INFLATION = 5.0  # Of a residual by the trend's leverage: more lets a few rows set the weights.
-
-
-class Form(NamedTuple):
-    """What a component's cells fit, and in which space."""
-
-    residuals: bool = False  # Of the trend, whose value is then one more feature.
-    ranks: bool = False
-    logarithm: bool = False
-
-
-FORMS = {
-    "y": Form(),
-    "residuals": Form(residuals=True),
-    "residuals by ranks": Form(residuals=True, ranks=True),
-    "log y": Form(logarithm=True),
-    "y by ranks": Form(ranks=True),
-}
-
-
-@dataclass(frozen=True)
-class ComponentSettings:
-    """One base learner."""
-
-    name: str
-    partition: Partition
-    link: LogLink | None
-    residuals: Floats  # Held out, in y's units.
-    weight: float = 1.0
+_LONG_TABLE = 30_000  # A longer table first tries its views on a fifth of its rows,
+_SCREENED_ROWS = 6000, 40_000  # within these limits.
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The blend. Its first component fits y itself, and is kept even at weight zero."""
+    """The blend. Its first view fits y itself, and is kept even at weight zero."""
 
     options: Options
-    components: list[ComponentSettings]
+    views: list[TunedView]
     trend: TrendSettings | None
+    log_trend: TrendSettings | None
     trend_weight: float
     residuals: Floats  # The blend's, held out, at the rows that were searched.
 
@@ -84,43 +55,76 @@ def prepare(given: Training, options: Options) -> Prepared:
     rows, origins = merge_rows(given)
     rows, sources = split_replicates(rows)
     first = np.where(origins.row >= 0, np.searchsorted(sources, origins.row), -1)
-    y = rows.y
-    if options.loss != "squared":
-        y = without_typos(plain_metric(rows).locate(rows.X), y)
-    return Prepared(replace(rows, y=y), replace(origins, row=first), rows.y[y != rows.y].tolist())
+    mended = winsorized(rows, options)
+    return Prepared(mended, replace(origins, row=first), rows.y[mended.y != rows.y].tolist())
+
+
+def winsorized(rows: Training, options: Options) -> Training:
+    """Draw typos in toward their neighbours, unless plain least squares is asked for."""
+    if options.loss == "squared":
+        return rows
+    return replace(rows, y=without_typos(plain_metric(rows).locate(rows.X), rows.y))
+
+
+def screened(rows: Training, plan: Plan, options: Options) -> Plan:
+    """Keep the views that earn a place in the blend on a sample of the rows."""
+    if len(plan.views) <= 2:
+        return plan
+    sample = sample_rows(len(rows), int(np.clip(len(rows) // 5, *_SCREENED_ROWS)))
+    main, *others = _tune_views(rows.take(sample), plan.at(sample), options, silent).views
+    others = sorted(others, key=lambda tuned: -tuned.weight)[: MAX_VIEWS - 1]
+    return plan._replace(views=[tuned.view for tuned in [main, *others]])
 
 
 def tune(rows: Training, options: Options, report: Report = silent) -> Settings:
-    """Choose the components, with their metrics, cells and weights."""
-    names = _names_to_try(rows, options)
-    has_trend = "residuals" in names
-    if len(rows) > _LONG_TABLE and len(names) > 2:
-        screening = _stack(rows.sample(_LONG_TABLE // 5), names, has_trend, options, silent, 2)
-        names = [component.name for component in screening.components]
-    return _stack(rows, names, has_trend, options, report, _MAX_COMPONENTS)
+    """Choose the views, with their metrics, cells and weights."""
+    plan = propose_views(rows, options)
+    plan = screened(rows, plan, options) if len(rows) > _LONG_TABLE else plan
+    settings = _tune_views(rows, plan, options, report)
+    return replace(settings, views=[with_preselection(rows, view) for view in settings.views])
+
+
+def _tune_views(rows: Training, plan: Plan, options: Options, report: Report) -> Settings:
+    share = 1 / len(plan.views)
+    partitions = [
+        tune_view(rows, view, options, part_of(report, k * share, share)).partition
+        for k, view in enumerate(plan.views)
+    ]
+    stacked = stack(rows, plan, [partition.residuals for partition in partitions])
+    return Settings(
+        options,
+        [TunedView(stacked.views[k], partitions[k], stacked.weights[k]) for k in stacked.kept],
+        plan.trend and plan.trend.settings,
+        plan.log_trend and plan.log_trend.settings,
+        stacked.trend_weight,
+        stacked.residuals,
+    )
 
 
 def solve(rows: Training, settings: Settings, report: Report = silent) -> Blend:
-    """Fit the trend, and every cell of every component."""
-    trend = None if settings.trend is None else solve_trend(rows, settings.trend)
-    components = []
-    for i, chosen in enumerate(settings.components):
-        base = trend if FORMS[chosen.name].residuals else None
-        part = part_of(report, i / len(settings.components), 1 / len(settings.components))
-        cells = solve_partition(_transformed(rows, base, chosen.link), chosen.partition, part)
-        components.append(
-            replace(
-                cells,
-                X=rows.X,
-                name=chosen.name,
-                weight=chosen.weight,
-                trend=base,
-                link=chosen.link,
-            )
-        )
-    main = settings.components[0].partition
-    errors = main.errors_by_cell(settings.residuals)
-    return Blend(components, trend, settings.trend_weight, errors, main.division)
+    """Fit the trends, and every cell of every view."""
+    trend = settings.trend and solve_trend(rows, settings.trend)
+    share = 1 / len(settings.views)
+
+    def solved(k: int) -> tuple[Component, Ints]:
+        tuned = settings.views[k]
+        view = tuned.view
+        own = view.trend and trend
+        if view.trend and view.link and settings.log_trend:
+            own = solve_trend(transformed(rows, view.link), settings.log_trend)
+        tuned = tuned._replace(view=replace(view, trend=own))
+        return solve_view(rows, tuned, part_of(report, k * share, share))
+
+    components, roles = zip(*map(solved, range(len(settings.views))), strict=True)
+    main = settings.views[0].partition
+    return Blend(
+        without_unused_rows(list(components)),
+        trend,
+        settings.trend_weight,
+        main.errors_by_cell(settings.residuals),
+        np.max(roles, axis=0),
+        main.division,
+    )
 
 
 def calibrate_blend(rows: Training, settings: Settings, model: Blend) -> BayesianErrors:
@@ -148,80 +152,3 @@ def held_out(
         test.groups,
         levels=test.levels,
     )
-
-
-def _names_to_try(rows: Training, options: Options) -> list[str]:
-    n, p = rows.X.shape
-    is_default = options.partition == "auto" and options.preselect != "center"
-    if not is_default or options.loss == "epsilon" or n < MIN_SAMPLE or np.ptp(rows.y) == 0:
-        return ["y"]
-    is_skewed = abs(_skewness(rows)) > _SKEWED and np.unique(rows.y).size > 2
-    return [
-        name
-        for name, form in FORMS.items()
-        # Along one predictor, the cells are already the better curve.
-        if (1 < p <= MAX_TERMS or not form.residuals)
-        and (p > 1 or not form.ranks)
-        and (is_skewed or not form.logarithm)
-    ]
-
-
-def _skewness(rows: Training) -> float:
-    weights = relative_weights(rows.weights, capped=True)
-    center, sd = moments(rows.y, weights)
-    return float(np.average(((rows.y - center) / sd) ** 3, weights=weights))
-
-
-def _transformed(rows: Training, trend: Trend | None, link: LogLink | None) -> Training:
-    if trend is not None:
-        values = trend.predict(rows.X)
-        return replace(rows, X=np.column_stack([rows.X, values]), y=rows.y - values)
-    return rows if link is None else replace(rows, y=link.logarithm(rows.y))
-
-
-def _stack(
-    rows: Training, names: list[str], has_trend: bool, options: Options, report: Report, size: int
-) -> Settings:
-    trend = tune_trend(rows) if has_trend else None
-    geometry = learn_geometry(rows, options, rounds=2)
-    main = tune_partition(rows, geometry, options, part_of(report, 0, 1 / len(names)))
-    components = [ComponentSettings("y", main, None, main.residuals)]
-    squared = replace(options, loss="squared")
-    for i, name in enumerate(names[1:], 1):
-        part = part_of(report, i / len(names), 1 / len(names))
-        components.append(_tune_component(rows, name, trend, squared, part))
-    residuals = np.column_stack([c.residuals for c in [*components, trend] if c is not None])
-    weights = relative_weights(rows.weights, capped=True)
-    # Where several fit exactly, rounding errors must not prefer cells to the smoother trend.
-    stacked = stacking_weights(residuals, weights, len(components), size, 1e-3 * geometry.unit)
-    components = [
-        replace(component, weight=float(weight))
-        for component, weight in zip(components, stacked, strict=False)
-        if weight or component.name == "y"
-    ]
-    if trend is None:
-        return Settings(options, components, None, 0.0, residuals @ stacked)
-    return Settings(options, components, trend.settings, float(stacked[-1]), residuals @ stacked)
-
-
-def _tune_component(
-    rows: Training,
-    name: str,
-    trend: TunedTrend | None,
-    options: Options,
-    report: Report,
-) -> ComponentSettings:
-    form = FORMS[name]
-    base = trend if form.residuals else None
-    link = LogLink.of(rows.y, np.sign(_skewness(rows))) if form.logarithm else None
-    seen = _transformed(rows, None if base is None else base.fit, link)
-    geometry = learn_geometry(seen, options, form.ranks)
-    partition = tune_partition(seen, geometry, options, report)
-    residuals = partition.residuals
-    if link is not None:
-        link = link.smeared(seen.y - residuals, rows.y, rows.weights)
-        residuals = rows.y - link.mean(seen.y - residuals)
-    if base is not None:  # The cells saw a trend that had seen each row: divide by 1 - leverage.
-        inflation = np.divide(base.residuals, seen.y, np.ones(len(rows)), where=seen.y != 0)
-        residuals = residuals * np.clip(inflation, 1, _MAX_INFLATION)
-    return ComponentSettings(name, partition, link, residuals)

@@ -57,6 +57,11 @@ class Node(State):
         """Return the leaves' numbers, from below to above."""
         return [leaf for child in self.children for leaf in child.leaves()] or [self.leaf]
 
+    def cuts(self) -> list[Cut]:
+        """Return all cuts at and under this node."""
+        under = [cut for child in self.children for cut in child.cuts()]
+        return under if self.cut is None else [self.cut, *under]
+
     def route(self, points: Floats, so_far: Floats | None = None) -> Iterator[Arrival]:
         """Yield each leaf within whose margin some points lie."""
         so_far = np.full(len(points), -np.inf) if so_far is None else so_far

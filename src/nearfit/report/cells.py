@@ -8,9 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearfit._runtime.types import Floats
-from nearfit._stats.sampling import sample_rows
 from nearfit.models.fit import Fit
+from nearfit.models.selection import Selection, selection
 from nearfit.piecewise.blend import Blend
+from nearfit.piecewise.cell import DROPPED, IN_TUBE, SUPPORT
+from nearfit.report.effects import draw_along_spectrum
 from nearfit.report.style import (
     BLUE,
     COLORS,
@@ -50,7 +52,13 @@ def cells_figure(
         top = grid["m"]
         strips = [grid[key] for key in "gce"]
         draw_cell_map(top, fit, names)
-        draw_relevance(grid["r"], relevance, [column.name for column in encoder.columns])
+        columns = [column.name for column in encoder.columns]
+        spans = [s.span for s in encoder.spectra if relevance[s.span].sum() > 0.5]
+        if spans:
+            draw_along_spectrum(grid["r"], relevance[spans[0]], columns[spans[0]])
+            grid["r"].set(title="Learned relevance", ylabel="share")
+        else:
+            draw_relevance(grid["r"], relevance, columns)
         edges = np.arange(len(model.main.cells) + 1) - 0.5
         for strip in strips:
             strip.sharex(strips[0])
@@ -75,63 +83,61 @@ def cells_figure(
     return figure
 
 
-def _mark_roles(ax: Axes, model: Blend, across: np.ndarray, up: np.ndarray) -> None:
-    support, dropped = model.roles(across.size)
-    shown = np.isin(np.arange(support.size), sample_rows(support.size, 2500))
-    size = float(np.clip(700 / np.sqrt(shown.sum()), 10, 42))
-    if support.mean() > 0.9:  # Rings around nearly every row would only hide the rows.
-        ax.plot([], [], " ", label=f"{support.mean():.0%} of the rows are support vectors")
+def _drawn(rows: Selection) -> str:
+    return "rows" if rows.y.size == rows.sizes.sum() else f"a sample of {rows.y.size:,} rows"
+
+
+def _mark_roles(ax: Axes, rows: Selection, across: Floats, up: Floats) -> None:
+    support, dropped = rows.shown_roles == SUPPORT, rows.shown_roles == DROPPED
+    counts = np.bincount(rows.roles, minlength=SUPPORT + 1)
+    size = float(np.clip(700 / np.sqrt(across.size), 10, 42))
+    # Marks on nearly every row would only hide the rows.
+    if (share := counts[SUPPORT] / counts.sum()) > 0.9:
+        ax.plot([], [], " ", label=f"{share:.0%} of the rows are support vectors")
     else:
         ring = {"facecolors": "none", "edgecolors": INK, "linewidths": 0.6}
-        label = f"support vectors ({support.sum():,})"
-        ax.scatter(across[support & shown], up[support & shown], size, label=label, **ring)  # type: ignore[arg-type]
-    if dropped.any():
-        rows = dropped & shown
-        label = f"dropped ({dropped.sum():,})"
-        ax.scatter(across[rows], up[rows], 0.7 * size, RED, marker="x", linewidths=0.9, label=label)
+        label = f"support vectors ({counts[SUPPORT]:,})"
+        ax.scatter(across[support], up[support], size, label=label, **ring)  # type: ignore[arg-type]
+    if counts[DROPPED] and not (rows.shown_roles == IN_TUBE).any():
+        ax.plot([], [], " ", label=f"the other {counts[DROPPED]:,} rows are dropped")
+    elif counts[DROPPED]:
+        style = {"marker": "x", "linewidths": 0.9, "label": f"dropped ({counts[DROPPED]:,})"}
+        ax.scatter(across[dropped], up[dropped], 0.7 * size, RED, **style)  # type: ignore[arg-type]
 
 
 def draw_line_cells(ax: Axes, fit: Fit[Blend]) -> np.ndarray:
     """Draw a model of one predictor; return its cells' edges."""
     model = fit.predictor
-    data = fit.training.rows
-    x = data.X[:, 0]
-    firsts = (
-        np.flatnonzero(np.diff(model.apply(data.X))) + 1
-    )  # Rows are sorted, and so are the cells.
-    edges = np.r_[x[0], (x[firsts - 1] + x[firsts]) / 2, x[-1]]
+    rows = selection(fit)
+    x = rows.X[:, 0]
+    cuts = sorted(cut.offset * cut.direction[0] for cut in model.main.tree.cuts())
+    fine = np.union1d(np.linspace(x.min(), x.max(), 3000), x)
+    edges = np.r_[fine[0], np.interp(cuts, model.main.metric.locate(fine[:, None])[:, 0], fine)]
+    edges = np.r_[edges, fine[-1]]
     for i in range(1, len(model.main.cells), 2):
         ax.axvspan(*edges[i : i + 2], color=BLUE, alpha=0.08, linewidth=0, label="cells" * (i == 1))
-    scatter(ax, x, data.y, label="rows")
-    _mark_roles(ax, model, x, data.y)
-    grid = np.linspace(x[0], x[-1], 3000)
-    ax.plot(grid, model.predict(grid[:, None]), color=BLUE, linewidth=1.3, label="fit")
+    scatter(ax, x, rows.y, label=_drawn(rows))
+    _mark_roles(ax, rows, x, rows.y)
+    ax.plot(fine, model.predict(fine[:, None]), color=BLUE, linewidth=1.3, label="fit")
     ax.grid(False, axis="x")
     return edges
 
 
 def draw_cell_map(ax: Axes, fit: Fit[Blend], names: Sequence[str]) -> None:
-    """Draw the rows over the two most relevant features, coloured by cell."""
+    """Draw a sample of the rows over the two most relevant features, coloured by cell."""
     model = fit.predictor
-    data = fit.training.rows
+    rows = selection(fit)
     ranked = np.argsort(-model.main.metric.relevance, kind="stable")
-    spread = [j for j in ranked if np.unique(data.X[:5000, j]).size > 2]
+    spread = [j for j in ranked if np.unique(rows.X[:, j]).size > 2]
     first, second = (spread if len(spread) > 1 else ranked)[:2]
-    rows = sample_rows(data.y.size, 5000)
-    rows = np.random.default_rng(0).permutation(rows)
-    colors = np.array(COLORS)[model.apply(data.X[rows]) % len(COLORS)]
+    X = np.random.default_rng(0).permutation(rows.X)
+    colors = np.array(COLORS)[model.apply(X) % len(COLORS)]
     ax.scatter(
-        data.X[rows, first],
-        data.X[rows, second],
-        s=8,
-        c=colors,
-        linewidths=0,
-        alpha=0.7,
-        rasterized=True,
+        X[:, first], X[:, second], s=8, c=colors, linewidths=0, alpha=0.7, label=_drawn(rows)
     )
-    _mark_roles(ax, model, data.X[:, first], data.X[:, second])
+    _mark_roles(ax, rows, rows.X[:, first], rows.X[:, second])
     count = len(model.main.cells)
-    title = "One cell holds all rows" if count == 1 else f"Rows, coloured by cell ({count:,} cells)"
+    title = "One cell holds all rows" if count == 1 else f"{count:,} cells, in colours"
     ax.set(xlabel=literal(names[first]), ylabel=literal(names[second]), title=title)
 
 

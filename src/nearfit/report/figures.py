@@ -96,10 +96,10 @@ def _effect_panels(fit: Panel, managed: bool) -> Figure:
     draw_agreement(first, fit.predict(fit.table[rows]), fit.y[rows], fit.target, "fitted")
     for ax, curve in zip(rest, curves, strict=True):
         draw_effect(ax, fit, curve)
-        ax.sharey(rest[0])
-        ax.set_ylabel(f"effect on {literal(fit.target, 20)}")
-    if rest:
-        rest[0].autoscale(axis="y")
+    if alike := [ax for ax, curve in zip(rest, curves, strict=True) if not curve.is_spectrum]:
+        for ax in alike:
+            ax.sharey(alike[0])
+        alike[0].autoscale(axis="y")
     return figure
 
 

@@ -22,7 +22,7 @@ from nearfit.report.figures import fit_figure
 from nearfit.report.html import Page
 from nearfit.report.panels import Panel, group_panels
 from nearfit.report.scores import event_rows, number, score_table
-from nearfit.report.style import literal, new_figure, styled
+from nearfit.report.style import new_figure, styled
 from nearfit.report.timelines import axis_of, causes_figure, check_figure, spans_of, timeline_figure
 from nearfit.table.effects import Effect
 from nearfit.table.thresholds import MAX_LISTED
@@ -242,17 +242,19 @@ def _add_effects(page: Page, panel: Panel, remark: str) -> None:
     ranked = effects(panel)
     text = "How the prediction moves with a predictor, among rows that occur; the strongest first."
     page.section("Each predictor's effect", text + remark)
-    values = np.concatenate([[0], *(effect.values for effect in ranked)])
+    values = np.concatenate([[0], *(e.values for e in ranked if not e.is_spectrum)])
     slack = 0.06 * np.ptp(values) or 1
 
     def draw(ax: Axes, effect: Effect) -> None:
         draw_effect(ax, panel, effect)
-        ax.set_ylim(values.min() - slack, values.max() + slack)
-        ax.set_ylabel(f"effect on {literal(panel.target, 24)}")
+        if not effect.is_spectrum:
+            ax.set_ylim(values.min() - slack, values.max() + slack)
         ax.set_title(f"importance {number(effect.importance)}")
 
     names = [axis.name for axis in panel.axes]
-    page.pictures((_small(draw, e), f"The effect of {names[e.columns[0]]}") for e in ranked)
+    along = "The importance along the spectrum"
+    titles = [along if e.is_spectrum else f"The effect of {names[e.columns[0]]}" for e in ranked]
+    page.pictures((_small(draw, e), title) for e, title in zip(ranked, titles, strict=True))
 
 
 def _add_cells(page: Page, estimator: Any, target: str, which: str) -> None:

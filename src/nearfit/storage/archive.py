@@ -68,14 +68,12 @@ def write_archive(path: Path, describe: Callable[[Store], Any]) -> None:
             checksum.update(content)
             unpacked += len(content)
             method = zipfile.ZIP_DEFLATED if _is_worth_packing(content) else zipfile.ZIP_STORED
-            archive.writestr(zipfile.ZipInfo(name), content, method, compresslevel=3)
+            archive.writestr(zipfile.ZipInfo(name), content, method, compresslevel=6)
 
         def store(array: np.ndarray) -> int:
-            dtype = array.dtype
             buffer = io.BytesIO()
-            if dtype.kind == "i":  # In as few bytes as hold it.
-                dtype = np.min_scalar_type(-1 - int(np.abs(array).max(initial=0)))
-            np.save(buffer, np.ascontiguousarray(array, dtype.newbyteorder("<")), False)
+            # By column, because a column's values are alike, and so pack better.
+            np.save(buffer, np.asfortranarray(array, _narrowest(array).newbyteorder("<")), False)
             key = hashlib.sha256(buffer.getbuffer()).digest()
             if key not in numbers:
                 numbers[key] = len(numbers)
@@ -88,11 +86,21 @@ def write_archive(path: Path, describe: Callable[[Store], Any]) -> None:
         add(_CHECKSUM, checksum.hexdigest().encode(), MAX_BYTES)
 
 
+def _narrowest(array: np.ndarray) -> np.dtype:
+    # The type of fewest bytes that holds every value exactly.
+    if array.dtype.kind == "i":
+        return np.min_scalar_type(-1 - int(np.abs(array).max(initial=0)))
+    with np.errstate(over="ignore"):
+        is_single = array.dtype == float and np.array_equal(array, array.astype("f4"), True)
+    return np.dtype("f4") if is_single else array.dtype
+
+
 def _is_worth_packing(content: bytes) -> bool:
     # A large member that packs too well stays whole, or its file would pass for a zip bomb.
-    head = content[: 1 << 16]
-    ratio = len(head) / len(zlib.compress(head, 1))
-    return ratio > 1.2 and (len(content) < 8 << 20 or ratio < _MAX_COMPRESSION / 4)
+    if len(content) < 8 << 20:
+        return True
+    sample = b"".join(content[i : i + 4096] for i in range(0, len(content), len(content) // 64))
+    return 1.2 < len(sample) / len(zlib.compress(sample, 1)) < _MAX_COMPRESSION / 4
 
 
 class Contents(NamedTuple):
@@ -154,7 +162,8 @@ def _parse_array(content: bytes) -> np.ndarray:
     header = io.BytesIO(content)
     np.lib.format.read_magic(header)
     shape, by_column, dtype = np.lib.format.read_array_header_1_0(header)
-    if by_column or dtype.kind not in "fiu":
+    if dtype.kind not in "fiu":
         raise ValueError(f"an array has the type {dtype}")
     array = np.frombuffer(content, dtype, math.prod(shape), header.tell())
-    return array.reshape(shape).astype(np.int64 if dtype.kind == "i" else dtype.newbyteorder("="))
+    widest = {"i": np.int64, "f": np.float64}.get(dtype.kind, dtype.newbyteorder("="))
+    return array.reshape(shape, order="F" if by_column else "C").astype(widest, order="C")

@@ -14,11 +14,11 @@ from sklearn.utils.validation import check_is_fitted
 from nearfit._runtime.messages import shortened
 from nearfit._runtime.state import State
 from nearfit._runtime.threads import threads
-from nearfit._stats.rows import Origins
 from nearfit.models.base import Regressor, with_fits
-from nearfit.models.fit import Fit, KeptRows
+from nearfit.models.fit import Fit
 from nearfit.models.parameters import check_parameters
-from nearfit.piecewise.blend import Regions, join_regions
+from nearfit.models.selection import selection
+from nearfit.piecewise.blend import Blend, Regions
 from nearfit.storage import version1, version2
 from nearfit.storage.archive import (
     VERSION,
@@ -50,8 +50,8 @@ class _Unknown(Exception):
 def save(model: Any, path: Path) -> None:
     """Write a fitted model to a file, which appears whole or not at all.
 
-    The file holds the training rows, or the support vectors, and so reveals them. The model
-    is not changed.
+    The file holds some or all of the training rows, and so reveals them. The model is not
+    changed.
 
     Parameters
     ----------
@@ -100,6 +100,14 @@ def load(path: Path) -> Any:
     return model
 
 
+def _as_stored(fit: Fit[Any]) -> Fit[Any]:
+    stored = replace(fit, calibrated=fit.errors)
+    if not isinstance(fit.predictor, Blend):
+        return stored
+    blend = replace(fit.predictor, roles=np.arange(0))
+    return replace(stored, predictor=blend, kept=fit.kept and selection(fit))
+
+
 def _encode(value: Any, store: Store) -> Any:
     parts: dict[str, Any]
     if isinstance(value, Regressor):
@@ -107,7 +115,7 @@ def _encode(value: Any, store: Store) -> Any:
         if callable(getattr(value, "kernel", None)):
             raise ValueError("A model file holds no code, so no callable kernel. Use pickle.")
         with threads(value.n_jobs):  # Stored, so that intervals never depend on a later release.
-            fits = [replace(fit, calibrated=fit.errors) for fit in value.fits_]
+            fits = [_as_stored(fit) for fit in value.fits_]
         tag = "estimator"
         parts = {
             "method": _METHOD_NAMES[type(value)],
@@ -164,15 +172,8 @@ def _decode(node: Any, arrays: list[np.ndarray]) -> Any:
             _require_known([parts[key]], NAMED[tag, key], f"{tag} {key}")
             parts[key] = NAMED[tag, key].index(parts[key])
     kind, fields = LAYOUTS[tag]
-    return kind(**{fields[key]: part for key, part in parts.items()})
-
-
-def _joined(fit: Fit[Any]) -> Fit[Any]:
-    if not isinstance(fit.predictor, Regions):
-        return fit
-    predictor, rows = join_regions(fit.predictor)
-    origins = Origins(np.arange(len(rows)), np.ones(len(rows)))
-    return replace(fit, predictor=predictor, kept=KeptRows(rows, origins))
+    state = kind(**{fields[key]: part for key, part in parts.items()})
+    return state.joined() if isinstance(state, Regions) else state
 
 
 def _estimator(method: str, parameters: Any, y_is_vector: bool, fits: list[Fit[Any]]) -> Any:
@@ -181,7 +182,6 @@ def _estimator(method: str, parameters: Any, y_is_vector: bool, fits: list[Fit[A
     _require_known(dict(parameters), kinds.estimator().get_params(), "parameter")
     estimator = kinds.estimator(**dict(parameters))
     check_parameters(estimator)
-    fits = [_joined(fit) for fit in fits]
     for fit in fits:
         check_types(fit, Fit, {})
         if not (

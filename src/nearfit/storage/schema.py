@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from nearfit._stats.curves import Curve, Surface
 from nearfit._stats.ridge import Linear
 from nearfit._stats.rows import Origins, Training
+from nearfit._stats.spectra import Spectrum
 from nearfit._stats.warping import Warp
 from nearfit.calibration.additive import Additive, ByLevel
 from nearfit.calibration.bounds import Bounds
@@ -29,6 +30,7 @@ from nearfit.models.fit import Fit, KeptRows
 from nearfit.models.linear import BayesianLinear, LinearRegressor
 from nearfit.models.local import LocalRegressor
 from nearfit.models.piecewise import PiecewiseSVR
+from nearfit.models.selection import Selection
 from nearfit.models.svr import LSSVR, SVR, NuSVR, ParNuSVR
 from nearfit.monitor.agreement import Agreement
 from nearfit.monitor.charts import Charts
@@ -40,7 +42,7 @@ from nearfit.monitor.jumps import JumpTest
 from nearfit.monitor.relations import Relation
 from nearfit.monitor.resolution import Resolution
 from nearfit.monitor.runs import RunTest
-from nearfit.piecewise.blend import Blend, RegionFit, Regions
+from nearfit.piecewise.blend import Blend, Regions
 from nearfit.piecewise.cell import Cell
 from nearfit.piecewise.component import Component, LogLink
 from nearfit.piecewise.published.center import CenterRule
@@ -103,7 +105,8 @@ METHODS = {
 LAYOUTS = {
     # One target's model
     "fit": _layout(Fit, "encoder donors predictor bounds errors=calibrated widening training=kept"),
-    "encoder": _layout(Encoder, "columns named order constants"),
+    "encoder": _layout(Encoder, "columns named order constants spectra directions"),
+    "spectrum": _layout(Spectrum, "start stop"),
     "column": _layout(
         Column, "name kind lowest highest fill imputes categories codes decimal day_first unit"
     ),
@@ -143,12 +146,12 @@ LAYOUTS = {
     "loss": _layout(Loss, "kind C epsilon nu tube_scale"),
     "convergence": _layout(Convergence, "violation tolerance steps"),
     # Predictors: piecewise
-    "blend": _layout(Blend, "components trend trend_weight cell_errors division"),
+    "blend": _layout(Blend, "components trend trend_weight cell_errors roles division"),
     "component": _layout(
         Component, "X center unit metric kernel tree cells rank name weight trend link"
     ),
-    "log-link": _layout(LogLink, "sign shift highest smearing"),
-    "metric": _layout(Metric, "center unit floor knee stretch bend scale mixing warps"),
+    "log-link": _layout(LogLink, "sign shift highest smearing least"),
+    "metric": _layout(Metric, "center unit floor knee stretch bend scale mixing warps projection"),
     "node": _layout(Node, "margin cut children leaf"),
     "cut": _layout(Cut, "direction offset hard"),
     "cell": _layout(
@@ -159,7 +162,7 @@ LAYOUTS = {
     "center-rule": _layout(CenterRule, "a b c CB CA M sigma neighbor_share r2"),
     "division": _layout(Division, "cp piece_cp curve_features h h_by_pieces"),
     "regions": _layout(Regions, "tree regions"),
-    "region": _layout(RegionFit, "component cell_errors rows"),
+    "selection": _layout(Selection, "roles sizes X y shown_roles"),
     # Error models
     "calibration": _layout(Calibration, "scale errors sd usual_variance skew"),
     "scale": _layout(Scale, "level terms highest"),

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from nearfit._stats.warping import log_modulus
+from nearfit.piecewise.cell import DROPPED, SUPPORT
 from nearfit.storage.migration import Json, Migration, moved
 from nearfit.table.imputation import pick_donors
 
@@ -196,8 +197,15 @@ class _Migration(Migration):
             "errors": self.bayesian_errors(old),
             "training": self.training(old),
         }
+        roles = np.zeros(weights.size, np.int64)
+        for key, role in ("dropped", DROPPED), ("support", SUPPORT):
+            for cell in (cell for view in old["views"] for cell in view["cells"]):
+                rows = self.read(cell[key])
+                roles[rows] = role
+                cell[key] = rows.size
         predictor = {
             "type": "blend",
+            "roles": self.array(roles),
             "components": old.pop("views"),
             "trend": old.pop("trend", None),
             "trend_weight": old.pop("trend_share", 0.0),
@@ -207,18 +215,22 @@ class _Migration(Migration):
 
     def assembly(self, old: Json) -> Json:
         fits = [self.piecewise(region) for region in old.pop("regions")]
-        regions = [
-            {
-                "type": "region",
-                "component": fit["predictor"]["components"][0],
-                "cell_errors": fit["predictor"]["cell_errors"],
-                "rows": fit["training"]["rows"],
-            }
-            for fit in fits
-        ]
-        rows = np.concatenate([self.read(fit["donors"]) for fit in fits])
-        parts = {"donors": self.array(rows), "errors": self.bayesian_errors(old)}
-        return parts | {"predictor": old | {"type": "regions", "regions": regions}}
+        blends = [fit["predictor"] for fit in fits]
+        regions = [blend["components"][0] for blend in blends]
+        component = {"type": "regions", "regions": regions} | moved(old, "tree")
+        blend = blends[0] | self.stacked(blends, "cell_errors roles") | {"components": [component]}
+        rows = self.stacked([fit["training"]["rows"] for fit in fits], "X y weights")
+        n = self.read(rows["y"]).size
+        origins = {"row": self.array(np.arange(n)), "share": self.array(np.ones(n))}
+        training = self.training(rows | {"origins": origins | {"type": "origins"}})
+        parts = {"donors": rows["X"], "errors": self.bayesian_errors(old), "training": training}
+        return parts | {"predictor": old | blend}
+
+    def stacked(self, nodes: list[Json], keys: str) -> Json:
+        return {
+            key: self.array(np.concatenate([self.read(node[key]) for node in nodes]))
+            for key in keys.split()
+        }
 
     def calibration(self, old: Json) -> Json:
         # Its residuals were in strata of their scale.

@@ -33,8 +33,11 @@ from nearfit._runtime.types import Floats
 Reals = NDArray[np.floating[Any]]
 
 # "laplace" is exp(-sum |d_j|), whose sample paths have steps along the axes, as trees do.
-KERNELS = ("rbf", "matern32", "matern52", "laplace", "linear", "poly", "precomputed")
-RBF, MATERN32, MATERN52, LAPLACE, LINEAR, POLY, PRECOMPUTED = range(7)
+# "anova" is Matern 3/2 of sum d_j^2 / (1 + d_j^2 / SATURATION). Rows that differ widely in a few
+# features stay alike, as under a sum of products of kernels (Stitson et al. 1999).
+KERNELS = ("rbf", "matern32", "matern52", "laplace", "anova", "linear", "poly", "precomputed")
+RBF, MATERN32, MATERN52, LAPLACE, ANOVA, LINEAR, POLY, PRECOMPUTED = range(8)
+SATURATION = 0.1  # Less favours main effects over interactions; `tables` suite.
 FARTHEST = 1e15  # Stationary kernels take coordinates up to this; squares must not overflow.
 TILE = 64  # Columns: the four float32 vectors of sums that the registers hold.
 _LOG2_E = 1 / math.log(2)
@@ -49,9 +52,9 @@ _CHUNK_WORK = 1 << 23  # In (pairs) x (features + 10): a few tenths of a millise
 @inline
 def _matern(code: int, x: Lanes) -> tuple[Lanes, Lanes]:
     # K and -dK/d(d^2), at x = d^2 = r^2 / 2 (Rasmussen and Williams 2006, section 4.2).
-    s = sqrt(x * (6.0 if code == MATERN32 else 10.0))
+    s = sqrt(x * (10.0 if code == MATERN52 else 6.0))
     decay = exp2(s * -_LOG2_E)
-    if code == MATERN32:
+    if code != MATERN52:
         return (1.0 + s) * decay, 3.0 * decay
     return (1.0 + s * (1.0 + s * (1 / 3))) * decay, (5 / 3) * (1.0 + s) * decay
 
@@ -74,6 +77,11 @@ def _profile(code: int, degree: int, coef0: float, x: Lanes) -> Lanes:
 def _strip(tiles: Reals, at: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     n = lanes(tiles)
     return load(tiles, at), load(tiles, at + n), load(tiles, at + 2 * n), load(tiles, at + 3 * n)
+
+
+@inline
+def _saturated(d: Lanes) -> Lanes:
+    return d * d / (1.0 + d * d * (1 / SATURATION))
 
 
 @helper
@@ -111,6 +119,14 @@ def _arguments(code: int, rows: Reals, tiles: Reals, t: int, out: Reals, first: 
                         b = b + absolute(x - v)
                         c = c + absolute(x - w)
                         d = d + absolute(x - z)
+                elif code == ANOVA:
+                    for j in features:
+                        x = full(tiles, item(rows, i * p + j))
+                        u, v, w, z = _strip(tiles, start + j * TILE)
+                        a = a + _saturated(x - u)
+                        b = b + _saturated(x - v)
+                        c = c + _saturated(x - w)
+                        d = d + _saturated(x - z)
                 else:
                     for j in features:
                         x = full(tiles, item(rows, i * p + j))
@@ -144,7 +160,7 @@ def _fill(
             _arguments(code, rows[start:stop], tiles, t, out, start * width + t * TILE)
             for first in range(start * width + t * TILE, stop * width, width):
                 positions = range(first, first + TILE, lanes(out))
-                if slopes.size and code in (MATERN32, MATERN52):
+                if slopes.size and code in (MATERN32, MATERN52, ANOVA):
                     for at in positions:
                         value, slope = _matern(code, load(out, at))
                         store(out, at, value)

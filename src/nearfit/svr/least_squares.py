@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearfit._runtime.jit import kernel
 from nearfit._runtime.progress import Report, silent
 from nearfit._runtime.threads import stop_if_cancelled
 from nearfit._runtime.types import Bools, Floats, Ints
@@ -88,6 +89,32 @@ def solve_directly(
     return DirectSolve(solved - intercept * ones, float(offset + intercept), factor, ones)
 
 
+@kernel
+def _eliminate(block: Floats, min_pivot: float, mix: Floats, chosen: Ints) -> int:
+    # Pivot greedily within a batch's own block, and return how often. Row k of `mix` then makes
+    # pivot k's row of the factor from the batch's whole columns.
+    size = len(block)
+    for step in range(chosen.size):
+        k = 0
+        for i in range(size):
+            k = i if block[i, i] > block[k, k] else k
+        if block[k, k] <= min_pivot:
+            return step
+        chosen[step] = k
+        root = math.sqrt(block[k, k])
+        for j in range(size):
+            mix[k, j] /= root
+            block[k, j] /= root
+        for i in range(size):
+            if i != k and block[i, i] >= 0:
+                share = block[k, i]
+                for j in range(size):
+                    mix[i, j] -= share * mix[k, j]
+                    block[i, j] -= share * block[k, j]
+        block[k, k] = -1.0  # Done.
+    return chosen.size
+
+
 def low_rank_factor(gram: Gram, rank: int, tolerance: float) -> tuple[Floats, Ints]:
     """Return F, (rank, n), with F'F near K, and its pivots.
 
@@ -107,21 +134,14 @@ def low_rank_factor(gram: Gram, rank: int, tolerance: float) -> tuple[Floats, In
             rng.choice(gram.size, _PIVOT_BATCH, p=residual_diagonal / residual_diagonal.sum())
         )
         columns = gram.columns(batch) - factor[:n_pivots, batch].T @ factor[:n_pivots]
-        # Pivot greedily within the batch's own block; `mix` repeats the steps on whole columns.
-        block = columns[:, batch]
+        block = np.ascontiguousarray(columns[:, batch])
         mix = np.eye(batch.size)
-        steps = []
-        min_pivot = max(floor, 1e-3 * block.diagonal().max())
-        while len(pivots) < len(factor) and block.diagonal().max() > min_pivot:
-            k = int(block.diagonal().argmax())
-            root = math.sqrt(block[k, k])
-            steps.append(mix[k] / root)
-            pivots.append(batch[k])
-            mix = mix - np.outer(block[k] / root, steps[-1])
-            block = block - np.outer(block[k], block[k]) / root**2
+        chosen = np.empty(min(batch.size, len(factor) - n_pivots), np.int64)
+        chosen = chosen[: _eliminate(block, max(floor, 1e-3 * block.diagonal().max()), mix, chosen)]
+        pivots += batch[chosen].tolist()
         new = factor[n_pivots : len(pivots)]
-        new[:] = np.reshape(steps, (-1, batch.size)) @ columns
-        residual_diagonal[batch] *= bool(steps)
+        new[:] = mix[chosen] @ columns
+        residual_diagonal[batch] *= chosen.size > 0
         residual_diagonal = np.maximum(residual_diagonal - np.einsum("ij,ij->j", new, new), 0)
     return factor[: len(pivots)], np.array(pivots, dtype=np.int64)
 

@@ -2,7 +2,7 @@
 
 Rows move only within their own bin, and collinear columns move together. So the model is never
 asked about mixtures of values that the data rule out. Collinear columns that act mainly by how
-they differ are shown apart.
+they differ are shown apart. A spectrum has an importance along its length instead.
 """
 
 from collections.abc import Callable
@@ -14,14 +14,16 @@ import pandas as pd
 
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.sampling import SMALL_SAMPLE
+from nearfit._stats.spectra import Spectrum, find_spectra, hats, with_gaps_bridged
 
 Predict = Callable[[Floats], Floats]
 
 # tests/workbench/test_effects.py holds each of these.
-_MAX_CELLS = 3e7  # Rows times columns squared: on wide tables, it trades precision for time.
+_MAX_CELLS = 3e7  # Rows, times columns, times moves: on wide tables, it trades precision for time.
 _BINS = 40  # More would show finer turns, in a longer table of effects.
 _ROWS_PER_BIN = 12  # With fewer, interactions make the curve noisy; with more, turns are lost.
 _COLLINEAR = 0.9  # Rank correlation. Lower merges distinct effects; higher asks about no real row.
+_STEP = 0.05  # Of a band's distance from the mean spectrum: small, so that the row stays typical.
 _SWAPS = 6  # Permutations of a category. Each costs a prediction, and lessens the noise.
 
 
@@ -33,6 +35,7 @@ class Effect:
     grid: Floats
     values: Floats
     importance: float  # The sd over the rows of what it adds, interactions included.
+    is_spectrum: bool = False  # Then `values` are the importance of the band around each column.
 
 
 class _Steps(NamedTuple):
@@ -139,13 +142,37 @@ def _of_set(predict: Predict, table: Floats, columns: list[int]) -> list[Effect]
     return [replace(effect, importance=factor * effect.importance) for effect in each]
 
 
+def _of_spectrum(predict: Predict, table: Floats, spectrum: Spectrum, base: Floats) -> Effect:
+    # Each band in turn moves a little toward the mean spectrum, tapered so as to leave no edge.
+    curves = np.ma.masked_invalid(table[:, spectrum.span])
+    away = (curves - curves.mean(axis=0)).filled(0)
+    bands = hats(spectrum.width, min(spectrum.width, _BINS))
+    sds = []
+    for band in bands.T:
+        moved = table.copy()
+        moved[:, spectrum.span] -= _STEP * band * away
+        sds.append(np.nan_to_num(base - predict(moved)).std() / _STEP)
+    moved[:, spectrum.span] = np.roll(table[:, spectrum.span], 1, axis=0)
+    importance = np.sqrt(np.mean(np.nan_to_num(base - predict(moved)) ** 2) / 2)
+    columns = np.arange(spectrum.start, spectrum.stop)
+    factor = min(importance / (max(sds) or 1), 1)  # Bands mostly cancel: none adds more than all.
+    return Effect(columns.tolist(), 1.0 * columns, factor * bands @ sds, float(importance), True)
+
+
 def local_effects(predict: Predict, table: Floats, is_category: list[bool]) -> list[Effect]:
     """Return every column's effect, the most important first."""
-    n_rows = int(np.clip(_MAX_CELLS / table.shape[1] ** 2, 50, SMALL_SAMPLE))
+    spectra = find_spectra(table, ~np.array(is_category))
+    others = np.ones(table.shape[1], bool)
+    for spectrum in spectra:
+        others[spectrum.span] = False
+    moves = others.sum() + _BINS * len(spectra)
+    n_rows = int(np.clip(_MAX_CELLS / (moves * table.shape[1]), 50, SMALL_SAMPLE))
     table = table[np.random.default_rng(0).permutation(len(table))[:n_rows]]
+    table = with_gaps_bridged(table, spectra)
     base = predict(table)
-    effects = []
-    for columns in collinear_sets(table, is_category):
+    effects = [_of_spectrum(predict, table, spectrum, base) for spectrum in spectra]
+    for places in collinear_sets(table[:, others], np.array(is_category)[others].tolist()):
+        columns = np.flatnonzero(others)[places].tolist()
         if is_category[columns[0]]:
             effects.append(_of_category(predict, table, columns[0], base))
         else:
@@ -157,5 +184,6 @@ def importance_shares(effects: list[Effect]) -> Floats:
     """Return each column's share of the importance; collinear columns divide theirs equally."""
     shares = np.zeros(sum(len(effect.columns) for effect in effects))
     for effect in effects:
-        shares[effect.columns] = effect.importance / len(effect.columns)
+        parts = effect.values if effect.is_spectrum else np.ones(len(effect.columns))
+        shares[effect.columns] = effect.importance * parts / (parts.sum() or 1)
     return shares / (shares.sum() or 1)

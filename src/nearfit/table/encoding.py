@@ -1,6 +1,8 @@
 """How a table's columns become the features that a model sees."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -9,8 +11,10 @@ import pandas as pd
 from nearfit._runtime.state import State, derived
 from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit._stats.folds import CHEAP_FOLDS, assign_folds
+from nearfit._stats.latent import latent_directions
 from nearfit._stats.rows import Training, feature_order
-from nearfit._stats.sampling import MIN_SAMPLE
+from nearfit._stats.sampling import MIN_GUESS, MIN_SAMPLE
+from nearfit._stats.spectra import Spectrum, find_spectra, with_gaps_bridged
 from nearfit._stats.ties import row_keys
 from nearfit.table.arguments import require_finite
 from nearfit.table.categories import category_effects
@@ -29,6 +33,8 @@ class Coding:
     max_indicators: int = 12  # A category of more levels becomes one feature: its effect on y.
     reorder: bool = True  # Put them in an order that their values decide.
     prune: bool = True  # With `reorder`, leave constant ones out.
+    finds_spectra: bool = False  # Their columns keep their order, and come last.
+    room: float = math.inf  # With more columns than this, latent directions replace the spectra.
     is_kernel: bool = False  # X is a precomputed kernel: column j belongs to row j.
 
 
@@ -98,10 +104,16 @@ class Encoder(State):
     named: bool
     order: Annotated[Ints, "seen"]
     constants: Annotated[Floats, "all"]  # The values of the features that are left out.
+    spectra: list[Spectrum] = field(default_factory=list)  # Among the columns.
+    # The spectra's scores along these stand in for their first features, and are the last seen.
+    directions: Annotated[Floats, "sampled latent"] | None = None
 
     def is_consistent(self) -> bool:
-        in_range = np.isin(self.order, np.arange(self.constants.size)).all()
-        return bool(in_range and self.owners.size == self.constants.size)
+        in_range = bool(np.isin(self.order, np.arange(self.constants.size)).all())
+        in_range &= all(spectrum.stop <= len(self.columns) for spectrum in self.spectra)
+        if in_range and self.directions is not None:
+            in_range = self.directions.shape[1] <= len(self.directions) == self.sampled.size
+        return in_range and self.owners.size == self.constants.size
 
     @derived
     def owners(self) -> Ints:
@@ -121,6 +133,19 @@ class Encoder(State):
     def is_category(self) -> Bools:
         """For each feature that the model sees."""
         return np.array([kind == "category" for kind in self.kinds])[self.owners[self.order]]
+
+    @derived
+    def sampled(self) -> Ints:
+        """The features that are the spectra's values."""
+        columns = [j for spectrum in self.spectra for j in range(spectrum.start, spectrum.stop)]
+        return np.searchsorted(self.owners, columns)
+
+    @property
+    def seen_spectra(self) -> list[Spectrum]:
+        """The spectra among the features that the model sees."""
+        edges = np.cumsum([0, *(spectrum.width for spectrum in self.spectra)])
+        edges += self.order.size - edges[-1]
+        return [Spectrum(*pair) for pair in pairwise(edges.tolist())]
 
     @derived
     def _spellings(self) -> list[Spelling]:
@@ -158,22 +183,33 @@ class Encoder(State):
     def encode(self, frame: Frame) -> Encoded:
         """Return the features that the model sees."""
         if self._is_plain and np.isfinite(frame.data).all():
-            return Encoded(np.ascontiguousarray(frame.data[:, self.selection]))
+            return Encoded(self._seen(frame.data))
         require_finite(frame.data, "X", frame.names, gaps=True)
+        if self.spectra:
+            frame = replace(frame, data=with_gaps_bridged(frame.data, self.spectra))
         features, unknowns, blank, levels = zip(
             *(column.encode(frame.column(j)) for j, column in enumerate(self.columns)), strict=True
         )
         imputed = np.column_stack(unknowns) & [column.imputes for column in self.columns]
         unknown = imputed[:, self.owners[self.order]]
+        if self.directions is not None:
+            is_lost = imputed[:, self.owners[self.sampled]].any(axis=1)
+            unknown[:, -self.directions.shape[1] :] = is_lost[:, None]
         empty = np.all(blank, axis=0)
         unknown[empty] = False
         places = [one for one in levels if one is not None]
         return Encoded(
-            np.ascontiguousarray(np.hstack(features)[:, self.selection], float),
+            self._seen(np.hstack(features)),
             unknown if unknown.any() else None,
             empty if empty.any() else None,
             np.column_stack(places) if places else None,
         )
+
+    def _seen(self, features: Floats) -> Floats:
+        X = np.ascontiguousarray(features[:, self.selection], float)
+        if self.directions is not None:
+            X[:, -self.directions.shape[1] :] = features[:, self.sampled] @ self.directions
+        return X
 
     def restored(self, values: Floats, fill: Floats | float = 0.0) -> Floats:
         """Take values along the last axis from the model's features to all features."""
@@ -196,9 +232,16 @@ class Encoder(State):
             columns.append(Values(column.kind or "number", numbers, column.categories))
         return Frame.of(self.names, columns)
 
-    def by_column(self, values: Floats) -> Floats:
-        """Return, along the last axis, the value of each column's first feature."""
-        return self.restored(values)[..., np.unique(self.owners, return_index=True)[1]]
+    def by_feature(self, slopes: Floats) -> Floats:
+        """Take slopes along the last axis from the model's features to all, by the chain rule."""
+        result = self.restored(slopes)
+        if self.directions is not None:
+            result[..., self.sampled] = slopes[..., -self.directions.shape[1] :] @ self.directions.T
+        return result
+
+    def by_column(self, slopes: Floats) -> Floats:
+        """Return, along the last axis, the slope of each column's first feature."""
+        return self.by_feature(slopes)[..., np.unique(self.owners, return_index=True)[1]]
 
 
 def _number_column(
@@ -241,6 +284,17 @@ def _describe(frame: Frame, coding: Coding) -> list[Column]:
     ]
 
 
+def _folds(frame: Frame, y: Floats, groups: Ints | None) -> Ints:
+    return assign_folds(row_keys(frame.data, y) if groups is None else groups, CHEAP_FOLDS)
+
+
+def _with_spectra_last(encoder: Encoder) -> Encoder:
+    # A spectrum is missing as a whole, which its first column's mark says.
+    marked = [j for spectrum in encoder.spectra for j in range(spectrum.start + 1, spectrum.stop)]
+    order = encoder.order[~np.isin(encoder.owners[encoder.order], marked)]
+    return replace(encoder, order=np.r_[order[~np.isin(order, encoder.sampled)], encoder.sampled])
+
+
 def learn_encoder(
     frame: Frame, y: Floats, weights: Floats, groups: Ints | None, coding: Coding
 ) -> tuple[Encoder, Training]:
@@ -251,6 +305,11 @@ def learn_encoder(
         if not weights.any():
             raise ValueError("No usable row is left: none has a value in X.")
     rows = slice(None) if weights.all() else np.flatnonzero(weights)
+    is_number = np.array([kind in ("number", None) for kind in frame.kinds])
+    is_crowded = len(frame.kinds) > coding.room
+    spectra = find_spectra(frame.data[rows], is_number & (coding.finds_spectra or is_crowded))
+    if spectra:
+        frame = replace(frame, data=with_gaps_bridged(frame.data, spectra))
     columns = _describe(frame.take(rows), coding)
     for j, spelling in frame.spellings.items():
         columns[j] = replace(columns[j], **spelling._asdict())
@@ -261,10 +320,8 @@ def learn_encoder(
     if many:
         levels = [columns[j].positions(frame.take(rows).column(j)) for j in many]
         sizes = [len(columns[j].categories) for j in many]
-        blocks = row_keys(frame.data[rows], y[rows]) if groups is None else groups[rows]
-        codings = category_effects(
-            X[rows], levels, sizes, y[rows], weights[rows], assign_folds(blocks, CHEAP_FOLDS)
-        )
+        folds = _folds(frame.take(rows), y[rows], None if groups is None else groups[rows])
+        codings = category_effects(X[rows], levels, sizes, y[rows], weights[rows], folds)
         for j, effects in zip(many, codings, strict=True):
             columns[j].codes[:-1, 0] = effects.of_levels
             X[rows, np.searchsorted(encoder.owners, j)] = effects.of_rows
@@ -276,8 +333,20 @@ def learn_encoder(
         order = order[rows]
     elif coding.reorder and width > 1:
         order = feature_order(X[rows], y[rows], weights[rows], coding.prune)
-    constants[order] = 0
-    encoder = replace(encoder, order=order, constants=constants)
-    return encoder, Training(
-        np.ascontiguousarray(X[:, encoder.selection]), y, weights, groups, levels=places
-    )
+    encoder = replace(encoder, order=order, constants=constants, spectra=spectra)
+    encoder = _with_spectra_last(encoder) if spectra else encoder
+    constants[encoder.order] = 0
+    X = np.ascontiguousarray(X[:, encoder.selection])
+    given = Training(X, y, weights, groups, levels=places)
+    if not (spectra and is_crowded):
+        return encoder, given
+    # Scans of one sample share its y, and would give each other away.
+    repeats = np.unique(y[rows], return_inverse=True)[1] if groups is None else groups[rows]
+    is_measured = groups is not None or repeats.max() >= MIN_GUESS
+    folds = _folds(frame.take(rows), y[rows], repeats if is_measured else None)
+    directions, scores = latent_directions(given.take(rows), encoder.seen_spectra, folds)
+    first = encoder.seen_spectra[0].start
+    X = X[:, : first + directions.shape[1]].copy()
+    X[rows, first:] = scores
+    order = encoder.order[: X.shape[1]]
+    return replace(encoder, order=order, directions=directions), replace(given, X=X)

@@ -278,6 +278,7 @@ class TableModel(State):
             One row for each `predictor` and `value` of it. `effect` is in the target's units,
             about its mean. `importance` is the sd of what the predictor adds. Collinear columns
             move together, and `together_with` names the others. With `by`, its columns lead.
+            A column of a spectrum has one row, with the importance of the band around it.
         """
         require_target(self)
         data = (
@@ -286,18 +287,14 @@ class TableModel(State):
             else read_rows(self, table, False)
         )
         inputs = data.inputs
-        names = self.predictors
         frames = []
         for group, rows in split(self.groups, data):
             for effect in frame_effects(group, inputs.take(rows)):
-                j, *others = effect.columns
                 by = self.signature.by
                 columns: dict[str, Any] = dict(
                     zip(by, split_label(group.label, len(by)), strict=True)
                 )
-                columns |= {"predictor": names[j], "value": inputs.shown(j, effect.grid).tolist()}
-                columns |= {"effect": effect.values, "importance": effect.importance}
-                columns["together_with"] = ", ".join(names[k] for k in others)
+                columns |= _effect_columns(effect, inputs, self.predictors)
                 frames.append(pd.DataFrame(columns).astype({"value": object}))
         return pd.concat(frames, ignore_index=True)
 
@@ -374,6 +371,16 @@ def check_table(
     for note in notes + check.notes(is_kept):
         warnings.warn(note, stacklevel=3)
     return check.flag(judged).set_axis(table.index), check
+
+
+def _effect_columns(effect: Effect, inputs: Frame, names: list[str]) -> dict[str, Any]:
+    lead, *others = own = [names[j] for j in effect.columns]
+    keys = "predictor", "value", "effect", "importance", "together_with"
+    cells: tuple[Any, ...] = own, None, np.nan, effect.values, f"{lead} to {own[-1]}"
+    if not effect.is_spectrum:
+        shown = inputs.shown(effect.columns[0], effect.grid).tolist()
+        cells = lead, shown, effect.values, effect.importance, ", ".join(others)
+    return dict(zip(keys, cells, strict=True))
 
 
 def frame_effects(group: GroupModel, frame: Frame) -> list[Effect]:

@@ -247,7 +247,7 @@ def _roles(model: Any) -> list[str]:
     # What each factor does to the curve, and which predictors do nothing.
     fit = model.fits_[0]
     average = fit.predictor
-    shapes = fit.encoder.by_column(sum(m.weight * m.regression.scale for m in average.members)) > 0
+    shapes = fit.encoder.by_column(sum(m.weight * m.regression.scale for m in average.members)) != 0
     shifts = np.zeros(shapes.size, bool)
     if average.offsets is not None:
         shifts = fit.encoder.by_column(average.offsets.linear.slopes) != 0

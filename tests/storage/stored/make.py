@@ -44,7 +44,12 @@ def models():
     errors = np.random.default_rng(1).exponential(size=300) - 1
     skewed = table[["a"]].assign(kind=list("pq") * 150)
     skewed["y"] = np.tile([0, 2], 150) + np.tile([0.2, 1], 150) * errors * np.sign(table.a)
+    amounts = np.random.default_rng(2).uniform(size=(40, 4))
+    peaks = np.exp(-(((np.arange(32) - np.array([[4], [12], [20], [28]])) / 5) ** 2))
+    spectra = pd.DataFrame((amounts @ peaks).round(3)).add_prefix("nm").assign(y=amounts[:, 1])
     for name, estimator, frame in [
+        ("local-spectra", LocalRegressor(), spectra),
+        ("piecewise-spectra", PiecewiseSVR(), spectra),
         ("local-adaptive", LocalRegressor(), curve),
         ("local-span", LocalRegressor(0.3, degree=2, noise="constant"), curve),
         ("local-bandwidth", LocalRegressor(bandwidth=0.1, degree=1), curve),

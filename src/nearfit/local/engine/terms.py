@@ -20,6 +20,13 @@ def term_count(n_features: int, degree: int) -> int:
     return math.comb(n_features + degree, degree)
 
 
+@cache
+def most_features(degree: int) -> float:
+    """Return how many features a polynomial of this degree has room for."""
+    sizes = range(MAX_TERMS)
+    return max(p for p in sizes if term_count(p, degree) <= MAX_TERMS) if degree > 0 else math.inf
+
+
 def affordable_degrees(degrees: list[int], n_features: int) -> list[int]:
     """Return the first degree, and those of the others that have few enough terms to try."""
     return degrees[:1] + [d for d in degrees[1:] if term_count(n_features, d) <= _MAX_TERMS_TRIED]

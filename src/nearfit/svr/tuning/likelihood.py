@@ -15,7 +15,7 @@ from nearfit._runtime.jit import kernel as compiled
 from nearfit._runtime.threads import stop_if_cancelled
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.linalg import invert
-from nearfit.svr.kernels import LAPLACE, Kernel
+from nearfit.svr.kernels import ANOVA, LAPLACE, SATURATION, Kernel
 from nearfit.svr.least_squares import DirectSolve, earlier_in_group, solve_directly
 
 
@@ -45,8 +45,9 @@ def _weigh_slopes(inverse: Floats, a: Floats, ones: Floats, slopes: Floats) -> N
 
 
 @compiled
-def _gradient_by_signs(weights: Floats, columns: Floats, out: Floats) -> None:
-    # out[f, i] -= sum_j M_ij sign(z_if - z_jf), from the strict lower triangle of M.
+def _gradient_by_axes(is_laplace: bool, weights: Floats, columns: Floats, out: Floats) -> None:
+    # out[f, i] -= sum_j M_ij g'(z_if - z_jf), from the strict lower triangle of M, where the kernel
+    # takes the sum of g over the features.
     for i in range(columns.shape[1]):
         row = weights[i]
         for f in range(columns.shape[0]):
@@ -55,7 +56,12 @@ def _gradient_by_signs(weights: Floats, columns: Floats, out: Floats) -> None:
             z_i = columns[f, i]
             total = 0.0
             for j in range(i):
-                term = row[j] if z_i > z[j] else -row[j] if z_i < z[j] else 0.0
+                d = z_i - z[j]
+                if is_laplace:
+                    term = row[j] if d > 0 else -row[j] if d < 0 else 0.0
+                else:
+                    divisor = 1 + d * d * (1 / SATURATION)
+                    term = 2 * row[j] * d / (divisor * divisor)
                 gradient[j] += term
                 total += term
             gradient[i] -= total
@@ -104,9 +110,10 @@ class Block:
             sums = np.stack([np.bincount(groups, a), np.bincount(groups, ones)])
             by_shared = shared * (pairs - np.square(sums).sum()) / 2
         _weigh_slopes(matrix, a, ones, slopes)
-        if kernel.code == LAPLACE:
+        if kernel.code in (LAPLACE, ANOVA):
             by_points = np.zeros(points.shape, order="F")
-            _gradient_by_signs(slopes, np.ascontiguousarray(points.T), by_points.T)
+            columns = np.ascontiguousarray(points.T)
+            _gradient_by_axes(kernel.code == LAPLACE, slopes, columns, by_points.T)
         else:  # With M symmetric, the derivative by point i is -2 sum_j M_ij (z_i - z_j).
             lower = slopes[:, : a.size]
             extended = np.column_stack([points, np.ones(a.size)])

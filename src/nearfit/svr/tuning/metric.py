@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
@@ -19,11 +20,13 @@ from nearfit._stats.robust import bulk_range
 from nearfit._stats.rows import PIECE_ROWS, Training
 from nearfit._stats.sampling import SMALL_SAMPLE, sample_rows
 from nearfit._stats.scaling import moments, snapped
+from nearfit._stats.spectra import Spectrum, axes_of, derivatives, hats
 from nearfit._stats.warping import Warp, log_modulus
-from nearfit.svr.kernels import FARTHEST, LAPLACE, Kernel
-from nearfit.svr.tuning.scales import Effort, Scales, learn_scales
+from nearfit.svr.kernels import ANOVA, FARTHEST, LAPLACE, Kernel
+from nearfit.svr.tuning.scales import Effort, Freedom, Scales, learn_scales
 
 _MAX_MIXED = 16  # Mixing has their square of parameters; `tables` suite.
+_BANDS = 12  # Knots of a spectrum's log scales. More fit more noise; `spectra` suite.
 _RANK_KNOTS = 65  # Of the spline that gives ranks, which is then off by at most 1/64.
 
 
@@ -40,8 +43,15 @@ class Metric(State):
     scale: Annotated[Floats, "axes"]
     mixing: Annotated[Floats, "mixed mixed"]  # Empty if the features are not mixed.
     warps: list[Curve] = field(default_factory=list)  # These features are first replaced.
+    projection: Annotated[Floats, "inputs axes"] | None = None  # Or all are, by X @ this.
+
+    @property
+    def inputs(self) -> int:
+        return self.scale.size if self.projection is None else len(self.projection)
 
     def warped(self, X: Floats) -> Floats:
+        if self.projection is not None:
+            return X @ self.projection
         X = X.copy() if self.warps else X
         for warp in self.warps:
             X[:, warp.feature] = warp(X)
@@ -58,7 +68,7 @@ class Metric(State):
 
     def locate(self, X: Floats) -> Floats:
         """Return the points, shape (n, features)."""
-        points = np.empty(X.shape)
+        points = np.empty((len(X), self.scale.size))
         for start in range(0, len(X), 8 * PIECE_ROWS):
             straight, bent = self.straight_and_bent(X[start : start + (8 * PIECE_ROWS)])
             part = (straight + self.bend * (bent - straight)) * self.scale
@@ -160,10 +170,12 @@ def _with_logarithms(metric: Metric, X: Floats) -> Metric:
     return replace(metric, unit=sign * metric.unit, floor=floor, knee=knee, stretch=stretch)
 
 
-def learn_metric(data: Training, kernel: Kernel, effort: Effort) -> tuple[Metric, Scales]:
+def learn_metric(
+    data: Training, kernel: Kernel, effort: Effort, shape: Floats | float = 1.0
+) -> tuple[Metric, Scales]:
     """Return the metric that suits standardised y, and the ridge that goes with it.
 
-    The Laplace kernel works on ranks, along the axes.
+    The Laplace kernel works on ranks. It and the ANOVA kernel work along the axes.
     """
     n, p = data.X.shape
     on_ranks = kernel.code == LAPLACE
@@ -174,7 +186,24 @@ def learn_metric(data: Training, kernel: Kernel, effort: Effort) -> tuple[Metric
     straight, bent = map(snapped, metric.straight_and_bent(data.X))
     rows = replace(data, X=straight, y=snapped(data.y))
     if on_ranks:
-        scales = learn_scales(kernel, rows, effort)
+        scales = learn_scales(kernel, rows, effort, Freedom(shape=shape))
         return replace(metric, scale=scales.scale), scales
-    scales = learn_scales(kernel, rows, effort, bent - straight, p <= _MAX_MIXED and n > 4 * p * p)
+    is_mixed = p <= _MAX_MIXED and n > 4 * p * p and kernel.code != ANOVA
+    scales = learn_scales(kernel, rows, effort, Freedom(bent - straight, is_mixed, shape))
     return replace(metric, scale=scales.scale, bend=scales.bend, mixing=scales.mixing), scales
+
+
+def learn_spectral_metric(
+    data: Training, kernel: Kernel, effort: Effort, spectra: Sequence[Spectrum], order: int
+) -> tuple[Metric, Scales]:
+    """Return a metric on this derivative of the spectra, whose scales vary smoothly along them."""
+    projection = derivatives(spectra, order)
+    metric = standard_metric(data.X @ projection, data.weights)
+    sizes = [axes_of(spectrum.width) for spectrum in spectra]
+    tying = block_diag(np.eye(spectra[0].start), *(hats(k, min(k, _BANDS)) for k in sizes))
+    # A band starts with as much say as one other feature.
+    unit = metric.unit / np.sqrt(tying @ tying.sum(axis=0))
+    metric = replace(metric, projection=projection, unit=unit)
+    rows = replace(data, X=snapped(metric.straight_and_bent(data.X)[0]), y=snapped(data.y))
+    scales = learn_scales(kernel, rows, effort, Freedom(tying=tying))
+    return replace(metric, scale=scales.scale), scales

@@ -6,6 +6,7 @@ the data at the density that a fit will.
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -22,7 +23,6 @@ from nearfit.svr.validation import DENSE_ROWS
 
 LOWEST_RIDGE = 1e-10  # Below it, the ridge drowns in the kernel's rounding errors.
 # Set in the `tables` suite.
-_MAX_BLOCKS = 8  # More cost time in proportion.
 _POOLING = 0.1  # Of the blocks' mean variance, added to each one's.
 _SCALE_SD = 1.5  # Of the prior that draws log length scales toward their mean.
 _ROWS_PER_SCALE = 5  # With fewer rows a feature, that prior tightens in proportion.
@@ -54,24 +54,39 @@ class Effort:
     rounds: int
     evaluations: int
     lowest_ridge: float = LOWEST_RIDGE
+    blocks: int = 1
+
+
+class Freedom(NamedTuple):
+    """What a search may learn besides a scale for each feature, and where it starts."""
+
+    turn: Floats | None = None  # A full warp less X.
+    mixed: bool = False
+    shape: Floats | float = 1.0  # The first scales are in proportion to it.
+    tying: Floats | None = None  # The log scales are this matrix times fewer parameters.
+
+
+_SCALES_ALONE = Freedom()
 
 
 class Likelihood:
     """Parameters: log ridge, log shared, log scales, bends, and mixing entries."""
 
-    def __init__(self, kernel: Kernel, data: Training, turn: Floats | None, mixed: bool) -> None:
+    def __init__(self, kernel: Kernel, data: Training, freedom: Freedom) -> None:
         self.kernel = kernel
         self.data = data
-        self.turn = turn
-        self.p = data.X.shape[1]
-        self.bent = self.p * (turn is not None)
-        self.mixed = self.p * mixed
+        self.turn = freedom.turn
+        self.tying = freedom.tying
+        self.p = (data.X if self.tying is None else self.tying).shape[1]
+        self.bent = self.p * (self.turn is not None)
+        self.mixed = self.p * freedom.mixed
         self.blocks = [np.arange(len(data))]
         self.variances: dict[bytes, float] = {}
 
     def unpack(self, theta: Floats) -> Scales:
         logs, bend, entries = np.split(theta[2:], [self.p, self.p + self.bent])
         mixing = np.eye(self.mixed) + _MIXING_SD * entries.reshape(self.mixed, self.mixed)
+        logs = logs if self.tying is None else self.tying @ logs
         ridge = math.exp(theta[0])
         shared = math.exp(theta[1]) * (self.data.groups is not None)
         noise = math.sqrt(ridge * self.variances.get(theta.tobytes(), 0))
@@ -103,7 +118,9 @@ class Likelihood:
         by_bend = [] if self.turn is None else (by_scaled * self.turn[rows]).sum(axis=0) * at.scale
         by_mixing = _MIXING_SD * (scaled.T @ result.by_points).ravel() if self.mixed else []
         first = [result.by_ridge + result.by_shared, result.by_shared]
-        return np.concatenate([first, (by_scaled * scaled).sum(axis=0), by_bend, by_mixing])
+        by_logs = (by_scaled * scaled).sum(axis=0)
+        by_logs = by_logs if self.tying is None else by_logs @ self.tying
+        return np.concatenate([first, by_logs, by_bend, by_mixing])
 
     def __call__(self, theta: Floats) -> tuple[float, Floats]:
         """Return minus the log posterior and its gradient, scaled to keep the first step short."""
@@ -131,7 +148,7 @@ class Likelihood:
         return value * unit, gradient * unit
 
 
-def _blocks(points: Floats, size: int) -> list[Ints]:
+def _blocks(points: Floats, size: int, most: int) -> list[Ints]:
     # Uneven cuts leave every block nearly full.
     blocks = [np.arange(len(points))]
     while max(rows.size for rows in blocks) > size:
@@ -142,13 +159,12 @@ def _blocks(points: Floats, size: int) -> list[Ints]:
                 few = rows[sample_rows(rows.size, SMALL_SAMPLE)]
                 rows = rows[np.argsort(points[rows] @ principal_axis(points[few]), kind="stable")]
             parts += np.split(rows, [rows.size * (count // 2) // count] * (count > 1))
-        blocks = [parts[i] for i in sample_rows(len(parts), _MAX_BLOCKS)]
+        blocks = [parts[i] for i in sample_rows(len(parts), most)]
     return blocks
 
 
-def _common_scale(kernel: Kernel, data: Training) -> tuple[float, float]:
+def _common_scale(kernel: Kernel, data: Training, p: int) -> tuple[float, float]:
     # The best scale and ridge on a coarse grid, which ends where neighbours stop correlating.
-    p = data.X.shape[1]
     best = (0.0, 0.0)
     lowest = math.inf
     norm = p if kernel.code == LAPLACE else math.sqrt(p)
@@ -168,10 +184,9 @@ def learn_scales(
     kernel: Kernel,
     data: Training,
     effort: Effort,
-    turn: Floats | None = None,
-    mixed: bool = False,
+    freedom: Freedom = _SCALES_ALONE,
 ) -> Scales:
-    """Return the likeliest scales for standardised rows. `turn` is a full warp less X.
+    """Return the likeliest scales for standardised rows.
 
     A group's own effect takes the same function of X to act within groups as between them. That
     fails for replicates, whose X differ by errors of measurement while y stays: they would seem to
@@ -180,12 +195,12 @@ def learn_scales(
     """
     within = 1.0 if data.groups is None else _share_within(data.y, data.groups)
     if within > _HARDLY_VARIES:
-        return _search(kernel, data, effort, turn, mixed)
-    plain = _search(kernel, replace(data, groups=None), effort, turn, mixed)
+        return _search(kernel, data, effort, freedom)
+    plain = _search(kernel, replace(data, groups=None), effort, freedom)
     if within < _CONSTANT:
         return plain
-    result = _search(kernel, data, effort, turn, mixed)
-    likelihood = Likelihood(kernel, data, turn, mixed)
+    result = _search(kernel, data, effort, freedom)
+    likelihood = Likelihood(kernel, data, freedom)
     error, plain_error = (likelihood.held_out_error(at) for at in (result, plain))
     return plain if plain_error < _CLEARLY_LESS * error else result
 
@@ -199,19 +214,20 @@ def _search(
     kernel: Kernel,
     data: Training,
     effort: Effort,
-    turn: Floats | None,
-    mixed: bool,
+    freedom: Freedom,
 ) -> Scales:
-    likelihood = Likelihood(kernel, data, turn, mixed)
-    scale, ridge = _common_scale(kernel, data.sample(effort.block_rows))
+    likelihood = Likelihood(kernel, data, freedom)
+    few = data.sample(effort.block_rows)
+    scale, ridge = _common_scale(kernel, replace(few, X=few.X * freedom.shape), likelihood.p)
     sizes = [1, 1, likelihood.p, likelihood.bent, likelihood.mixed**2]
     theta = np.repeat([math.log(ridge), 0, math.log(scale), 0.7, 0], sizes)
+    theta[2 : 2 + likelihood.p] += np.log(freedom.shape)
     limits = [(math.log(effort.lowest_ridge), 5), (-8, 12), (-9, 7), (0, 1), (-35, 35)]
     budget = effort.evaluations
     options = {"maxfun": budget, "maxiter": budget, "ftol": 1e-4, "maxls": 6}
     for _ in range(effort.rounds):
         points = likelihood.points(likelihood.unpack(theta), slice(None))[1]
-        likelihood.blocks = _blocks(points, effort.block_rows)
+        likelihood.blocks = _blocks(points, effort.block_rows, effort.blocks)
         bounds = np.repeat(limits, sizes, 0)
         theta = minimize(
             likelihood, theta, jac=True, method="L-BFGS-B", bounds=bounds, options=options
