@@ -14,6 +14,7 @@ SUITES = [
     "local",
     "svr",
     "waiting",
+    "jobs",
     "piecewise",
     "tables",
     "long",

@@ -89,25 +89,33 @@ def cholesky_solve(factor: Floats, rows: Floats) -> Floats:
     return rows
 
 
-def _invert_lower(factor: Floats) -> None:
+def multiply_lower(factor: Floats, rows: Floats) -> Floats:
+    """Replace each of the `rows`, b, by L b; return them."""
+    _call("dtrmm", b"L", b"U", b"T", b"N", len(factor), len(rows), ctypes.c_double(1), factor, rows)
+    return rows
+
+
+def invert_lower(factor: Floats) -> Floats:
+    """Overwrite a lower triangle with its inverse; return the array."""
     # [[A, 0], [B, C]]^-1 has the corner -C^-1 B A^-1. Products are quicker than dtrtri.
     if len(factor) <= _SMALL:
-        return _lapack("dtrtri", factor, b"N")
+        _lapack("dtrtri", factor, b"N")
+        return factor
     half = len(factor) // 16 * 8
     first = factor[:half, :half]
     corner = factor[half:, :half]
     second = factor[half:, half:]
     for side, part, sign in (b"L", first, 1), (b"R", second, -1):
-        _invert_lower(part)
+        invert_lower(part)
         _call(
             "dtrmm", side, b"U", b"N", b"N", half, len(corner), ctypes.c_double(sign), part, corner
         )
+    return factor
 
 
 def invert(factor: Floats) -> Floats:
     """Overwrite a factor with the lower triangle of A^-1; return the array."""
-    _invert_lower(factor)
-    _lapack("dlauum", factor)
+    _lapack("dlauum", invert_lower(factor))
     return factor
 
 

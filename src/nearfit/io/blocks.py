@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, takewhile
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,8 @@ from nearfit.io.layout import (
 from nearfit.io.table import Table
 from nearfit.table.text import is_missing, is_value
 
+# A numbered row; or a frame of text, indexed by such numbers, where rows came many at a time.
+Item: TypeAlias = tuple[int, Row] | pd.DataFrame
 BLOCK_CELLS = 500_000  # Trades memory for the overhead of each block (tests/io varies it).
 
 
@@ -28,12 +30,15 @@ def block_rows(width: int) -> int:
 
 
 def blocks_of(
-    rows: Iterable[tuple[int, Row]], source: str, separator: str, header_row: int | None
+    items: Iterable[Item], source: str, separator: str, header_row: int | None
 ) -> Iterator[Table]:
     """Yield the blocks of numbered rows. With no `header_row` given, it is looked for."""
-    rows = ((n, row) for n, row in rows if len(row) != 1 or not str(row[0]).startswith("```"))
-    start = list(islice(rows, SAMPLE_ROWS + (header_row or 0)))
-    head = [(n, row) for n, row in start if filled(row)]
+    items = iter(items)
+    searched = SAMPLE_ROWS + (header_row or 0)
+    start: list[tuple[int, Row]] = []
+    while len(start) < searched and (item := next(items, None)) is not None:
+        start += _rows_of(item)
+    head = [(n, row) for n, row in start[:searched] if filled(row)]
     if header_row is None:
         at = find_header(head) if head else None
     else:
@@ -55,20 +60,56 @@ def blocks_of(
     units = _unit_rows(body) if header_row else []
     below = (pair for pair in start if pair[0] > above and pair[0] not in units)
     top = [row for n, row in head if n <= above or n in units]
-    rows = _without_repeats(_without_empty(chain(below, rows), width), top, width, notes)
+    bulk: dict[int, pd.DataFrame] = {}
+    later = _unpacked(items, _first_cells(top), width, bulk)
+    rows = _without_repeats(_without_empty(chain(below, later), width), top, width, notes)
     while True:
         # One flat list: a list for each row would keep the garbage collector busy.
         numbers = []
         cells = list[Any]()
+        whole = None
         for n, row in islice(rows, block_rows(width)):
+            if (whole := bulk.pop(n, None)) is not None:
+                break
             numbers.append(n)
             cells += row if len(row) == width else _fit(row, width, n, source)
-        if not numbers:
-            return
         frame = pd.DataFrame(
             np.array(cells, dtype=object).reshape(-1, width), numbers, dtype=object
         )
+        if whole is not None:
+            frame = pd.concat([frame.astype(whole.dtypes), whole]) if numbers else whole
+        if frame.empty:
+            return
         yield Table(source, header, frame, separator, above if at else 0, notes)
+
+
+def _rows_of(item: Item) -> Iterable[tuple[int, Row]]:
+    if isinstance(item, pd.DataFrame):
+        return zip(item.index.tolist(), item.to_numpy(object).tolist(), strict=True)
+    return [item] if len(item[1]) != 1 or not str(item[1][0]).startswith("```") else []
+
+
+def _first_cells(top: list[Row]) -> set[str]:
+    # How a repeat of these rows may begin.
+    cells = (cell for row in top for cell in (str(row[0]), f'"{row[0]}"'))
+    return {mark + cell for cell in cells for mark in ("", "\ufeff")}
+
+
+def _unpacked(
+    items: Iterable[Item], starts: set[str], width: int, bulk: dict[int, pd.DataFrame]
+) -> Iterator[tuple[int, Row]]:
+    # A frame in which no row can be skipped goes to `bulk`, and its first row stands for it.
+    for item in items:
+        if isinstance(item, pd.DataFrame) and item.shape[1] == width:
+            first, last = _rows_of(item.iloc[[0, -1]])
+            unsure = item
+            for j in range(width):
+                unsure = unsure[~unsure[j].str.contains("[!-~]")] if len(unsure) else unsure
+            has_title = is_title(first[1], width) or is_title(last[1], width)
+            if unsure.empty and not has_title and not item[0].isin(starts).any():
+                bulk[first[0]] = item
+                item = first
+        yield from _rows_of(item)
 
 
 def _has_row_names(body: list[tuple[int, Row]], names: int) -> bool:
@@ -94,12 +135,7 @@ def _without_repeats(
         return tuple(str(cell).strip().lstrip("\ufeff").strip('"') for cell in row)
 
     repeats = {plain(row) for row in top}
-    starts = {
-        mark + cell
-        for row in top
-        for cell in (str(row[0]), f'"{row[0]}"')
-        for mark in ("", "\ufeff")
-    }
+    starts = _first_cells(top)
     titles: list[tuple[int, Row]] = []
     for pair in rows:
         number, row = pair

@@ -1,6 +1,5 @@
 """Write the input's rows, unchanged, with new columns beside them."""
 
-import csv
 import datetime
 import gzip
 import math
@@ -11,14 +10,16 @@ from contextlib import AbstractContextManager, contextmanager
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api.types import infer_dtype
 
 from nearfit._runtime.messages import plain_name
+from nearfit._runtime.threads import map_threads
 from nearfit.io.table import Table
 
 Columns = dict[str, Any]
@@ -59,9 +60,27 @@ def output_header(table: Table, added: Columns) -> list[str]:
     return [*header, *(name + tail for name in added)]
 
 
-def _rows(table: Table, added: Columns, blank: Any) -> Iterator[tuple[Any, ...]]:
-    columns = [cells for _, cells in table.cells.items()] + [pd.Series(v) for v in added.values()]
-    return zip(*(c.astype(object).where(c.notna(), blank).tolist() for c in columns), strict=True)
+def _columns(table: Table, added: Columns) -> list[pd.Series]:
+    return [cells for _, cells in table.cells.items()] + [pd.Series(v) for v in added.values()]
+
+
+def _cells(column: pd.Series) -> list[Any]:
+    return column.astype(object).where(column.notna(), "").tolist()
+
+
+def _spelled(column: pd.Series, separator: str) -> pa.Array:
+    # Each cell as text, quoted where it must be.
+    if column.dtype == np.float64:
+        text = pa.array(column, from_pandas=True).cast(pa.string())
+        is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
+        return pc.binary_join_element_wise(text, pc.if_else(is_whole, ".0", ""), "").fill_null("")
+    is_text = isinstance(column.dtype, pd.StringDtype) or column.dtype.kind in "bi"
+    cells = column.astype("string[pyarrow]") if is_text else map(str, _cells(column))
+    text = pa.array(cells, pa.large_string()).cast(pa.string()).fill_null("")
+    if not pc.any(is_special := pc.match_substring_regex(text, f'["\r\n{separator}]')).as_py():
+        return text
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(is_special, quoted, text)
 
 
 @contextmanager
@@ -69,18 +88,19 @@ def _text(path: Path | None, suffix: str) -> Iterator[Write]:
     opener: Any = gzip.open if suffix.endswith(".gz") else open
     if path is None:
         opener = partial(open, closefd=False)
-    with opener(path or sys.stdout.fileno(), "wt", encoding="utf-8", newline="") as stream:
-        # With its own line ending, csv quotes a cell that holds either CR or LF.
-        lines: Any = SimpleNamespace(write=lambda line: stream.write(line[:-2] + "\n"))
-        writer = csv.writer(lines, delimiter="\t" if "tsv" in suffix else ",")
+    separator = "\t" if "tsv" in suffix else ","
+    with opener(path or sys.stdout.fileno(), "wb") as stream:
         started = False
 
         def write(table: Table, added: Columns, numbers: dict[int, Any]) -> None:
             nonlocal started
             if not started:
-                writer.writerow(output_header(table, added))
+                names = _spelled(pd.Series(output_header(table, added), dtype=object), separator)
+                stream.write(f"{separator.join(names.to_pylist())}\n".encode())
                 started = True
-            writer.writerows(_rows(table, added, ""))
+            columns = map_threads(partial(_spelled, separator=separator), _columns(table, added))
+            lines = pc.binary_join_element_wise(*columns, separator)
+            stream.write("\n".join([*lines.to_pylist(), ""]).encode())
 
         yield write
 
@@ -128,7 +148,7 @@ def _sheet(path: Path) -> Iterator[Write]:
                     put(column, name)
             if at + len(table) >= _SHEET_ROWS:
                 raise ValueError(f"A sheet holds {_SHEET_ROWS:,} rows. Write .csv or .parquet.")
-            for i, row in enumerate(_rows(table, added, "")):
+            for i, row in enumerate(zip(*map(_cells, _columns(table, added)), strict=True)):
                 at += 1
                 for column, cell in enumerate(row):
                     if column in numbers and np.isfinite(numbers[column][i]):
@@ -173,7 +193,6 @@ def _stored(cells: pd.Series) -> Any:
 
 @contextmanager
 def _parquet(path: Path) -> Iterator[Write]:
-    import pyarrow as pa
     import pyarrow.parquet
 
     writer = None

@@ -4,7 +4,7 @@ import numpy as np
 
 from nearfit._runtime.threads import run_chunks
 from nearfit._runtime.types import Floats
-from nearfit._stats.linalg import cholesky, inverse_diagonal, solve_lower
+from nearfit._stats.linalg import cholesky, invert_lower, multiply_lower
 from nearfit._stats.rows import PIECE_ROWS
 from nearfit._stats.ties import number_points
 from nearfit.svr.gram import make_gram
@@ -28,7 +28,8 @@ class Posterior:
         self.ridge = max(ridge, 1e-9 * float(gram.diagonal().mean()), 1e-300)
         factor, self.pivots = low_rank_factor(gram, rank, 0.02 * self.ridge / weights.max())
         self.landmarks = points[self.pivots]
-        self.root = np.ascontiguousarray(factor[:, self.pivots].T)
+        # Products with the factors' inverses are quicker than solves.
+        self.inverse_root = invert_lower(np.ascontiguousarray(factor[:, self.pivots].T))
         rest = np.maximum(gram.diagonal() - np.einsum("ij,ij->j", factor, factor), 0)
         numbers = number_points(points)
         self.landmark_masses = np.bincount(numbers, weights)[numbers[self.pivots]]
@@ -40,7 +41,7 @@ class Posterior:
                 design[:, start : start + PIECE_ROWS] @ design[:, start : start + PIECE_ROWS].T
             )
         np.einsum("ii->i", precision)[:] *= 1 + 1e-13
-        self.precision_root = cholesky(precision)
+        self.covariance_root = invert_lower(cholesky(precision))
 
     def variance(self, points: Floats, left_out: Floats | None = None) -> Floats:
         """Return the fit's variance; for training rows and their weights, with each left out."""
@@ -58,18 +59,22 @@ class Posterior:
                 on_landmark = features[:, :-1].max(axis=1) > 1 - 1e-12
                 nearest[a:b] = np.where(on_landmark, features[:, :-1].argmax(axis=1), -1)
             if self.pivots.size:
-                solve_lower(self.root, features[:, :-1])
+                multiply_lower(self.inverse_root, features[:, :-1])
             if self.kernel.code != PRECOMPUTED:
                 captured = np.einsum("ij,ij->i", features[:, :-1], features[:, :-1])
                 rest[a:b] = np.maximum(self.kernel.diagonal(points[a:b]) - captured, 0)
-            solve_lower(self.precision_root, features)
+            multiply_lower(self.covariance_root, features)
             explained[a:b] = np.einsum("ij,ij->i", features, features)
 
         run_chunks(work, len(points), 1024)
         if left_out is not None:
             # Without its only row, a landmark would have the remainder that the others leave it.
             alone = left_out > 0.6 * np.append(self.landmark_masses, 0)[nearest]
-            unexplained = explained + alone * np.append(1 / inverse_diagonal(self.root), 0)[nearest]
+            unexplained = (
+                explained
+                + alone
+                * np.append(1 / np.square(np.tril(self.inverse_root)).sum(axis=0), 0)[nearest]
+            )
             explained /= np.maximum(1 - explained / (self.ridge / left_out + rest), 1e-9)
             explained = np.maximum(explained, unexplained)
         return (rest + explained) / self.ridge
