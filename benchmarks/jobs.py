@@ -24,7 +24,7 @@ BAM = """
 suppressMessages(library(mgcv))
 rows <- as.data.frame(matrix(readBin("{path}", "double", 2e6), ncol = 2))
 job <- function(rows) {{
-  model <- bam(V2 ~ s(V1), data = rows, family = {family})
+  model <- bam(V2 ~ s(V1), data = rows, family = {family}, discrete = TRUE, nthreads = 2)
   predict(model, rows, se.fit = TRUE)
 }}
 invisible(job(rows[1:1000, ]))

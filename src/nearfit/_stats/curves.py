@@ -50,9 +50,3 @@ class Surface(State):
     across: Annotated[Floats, "across"]
     up: Annotated[Floats, "up"]
     heights: Annotated[Floats, "across up"]
-
-    def __call__(self, X: Floats) -> Floats:
-        i, s = between_knots(X[:, self.first], self.across)
-        j, t = between_knots(X[:, self.second], self.up)
-        low, high = ((1 - t) * self.heights[k, j] + t * self.heights[k, j + 1] for k in (i, i + 1))
-        return low + s * (high - low)

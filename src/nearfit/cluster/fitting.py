@@ -120,7 +120,9 @@ def _fit_views(
     tasks = []
     for which, layout in enumerate(survey.layouts):
         routed = [delayed(route)(rows, which, shared) for rows in encoded]
-        arrivals = deliver(routed, FEATURES + survey.reader.encoder.order.size, len(layout.margins))
+        arrivals = deliver(
+            routed, FEATURES + survey.reader.encoder.order.size, layout.tree.margins.size
+        )
         tasks.append([delayed(fit_region)(r, which, i, shared) for i, r in enumerate(arrivals)])
     futures = iter(client.compute([task for view in tasks for task in view]))
     fits = [[next(futures) for _ in view] for view in tasks]

@@ -188,7 +188,7 @@ def _ask(rows: Imputed, number: int, which: int, model: ClusterModel) -> pd.Data
     X, trend = model.blend.with_trend(rows.X)
     points = top.metric.locate(top.inputs(X, top.own_trend(X, trend)))
     parts = [addressed([], np.empty((0, 3 + points.shape[1])))]
-    for region, near, excess, _ in top.tree.route(points):
+    for region, near, excess in top.tree.route(points):
         numbers = np.column_stack([np.full(near.size, number), near, excess, points[near]])
         parts.append(addressed(np.full(near.size, region), numbers))
     return pd.concat(parts)
@@ -199,11 +199,10 @@ def _answer(questions: pd.DataFrame, fit: RegionFit, is_main: bool) -> pd.DataFr
     component = fit.component
     variances = np.zeros(len(rows))
     with threads(1):
-        values, weights = component.weighted_sums(rows[:, 3:], component.cell_values, rows[:, 2])
+        points = np.ascontiguousarray(rows[:, 3:])
+        values, weights = component.weighted_sums(points, component.cell_values, rows[:, 2])
         if is_main:
-            variances, _ = component.weighted_sums(
-                rows[:, 3:], component.cell_variances, rows[:, 2]
-            )
+            variances, _ = component.weighted_sums(points, component.cell_variances, rows[:, 2])
     return addressed(rows[:, 0], np.column_stack([rows[:, 1], weights, values, variances]))
 
 

@@ -49,11 +49,11 @@ def _training(columns: Floats) -> Training:
 
 def route(rows: Floats, which: int, survey: Survey) -> pd.DataFrame:
     """Address the rows to the regions of one view that they lie in or near."""
-    view, tree, _ = survey.layouts[which]
+    view, tree = survey.layouts[which]
     parts = [addressed([], rows[:0])]
     with threads(1):
         points = view.geometry.metric.locate(view.seen(_training(rows)).X)
-    for region, near, excess, _ in tree.route(points):
+    for region, near, excess in tree.route(points):
         sent = rows[near]
         sent[:, EXCESS] = excess
         parts.append(addressed(np.full(near.size, region), sent))
@@ -64,13 +64,15 @@ def fit_region(
     frame: pd.DataFrame, which: int, number: int, survey: Survey
 ) -> tuple[RegionFit, Residuals]:
     """Run a view's stages on one of its regions."""
-    view, _, margins = survey.layouts[which]
+    view, tree = survey.layouts[which]
     columns = frame.to_numpy(float)
     rows, origins = merge_rows(_training(columns))
     excess = np.empty(len(rows))
     excess[origins.row] = columns[:, EXCESS]
     order = np.argsort(excess >= 0, kind="stable")
-    region = Region(np.arange(len(rows)), excess[order], int((excess < 0).sum()), margins[number])
+    region = Region(
+        np.arange(len(rows)), excess[order], int((excess < 0).sum()), float(tree.margins[number])
+    )
     with threads(1):
         rows = winsorized(rows, survey.options).take(order)
         tuned = tune_view(rows, view, survey.options, region=region)

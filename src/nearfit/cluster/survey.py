@@ -58,7 +58,6 @@ class Layout(NamedTuple):
 
     view: View
     tree: Node
-    margins: list[float]
 
 
 @dataclass(frozen=True)
@@ -138,7 +137,7 @@ def _refuse_record(data: Dataset, estimator: PiecewiseSVR) -> None:
 def _layout(view: View, X: Floats, regions: int) -> Layout:
     root = Branch(Region.whole(len(X)), None)
     _divide(root, view.geometry.metric.locate(X), regions)
-    return Layout(view, root.frozen(count()), [leaf.region.margin for leaf in root.leaves()])
+    return Layout(view, root.frozen(count()))
 
 
 def _divide(branch: Branch, points: Floats, regions: int) -> None:

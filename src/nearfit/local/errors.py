@@ -3,12 +3,14 @@
 A fit is sum_i l_i y_i, so its variance is sum_i l_i^2 var(y_i) (Loader 1999, section 2.3).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from nearfit._runtime.state import State, cached_on
-from nearfit._runtime.types import Floats, Ints
+from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit._stats.rows import Training
 from nearfit._stats.sampling import LARGE_SAMPLE, MIN_GUESS, sample_rows
 from nearfit._stats.serial import inflation
@@ -26,6 +28,9 @@ from nearfit.local.regression import Regression
 # with more noise; the `adaptive` suite measures the bands' coverage.
 _BIAS_RADIUS = 0.7
 _BIAS_SPAN = 0.4  # And with at most this share of the rows, or a straight fit would show none.
+# Knots so close, in radii, give a band to a thousandth of its width; tests/local/test_long.py.
+_CLOSE = 0.03
+_LONG = 10_000  # Rows, and knots. With fewer, the exact band is quick.
 # Under a link. Each guards the band's coverage near a bound, in tests/local.
 _EVEN_SHARE = 1.5  # No value rests on more than this many even shares of the rows.
 _MAX_DISAGREEMENT = 3.0  # All-zero stretches differ by much, and mean the same.
@@ -107,6 +112,27 @@ def _jackknife(model: Regression, queries: Floats, term: int) -> tuple[Floats, f
     return np.sqrt(len(smoothers) - 1) * values.std(axis=0), len(smoothers) - 1
 
 
+def _interpolated(
+    owner: State, name: str, model: Regression, queries: Floats, compute: Callable[[Floats], Floats]
+) -> Floats:
+    # A part of the band, which varies no faster than the window moves. Along a long series it is
+    # computed at a sample of the rows, and is linear between those that are close.
+    if model.points.shape[1] > 1 or model.y.size < _LONG or model.jumps.size:
+        return compute(queries)
+
+    def at_knots() -> tuple[Floats, Floats, Bools]:
+        knots = np.unique(model.points[sample_rows(model.y.size, _LONG)])[:, None]
+        is_close = np.diff(knots[:, 0]) < _CLOSE * model.radii(knots[1:])
+        return knots[:, 0], compute(knots), np.r_[False, is_close, False]
+
+    knots, heights, is_close = cached_on(owner, name, at_knots)
+    values = np.interp(queries[:, 0], knots, heights)
+    is_far = ~is_close[np.searchsorted(knots, queries[:, 0])]
+    if is_far.any():
+        values[is_far] = compute(queries[is_far])
+    return values
+
+
 def _smoothing_bias(model: Regression, queries: Floats) -> Floats:
     # What a narrower window finds in the residuals, as in twicing (Tukey 1977).
     widest = max(_BIAS_SPAN * model.y.size, MIN_GUESS / 2)
@@ -158,12 +184,15 @@ class LocalErrors(State):
         queries = model.lead.locate(X)
         values, disagreement, extrapolation = model.consensus(X)
         unmodelled = np.hypot(disagreement, extrapolation)
-        std = self._independent(regression, queries, 0)
+        exact = partial(self._independent, regression, term=0)
+        std = _interpolated(self, "stds", regression, queries, exact)
         rest = values - model.offset(X)  # As the members see them.
         if regression.correlation:
             std *= self._serial_factor(regression, queries, rest, std)
         reading = self.reading or self.noise
-        bias = _smoothing_bias(regression, queries)
+        bias = _interpolated(
+            self, "biases", regression, queries, partial(_smoothing_bias, regression)
+        )
         at = covariates(queries, rest, levels)
         distribution = reading.distribution(
             at, values, reading.noise(at), np.hypot(std, unmodelled), bias
@@ -180,17 +209,14 @@ class LikelihoodErrors(State):
 
     reading: Calibration | None  # None for 0/1 outcomes.
 
-    def _with_df(self, model: Regression, queries: Floats, term: int) -> tuple[Floats, float]:
+    def standard_errors(self, model: Regression, queries: Floats, term: int) -> Floats:
+        """Return those of one coefficient, on the scale of the link."""
         if model.groups is not None:
-            return _jackknife(model, queries, term)
+            return _jackknife(model, queries, term)[0]
         assert model.dispersions is not None
         weights = model.weights * model.robustness
         smoother = Smoother(model.engine, model.y, weights, model.dispersions / model.weights)
-        return np.sqrt(model.at(queries, smoother, term=term).variance), max(model.y.size - 2, 1)
-
-    def standard_errors(self, model: Regression, queries: Floats, term: int) -> Floats:
-        """Return those of one coefficient, on the scale of the link."""
-        return self._with_df(model, queries, term)[0]
+        return np.sqrt(model.at(queries, smoother, term=term).variance)
 
     def distribution(self, model: Average, X: Floats, levels: Ints | None = None) -> Distribution:
         link = model.link
@@ -200,7 +226,10 @@ class LikelihoodErrors(State):
         linear, disagreement, _ = model.consensus(X)
         mean = link.mean(linear)
         values = link.outward(mean)
-        std, df = self._with_df(regression, queries, 0)
+        exact = partial(self.standard_errors, regression, term=0)
+        std = _interpolated(self, "stds", regression, queries, exact)
+        folds = regression.folds
+        df = max(regression.y.size - 2, 1) if folds is None else np.unique(folds).size - 1
         std = link.variance(mean) * np.hypot(std, np.minimum(disagreement, _MAX_DISAGREEMENT))
         if model.limits is not None:  # Near a bound, a link promises more than the rows can tell.
             assert regression.dispersions is not None

@@ -24,6 +24,7 @@ class Options:
     period: float | None
     monotone: str | None
     is_category: tuple[bool, ...]  # For each feature.
+    is_binned: bool = False  # The search found that the means of bins can stand in for the rows.
 
     @property
     def adapts(self) -> bool:

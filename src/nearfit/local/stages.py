@@ -18,6 +18,7 @@ from nearfit._stats.sampling import LARGE_SAMPLE
 from nearfit._stats.scaling import moments
 from nearfit.calibration.calibration import calibrate
 from nearfit.local.average import Average, Member
+from nearfit.local.bandwidths import VaryingRadius
 from nearfit.local.classical import ClassicalErrors
 from nearfit.local.engine.terms import MAX_TERMS, term_count
 from nearfit.local.errors import (
@@ -32,7 +33,7 @@ from nearfit.local.families import Link, choose_family, link_for
 from nearfit.local.monotone import DIRECTIONS, monotone_curve
 from nearfit.local.offsets import Offsets
 from nearfit.local.options import Options
-from nearfit.local.pooling import snap_rounding
+from nearfit.local.pooling import BINS, is_noise_within_bins, pooled_ties, snap_rounding
 from nearfit.local.regression import Regression
 from nearfit.local.reweighting import with_robustness
 from nearfit.local.tuning.candidates import Axes, Candidate, Weighted
@@ -46,6 +47,8 @@ from nearfit.local.tuning.pilot import (
 )
 from nearfit.local.tuning.scoring import converge, dispersions
 from nearfit.local.tuning.surface import tune_surface
+
+_MIN_BINS = 30  # In a window. The bins' bias is then a thousandth of the window's own.
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,20 @@ def tune(rows: Training, options: Options, report: Report = silent) -> Settings:
         )
     if rows.X.shape[1] > 1:
         return Settings(options, link, *tune_surface(rows, options, link, axes, report))
+    is_long = options.pools and rows.groups is None and len(rows) > BINS
+    if is_long and is_noise_within_bins(pooled_ties(rows)):
+        quick = replace(options, is_binned=True)
+        candidates = tune_line(rows, quick, link, axes, report)
+        if all(_spans_many_bins(weighted.candidate) for weighted in candidates):
+            return Settings(quick, link, candidates)
     return Settings(options, link, tune_line(rows, options, link, axes, report))
+
+
+def _spans_many_bins(candidate: Candidate) -> bool:
+    # Jumps and serial correlation belong to the rows themselves.
+    bandwidth = candidate.bandwidth
+    is_wide = isinstance(bandwidth, VaryingRadius) and bandwidth.knot_spans.min() > _MIN_BINS / BINS
+    return is_wide and not (candidate.jumps.size or candidate.correlation or candidate.stiffness)
 
 
 def solve(rows: Training, settings: Settings, report: Report = silent) -> Average:

@@ -1,14 +1,17 @@
 """The predictor of a piecewise SVR."""
 
+import math
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, pairwise
 from typing import Annotated
 
 import numpy as np
 
 from nearfit._runtime.state import State
+from nearfit._runtime.threads import map_threads
 from nearfit._runtime.types import Floats, Ints
-from nearfit.piecewise.component import Component
+from nearfit._stats.rows import PIECE_ROWS
+from nearfit.piecewise.component import FEW_ROWS, Component
 from nearfit.piecewise.published.complexity import Division
 from nearfit.piecewise.tree import Node
 from nearfit.piecewise.trend import Trend
@@ -43,6 +46,12 @@ class Blend(State):
         return X, self.trend.predict(X)
 
     def predict(self, X: Floats) -> Floats:
+        # An even number of equal pieces, so that two cores finish together.
+        pieces = 2 * math.ceil(len(X) / (8 * PIECE_ROWS)) if len(X) > FEW_ROWS else 1
+        edges = [len(X) * k // pieces for k in range(pieces + 1)]
+        return np.concatenate(map_threads(self._values, [X[a:b] for a, b in pairwise(edges)]))
+
+    def _values(self, X: Floats) -> Floats:
         X, trend = self.with_trend(X)
         parts = (part.weight * part.predict(X, trend) for part in self.components if part.weight)
         return sum(parts, self.trend_weight * trend)

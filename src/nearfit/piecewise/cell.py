@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from nearfit._runtime.state import State, derived
+from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.linalg import principal_axis
 from nearfit._stats.sampling import MIN_SAMPLE, sample_rows
@@ -52,17 +52,8 @@ class Cell(State):
     complexity: float
     rule: CenterRule | None
 
-    @derived
-    def _used(self) -> Ints | slice:
-        return slice(None) if self.coefficients.all() else np.flatnonzero(self.coefficients)
-
     def is_consistent(self) -> bool:
         return self.centers is not None or self.members.size == self.coefficients.size
-
-    def predict(self, kernel: Kernel, centers: Floats, points: Floats) -> Floats:
-        centers = centers[self._used] * self.scale
-        coefficients = self.coefficients[self._used]
-        return kernel.expansion(centers, coefficients, points * self.scale) + self.intercept
 
 
 def tries_epsilon(rows: CellRows, pilot: CellTrial, loss: str) -> bool:

@@ -7,18 +7,19 @@ from typing import Annotated
 import numpy as np
 
 from nearfit._runtime.state import State, derived
-from nearfit._runtime.threads import map_threads
+from nearfit._runtime.threads import map_threads, threads
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.rows import BLOCK_ROWS, PIECE_ROWS
 from nearfit._stats.scaling import moments
 from nearfit.piecewise.cell import Cell
-from nearfit.piecewise.tree import Node
+from nearfit.piecewise.tree import Arrivals, Node
 from nearfit.piecewise.trend import Trend
+from nearfit.svr.expansions import Expansions, side_by_side
 from nearfit.svr.kernels import Kernel
 from nearfit.svr.posterior import MAX_POSTERIOR_CELLS, Posterior
 from nearfit.svr.tuning.metric import Metric
 
-_FEW_ROWS = 256  # Not worth waking a thread for.
+FEW_ROWS = 256  # Not worth waking a thread for.
 # In sds of y. Smaller is nearer a plain logarithm, whose low end is noisy; `tables` suite.
 _KNEE = 0.3
 # The posteriors' rank. Higher is closer to the exact variance, and costs its square a row.
@@ -91,38 +92,51 @@ class Component(State):
         return self._points[cell.members] if cell.centers is None else cell.centers
 
     def weighted_sums(
-        self, points: Floats, compute: Callable[[int, Floats], Floats], excess: Floats | None = None
-    ) -> Floats:
-        """Return the sums over cells of weight * compute(cell number, points), and of weight."""
-        parts = [
-            (leaf, rows[i : i + PIECE_ROWS], weights[i : i + PIECE_ROWS])
-            for leaf, rows, weights in self.tree.weights(points, excess)
-            for i in range(0, rows.size, PIECE_ROWS)
-        ]
+        self,
+        points: Floats,
+        compute: Callable[[Floats, Arrivals], Floats],
+        excess: Floats | None = None,
+    ) -> tuple[Floats, Floats]:
+        """Return the sums over cells of weight * what they compute, and of weight."""
+        arrivals = self.tree.arrivals(points, excess)
+        _, rows, _, weights = arrivals
+        sums = np.bincount(rows, weights * compute(points, arrivals), len(points))
+        return sums, np.bincount(rows, weights, len(points))
 
-        def work(part: tuple[int, Ints, Floats]) -> Floats:
-            return part[2] * compute(part[0], points[part[1]])
-
-        # Located once, before threads start.
-        sums = np.zeros((2, len(points)))
-        _ = self._points
-        values = map_threads(work, parts) if len(points) > _FEW_ROWS else map(work, parts)
-        for (_, rows, weights), value in zip(parts, values, strict=True):
-            sums[0, rows] += value
-            sums[1, rows] += weights
-        return sums
-
-    def _blended(self, X: Floats, compute: Callable[[int, Floats], Floats]) -> Floats:
+    def _blended(self, X: Floats, compute: Callable[[Floats, Arrivals], Floats]) -> Floats:
         result = np.empty(len(X))
         for start in range(0, len(X), BLOCK_ROWS):
             points = self.metric.locate(X[start : start + BLOCK_ROWS])
             result[start : start + BLOCK_ROWS] = np.divide(*self.weighted_sums(points, compute))
         return result
 
-    def cell_values(self, leaf: int, points: Floats) -> Floats:
-        """Return one cell's predictions."""
-        values = self.cells[leaf].predict(self.kernel, self.centers(leaf), points)
-        return self.center + self.unit * values
+    @derived
+    def _expansions(self) -> Expansions:
+        cells = enumerate(self.cells)
+        parts = [(self.centers(k), c.coefficients, c.scale, c.intercept) for k, c in cells]
+        return side_by_side(self.kernel, parts)
+
+    def cell_values(self, points: Floats, arrivals: Arrivals) -> Floats:
+        """Return each cell's predictions at the points that reach it."""
+        return self.center + self.unit * self._expansions.at(points, arrivals.rows, arrivals.starts)
+
+    def cell_variances(self, points: Floats, arrivals: Arrivals) -> Floats:
+        """Return their variances, relative to the noise."""
+        variances = np.empty(arrivals.rows.size)
+        parts = [
+            (leaf, slice(i, min(i + PIECE_ROWS, part.stop)))
+            for leaf, part in arrivals.by_leaf()
+            for i in range(part.start, part.stop, PIECE_ROWS)
+        ]
+
+        def work(job: tuple[int, slice]) -> None:
+            leaf, part = job
+            variances[part] = self._variances(leaf, points[arrivals.rows[part]])
+
+        _ = self._points  # Located once, before threads start.
+        with threads(None if len(points) > FEW_ROWS else 1, brief=True):
+            map_threads(work, parts)
+        return variances
 
     def own_trend(self, X: Floats, shared: Floats) -> Floats:
         """Return its trend's values, given those of the blend's trend of y."""
@@ -152,8 +166,7 @@ class Component(State):
     def _posteriors(self) -> dict[int, Posterior]:
         return {}
 
-    def cell_variances(self, leaf: int, points: Floats, left_out: Floats | None = None) -> Floats:
-        """Return the variance of one cell's fit, relative to the noise."""
+    def _variances(self, leaf: int, points: Floats, left_out: Floats | None = None) -> Floats:
         cell = self.cells[leaf]
         if leaf not in self._posteriors:
             ridge = min(cell.ridge, 1)  # Even a flat cell may stray by a noise sd beyond its rows.
@@ -171,7 +184,7 @@ class Component(State):
 
         def work(leaf: int) -> None:
             rows = owners == leaf
-            variances[rows] = self.cell_variances(leaf, points[rows], weights[rows])
+            variances[rows] = self._variances(leaf, points[rows], weights[rows])
 
         map_threads(work, np.unique(owners).tolist())
         return variances

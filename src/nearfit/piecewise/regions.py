@@ -67,7 +67,8 @@ class Region:
 def leaf_regions(tree: Node, points: Floats, so_far: Floats | None = None) -> list[Region]:
     """Return the region of each leaf that some of the points reach, in the leaves' order."""
     regions = []
-    for _, rows, excess, margin in sorted(tree.route(points, so_far), key=lambda at: at.leaf):
+    for leaf, rows, excess in tree.route(points, so_far):
+        margin = float(tree.margins[leaf])
         own = np.flatnonzero(excess < 0)
         used = np.concatenate([own, np.flatnonzero((excess >= 0) & (excess < margin * (1 - _TIE)))])
         regions.append(Region(rows[used], excess[used], own.size, margin))

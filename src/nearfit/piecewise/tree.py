@@ -12,17 +12,65 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from nearfit._runtime.state import State
+from nearfit._runtime.jit import kernel
+from nearfit._runtime.state import State, derived
 from nearfit._runtime.types import Floats, Ints
 
 
-class Arrival(NamedTuple):
-    """The points within one leaf's margin."""
+class Arrivals(NamedTuple):
+    """The points within each leaf's margin. Those of leaf k are from starts[k] to starts[k + 1]."""
 
-    leaf: int
+    starts: Ints
     rows: Ints
     excess: Floats
-    margin: float
+    weights: Floats  # Before normalising.
+
+    def by_leaf(self) -> Iterator[tuple[int, slice]]:
+        """Yield each leaf that some points reach, and where they are."""
+        for leaf in np.flatnonzero(np.diff(self.starts)).tolist():
+            yield leaf, slice(*self.starts[leaf : leaf + 2].tolist())
+
+
+class _Flat(NamedTuple):
+    """The nodes in preorder, so that the side below a cut follows it."""
+
+    above: Ints  # The other side's place; 0 for a leaf.
+    leaves: Ints
+    planes: Floats  # Each row is a margin, an offset, 1 if the cut is hard, and a direction.
+
+
+@kernel
+def _descend(
+    tree: _Flat, points: Floats, so_far: Floats, stack: Ints, pending: Floats, out: Arrivals
+) -> None:
+    # Each arrival moves its leaf's start on by one. With no room for them, they are only counted.
+    for i in range(points.shape[0]):
+        stack[0] = 0
+        pending[0] = so_far[i]
+        depth = 1
+        while depth:
+            depth -= 1
+            node = stack[depth]
+            excess = pending[depth]
+            if tree.above[node] == 0:
+                at = out.starts[tree.leaves[node]]
+                out.starts[tree.leaves[node]] += 1
+                if out.rows.size:
+                    inside = min(max(0.5 - excess / (2 * tree.planes[node, 0]), 0.0), 1.0)
+                    out.rows[at] = i
+                    out.excess[at] = excess
+                    out.weights[at] = inside * inside * (3 - 2 * inside)
+                continue
+            along = 0.0
+            for j in range(points.shape[1]):
+                along += points[i, j] * tree.planes[node, 3 + j]
+            beyond = along - tree.planes[node, 1]
+            if tree.planes[node, 2]:
+                beyond = -np.inf if beyond < 0 else np.inf
+            for side in range(2):
+                stack[depth] = tree.above[node] if side else node + 1
+                pending[depth] = max(excess, -beyond if side else beyond)
+                depth += pending[depth] < tree.planes[stack[depth], 0]
 
 
 @dataclass(frozen=True)
@@ -62,38 +110,56 @@ class Node(State):
         under = [cut for child in self.children for cut in child.cuts()]
         return under if self.cut is None else [self.cut, *under]
 
-    def route(self, points: Floats, so_far: Floats | None = None) -> Iterator[Arrival]:
-        """Yield each leaf within whose margin some points lie."""
-        so_far = np.full(len(points), -np.inf) if so_far is None else so_far
-        stack = [(self, np.arange(len(points)), so_far)]
-        while stack:
-            node, rows, excess = stack.pop()
-            if node.cut is None:
-                yield Arrival(node.leaf, rows, excess, node.margin)
-                continue
-            if rows.size == 1:  # Mostly well to one side, where scalars decide in a microsecond.
-                beyond = float(points[rows[0]] @ node.cut.direction) - node.cut.offset
-                child, other = node.children[:: 1 if beyond < 0 else -1]
-                if abs(beyond) >= other.margin and not node.cut.hard:
-                    if excess[0] < child.margin:
-                        stack.append((child, rows, np.maximum(excess, -abs(beyond))))
-                    continue
-            sides = node.cut.excesses(points[rows], excess)
-            for child, side in zip(node.children[::-1], sides[::-1], strict=True):
-                near = np.flatnonzero(side < child.margin)
-                if near.size:
-                    stack.append((child, rows[near], side[near]))
+    @derived
+    def _flat(self) -> _Flat:
+        nodes: list[Node] = []
+        above = []
 
-    def weights(
+        def visit(node: Node) -> None:
+            nodes.append(node)
+            above.append(0)
+            if node.children:
+                place = len(nodes) - 1
+                visit(node.children[0])
+                above[place] = len(nodes)
+                visit(node.children[1])
+
+        visit(self)
+        planes = np.zeros((len(nodes), 3 + (self.cut.direction.size if self.cut else 0)))
+        for plane, node in zip(planes, nodes, strict=True):
+            plane[0] = node.margin
+            if node.cut is not None:
+                plane[1:] = node.cut.offset, node.cut.hard, *node.cut.direction
+        places = np.array(above)
+        return _Flat(places, np.cumsum(places == 0) - 1, planes)
+
+    @derived
+    def margins(self) -> Floats:
+        """Each leaf's."""
+        return self._flat.planes[self._flat.above == 0, 0]
+
+    def arrivals(self, points: Floats, so_far: Floats | None = None) -> Arrivals:
+        """Route the points. `so_far` is their excess for this node, if it lies in a larger tree."""
+        tree = self._flat
+        if self.cut is not None and points.shape[1] != self.cut.direction.size:
+            raise ValueError("The points do not lie in the tree's space.")
+        so_far = np.full(len(points), -np.inf) if so_far is None else np.array(so_far)
+        starts = np.zeros(self.margins.size + 1, np.int64)
+        stack = np.empty(tree.above.size + 1, np.int64), np.empty(tree.above.size + 1)
+        given = tree, np.require(points, float, ["C", "W"]), so_far, *stack
+        _descend(*given, Arrivals(starts[1:], starts[:0], so_far[:0], so_far[:0]))
+        starts = starts.cumsum()
+        found = np.empty(starts[-1], np.int64), np.empty(starts[-1]), np.empty(starts[-1])
+        _descend(*given, Arrivals(starts.copy(), *found))
+        return Arrivals(starts, *found)
+
+    def route(
         self, points: Floats, so_far: Floats | None = None
     ) -> Iterator[tuple[int, Ints, Floats]]:
-        """Yield each leaf that counts somewhere, those points, and its weights before normalising.
-
-        `so_far` is the points' excess for this node, if it lies within a larger tree.
-        """
-        for leaf, rows, excess, margin in self.route(points, so_far):
-            inside = np.clip(0.5 - excess / (2 * margin), 0, 1)
-            yield leaf, rows, inside * inside * (3 - 2 * inside)
+        """Yield each leaf within whose margin some points lie, those points, and their excess."""
+        arrivals = self.arrivals(points, so_far)
+        for leaf, part in arrivals.by_leaf():
+            yield leaf, arrivals.rows[part], arrivals.excess[part]
 
     def grafted(self, subtrees: list["Node"], numbers: Iterator[int]) -> "Node":
         """Return a renumbered copy, with each leaf replaced by its subtree if any are given."""
@@ -105,6 +171,6 @@ class Node(State):
     def owners(self, points: Floats) -> Ints:
         """Return the leaf that each point lies in."""
         owners = np.empty(len(points), np.int64)
-        for leaf, rows, excess, _ in self.route(points):
+        for leaf, rows, excess in self.route(points):
             owners[rows[excess <= 0]] = leaf
         return owners

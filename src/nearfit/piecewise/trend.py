@@ -14,12 +14,13 @@ import numpy as np
 from nearfit._runtime.state import State, derived
 from nearfit._runtime.threads import map_threads, run_chunks, stop_if_cancelled
 from nearfit._runtime.types import Floats, Ints
-from nearfit._stats.curves import Curve, Surface, summed
+from nearfit._stats.curves import Curve, Surface
 from nearfit._stats.folds import CHEAP_FOLDS, out_of_fold, random_splits
 from nearfit._stats.linalg import cholesky, cholesky_solve, inverse_diagonal, solve_lower
 from nearfit._stats.rows import PIECE_ROWS, Training
 from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
 from nearfit._stats.scaling import moments, relative_weights
+from nearfit._stats.splines import Splines
 from nearfit.piecewise.terms import PairTerms, Terms, additive_terms, interacting_pairs
 
 # Set in the `tables` suite.
@@ -42,17 +43,18 @@ class Trend(State):
         return [curve.feature for curve in self.curves] == list(range(len(self.curves)))
 
     def predict(self, X: Floats) -> Floats:
-        values = np.empty(len(X))
+        values = np.zeros((len(X), 1))
+        run_chunks(lambda a, b: self._splines.add(X[a:b], values[a:b]), len(X), PIECE_ROWS // 2)
+        return self.level + values[:, 0]
 
-        def work(a: int, b: int) -> None:
-            values[a:b] = self.level + summed([*self.curves, *self.surfaces], X[a:b])
-
-        run_chunks(work, len(X), 8 * PIECE_ROWS)
-        return values
+    @derived
+    def _splines(self) -> Splines:
+        splines: list[Curve | Surface] = [*self.curves, *self.surfaces]
+        return Splines(splines, [0] * len(splines))
 
     def clipped(self, X: Floats) -> Floats:
         """Clip each feature to where its curve ends."""
-        return np.clip(X, *self._ends)
+        return X.clip(*self._ends)
 
     @derived
     def _ends(self) -> Floats:

@@ -43,7 +43,7 @@ TILE = 64  # Columns: the four float32 vectors of sums that the registers hold.
 _LOG2_E = 1 / math.log(2)
 _PADDING = 8  # Spare columns, which keep rows from sharing cache sets.
 # The `svr` benchmarks time these choices.
-_ROWS_AT_ONCE = 16  # They share a tile while it is in cache.
+ROWS_AT_ONCE = 16  # They share a tile while it is in cache.
 _FEATURES_AT_ONCE = 48  # So much of a tile stays in cache: 24 KiB in float64.
 _TERMS_AT_ONCE = 32  # Summed in the kernel's precision, then in float64: more round worse.
 _CHUNK_WORK = 1 << 23  # In (pairs) x (features + 10): a few tenths of a millisecond.
@@ -60,7 +60,8 @@ def _matern(code: int, x: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def _profile(code: int, degree: int, coef0: float, x: Lanes) -> Lanes:
+def profile(code: int, degree: int, coef0: float, x: Lanes) -> Lanes:
+    """Return the kernel's values, given its `arguments`."""
     if code in (RBF, LAPLACE):
         return exp2(x * -_LOG2_E)
     if code == LINEAR:
@@ -85,8 +86,8 @@ def _saturated(d: Lanes) -> Lanes:
 
 
 @helper
-def _arguments(code: int, rows: Reals, tiles: Reals, t: int, out: Reals, first: int) -> None:
-    # What the profile takes, for each row and the columns of tile t, from out.flat[first] on.
+def arguments(code: int, rows: Reals, tiles: Reals, t: int, out: Reals, first: int) -> None:
+    """Put what the profile takes, for each row against tile t, from out.flat[first] on."""
     # Four vectors of sums fill the registers, so the profile is a pass of its own.
     p = rows.shape[1]
     n = lanes(tiles)
@@ -154,10 +155,10 @@ def _fill(
 ) -> None:
     # Row i needs the columns up to diagonal + i. `slopes` is empty, unless they are wanted.
     width = out.shape[1]
-    for start in range(0, rows.shape[0], _ROWS_AT_ONCE):
-        stop = min(start + _ROWS_AT_ONCE, rows.shape[0])
+    for start in range(0, rows.shape[0], ROWS_AT_ONCE):
+        stop = min(start + ROWS_AT_ONCE, rows.shape[0])
         for t in range(min(tiles.shape[0], (diagonal + stop - 1) // TILE + 1)):
-            _arguments(code, rows[start:stop], tiles, t, out, start * width + t * TILE)
+            arguments(code, rows[start:stop], tiles, t, out, start * width + t * TILE)
             for first in range(start * width + t * TILE, stop * width, width):
                 positions = range(first, first + TILE, lanes(out))
                 if slopes.size and code in (MATERN32, MATERN52, ANOVA):
@@ -167,7 +168,7 @@ def _fill(
                         store(slopes, at, slope)
                     continue
                 for at in positions:
-                    store(out, at, _profile(code, degree, coef0, load(out, at)))
+                    store(out, at, profile(code, degree, coef0, load(out, at)))
                 if slopes.size:  # For RBF and Laplace, -dK/dx = K.
                     for at in positions:
                         store(slopes, at, load(out, at))
@@ -187,17 +188,17 @@ def _add_products(
     for t in range(tiles.shape[0]):
         for start in range(0, rows.shape[0], _TERMS_AT_ONCE):
             run = rows[start : start + _TERMS_AT_ONCE]
-            _arguments(code, run, tiles, t, block, ZERO)
+            arguments(code, run, tiles, t, block, ZERO)
             for column in range(0, TILE, 2 * lanes(tiles)):
                 sums = full(load_pair(block, 0), 0.0)
                 for i in range(run.shape[0]):
-                    values = _profile(code, degree, coef0, load_pair(block, i * TILE + column))
+                    values = profile(code, degree, coef0, load_pair(block, i * TILE + column))
                     sums += item(weights, start + i) * values
                 add_to(out, t * TILE + column, sums)
 
 
-def _chunk(count: int, tiles_each: int, rows: Reals) -> int:
-    # An even number of equal chunks, so that on two cores neither waits for the other.
+def chunk_size(count: int, tiles_each: float, rows: Reals) -> int:
+    """Return a size that makes an even number of chunks, so that two cores finish together."""
     chunks = count * tiles_each * TILE * (rows.shape[1] + 10) / _CHUNK_WORK
     return max(count if chunks < 0.5 else math.ceil(count / (2 * math.ceil(chunks / 2))), 1)
 
@@ -250,8 +251,8 @@ class Kernel(State):
         run_chunks(
             lambda a, b: _fill(*parameters, rows[a:b], tiles, first + a, out[a:b], slopes_out[a:b]),
             len(rows),
-            _ROWS_AT_ONCE
-            * _chunk(-(-len(rows) // _ROWS_AT_ONCE), _ROWS_AT_ONCE * len(tiles), rows),
+            ROWS_AT_ONCE
+            * chunk_size(-(-len(rows) // ROWS_AT_ONCE), ROWS_AT_ONCE * len(tiles), rows),
         )
 
     def padded_matrix(self, rows: Floats, columns: Floats, lower: bool = False) -> Floats:
@@ -287,7 +288,7 @@ class Kernel(State):
                 out[a * TILE : b * TILE],
             ),
             len(tiles),
-            _chunk(len(tiles), len(rows), rows),
+            chunk_size(len(tiles), len(rows), rows),
         )
 
     def expansion(self, centers: Reals, weights: Floats, points: Reals) -> Floats:

@@ -71,21 +71,6 @@ class Column(State):
         """Return each row's place among the categories, or -1 for an unseen one."""
         return self._levels.positions(values)
 
-    def encode(self, values: Values) -> "Encoded":
-        """Return the features, with one mark a row for unknown values."""
-        if self.kind == "category":
-            positions = self.positions(values)
-            blank = np.array([not label for label in values.labels], bool)
-            unseen = positions < 0
-            is_blank = unseen & blank[values.numbers.astype(np.int64)]
-            return Encoded(self.codes[positions], unseen, is_blank, positions)
-        missing = np.isnan(values.numbers)
-        filled = np.where(missing, self.fill or 0.0, values.numbers)
-        features = np.column_stack([filled] + [missing] * (self.fill is not None))
-        # A row that lacks the value is predicted less well: to the noise, that is a category.
-        levels = None if self.fill is None or self.imputes else missing.astype(np.int64)
-        return Encoded(features, missing, missing, levels)
-
 
 class Encoded(NamedTuple):
     """A table's features. Masks are None where nothing is marked."""
@@ -94,6 +79,17 @@ class Encoded(NamedTuple):
     unknown: Bools | None = None  # The features that are only stand-ins.
     blank: Bools | None = None  # The rows without any predictor.
     levels: Ints | None = None  # Each row's place in each category, or -1.
+
+
+class _Layout(NamedTuple):
+    """The columns' facts, side by side."""
+
+    firsts: Ints  # Each one's first feature.
+    fills: Floats
+    marked: Ints  # Those whose second feature marks their gaps.
+    imputes: Bools
+    categories: list[int]
+    leveled: Ints  # Those that have `levels`.
 
 
 @dataclass(frozen=True)
@@ -185,24 +181,49 @@ class Encoder(State):
         if self._is_plain and np.isfinite(frame.data).all():
             return Encoded(self._seen(frame.data))
         require_finite(frame.data, "X", frame.names, gaps=True)
-        if self.spectra:
-            frame = replace(frame, data=with_gaps_bridged(frame.data, self.spectra))
-        features, unknowns, blank, levels = zip(
-            *(column.encode(frame.column(j)) for j, column in enumerate(self.columns)), strict=True
-        )
-        imputed = np.column_stack(unknowns) & [column.imputes for column in self.columns]
+        data = with_gaps_bridged(frame.data, self.spectra) if self.spectra else frame.data
+        firsts, fills, marked, imputes, categories, leveled = self._layout
+        is_unknown: Any = np.isnan(data)
+        is_blank = is_unknown.copy()
+        places = is_unknown.astype(np.int64)
+        features = np.empty((len(data), self.owners.size))
+        features[:, firsts] = np.where(is_unknown, fills, data)
+        features[:, firsts[marked] + 1] = is_unknown[:, marked]
+        for j in categories:
+            column = self.columns[j]
+            places[:, j] = positions = column.positions(frame.column(j))
+            features[:, firsts[j] : firsts[j] + column.codes.shape[1]] = column.codes[positions]
+            if "" in frame.labels[j]:
+                is_blank[:, j] = (positions < 0) & (data[:, j] == frame.labels[j].index(""))
+        is_unknown |= places < 0
+        imputed = is_unknown & imputes
         unknown = imputed[:, self.owners[self.order]]
         if self.directions is not None:
             is_lost = imputed[:, self.owners[self.sampled]].any(axis=1)
             unknown[:, -self.directions.shape[1] :] = is_lost[:, None]
-        empty = np.all(blank, axis=0)
+        empty = is_blank.all(axis=1)
         unknown[empty] = False
-        places = [one for one in levels if one is not None]
         return Encoded(
-            self._seen(np.hstack(features)),
+            self._seen(features),
             unknown if unknown.any() else None,
             empty if empty.any() else None,
-            np.column_stack(places) if places else None,
+            places.take(leveled, axis=1) if leveled.size else None,
+        )
+
+    @derived
+    def _layout(self) -> _Layout:
+        columns = self.columns
+        is_category = np.array([column.kind == "category" for column in columns])
+        has_fill = np.array([column.fill is not None for column in columns])
+        imputes = np.array([column.imputes for column in columns])
+        return _Layout(
+            np.searchsorted(self.owners, range(len(columns))),
+            np.array([column.fill or 0.0 for column in columns]),
+            np.flatnonzero(has_fill),
+            imputes,
+            np.flatnonzero(is_category).tolist(),
+            # A row that lacks a value is predicted less well: to the noise, that is a category.
+            np.flatnonzero(is_category | (has_fill & ~imputes)),
         )
 
     def _seen(self, features: Floats) -> Floats:

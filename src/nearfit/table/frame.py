@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Annotated, Any
 
 import narwhals as nw
@@ -13,6 +14,7 @@ from scipy import sparse
 from nearfit._runtime.messages import find_all
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Bools, Floats
+from nearfit.table.kinds import is_plain_number
 from nearfit.table.labels import Levels, differs_in_each_row
 from nearfit.table.parser import Parser
 from nearfit.table.values import Spelling, Values, as_times
@@ -107,7 +109,7 @@ class Frame(State):
 
 def as_pandas(table: Any) -> Any:
     """Return another library's table or column as pandas', and anything else as it is."""
-    if isinstance(table, pd.DataFrame) and any(map(_is_view, set(table.dtypes))):
+    if isinstance(table, pd.DataFrame) and any(map(_is_view, table.dtypes.tolist())):
         table = table.copy(deep=False)
         for j in np.flatnonzero([_is_view(dtype) for dtype in table.dtypes]):
             text = pa.array(pa.array(table.iloc[:, j].array).to_pylist(), pa.large_string())
@@ -195,22 +197,28 @@ def as_frame(
     if p == 0:
         raise ValueError(f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required.")
     kinds = [None] * p if kinds is None or len(kinds) != p else kinds
-    dtypes = {X.dtype} if isinstance(X, np.ndarray) else set(X.dtypes)
-    is_numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
-    if is_numeric and {*kinds} <= {None, "number"} and not (parser and parser.missing):
-        return Frame(np.require(X, float, ["C", "W", "A", "E"]), names, ["number"] * p, [[]] * p)
-    table = pd.DataFrame(X).set_axis(names or range(p), axis=1).reset_index(drop=True)
     parser = parser or Parser()
+    dtypes = [X.dtype] if isinstance(X, np.ndarray) else X.dtypes.tolist()
+    if all(map(is_plain_number, dtypes)) and {*kinds} <= {None, "number"} and not parser.missing:
+        data = X if isinstance(X, np.ndarray) else X.to_numpy(float)
+        return Frame(np.require(data, float, ["C", "W", "A", "E"]), names, ["number"] * p, [[]] * p)
+    table = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
+    keys = names or range(p)
+    # Messages name a cell by its column's name and its row's position.
+    numbered = cache(lambda: table.set_axis(keys, axis=1).reset_index(drop=True))
     habits = habits if len(habits) == p else [Spelling()] * p
-    frame = Frame.of(names, [parser.read(table, j, kinds[j], habits[j]) for j in range(p)])
-    spellings = {j: parser.spellings.get(name, Spelling()) for j, name in enumerate(table)}
-    return replace(frame, spellings=spellings)
+    columns = [
+        parser.as_declared(cells, kinds[j]) or parser.read(numbered(), j, kinds[j], habits[j])
+        for j, (_, cells) in enumerate(table.items())
+    ]
+    spellings = {j: parser.spellings.get(key, Spelling()) for j, key in enumerate(keys)}
+    return replace(Frame.of(names, columns), spellings=spellings)
 
 
 def _by_name(
     X: pd.DataFrame, names: list[str] | None, is_fitted: bool
 ) -> tuple[pd.DataFrame, list[str] | None]:
-    given = [column_name(label) for label in X.columns]
+    given = [column_name(label) for label in X.columns.tolist()]
     positions = list(range(X.shape[1]))
     if given == names:
         return X, names

@@ -25,6 +25,11 @@ _KINDS_OF_OBJECTS = {
 _FEW_WORDS = 3  # More different words or units than this are labels, not slips (tests/table).
 
 
+def is_plain_number(dtype: object) -> bool:
+    """Say whether this is one of NumPy's real types."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
 def typed_kind(column: pd.Series) -> str | None:
     """Return the kind that the column's type declares, or None for text and mixtures."""
     if isinstance(column.dtype, pd.CategoricalDtype) or "dictionary" in str(column.dtype):

@@ -3,6 +3,8 @@
 import csv
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -13,6 +15,7 @@ from nearfit.table.text import MISSING
 from nearfit.table.values import Values
 
 _BLANKS = MISSING - {"none", "nil"}  # Those two are usual answers.
+_REMEMBERED = 1 << 12  # Spellings of labels, which come again in each block and each call.
 _PADDING = re.compile("^0+(?=[0-9]+$)")
 _WHOLE = re.compile(r"^(-?[0-9]+)\.0+$")
 
@@ -23,14 +26,29 @@ def label_key(label: str) -> str:
     return "" if key in _BLANKS else _PADDING.sub("", key)
 
 
+@lru_cache(maxsize=_REMEMBERED)
+def _spelled(cell: str) -> tuple[str, str]:
+    # What a label is sorted by, and the label.
+    label = _WHOLE.sub(r"\1", " ".join(normalize("NFC", cell).split()))
+    return label_key(label) and label.casefold(), label
+
+
+def _factorized(column: pd.Series) -> tuple[Ints, list[Any]]:
+    # Each row's place among the distinct cells, of which None is the missing one.
+    if isinstance(column.dtype, pd.StringDtype) and column.dtype.storage == "pyarrow":
+        cells = column.array.__arrow_array__().combine_chunks()
+        coded = cells.dictionary_encode(null_encoding="encode")
+        return coded.indices.to_numpy(), coded.dictionary.to_pylist()
+    codes, distinct = pd.factorize(column)
+    return codes, [*distinct, *[None] * bool((codes < 0).any())]
+
+
 def read_labels(column: pd.Series) -> Values:
     """Read any column as labels. A run of white space is one space, 7.0 is 7, missing is ""."""
-    codes, distinct = pd.factorize(column)
-    texts = [
-        _WHOLE.sub(r"\1", " ".join(normalize("NFC", str(value)).split())) for value in distinct
-    ]
-    texts += [""] * bool((codes < 0).any())
-    labels = sorted(set(texts), key=lambda label: (label_key(label) and label.casefold(), label))
+    codes, distinct = _factorized(column)
+    spelled = [_spelled("" if value is None else str(value)) for value in distinct]
+    texts = [text for _, text in spelled]
+    labels = [label for _, label in sorted(set(spelled))]
     places = {label: place for place, label in enumerate(labels)}
     return Values("category", np.array([places[text] for text in texts], float)[codes], labels)
 
@@ -48,7 +66,7 @@ class Levels:
 
     def find(self, label: str) -> int:
         """Return the label's place, or -1 if it is unseen."""
-        return self.exact.get(label, self.by_key.get(label_key(label), -1))
+        return self.exact[label] if label in self.exact else self.by_key.get(label_key(label), -1)
 
     def positions(self, values: Values) -> Ints:
         """Return each row's place, or -1 for an unseen label."""

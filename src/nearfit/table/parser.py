@@ -15,7 +15,7 @@ from nearfit._runtime.messages import counted, listing, shortened
 from nearfit._runtime.types import Bools, Floats
 from nearfit._stats.sampling import MIN_SAMPLE, SMALL_SAMPLE
 from nearfit.table.clocks import CLOCKS, likely_clock, packed_days
-from nearfit.table.kinds import containers, has_units, kind_of_text, typed_kind
+from nearfit.table.kinds import containers, has_units, is_plain_number, kind_of_text, typed_kind
 from nearfit.table.labels import read_labels
 from nearfit.table.text import (
     ANSWERS,
@@ -101,6 +101,16 @@ class Parser:
         else:
             values = self._text(table, j, cells, kind, habit)
         return values.without(self._codes()) if values.kind == "number" else values
+
+    def as_declared(self, cells: pd.Series, kind: str | None) -> Values | None:
+        """Return a column whose type leaves nothing to parse or to refuse; otherwise None."""
+        if len(self.missing):
+            return None
+        if kind == "category":
+            is_text = isinstance(cells.dtype, pd.StringDtype)
+            return read_labels(cells) if is_text else None
+        is_number = kind in (None, "number") and is_plain_number(cells.dtype)
+        return Values("number", np.asarray(cells.values, float), []) if is_number else None
 
     def finite(self, cells: pd.Series, values: Values) -> Values:
         """Refuse infinite numbers, which were read from these cells."""

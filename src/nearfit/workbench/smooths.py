@@ -263,7 +263,10 @@ def band(groups: list[GroupModel], rows: Dataset, level: float) -> Floats:
     def compute(distribution: Distribution, _: Ints) -> Floats:
         return np.column_stack([distribution.value, distribution.interval(level, "confidence")])
 
-    return collect(groups, rows, compute, len(_BAND), Stream())
+    order = np.argsort(rows.inputs.data[:, 0])  # Every search along x is quicker in order.
+    ends = np.empty((order.size, len(_BAND)))
+    ends[order] = collect(groups, rows.take(order), compute, len(_BAND), Stream())
+    return ends
 
 
 def check_centiles(centiles: ArrayLike) -> Floats:

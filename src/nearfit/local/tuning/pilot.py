@@ -11,7 +11,7 @@ from nearfit._stats.scaling import trimmed_spread
 from nearfit.local.bandwidths import FixedSpan
 from nearfit.local.engine.space import Space
 from nearfit.local.options import Options
-from nearfit.local.pooling import pooled_ties
+from nearfit.local.pooling import binned, pooled_ties
 from nearfit.local.regression import Regression, located
 from nearfit.local.reweighting import with_robustness
 from nearfit.local.tuning.candidates import Axes
@@ -42,7 +42,7 @@ def regression_of(rows: Training, options: Options, axes: Axes, pools: bool = Fa
     if rows.X.shape[1] > 1:
         rows = replace(rows, X=located(rows.X, *axes)).take(engine_order(rows, axes))
     if pools and options.pools and rows.X.shape[1] == 1 and rows.groups is None:
-        rows = pooled_ties(rows)
+        rows = binned(pooled_ties(rows))[0] if options.is_binned else pooled_ties(rows)
     given = options.given_bandwidth
     return Regression(
         points=rows.X,

@@ -13,14 +13,16 @@ from typing import Annotated
 import numpy as np
 from scipy.linalg import block_diag
 
-from nearfit._runtime.state import State
-from nearfit._runtime.types import Floats
+from nearfit._runtime.state import State, derived
+from nearfit._runtime.threads import run_chunks
+from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit._stats.curves import Curve
 from nearfit._stats.robust import bulk_range
 from nearfit._stats.rows import PIECE_ROWS, Training
 from nearfit._stats.sampling import SMALL_SAMPLE, sample_rows
 from nearfit._stats.scaling import moments, snapped
 from nearfit._stats.spectra import Spectrum, axes_of, derivatives, hats
+from nearfit._stats.splines import Splines
 from nearfit._stats.warping import Warp, log_modulus
 from nearfit.svr.kernels import ANOVA, FARTHEST, LAPLACE, Kernel
 from nearfit.svr.tuning.scales import Effort, Freedom, Scales, learn_scales
@@ -52,28 +54,53 @@ class Metric(State):
     def warped(self, X: Floats) -> Floats:
         if self.projection is not None:
             return X @ self.projection
-        X = X.copy() if self.warps else X
-        for warp in self.warps:
-            X[:, warp.feature] = warp(X)
-        return X
+        if not self.warps:
+            return X
+        splines, is_kept = self._splines
+        warped = np.ascontiguousarray(np.where(is_kept, X, 0.0))
+        splines.add(X, warped)
+        return warped
+
+    @derived
+    def _splines(self) -> tuple[Splines, Bools]:
+        features = [warp.feature for warp in self.warps]
+        return Splines(self.warps, features), ~np.isin(np.arange(self.inputs), features)
+
+    @derived
+    def _bent(self) -> Ints:
+        return np.flatnonzero(self.stretch > 0)
+
+    @derived
+    def _bending(self) -> tuple[Floats, ...]:
+        floor, knee, stretch = (part[self._bent] for part in (self.floor, self.knee, self.stretch))
+        return floor, knee, log_modulus(-floor / knee), stretch
+
+    def _logarithms(self, straight: Floats) -> Floats:
+        floor, knee, at_zero, stretch = self._bending
+        return (log_modulus((straight - floor) / knee) - at_zero) * stretch
 
     def straight_and_bent(self, X: Floats) -> tuple[Floats, Floats]:
         """Return the standardised features and their logarithms, mirrored below the floor."""
         straight = (self.warped(X) - self.center) * self.unit
-        if not self.stretch.any():
-            return straight, straight
-        above = (straight - self.floor) / self.knee
-        bent = log_modulus(above) - log_modulus(-self.floor / self.knee)
-        return straight, np.where(self.stretch > 0, bent * self.stretch, straight)
+        bent = straight.copy()
+        bent[:, self._bent] = self._logarithms(straight[:, self._bent])
+        return straight, bent
 
     def locate(self, X: Floats) -> Floats:
         """Return the points, shape (n, features)."""
         points = np.empty((len(X), self.scale.size))
-        for start in range(0, len(X), 8 * PIECE_ROWS):
-            straight, bent = self.straight_and_bent(X[start : start + (8 * PIECE_ROWS)])
-            part = (straight + self.bend * (bent - straight)) * self.scale
-            np.clip(part, -FARTHEST, FARTHEST, out=part)
-            points[start : start + len(part)] = part @ self.mixing if self.mixing.size else part
+
+        def work(a: int, b: int) -> None:
+            part = (self.warped(X[a:b]) - self.center) * self.unit
+            if self._bent.size:
+                straight = part[:, self._bent]
+                part[:, self._bent] += self.bend[self._bent] * (
+                    self._logarithms(straight) - straight
+                )
+            part = (part * self.scale).clip(-FARTHEST, FARTHEST)
+            points[a:b] = part @ self.mixing if self.mixing.size else part
+
+        run_chunks(work, len(X), PIECE_ROWS)
         return points
 
     def axis(self, feature: int) -> Floats:
