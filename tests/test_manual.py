@@ -1,18 +1,20 @@
-"""The manual's examples run, in order, each page in a folder of its own."""
+"""The manual's examples run, each page in a folder of its own, and print what it shows."""
 
 import pydoc
 import re
-import shlex
+from pathlib import Path
 
-import matplotlib
 import pytest
-from support import ROOT
+from manual import EXAMPLE, PAGES, PICTURE, rendered
 
 import nearfit
-from nearfit.cli import run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-matplotlib.use("agg")
+NUMBER = re.compile(r"-?[0-9]+(?:\.([0-9]*))?(?:e[-+][0-9]+)?")
+DEMO = {"co2.png", "local-weights.png", "piecewise.png"}  # `nearfit demo` draws these.
+
+
+def words(text):
+    return NUMBER.sub(" # ", text).split()
 
 
 @pytest.mark.parametrize(
@@ -20,15 +22,15 @@ matplotlib.use("agg")
 )
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
-        if language == "python":
-            exec(compile(code, page.name, "exec"), names)
-        elif (
-            language == "sh" and page.name != "README.md"
-        ):  # Its commands name the reader's own files.
-            for line in code.splitlines():
-                assert run(shlex.split(line)[1:]) == 0, line
+    pages = page.read_text("utf-8"), rendered(page)
+    for shown, printed in zip(*([e[3] for e in EXAMPLE.findall(p)] for p in pages), strict=True):
+        assert words(printed) == words(shown), "Run tests/manual.py."
+        for old, new in zip(NUMBER.finditer(shown), NUMBER.finditer(printed), strict=True):
+            # Other machines round differently, which may tip a search.
+            last_digit = 1.5 * 10.0 ** -len(old[1]) if old[1] else 0
+            assert float(new[0]) == pytest.approx(float(old[0]), 0.05, last_digit), printed
+    for name in {Path(picture).name for picture in PICTURE.findall(pages[0])} - DEMO:
+        assert (tmp_path / name).exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

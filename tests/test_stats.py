@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy.interpolate import RegularGridInterpolator
 from support import assert_near
 
+from nearfit._stats.curves import Curve, Surface
 from nearfit._stats.ridge import PENALTIES, RidgePath
 from nearfit._stats.rows import Training
+from nearfit._stats.splines import Splines
 from nearfit._stats.warping import Warp, evening_warp
 
 
@@ -53,3 +56,16 @@ def test_doses_by_tens_are_spread_evenly_and_even_ones_are_left(sign):
     steps = np.abs(np.diff(warp(doses)))
     assert steps.max() < 1.3 * steps.min()
     assert evening_warp(np.arange(8.0)) is None
+
+
+def test_splines_side_by_side_equal_interpolation():
+    rng = np.random.default_rng(0)
+    X = rng.normal(0, 2, (300, 3))
+    knots = [np.sort(rng.normal(size=size)) for size in (1, 2, 7, 16)]
+    X[:16, 0] = knots[3]
+    curves = [Curve(j % 3, k, rng.normal(size=k.size)) for j, k in enumerate(knots)]
+    surface = Surface(2, 0, knots[2], knots[3], rng.normal(size=(7, 16)))
+    Splines([*curves, surface], [0, 1, 2, 2, 3]).add(X, found := np.zeros((300, 4)))
+    inside = X[:, 2].clip(*knots[2][[0, -1]]), X[:, 0].clip(*knots[3][[0, -1]])
+    bilinear = RegularGridInterpolator(knots[2:], surface.heights)(inside)
+    assert_near(found.T, [curves[0](X), curves[1](X), curves[2](X) + curves[3](X), bilinear], 1e-12)

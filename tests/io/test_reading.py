@@ -13,6 +13,10 @@ import xlsxwriter
 from commands import read
 from support import assert_near
 
+from nearfit.io import reader
+from nearfit.io.table import Table
+from nearfit.io.writer import open_writer
+
 EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -232,3 +236,39 @@ def test_several_sheets_need_a_choice(tmp_path):
     with pytest.raises(ValueError, match=r"'Old', 'New'.*--sheet"):
         read(tmp_path / "t.xlsx")
     assert read(tmp_path / "t.xlsx", sheet="new").y.tolist() == [2, 2]
+
+
+ODD_LINES = [
+    "", ",,", " , ,", "a,b,c", "\ufeffa,b,c", "Run two,,", "Run three", "1,2", '"x\ny",2,3',
+    "é,ü,ß", '"say ""hi""",",",', '5" pipe,2,3', "```", "\0\0", "1,2,3,",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_text_in_bulk_equals_text_row_by_row(seed, tmp_path, monkeypatch):
+    rng = np.random.default_rng(seed)
+    lines = ["a,b,c", *(f'{i},"{i % 7}.5",' + "x" * (i % 3) for i in range(700))]
+    for place in rng.integers(150, 700, 12):
+        lines.insert(place, rng.choice(np.array(ODD_LINES, object)))
+    ending = ["\n", "\r\n", "\r"][seed % 3]
+    (path := tmp_path / "t.csv").write_bytes((ending.join(lines) + ending * (seed % 2)).encode())
+    monkeypatch.setattr("nearfit.io.blocks.BLOCK_CELLS", 40)
+    blocks = list(reader.read_blocks(str(path), reader.ReadOptions()))
+    assert sum(len(block) for block in blocks if block.cells[0].dtype != object) > 150
+    monkeypatch.setattr("nearfit.io.text._regular", lambda *_: None)
+    quick, slow = reader.joined(blocks), reader.read_table(str(path), reader.ReadOptions())
+    pd.testing.assert_frame_equal(quick.cells.astype(object), slow.cells)
+    assert quick.notes == slow.notes
+
+
+def test_written_text_reads_back_cell_for_cell(tmp_path):
+    cells = pd.DataFrame({"a,b": ['"', "x\ry", "x\ny", "", "é", None], "n": range(6)})
+    numbers = [1.0, -0.0, 1e-7, 1e22, 1 / 3, np.nan]
+    with open_writer(path := tmp_path / "t.csv", ".csv") as write:
+        write(Table.from_frame(cells), {"x": numbers, "b": np.arange(6) > 2}, {})
+    with path.open(newline="", encoding="utf-8") as file:
+        text, _, written, truths = zip(*csv.reader(file), strict=True)
+    assert text == ("a,b", '"', "x\ry", "x\ny", "", "é", "")
+    assert written[:3] + written[-1:] == ("x", "1.0", "-0.0", "")
+    assert [*map(float, written[1:-1])] == numbers[:-1]
+    assert truths[3:5] == ("False", "True")

@@ -128,3 +128,29 @@ def test_units_and_row_order_do_not_matter_on_real_tables(name):
     moved = (X + 100) * units
     found = PiecewiseSVR().fit(moved[::-1], 7 * y[::-1] + 3).predict(moved)
     assert_near((found - 3) / 7, expected, 1e-3 * y.std())
+
+
+def test_compiled_predictions_equal_the_definition():
+    X, y, _ = hills(2500)
+    part = PiecewiseSVR(preselect=None).fit(X, y + 3 * (X[:, 0] > 0.3)).fits_[0].predictor.main
+    new = 1.2 * hills(700, seed=1)[0]
+    points = part.metric.locate(new)
+
+    def leaves(node, excess):
+        if node.cut is None:
+            yield node, excess
+        for child, side in zip(
+            node.children, node.cut.excesses(points, excess) if node.cut else [], strict=True
+        ):
+            yield from leaves(child, side)
+
+    weights, values = [], []
+    for (node, excess), cell in zip(
+        leaves(part.tree, np.full(700, -np.inf)), part.cells, strict=True
+    ):
+        t = np.clip((node.margin - excess) / (2 * node.margin), 0, 1)
+        K = oracles.kernel_matrix(points, part.centers(node.leaf), "matern32", cell.scale**2)
+        weights.append(3 * t**2 - 2 * t**3)
+        values.append(part.center + part.unit * (K @ cell.coefficients + cell.intercept))
+    assert any(cut.hard for cut in part.tree.cuts())
+    assert_near(part.predict(new, np.zeros(700)), np.average(values, 0, weights), 1e-8)

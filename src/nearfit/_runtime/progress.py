@@ -1,8 +1,10 @@
 """Progress bars on standard error."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 Report = Callable[[float], None]
 
@@ -13,14 +15,31 @@ def silent(share: float) -> None:
 
 def part_of(report: Report, start: float, size: float) -> Report:
     """Return the report for one stretch of the work."""
-    return lambda share: report(start + size * share)
+    return silent if report is silent else lambda share: report(start + size * share)
+
+
+def is_watched() -> bool:
+    """Say whether someone sees standard error as it comes: on a terminal, or in a notebook."""
+    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+
+
+def in_steps(report: Report, count: int) -> list[Report]:
+    """Return a report for each of so many equal jobs, which may run in any order."""
+    shares = [0.0] * count
+
+    def update(job: int, share: float) -> None:
+        shares[job] = share
+        report(sum(shares) / count)
+
+    return [silent if report is silent else partial(update, job) for job in range(count)]
 
 
 @contextmanager
-def progress(label: str, verbose: bool | int) -> Iterator[Report]:
+def progress(label: str, verbose: bool | int, patience: float = 0.0) -> Iterator[Report]:
     """Yield a function that takes the share of the work that is done.
 
-    A terminal shows a bar that vanishes at the end; a log gets a line for each fifth.
+    A terminal shows a bar that vanishes at the end; a log gets a line for each fifth, once the
+    work has taken so many seconds of `patience`.
     """
     if not verbose:
         yield silent
@@ -33,10 +52,11 @@ def progress(label: str, verbose: bool | int) -> Iterator[Report]:
             yield lambda share: bar.update(task, completed=share)
     else:
         shown = -1
+        due = time.monotonic() + patience
 
         def log(share: float) -> None:
             nonlocal shown
-            if int(5 * share) > shown:
+            if int(5 * share) > shown and time.monotonic() >= due:
                 shown = int(5 * share)
                 print(f"{label}: {share:.0%}", file=sys.stderr)
 

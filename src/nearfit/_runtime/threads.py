@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
 
+_FEW_CELLS = 1000  # Of a table. With fewer, a second thread slows its fit; `jobs` suite.
 _FEW_FITS = 16  # joblib polls every 10 ms, which would be much of the time that so few take.
 
 
@@ -71,6 +72,11 @@ def threads(n_jobs: int | None, brief: bool = False) -> Iterator[None]:
             yield
     finally:
         _thread.n_jobs = outer
+
+
+def threads_for(cells: int, n_jobs: int | None = None) -> AbstractContextManager[None]:
+    """Return the `threads` for fits to so many cells each: small ones would fight for the GIL."""
+    return threads(1 if cells < _FEW_CELLS else n_jobs)
 
 
 def _has_limits_by_thread(library: Any) -> bool:

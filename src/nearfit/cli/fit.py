@@ -51,6 +51,7 @@ def fit(
     from nearfit.cli.remote import cells_on, fit_remotely
     from nearfit.io.parquet import is_parquet
     from nearfit.workbench.fitting import fit_table
+    from nearfit.workbench.model import headline
     from nearfit.workbench.roles import Roles
 
     estimator = make_estimator(model, parse_settings(settings))
@@ -116,7 +117,7 @@ def fit(
             {**facts, "time": fitted.time, "validation": validation.method, **sizes, **scores}
         )
     else:
-        print(fitted, validation.method, sep="\n")
+        print(headline(fitted), validation.method, sep="\n")
         if validation.scores:
             print()
             print_scores(validation.scores, level)

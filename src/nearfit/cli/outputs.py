@@ -39,13 +39,9 @@ class Outputs:
         """Draw the groups' models over their rows, if --plot was given."""
 
         def make() -> Any:
-            from nearfit.report.figures import fit_figure
-            from nearfit.report.panels import group_panels
+            from nearfit.report.figures import model_figure
 
-            fits = group_panels(groups, data, level, "prediction")
-            if not fits:
-                raise ValueError("There is nothing to plot: no row has a prediction.")
-            return fit_figure(fits)
+            return model_figure(groups, data, level)
 
         self.draw(make)
 

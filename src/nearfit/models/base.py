@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from nearfit._runtime.progress import Report, part_of, progress, silent
-from nearfit._runtime.threads import threads
+from nearfit._runtime.threads import threads, threads_for
 from nearfit._runtime.types import Floats, Ints
 from nearfit.calibration.bounds import Bounds, natural_bounds
 from nearfit.models.fit import Fit, Model, Stages, Tuned, solve_target
@@ -105,6 +105,10 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
         self
         """
         check_parameters(self)
+        with progress(type(self).__name__, self.verbose) as report:
+            return self._fit(X, y, sample_weight, groups, report)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, report: Report) -> Self:
         frame = as_frame(X)
         targets = check_targets(y, len(frame))
         weights = check_weights(sample_weight, len(frame))
@@ -117,7 +121,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
             frame.require_predictor()
         columns = np.ascontiguousarray(targets.reshape(len(targets), -1).T)
         fits = []
-        with threads(self.n_jobs), progress(type(self).__name__, self.verbose) as report:
+        with threads_for(frame.data.size, self.n_jobs):
             for target, column in enumerate(columns):
                 is_read = ~np.isnan(column)
                 if not (own := weights * is_read).any():
@@ -264,6 +268,13 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
                 f"y has {len(columns)} targets but the model has {len(distributions)}."
             )
         return self._stack([d.p_values(c) for d, c in zip(distributions, columns, strict=True)])
+
+
+def fitted_copy(
+    estimator: Regressor[Any], X: Frame, y: Floats, weights: Floats, groups: Any, report: Report
+) -> Any:
+    """Fit a copy of a checked estimator, as one part of a larger job."""
+    return copy(estimator)._fit(X, y, weights, groups, report)
 
 
 def check_width(estimator: Regressor[Any], features: int) -> None:

@@ -17,6 +17,7 @@ import numpy as np
 
 from nearfit._runtime.progress import Report, silent
 from nearfit._runtime.state import State, derived
+from nearfit._runtime.threads import threads_for
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.curves import Curve
 from nearfit._stats.rows import Origins, Prepared, Training
@@ -103,7 +104,8 @@ class Fit(State, Generic[Model]):
         """The error model. It is made on first use, so that plain predictions never pay for it."""
         if self.calibrated is not None or (tuned := self.tuned) is None:
             return self.calibrated
-        return tuned.stages.calibrate(tuned.prepared.rows, tuned.settings, self.predictor)
+        with threads_for(tuned.prepared.rows.X.size):
+            return tuned.stages.calibrate(tuned.prepared.rows, tuned.settings, self.predictor)
 
     def complete(self, encoded: Encoded) -> Imputed:
         return impute(encoded, self.donors)

@@ -111,16 +111,14 @@ class KernelRegressor(Regressor[Expansion]):
     def _kernel_name(self) -> str:
         return "precomputed" if callable(self.kernel) else str(self.kernel)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, report: Report) -> Self:
         if self._flattens_y and y is not None and np.asarray(y).shape[1:] == (1,):
             y = np.asarray(y)[:, 0]
         if not callable(self.kernel):
-            return super().fit(X, y, sample_weight, groups)
-        super().fit(self.kernel(X, X), y, sample_weight, groups)
+            return super()._fit(X, y, sample_weight, groups, report)
+        super()._fit(self.kernel(X, X), y, sample_weight, groups, report)
         self._kernel_rows = deepcopy(X)
         return self
-
-    fit.__doc__ = Regressor.fit.__doc__
 
     def _evaluate(self, X: Any, compute: Callable[..., Any], plain: bool = False) -> list[Any]:
         if callable(self.kernel) and self._fits:

@@ -172,7 +172,7 @@ class LocalRegressor(Regressor[Average]):
             warnings.warn(
                 f"span is a share of the rows, so {self.span:g} gives one polynomial for all. "
                 f"For windows of {self.span:g} rows, give span={share:.3g}.",
-                stacklevel=3,
+                stacklevel=4,
             )
         return solve_target(tuned, report)
 

@@ -9,12 +9,23 @@ from matplotlib.ticker import LogLocator
 
 from nearfit.report.curves import draw_agreement, draw_curves
 from nearfit.report.effects import draw_effect, effects
-from nearfit.report.panels import Panel
+from nearfit.report.panels import Panel, group_panels
 from nearfit.report.style import COLORS, DATA, literal, new_figure
 from nearfit.report.surface import draw_surface
+from nearfit.table.dataset import Dataset
 from nearfit.table.thresholds import MAX_LISTED
+from nearfit.workbench.parts import GroupModel
 
 _MAX_FACETS = 48  # More could not be read on a page, so further groups share them.
+
+
+def model_figure(
+    groups: list[GroupModel], rows: Dataset, level: float, managed: bool = False
+) -> Figure:
+    """Draw the groups' models over these rows, with their prediction bands."""
+    if not (fits := group_panels(groups, rows, level, "prediction")):
+        raise ValueError("There is nothing to plot: no row has a prediction.")
+    return fit_figure(fits, managed)
 
 
 def fit_figure(fits: list[Panel], managed: bool = False, points: bool = True) -> Figure:

@@ -29,7 +29,7 @@ from nearfit.table.thresholds import MAX_LISTED
 from nearfit.timeseries.journal import fields
 from nearfit.validation.scores import Assessment
 from nearfit.workbench.checking import Check, Drawn
-from nearfit.workbench.model import TableModel, check_table
+from nearfit.workbench.model import TableModel, check_table, headline
 from nearfit.workbench.summary import Evidence, Validation, evidence_of
 from nearfit.workbench.verdicts import SYMPTOMS, event_table
 
@@ -63,7 +63,7 @@ def check_page(model: TableModel, check: Check, title: str, notes: list[str]) ->
         if check.groups[0].predicts:
             page.section("Actual against predicted")
             page.picture(check_figure(check), "Actual against predicted, and the events")
-    page.section("The model", str(model))
+    page.section("The model", headline(model))
     page.bullets(notes)
     return str(page)
 
@@ -102,7 +102,7 @@ def fit_title(model: TableModel) -> str:
 
 
 def _monitor_page(model: TableModel, page: Page) -> str:
-    page.verdict(str(model))
+    page.verdict(headline(model))
     logs = {group.label: group.watch.log for group in model.groups if group.watch}
     if len(events := event_table(model.signature, logs)):
         _add_events(page, events)
@@ -136,7 +136,7 @@ def fit_page(model: TableModel, title: str) -> str:
     validation = model.validation
     assert validation is not None
     page.verdict(_fit_verdict(model, validation))
-    page.paragraph(f"{model} {validation.method}")
+    page.paragraph(f"{headline(model)} {validation.method}")
     header, *rows = score_table(validation.scores, validation.level)
     page.table(header, rows)
     panels = group_panels(

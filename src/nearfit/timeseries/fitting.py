@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from nearfit._runtime.progress import Report, silent
 from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit._stats.folds import forward_splits, stretches
 from nearfit._stats.rows import Training
@@ -89,7 +90,9 @@ def _encoded(
     )
 
 
-def fit_record(data: Dataset, estimator: Regressor[Any]) -> FittedRecord | None:
+def fit_record(
+    data: Dataset, estimator: Regressor[Any], report: Report = silent
+) -> FittedRecord | None:
     """Fit rows in time order, unless no reading has any input."""
     check_parameters(estimator)
     has_inputs = ~data.inputs.is_blank
@@ -131,7 +134,7 @@ def fit_record(data: Dataset, estimator: Regressor[Any]) -> FittedRecord | None:
     check_width(estimator, current.size + 1)  # With the calendar, and a ridge's prediction.
     nonlinear = None if isinstance(estimator, LinearRegressor) else estimator
     rows = stages.without_gross_errors(rows, is_input)
-    settings = stages.tune(rows, stages.Options(nonlinear, is_input, current))
+    settings = stages.tune(rows, stages.Options(nonlinear, is_input, current), report)
     errors = stages.calibrate_forward(rows, settings)
     predictor = stages.solve(rows, settings)
     fit = Fit(encoder, pick_donors(rows.X), predictor, natural_bounds(rows, clips=True), errors)

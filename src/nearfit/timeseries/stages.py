@@ -5,10 +5,12 @@ estimator on the residuals of each of these. Rows are in time order.
 """
 
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearfit._runtime.progress import Report, silent
 from nearfit._runtime.threads import map_threads
 from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit._stats.averaging import stacking_weights
@@ -84,7 +86,7 @@ def without_gross_errors(rows: Training, is_input: Bools) -> Training:
     return replace(rows, weights=rows.weights * (limit / np.maximum(sizes, limit)) ** 2)
 
 
-def tune(rows: Training, options: Options) -> Settings:
+def tune(rows: Training, options: Options, report: Report = silent) -> Settings:
     """Choose each ridge's penalty on held-out stretches, and the weights by forward validation."""
     splits = forward_splits(len(rows))
     choices = [np.zeros_like(options.is_input), options.is_input, np.ones_like(options.is_input)]
@@ -93,9 +95,16 @@ def tune(rows: Training, options: Options) -> Settings:
     plans = ridges[:costly] + ridges  # The first of them get a nonlinear fit.
     size = max(_MIN_ROWS_IN_FOLDS, len(rows) // 4)
 
+    done = count(1)
+
+    def with_nonlinear(some: Training, plan: LearnerSettings, most: int) -> LearnerSettings:
+        tuned = _with_nonlinear(some, plan, options, most)
+        report(next(done) / (costly * (len(splits) + 1)))
+        return tuned
+
     def predictions(train: Ints, test: Ints) -> Floats:
         earlier = rows.take(train)
-        tuned = [_with_nonlinear(earlier, plan, options, size) for plan in plans[:costly]]
+        tuned = [with_nonlinear(earlier, plan, size) for plan in plans[:costly]]
         return _solve(earlier, tuned + ridges, options, size).values(rows.X[test])
 
     tested, values = out_of_fold(predictions, splits)
@@ -116,7 +125,7 @@ def tune(rows: Training, options: Options) -> Settings:
 
     def final(k: int) -> LearnerSettings:
         plan = plans[k]._replace(weight=float(weights[k]))
-        return _with_nonlinear(rows, plan, options, len(rows)) if k < costly else plan
+        return with_nonlinear(rows, plan, len(rows)) if k < costly else plan
 
     return Settings(
         options, map_threads(final, np.flatnonzero(weights).tolist()), tested, predicted

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from nearfit._runtime.messages import listing, refuse_unknown
+from nearfit._runtime.progress import Report, is_watched, part_of, progress, silent
 from nearfit._runtime.threads import threads
 from nearfit._runtime.types import Ints
 from nearfit._stats.sampling import MIN_SAMPLE
@@ -42,6 +43,7 @@ from nearfit.workbench.signature import Signature
 from nearfit.workbench.summary import Evidence, Validation
 from nearfit.workbench.trials import Trial, final_fit, try_estimator
 
+_PATIENCE = 5.0  # Seconds of work before a notebook is told of its progress.
 _OTHER_NAMES = {
     **dict.fromkeys(["target", "label", "response"], "y"),
     **dict.fromkeys(["X", "features", "predictors"], "x"),
@@ -67,6 +69,7 @@ def fit(
     missing: Any = (),
     where: Any = None,
     ignore: str | Sequence[str] | None = None,
+    verbose: bool | None = None,
     **unknown: Any,
 ) -> TableModel:
     """Fit a model to a table as it comes, and measure it on rows that it has not seen.
@@ -103,6 +106,9 @@ def fit(
         Train on these rows alone, such as "speed > 3". A Series is aligned by its index.
     ignore : str or list of str, optional
         Columns to leave out.
+    verbose : bool, optional
+        Show progress on standard error. By default that is done on a terminal, and in a notebook
+        once the work proves long.
 
     Returns
     -------
@@ -113,8 +119,9 @@ def fit(
     >>> import pandas as pd, nearfit
     >>> table = pd.DataFrame({"line": list("AB") * 20, "load": [i / 4 for i in range(40)]})
     >>> model = nearfit.fit(table.assign(heat=table.load**2 + 9 * (table.line == "B")))
-    >>> model
+    >>> model  # doctest: +ELLIPSIS
     PiecewiseSVR predicts 'heat' from 'line', 'load', trained on 40 rows.
+    Held-out RMSE ..., against 7... for linear regression; the 95% intervals held ...
     >>> model.predict(pd.DataFrame({"load": [4], "line": ["B"]})).round()
     array([25.])
     """
@@ -130,7 +137,7 @@ def fit(
         missing=listed_missing(missing),
         where=where(table) if callable(where) else where,
     )
-    fitted = fit_table(table, roles, as_estimator(model), level)[0]
+    fitted = fit_table(table, roles, as_estimator(model), level, verbose=verbose)[0]
     assert fitted.validation is not None
     for note in baseline_notes(fitted.target, fitted.validation.scores):
         warnings.warn(note, stacklevel=2)
@@ -138,7 +145,12 @@ def fit(
 
 
 def fit_table(
-    table: Any, roles: Roles, estimator: Regressor[Any], level: float, parser: Parser | None = None
+    table: Any,
+    roles: Roles,
+    estimator: Regressor[Any],
+    level: float,
+    parser: Parser | None = None,
+    verbose: bool | None = None,
 ) -> tuple[TableModel, Dataset]:
     """Return the model of a table, and the rows as they were read."""
     check_level(level)
@@ -147,10 +159,14 @@ def fit_table(
     if not data.target:
         return _monitor_only(data, roles, level), data
     check_width(estimator, len(data.inputs.kinds))
-    with threads(estimator.n_jobs):
-        trial = try_estimator(data, estimator, level)
+    is_shown = estimator.verbose or is_watched() if verbose is None else verbose
+    patience = 0.0 if verbose or estimator.verbose else _PATIENCE
+    with threads(estimator.n_jobs), progress(method_name(estimator), is_shown, patience) as report:
+        share = 1.0 if data.times is not None else 0.6  # A record's trial makes the model too.
+        trial = try_estimator(data, estimator, level, part_of(report, 0, share))
+        rest = part_of(report, share, 1 - share)
         baselines = [] if isinstance(estimator, LinearRegressor) else [_linear_score(trial, level)]
-        return finished(roles, estimator, trial, level, baselines), trial.data
+        return finished(roles, estimator, trial, level, baselines, rest), trial.data
 
 
 def _monitor_only(data: Dataset, roles: Roles, level: float) -> TableModel:
@@ -211,10 +227,11 @@ def finished(
     trial: Trial,
     level: float,
     baselines: Sequence[Score] = (),
+    report: Report = silent,
 ) -> TableModel:
     """Return the model of all rows, with its monitors and what the trial measured."""
     data = trial.data
-    groups, answers = final_fit(data, estimator, trial, level)
+    groups, answers = final_fit(data, estimator, trial, level, report)
     in_order = data.times is not None or trial.nearby is not None
     scores = normal_scores(data.y - answers.predicted, answers.p_values)
     monitors = {}

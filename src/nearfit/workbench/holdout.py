@@ -4,16 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
-from nearfit._runtime.threads import map_threads
+from nearfit._runtime.progress import Report, in_steps, silent
+from nearfit._runtime.threads import map_threads, threads_for
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.folds import Split
 from nearfit.calibration.distribution import Distribution
 from nearfit.models.base import Regressor
 from nearfit.table.dataset import Dataset
 from nearfit.validation.scores import Assessment
-from nearfit.workbench.parts import GroupModel, fit_parts, split
+from nearfit.workbench.parts import GroupModel, cells_per_part, fit_parts, split
 from nearfit.workbench.stream import Stream
 
 
@@ -56,15 +56,20 @@ def assess(
 
 
 def answer_folds(
-    data: Dataset, splits: list[Split], estimator: Regressor[Any], level: float
+    data: Dataset,
+    splits: list[Split],
+    estimator: Regressor[Any],
+    level: float,
+    report: Report = silent,
 ) -> list[Assessment]:
     """Assess each fold with a model, column codings included, that was fitted without it."""
-    quiet = clone(estimator).set_params(verbose=False)
 
-    def answer(fold: Split) -> Assessment:
-        return assess(fit_parts(data.take(fold.train), quiet), data.take(fold.test), level)
+    def answer(job: tuple[Split, Report]) -> Assessment:
+        (train, test), own = job
+        return assess(fit_parts(data.take(train), estimator, own), data.take(test), level)
 
-    return map_threads(answer, splits)
+    with threads_for(cells_per_part(data)):
+        return map_threads(answer, list(zip(splits, in_steps(report, len(splits)), strict=True)))
 
 
 def pooled(data: Dataset, splits: list[Split], folds: list[Assessment]) -> Assessment:

@@ -5,7 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,9 @@ from nearfit.workbench.signature import Signature
 from nearfit.workbench.stream import Stream, Undo
 from nearfit.workbench.summary import Validation, evidence_of
 from nearfit.workbench.verdicts import event_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,12 +113,8 @@ class TableModel(State):
         return table.set_index("method").astype(float)
 
     def __repr__(self) -> str:
-        text = self.signature.describe(self.method)
-        if self.validation is not None:
-            text += f", trained on {counted(self.validation.trained_rows, 'row')}"
-        if self.by is not None:
-            text += f" in {counted(len(self.groups), 'group')} of {listing(self.signature.by)}"
-        return text + "."
+        held_out = self.validation.sentence() if self.validation else ""
+        return "\n".join(filter(None, [headline(self), held_out]))
 
     def _collect(self, table: Any, compute: Any, width: int) -> Floats:
         data = read_rows(require_target(self), table, with_target=False)
@@ -298,6 +297,21 @@ class TableModel(State):
                 frames.append(pd.DataFrame(columns).astype({"value": object}))
         return pd.concat(frames, ignore_index=True)
 
+    def plot(self) -> "Figure":
+        """Draw the fit over a sample of the training rows: a curve, a surface, or the effects.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from nearfit.report.figures import model_figure
+        from nearfit.report.style import styled
+
+        rows = evidence_of(require_target(self).validation).dataset(self.target)
+        assert self.validation is not None
+        with styled():
+            return model_figure(self.groups, rows, self.validation.level, managed=True)
+
     def report(self, path: str | os.PathLike[str], table: Any = None) -> None:
         """Write a self-contained HTML page: of the fit, or of a check of a table.
 
@@ -310,6 +324,16 @@ class TableModel(State):
         from nearfit.report.pages import write_report
 
         write_report(self, path, table)
+
+
+def headline(model: TableModel) -> str:
+    """Say what the model does, in one sentence."""
+    text = model.signature.describe(model.method)
+    if model.validation is not None:
+        text += f", trained on {counted(model.validation.trained_rows, 'row')}"
+    if model.by is not None:
+        text += f" in {counted(len(model.groups), 'group')} of {listing(model.signature.by)}"
+    return text + "."
 
 
 def read_rows(model: TableModel, table: Any, with_target: bool = True, **options: Any) -> Dataset:

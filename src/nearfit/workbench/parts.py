@@ -8,12 +8,14 @@ import numpy as np
 from sklearn.base import clone
 
 from nearfit._runtime.messages import listing
+from nearfit._runtime.progress import Report, in_steps, silent
 from nearfit._runtime.state import State
-from nearfit._runtime.threads import map_threads
+from nearfit._runtime.threads import map_threads, threads_for
 from nearfit._runtime.types import Floats, Ints
 from nearfit.calibration.distribution import Distribution
-from nearfit.models.base import Regressor
+from nearfit.models.base import Regressor, fitted_copy
 from nearfit.models.fit import Fit
+from nearfit.models.parameters import check_parameters
 from nearfit.monitor.combined import Monitor
 from nearfit.monitor.events import Watch
 from nearfit.table.dataset import Dataset, rows_by_label, rows_by_place
@@ -82,32 +84,44 @@ class GroupModel(State):
         return (self.record or self.estimator).predict_distribution(seen)
 
 
-def fit_parts(data: Dataset, estimator: Regressor[Any]) -> list[GroupModel]:
+def cells_per_part(data: Dataset) -> int:
+    """Return the size of a typical part's table."""
+    return data.inputs.data.size // (1 if data.parts is None else len(data.parts.labels))
+
+
+def fit_parts(
+    data: Dataset, estimator: Regressor[Any], report: Report = silent
+) -> list[GroupModel]:
     """Fit a copy of the estimator to each part's usable rows."""
+    check_parameters(estimator)
+    estimator = clone(estimator)
     data = data.take(data.usable)
 
-    def fit(labelled: tuple[str, Ints]) -> GroupModel:
-        label, rows = labelled
+    def fit(job: tuple[tuple[str, Ints], Report]) -> GroupModel:
+        (label, rows), own = job
         part = data.take(rows)
         groups = None if part.groups is None or np.ptp(part.groups) == 0 else part.groups
-        return GroupModel(label, clone(estimator).fit(part.inputs, part.y, part.weights, groups))
+        fitted = fitted_copy(estimator, part.inputs, part.y, part.weights, groups, own)
+        own(1)
+        return GroupModel(label, fitted)
 
     parts = [(label, rows) for label, rows in rows_by_label(data).items() if rows.size]
-    return list(map(fit, parts)) if estimator.verbose else map_threads(fit, parts)
+    with threads_for(cells_per_part(data), estimator.n_jobs):
+        return map_threads(fit, list(zip(parts, in_steps(report, len(parts)), strict=True)))
 
 
 def fit_records(
-    data: Dataset, estimator: Regressor[Any]
+    data: Dataset, estimator: Regressor[Any], report: Report = silent
 ) -> tuple[list[GroupModel], Dataset, Forward]:
     """Fit each part as a record; also return the rows with the inputs that hold for them."""
     forward = Forward(*np.full((len(Forward._fields), data.y.size), np.nan))
     inputs = data.inputs.data.copy()
     weights = np.zeros(data.y.size)
 
-    def fit(labelled: tuple[str, Ints]) -> GroupModel | None:
-        label, rows = labelled
+    def fit(job: tuple[tuple[str, Ints], Report]) -> GroupModel | None:
+        (label, rows), own = job
         rows = rows if data.selected is None else rows[data.selected[rows]]
-        if (fitted := fit_record(data.take(rows), estimator)) is None:
+        if (fitted := fit_record(data.take(rows), estimator, own)) is None:
             return None
         inputs[rows] = fitted.inputs
         weights[rows] = data.weights[rows] * fitted.has_inputs
@@ -115,7 +129,9 @@ def fit_records(
             whole[rows] = part
         return GroupModel(label, record=fitted.model)
 
-    groups = [group for group in map_threads(fit, list(rows_by_label(data).items())) if group]
+    parts = rows_by_label(data).items()
+    jobs = list(zip(parts, in_steps(report, len(parts)), strict=True))
+    groups = [group for group in map_threads(fit, jobs) if group]
     if not groups:
         raise ValueError(
             f"No usable row is left: no reading of {data.target!r} has an input near its time."

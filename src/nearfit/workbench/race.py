@@ -25,8 +25,8 @@ def race(data: Dataset, estimators: dict[str, Any], level: float, note: Note) ->
         start = perf_counter()
         estimator = waiting.pop(name)
         try:
-            with threads(estimator.n_jobs):
-                trial = try_estimator(data, estimator, level, brief=True)
+            with threads(estimator.n_jobs), progress(f"{name}, held out", estimator.verbose) as bar:
+                trial = try_estimator(data, estimator, level, bar, brief=True)
         except ValueError as refusal:
             note(f"Skipped {name}: {refusal}")
             continue

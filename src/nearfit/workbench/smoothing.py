@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from nearfit._runtime.messages import counted, refuse_unknown
+from nearfit._runtime.progress import progress
 from nearfit._runtime.types import Floats
 from nearfit.models.base import Regressor
 from nearfit.models.local import LocalRegressor
@@ -129,7 +130,8 @@ def smooth_rows(rows: Dataset, estimator: Regressor[Any], level: float) -> Smoot
         count = counted(int(incomplete.sum()), "row")
         notes.append(f"Left {count} out of the fit, for want of some predictors.")
     rows = replace(rows, weights=check_weights(np.where(usable, rows.weights, 0), usable.size))
-    groups = fit_parts(rows, estimator)
+    with progress("smooth", estimator.verbose) as report:
+        groups = fit_parts(rows, estimator, report)
     rows = replace(rows, notes=notes + target_notes(rows, groups))
     fitted, lower, upper = np.ascontiguousarray(band(groups, rows, level).T)
     index = pd.RangeIndex(usable.size)

@@ -49,6 +49,16 @@ class Validation(State):
     scores: list[Score]
     evidence: Evidence | None = None  # A sample of the training rows, with held-out answers.
 
+    def sentence(self) -> str:
+        """Give the model's error beside linear regression's; nothing if no row was held out."""
+        own, *others = self.scores or [Score("")]
+        if own.rmse is None:
+            return ""
+        text = f"Held-out RMSE {own.rmse:.4g}"
+        for linear in (score for score in others if score.method == "linear" and score.rmse):
+            text += f", against {linear.rmse:.4g} for linear regression"
+        return f"{text}; the {100 * self.level:g}% intervals held {own.coverage:.0%}."
+
 
 def evidence_of(validation: Validation | None) -> Evidence:
     """Return the sample of the training rows, with their held-out answers."""

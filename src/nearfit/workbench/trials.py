@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from nearfit._runtime.messages import counted
-from nearfit._runtime.progress import progress
+from nearfit._runtime.progress import Report, silent
 from nearfit._stats.folds import Split
 from nearfit.calibration.widening import fit_widening
 from nearfit.models.base import Regressor, with_fits
 from nearfit.models.linear import LinearRegressor
-from nearfit.models.methods import method_name
 from nearfit.table.dataset import Dataset
 from nearfit.timeseries.fitting import Forward
 from nearfit.validation import schemes
@@ -47,21 +46,20 @@ def _rows(answers: Assessment) -> str:
 
 
 def try_estimator(
-    data: Dataset, estimator: Regressor[Any], level: float, brief: bool = False
+    data: Dataset, estimator: Regressor[Any], level: float, report: Report, brief: bool = False
 ) -> Trial:
     """Answer held-out rows: later ones in a record, and otherwise random ones or stretches."""
-    with progress(f"{method_name(estimator)}, held out", estimator.verbose):
-        if data.times is not None:
-            trial = _forward(data, estimator, level)
-        else:
-            trial = _at_random(data, estimator, level, brief)
+    if data.times is not None:
+        trial = _forward(data, estimator, level, report)
+    else:
+        trial = _at_random(data, estimator, level, brief, report)
     if not trial.answers.answered.any():
         return replace(trial, method="There are too few distinct rows to hold any out.")
     return trial
 
 
-def _forward(data: Dataset, estimator: Regressor[Any], level: float) -> Trial:
-    groups, data, forward = fit_records(data, estimator)
+def _forward(data: Dataset, estimator: Regressor[Any], level: float, report: Report) -> Trial:
+    groups, data, forward = fit_records(data, estimator, report)
     predicted = forward.frozen
     lower, upper, p_values = np.full((3, data.y.size), np.nan)
     for group, rows in split(groups, data):
@@ -84,14 +82,18 @@ def _stretches(data: Dataset) -> list[Split]:
     return schemes.in_stretches(data) if shares_errors(data, residuals) else []
 
 
-def _at_random(data: Dataset, estimator: Regressor[Any], level: float, brief: bool) -> Trial:
+def _at_random(
+    data: Dataset, estimator: Regressor[Any], level: float, brief: bool, report: Report = silent
+) -> Trial:
     def error(answers: Assessment) -> float:
         return answers.score("", data.weights).rmse or 0
 
     splits = schemes.at_random(data)
     stretches = _stretches(data)
     is_telling = brief and stretches and splits and splits[0].test.size >= _ENOUGH_TO_TELL
-    folds = answer_folds(data, stretches + splits[: 1 if is_telling else None], estimator, level)
+    folds = answer_folds(
+        data, stretches + splits[: 1 if is_telling else None], estimator, level, report
+    )
     far = pooled(data, stretches, folds)
     folds = folds[len(stretches) :]
     if error(far) < _PLAINLY_WORSE * error(pooled(data, splits, folds)):
@@ -117,10 +119,10 @@ def would_hold_out_stretches(data: Dataset, estimator: Regressor[Any]) -> bool:
 
 
 def final_fit(
-    data: Dataset, estimator: Regressor[Any], trial: Trial, level: float
+    data: Dataset, estimator: Regressor[Any], trial: Trial, level: float, report: Report
 ) -> tuple[list[GroupModel], Assessment]:
     """Return the fit to all rows, and the held-out answers with the intervals that it gives."""
-    groups = trial.groups or fit_parts(data, estimator)
+    groups = trial.groups or fit_parts(data, estimator, report)
     far = trial.answers
     if trial.nearby is None:
         return groups, far
