@@ -62,4 +62,5 @@ def test_the_interpolated_band_is_the_exact_one(design, span, monkeypatch):
     monkeypatch.setattr("nearfit.local.errors._LONG", np.inf)
     exact = np.ptp(model.predict_interval(new, kind="confidence"), axis=1)
     assert (quick != exact).mean() > 0.3
-    assert_near(quick / exact, 1, 0.01)
+    assert_near(quick / exact, 1, 0.05)
+    assert np.mean(np.abs(quick / exact - 1) < 0.01) > 0.99

@@ -138,3 +138,32 @@ def test_check_flags_a_band_that_no_training_spectrum_had(calibration, place):
     flagged = model.check(new.drop(columns="amount")).query("flagged")
     assert flagged.index.tolist() == [207]
     assert abs(model.predictors.index(flagged.cause[207]) - place) < 10
+
+
+@pytest.mark.parametrize("between", [[], [1.0], [300.0]])
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_two_curves_and_a_column_between_them_stay_apart(between, unit):
+    column = np.random.default_rng(5).random((80, len(between))) + between
+    table = np.hstack([mixtures(80, 60)[0], column, unit * mixtures(80, 40, seed=1)[0]])
+    assert found(table) == [Spectrum(0, 60), Spectrum(60 + len(between), 100 + len(between))]
+
+
+def test_a_curve_carries_on_across_noise_but_not_across_a_temperature():
+    X = mixtures(80, 100)[0]
+    X[:, 50:53] = np.random.default_rng(0).normal(0, 2, (80, 3))
+    assert found(X) == [Spectrum(0, 100)]
+    X[:, 50:53] += 300
+    assert found(X) == [Spectrum(0, 50), Spectrum(53, 100)]
+
+
+@pytest.mark.parametrize("kind", [PiecewiseSVR, LocalRegressor])
+@pytest.mark.parametrize("lacking", [0, 40])
+def test_a_long_gap_widens_the_interval(kind, lacking):
+    X, y = mixtures(400, 60)
+    X[:lacking] = np.nan
+    X = np.column_stack([X, np.arange(400) % 7])
+    model = kind().fit(X[:200], y[:200])
+    for gap in slice(36, 48), slice(38, 60), slice(5, 50):
+        new = X[200:].copy()
+        new[:, gap] = np.nan
+        assert coverage(model, new, y[200:]) > 0.85

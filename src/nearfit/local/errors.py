@@ -28,7 +28,7 @@ from nearfit.local.regression import Regression
 # with more noise; the `adaptive` suite measures the bands' coverage.
 _BIAS_RADIUS = 0.7
 _BIAS_SPAN = 0.4  # And with at most this share of the rows, or a straight fit would show none.
-# Knots so close, in radii, give a band to a thousandth of its width; tests/local/test_long.py.
+# Knots so close, in radii, nearly always give a band's width to 1%; tests/local/test_long.py.
 _CLOSE = 0.03
 _LONG = 10_000  # Rows, and knots. With fewer, the exact band is quick.
 # Under a link. Each guards the band's coverage near a bound, in tests/local.

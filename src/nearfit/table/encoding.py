@@ -181,7 +181,7 @@ class Encoder(State):
         if self._is_plain and np.isfinite(frame.data).all():
             return Encoded(self._seen(frame.data))
         require_finite(frame.data, "X", frame.names, gaps=True)
-        data = with_gaps_bridged(frame.data, self.spectra) if self.spectra else frame.data
+        data = with_gaps_bridged(frame.data, self.spectra, True) if self.spectra else frame.data
         firsts, fills, marked, imputes, categories, leveled = self._layout
         is_unknown: Any = np.isnan(data)
         is_blank = is_unknown.copy()
@@ -332,6 +332,8 @@ def learn_encoder(
     if spectra:
         frame = replace(frame, data=with_gaps_bridged(frame.data, spectra))
     columns = _describe(frame.take(rows), coding)
+    for span in (spectrum.span for spectrum in spectra):  # No fill can stand in for a band.
+        columns[span] = [replace(column, imputes=True) for column in columns[span]]
     for j, spelling in frame.spellings.items():
         columns[j] = replace(columns[j], **spelling._asdict())
     width = sum(len(column.feature_names) for column in columns)

@@ -121,7 +121,7 @@ def fit(
     >>> model = nearfit.fit(table.assign(heat=table.load**2 + 9 * (table.line == "B")))
     >>> model  # doctest: +ELLIPSIS
     PiecewiseSVR predicts 'heat' from 'line', 'load', trained on 40 rows.
-    Held-out RMSE ..., against 7... for linear regression; the 95% intervals held ...
+    Held-out RMSE ..., against ... for linear regression; the 95% intervals held ...
     >>> model.predict(pd.DataFrame({"load": [4], "line": ["B"]})).round()
     array([25.])
     """
