@@ -86,3 +86,12 @@ def test_fine_detail_in_one_corner_is_not_smoothed_away():
     assert rms(few.predict(new) - truth(new)) < 1.1 * rms(every.predict(new) - truth(new))
     is_kept = np.isin(np.arange(20_000), few.support_)
     assert is_kept[(X > 0.5).all(axis=1)].mean() > 2 * is_kept[(X < 0).all(axis=1)].mean()
+
+
+def test_every_vector_is_in_the_support_among_equal_replicates():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 10, (1800, 2)).astype(float)
+    model = PiecewiseSVR().fit(X, rng.binomial(1, X.sum(axis=1) / 20))
+    held = model.fits_[0].predictor.main.X
+    assert model.dropped_.size > 0
+    assert {*map(tuple, held)} == {*map(tuple, X[model.support_])}

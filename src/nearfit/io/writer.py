@@ -68,6 +68,13 @@ def _cells(column: pd.Series) -> list[Any]:
     return column.astype(object).where(column.notna(), "").tolist()
 
 
+def _characters(text: pa.Array | pa.ChunkedArray) -> bytes:
+    # All cells, end to end.
+    cells = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+    whole = pc.binary_join(pa.ListArray.from_arrays([0, len(cells)], cells), "")
+    return bytes(whole[0].as_buffer())
+
+
 def _spelled(column: pd.Series, separator: str) -> pa.Array:
     # Each cell as text, quoted where it must be.
     if column.dtype == np.float64:
@@ -77,8 +84,11 @@ def _spelled(column: pd.Series, separator: str) -> pa.Array:
     is_text = isinstance(column.dtype, pd.StringDtype) or column.dtype.kind in "bi"
     cells = column.astype("string[pyarrow]") if is_text else map(str, _cells(column))
     text = pa.array(cells, pa.large_string()).cast(pa.string()).fill_null("")
-    if not pc.any(is_special := pc.match_substring_regex(text, f'["\r\n{separator}]')).as_py():
+    marks = f'"\r\n{separator}'
+    characters = _characters(text)
+    if not any(mark in characters for mark in marks.encode()):
         return text
+    is_special = pc.match_substring_regex(text, f"[{marks}]")
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
     return pc.if_else(is_special, quoted, text)
 
@@ -99,8 +109,8 @@ def _text(path: Path | None, suffix: str) -> Iterator[Write]:
                 stream.write(f"{separator.join(names.to_pylist())}\n".encode())
                 started = True
             columns = map_threads(partial(_spelled, separator=separator), _columns(table, added))
-            lines = pc.binary_join_element_wise(*columns, separator)
-            stream.write("\n".join([*lines.to_pylist(), ""]).encode())
+            columns[-1] = pc.binary_join_element_wise(columns[-1], "", "\n")
+            stream.write(_characters(pc.binary_join_element_wise(*columns, separator)))
 
         yield write
 

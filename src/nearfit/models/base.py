@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from copy import copy
+from copy import copy, deepcopy
 from numbers import Integral
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -274,7 +274,7 @@ def fitted_copy(
     estimator: Regressor[Any], X: Frame, y: Floats, weights: Floats, groups: Any, report: Report
 ) -> Any:
     """Fit a copy of a checked estimator, as one part of a larger job."""
-    return copy(estimator)._fit(X, y, weights, groups, report)
+    return deepcopy(estimator)._fit(X, y, weights, groups, report)
 
 
 def check_width(estimator: Regressor[Any], features: int) -> None:

@@ -35,7 +35,10 @@ def selection(fit: Fit[Blend]) -> Selection:
         with threads(None):
             sizes = np.bincount(model.apply(rows.X), minlength=len(model.main.cells))
         shown = rows_to_keep(*rows.X.shape)
-        roles = np.where(origins < 0, IN_TUBE, model.roles[origins])
+        # Equal replicates follow the one row that `origins` names, and any may be the vector.
+        firsts = np.unique(origins[origins >= 0])
+        highest = np.maximum.reduceat(model.roles, firsts)
+        roles = np.where(origins < 0, IN_TUBE, highest[np.searchsorted(firsts, origins)])
         return Selection(roles, sizes, rows.X[shown], rows.y[shown], model.roles[shown])
 
     return fit.kept if isinstance(fit.kept, Selection) else cached_on(fit, "selection", summarize)

@@ -107,7 +107,7 @@ def learn_geometry(
     like: Metric | None = None,
     derivative: int | None = None,
 ) -> Geometry:
-    """Choose the kernel and the metric: briefly, if there is one `like` it to start from."""
+    """Choose the kernel and the metric: briefly, if there is one `like` it already."""
     blocks = int(np.clip(len(rows) // _ROWS_PER_BLOCK, *_BLOCKS))
     rows = rows.sample(GEOMETRY_ROWS)
     weights = relative_weights(rows.weights, capped=True)
@@ -140,6 +140,7 @@ def learn_geometry(
         blocks=blocks if like is None else max(blocks // 2, _BLOCKS[0]),
     )
     shape = np.ones(rows.X.shape[1])
+    # Only a long table starts from that metric: in a short one, views gain more by differing.
     if like is not None and blocks > _BLOCKS[0]:  # A feature that it lacks is the trend.
         shape[: like.scale.size] = like.relevance / like.relevance.max() + _SECOND_CHANCE
         shape /= np.sqrt(np.mean(shape**2))

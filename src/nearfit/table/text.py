@@ -126,10 +126,10 @@ def currencies(text: pd.Series) -> pd.Series:
 
 def read_plain_numbers(cells: pd.Series) -> Floats | None:
     """Read text that is all bare, finite numbers with a decimal point; otherwise return None."""
-    text = cells.astype("string[pyarrow]")
-    if not text.str.fullmatch(_PLAIN_NUMBER, na=False).all():
+    try:
+        numbers = np.asarray(pa.array(cells.astype("string[pyarrow]")).cast(pa.float64()))
+    except pa.ArrowInvalid:
         return None
-    numbers = _cast(text)
     return numbers.copy() if np.isfinite(numbers).all() else None
 
 
