@@ -92,6 +92,6 @@ def test_every_vector_is_in_the_support_among_equal_replicates():
     rng = np.random.default_rng(0)
     X = rng.integers(0, 10, (1800, 2)).astype(float)
     model = PiecewiseSVR().fit(X, rng.binomial(1, X.sum(axis=1) / 20))
-    held = model.fits_[0].predictor.main.X
+    held = model.fits_[0].encoder.restored(model.fits_[0].predictor.main.X)
     assert model.dropped_.size > 0
     assert {*map(tuple, held)} == {*map(tuple, X[model.support_])}
