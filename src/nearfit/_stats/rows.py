@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 
 from nearfit._runtime.state import State
-from nearfit._runtime.types import Bools, Floats, Ints
+from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.sampling import sample_rows
 from nearfit._stats.scaling import moments
 
@@ -67,10 +67,6 @@ class Origins(State):
     def spread(self, values: Floats) -> Floats:
         """Divide the merged rows' values, along the last axis, among the given rows."""
         return values[..., self.row] * self.share
-
-    def given(self, chosen: Bools) -> Ints:
-        """Return the given rows whose merged row is chosen by this mask."""
-        return np.flatnonzero(chosen[self.row] & (self.row >= 0))
 
 
 class Prepared(NamedTuple):

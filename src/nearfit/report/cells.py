@@ -105,7 +105,7 @@ def _mark_roles(ax: Axes, rows: Selection, across: Floats, up: Floats) -> None:
         ax.scatter(across[dropped], up[dropped], 0.7 * size, RED, **style)  # type: ignore[arg-type]
 
 
-def draw_line_cells(ax: Axes, fit: Fit[Blend]) -> np.ndarray:
+def draw_line_cells(ax: Axes, fit: Fit[Blend], marks_roles: bool = True) -> np.ndarray:
     """Draw a model of one predictor; return its cells' edges."""
     model = fit.predictor
     rows = selection(fit)
@@ -117,7 +117,8 @@ def draw_line_cells(ax: Axes, fit: Fit[Blend]) -> np.ndarray:
     for i in range(1, len(model.main.cells), 2):
         ax.axvspan(*edges[i : i + 2], color=BLUE, alpha=0.08, linewidth=0, label="cells" * (i == 1))
     scatter(ax, x, rows.y, label=_drawn(rows))
-    _mark_roles(ax, rows, x, rows.y)
+    if marks_roles:
+        _mark_roles(ax, rows, x, rows.y)
     ax.plot(fine, model.predict(fine[:, None]), color=BLUE, linewidth=1.3, label="fit")
     ax.grid(False, axis="x")
     return edges

@@ -54,7 +54,7 @@ def piecewise_beside_single() -> Figure:
     scatter(left, X[:, 0], y)
     left.plot(grid, single.predict(grid), color=RED, linewidth=1.3)
     left.set_ylabel("y")
-    draw_line_cells(right, piecewise.fits_[0])
+    draw_line_cells(right, piecewise.fits_[0], marks_roles=False)
     names = "One SVR", f"PiecewiseSVR, {len(piecewise.cells_)} cells"
     fits = single.predict(X), piecewise.predict(X)
     for ax, fitted, name in zip((left, right), fits, names, strict=True):
