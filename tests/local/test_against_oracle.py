@@ -17,7 +17,7 @@ from nearfit.local.engine.windows import WINDOWS
 
 @pytest.fixture(autouse=True)
 def _sweep_few_queries_too(monkeypatch):
-    monkeypatch.setattr("nearfit.local.engine.line._MIN_SWEPT", 0)
+    monkeypatch.setattr("nearfit.local.engine.line.MIN_SWEPT", 0)
 
 
 def random_settings(rng, window, X):
@@ -227,7 +227,7 @@ def test_the_sweep_equals_the_qr_solve_at_every_query(monkeypatch, window, degre
     smoother = Smoother(line, np.sin(x) + rng.normal(size=3000), weights)
     fractions = answered_by(monkeypatch, "nearfit.local.engine.line.sweep")
     swept = smoother.fit(queries, radii, WINDOWS.index(window), degree)
-    monkeypatch.setattr("nearfit.local.engine.line._MIN_SWEPT", np.inf)
+    monkeypatch.setattr("nearfit.local.engine.line.MIN_SWEPT", np.inf)
     by_qr = smoother.fit(queries, radii, WINDOWS.index(window), degree)
     assert min(fractions) > 0.8
     sizes = radii[:, None] ** np.arange(degree + 1)

@@ -21,6 +21,7 @@ _FEW_FITS = 16  # joblib polls every 10 ms, which would be much of the time that
 class _ThreadState(threading.local):
     n_jobs: int | None = None
     cancelled: threading.Event | None = None
+    holds_blas = False  # To one thread.
 
 
 class _ProcessState:
@@ -68,7 +69,7 @@ def threads(n_jobs: int | None, brief: bool = False) -> Iterator[None]:
     outer = _thread.n_jobs
     _thread.n_jobs = outer if n_jobs is None else n_jobs
     try:
-        with nullcontext() if brief else _serial_blas():
+        with nullcontext() if brief or _thread.holds_blas else _serial_blas():
             yield
     finally:
         _thread.n_jobs = outer
@@ -101,8 +102,10 @@ def _serial_blas() -> Iterator[None]:
             if count != 1:
                 _set_threads(library, 1)
     try:
+        _thread.holds_blas = True
         yield
     finally:
+        _thread.holds_blas = False
         with _process.lock:
             _process.users = max(_process.users - 1, 0)
             for library, count in per_thread + _process.counts * (_process.users == 0):
@@ -145,7 +148,7 @@ def run_chunks(work: Callable[[int, int], object], count: int, chunk: int) -> No
             work(start, min(start + chunk, count))
 
     def assist() -> None:
-        with _serial_blas() if _process.users else nullcontext():
+        with threads(None, brief=not _process.users):
             drain()
 
     helpers: list[Future[None]] = []

@@ -6,7 +6,7 @@ machine reads rightly whether LAPACK was built for 32 or for 64.
 """
 
 import ctypes
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,18 +27,23 @@ def _routine(name: str, arguments: int) -> Any:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address)
 
 
+@lru_cache(1024)
+def _pointer_to(integer: int) -> Any:
+    return ctypes.byref(ctypes.c_int64(integer))
+
+
 def _call(name: str, *arguments: Any) -> None:
     # A matrix becomes its address and its leading dimension.
     pointers: list[Any] = []
     for argument in arguments:
         if isinstance(argument, np.ndarray):
             lead = max(argument.strides[0] // 8, argument.shape[1], 1)
-            pointers += [argument.ctypes.data, ctypes.byref(ctypes.c_int64(lead))]
+            pointers += [argument.ctypes.data, _pointer_to(lead)]
         elif isinstance(argument, bytes):
             pointers.append(argument)
         else:
-            value = ctypes.c_int64(argument) if isinstance(argument, int) else argument
-            pointers.append(ctypes.byref(value))
+            is_integer = isinstance(argument, int)
+            pointers.append(_pointer_to(argument) if is_integer else ctypes.byref(argument))
     _routine(name, len(pointers))(*pointers)
 
 
@@ -59,19 +64,20 @@ def solve_lower(factor: Floats, rows: Floats, transposed: bool = False) -> Float
 def cholesky(matrix: Floats) -> Floats:
     """Overwrite the lower triangle with L, where L L' is the matrix; return the array."""
     n = len(matrix)
-    width = n if n <= _ONE_STEP else _PANEL
-    for start in range(0, n, width):
+    if n <= _ONE_STEP:
+        _lapack("dpotrf", matrix)
+        return matrix
+    for start in range(0, n, _PANEL):
         done = matrix[start:, :start]
-        panel = matrix[start:, start : start + width]
+        panel = matrix[start:, start : start + _PANEL]
         size = panel.shape[1]
-        if start:
-            panel[:size] = np.tril(panel[:size]) - done[:size] @ done[:size].T
+        panel[:size] = np.tril(panel[:size]) - done[:size] @ done[:size].T
         _lapack("dpotrf", panel[:size])
 
         def finish(a: int, b: int, done: Floats = done, panel: Floats = panel) -> None:
-            rows = slice(width + a, width + b)
-            panel[rows] -= done[rows] @ done[:width].T
-            solve_lower(panel[:width], panel[rows])
+            rows = slice(_PANEL + a, _PANEL + b)
+            panel[rows] -= done[rows] @ done[:_PANEL].T
+            solve_lower(panel[:_PANEL], panel[rows])
 
         run_chunks(finish, n - start - size, 2 * _PANEL)
     return matrix

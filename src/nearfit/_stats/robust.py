@@ -3,6 +3,7 @@
 import numpy as np
 
 from nearfit._runtime.types import Bools, Floats
+from nearfit._stats.quantiles import quantile
 from nearfit._stats.sampling import MIN_SAMPLE, SMALL_SAMPLE, sample_rows
 
 # Lower values catch more typos, and move more true peaks; tests/guesses has cases of both.
@@ -59,7 +60,7 @@ def _winsorize_outliers(points: Floats, y: Floats, only_typos: bool) -> Floats:
 
     # A gross outlier is beyond Tukey's (1977) outer fences, and far from its neighbours' median
     # (Hampel 1974). A real peak is safe, since its neighbours differ among themselves too.
-    low, middle, high = np.quantile(y, [0.25, 0.5, 0.75])
+    low, middle, high = quantile(y, [0.25, 0.5, 0.75])
     suspects = np.flatnonzero(np.abs(y - middle) > 3.5 * (high - low))
     if not suspects.size or y.size < 3 * _NEIGHBORS:
         return y

@@ -68,7 +68,8 @@ def split_replicates(data: Training) -> tuple[Training, Ints]:
 
 def number_points(points: Floats) -> Ints:
     """Number the rows so that identical ones share a number; with no twins, it is their place."""
-    if np.diff(np.sort((points * np.cos(np.arange(points.shape[1]))).sum(axis=1))).all():
+    keys = np.sort((points * np.cos(np.arange(points.shape[1]))).sum(axis=1))
+    if (keys[1:] - keys[:-1]).all():
         return np.arange(len(points))
     if points.shape[1] == 1:
         return np.unique(points[:, 0], return_inverse=True)[1]

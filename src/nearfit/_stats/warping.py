@@ -9,6 +9,7 @@ import numpy as np
 
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
+from nearfit._stats.quantiles import median
 from nearfit._stats.sampling import SMALL_SAMPLE, sample_rows
 
 # What a warp must gain, in Kolmogorov's distance from evenly spread values, to be tried. Lower
@@ -48,9 +49,10 @@ class Warp(State):
         return np.column_stack(terms[: coefficients.shape[1]])
 
 
-def _unevenness(values: Floats) -> float:
-    shares = (values - values[0]) / np.ptp(values)
-    return float(np.abs(shares - np.linspace(0, 1, values.size)).max())
+def _unevenness(values: Floats) -> Floats:
+    # Of rising values, along the last axis.
+    shares = (values - values[..., :1]) / (values[..., -1:] - values[..., :1])
+    return np.abs(shares - np.linspace(0, 1, values.shape[-1])).max(axis=-1)
 
 
 def evening_warp(x: Floats) -> tuple[Warp, float] | None:
@@ -60,8 +62,9 @@ def evening_warp(x: Floats) -> tuple[Warp, float] | None:
         return None
     values = distinct[np.union1d(sample_rows(distinct.size, SMALL_SAMPLE), [0, distinct.size - 1])]
     size = float(np.ptp(values))
-    crowded_end = float(values[0] if np.median(values) - values[0] < size / 2 else values[-1])
-    warps = [Warp(crowded_end, size * float(share)) for share in 2.0 ** -np.arange(1, 40)]
-    best = min(warps, key=lambda warp: round(_unevenness(warp(values)), 9))
-    gain = _unevenness(values) - _unevenness(best(values))
-    return (best, gain) if gain > _MIN_GAIN else None
+    crowded_end = float(values[0] if median(values) - values[0] < size / 2 else values[-1])
+    knees = size * 2.0 ** -np.arange(1, 40)
+    unevenness = _unevenness(log_modulus((values - crowded_end) / knees[:, None]))
+    best = unevenness.round(9).argmin()
+    gain = float(_unevenness(values) - unevenness[best])
+    return (Warp(crowded_end, float(knees[best])), gain) if gain > _MIN_GAIN else None

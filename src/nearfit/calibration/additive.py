@@ -7,13 +7,13 @@ leave-one-out deviance weights the penalties and picks the terms, so even errors
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
+from itertools import accumulate
 from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import block_diag, eigh
 from scipy.sparse import csr_array
-from scipy.special import softmax
 
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats, Ints
@@ -155,7 +155,8 @@ def _most_related(features: Floats, scores: Floats) -> list[int]:
 
 
 def _knots(values: Floats, count: int, finest: float) -> Floats:
-    first, *others = np.quantile(values, np.linspace(0, 1, count), method="nearest")
+    ranks = np.rint(np.linspace(0, 1, count) * (values.size - 1)).astype(np.int64)
+    first, *others = np.sort(values)[ranks].tolist()
     knots = [first]
     for knot in others:
         if knot - knots[-1] > finest:
@@ -174,6 +175,11 @@ def _roughness(size: int, count: int) -> Floats:
     first, second = (np.diff(np.eye(size), order, axis=0) for order in (1, 2))
     roughness = (size - 1) / (count - 1) * (first.T @ first + size * second.T @ second)
     return roughness + 1e-9 * np.eye(size)
+
+
+@lru_cache(64)
+def _penalty(sizes: tuple[int, ...], count: int) -> Floats:
+    return block_diag(*(_roughness(size, count) for size in sizes))
 
 
 class _Basis(NamedTuple):
@@ -196,8 +202,10 @@ def _fit_curves(
     design = np.hstack([_hats(features[:, j], k) for j, k in zip(columns, knots, strict=True)])
     gram = design.T @ design
     # In this basis the Gram matrix is diag(d) and the penalty diag(1 - d) (Demmler and Reinsch).
-    d, rotation = eigh(gram, gram + block_diag(*(_roughness(k.size, count) for k in knots)))
-    d = np.clip(d, 0, 1)
+    d, rotation = eigh(
+        gram, gram + _penalty(tuple(k.size for k in knots), count), check_finite=False
+    )
+    d = d.clip(0, 1)
     design = design @ rotation
     blocks = at.groups
     if blocks is None:
@@ -214,8 +222,12 @@ def _fit_curves(
 
     basis = _Basis(d, 1 - d, design.T.dot, design.dot, own)
     coefficients, fitted = _penalised(base, basis, likelihood)
-    heights = np.split(rotation @ coefficients, np.cumsum([k.size for k in knots])[:-1])
-    curves = [Curve(j, k, h) for j, k, h in zip(columns, knots, heights, strict=True)]
+    heights = rotation @ coefficients
+    ends = accumulate(k.size for k in knots)
+    curves = [
+        Curve(j, k, heights[end - k.size : end])
+        for j, k, end in zip(columns, knots, ends, strict=True)
+    ]
     return fitted._replace(terms=Additive(curves, base.terms.categories))
 
 
@@ -243,26 +255,34 @@ def _penalised(base: Fitted, basis: _Basis, likelihood: Likelihood) -> tuple[Flo
     # Lowers the penalty until three steps in a row do not lower the leave-one-out loss, and
     # averages the path by its likelihood.
     coefficients = np.zeros(basis.squares.size)
-    values = base.values
+    added = np.zeros(base.values.size)
+    ones = np.ones(added.size)
+    scores = likelihood.scores(base.values)
+    base_change = base.left_out - base.values
     path, left_outs, losses = [], [], []
-    for penalty in values.size * 3.0 ** np.arange(1, -14, -1):
-        gain = 1 / (basis.squares + penalty * basis.roughness)
+    for power in range(1, -14, -1):
+        gain = 1 / (basis.squares + added.size * 3.0**power * basis.roughness)
         for _ in range(6):  # Fisher scoring.
-            working = values - base.values + likelihood.scores(values)
-            step = gain * basis.project(working) - coefficients
-            change = np.abs(basis.expand(step)).max()
-            coefficients = coefficients + step / max(change, 1)  # Damped, or it may overshoot.
-            values = base.values + basis.expand(coefficients)
-            if change < 0.02:
+            step = gain * basis.project(added + scores) - coefficients
+            change = basis.expand(step)
+            largest = np.abs(change).max()
+            if largest > 1:  # Damped, or it may overshoot.
+                step /= largest
+                change /= largest
+            coefficients = coefficients + step
+            added += change
+            values = base.values + added
+            scores = likelihood.scores(values)
+            if largest < 0.02:
                 break
-        shares = np.minimum(basis.own(gain, np.ones(values.size)), 0.9)
-        steps = basis.own(gain, likelihood.scores(values)) / (1 - shares)
-        left_outs.append(likelihood.without(values, steps) + base.left_out - base.values)
-        losses.append(likelihood.loss(left_outs[-1]) + _DF_PENALTY * gain @ basis.squares)
+        steps = basis.own(gain, scores) / (1 - np.minimum(basis.own(gain, ones), 0.9))
+        left_outs.append(likelihood.without(values, steps) + base_change)
+        losses.append(likelihood.loss(left_outs[-1]) + _DF_PENALTY * float(gain @ basis.squares))
         path.append(coefficients)
-        if np.argmin(losses) == len(losses) - 4:
+        if len(losses) > 3 and losses[-4] == min(losses):
             break
-    weights = softmax(-np.array(losses))
+    weights = np.exp(min(losses) - np.array(losses))
+    weights /= weights.sum()
     coefficients = weights @ path
     values = base.values + basis.expand(coefficients)
     return coefficients, Fitted(base.terms, values, weights @ left_outs, min(losses))

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
+from nearfit._stats.quantiles import quantile
 from nearfit._stats.rows import Training
 from nearfit._stats.sampling import LARGE_SAMPLE, MIN_GUESS
 from nearfit._stats.ties import number_points
@@ -51,10 +52,10 @@ def natural_bounds(data: Training, clips: bool) -> Bounds:
     """Return the bounds, infinite where there is none."""
     data = data if data.weights.all() else data.take(data.weights > 0)
     y = data.y
-    if np.isin(y, (0, 1)).all() and 0 < y.mean() < 1 and y.size >= 2 * _MIN_IN_PILE:
+    if ((y == 0) | (y == 1)).all() and 0 < y.mean() < 1 and y.size >= 2 * _MIN_IN_PILE:
         return Bounds(0.0, 1.0, clips)
     floor = _pile(data.X, y)
-    low, middle, high = np.quantile(y, [0.05, 0.5, 0.95])
+    low, middle, high = quantile(y, [0.05, 0.5, 0.95])
     # Amounts: never negative, and crowded toward zero.
     if y.min() >= 0 and y.size >= MIN_GUESS and high - middle > 1.3 * (middle - low):
         floor = max(floor, 0.0)

@@ -13,6 +13,7 @@ import numpy as np
 
 from nearfit._runtime.state import State, derived
 from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.quantiles import quantile
 from nearfit._stats.sampling import MIN_SAMPLE, SMALL_SAMPLE
 from nearfit.calibration.additive import Covariates
 from nearfit.calibration.distribution import Distribution
@@ -119,7 +120,7 @@ def calibrate(held_out: HeldOut, like: Scale | None = None) -> Calibration:
     skew = None
     if not held_out.is_symmetric:
         skew, standard = fit_skew(at, standard, independent, scale.level)
-    usual = float(np.quantile(held_out.variances, 0.99))
+    usual = float(quantile(np.ravel(held_out.variances), 0.99))
     if n > SMALL_SAMPLE:  # Their further digits are chance, and would be much of a model's file.
         mantissas, exponents = np.frexp(standard)
         standard = np.ldexp(np.round(mantissas * 2**_BITS), exponents - _BITS)

@@ -8,12 +8,14 @@ from scipy.special import logsumexp
 
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
+from nearfit._stats.quantiles import quantile
 from nearfit._stats.sampling import MIN_SAMPLE
 from nearfit.calibration.additive import Additive, ByLevel, Covariates, fit_additive
 
 # These trade resistance against detail; the `adaptive` suite measures the coverage.
 HUBER = 6.0  # An error counts as at most this many local mean sizes.
 _FLOOR = 0.02  # Smaller errors count as this share of the mean size, so that zeros cannot rule.
+_LOG_FLOOR = np.log(_FLOOR)
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Scale(State):
     highest: float = 0.0  # Of the log scale over the level: that of the largest error.
 
     def __call__(self, at: Covariates) -> Floats:
-        return self.level * np.exp(np.clip(self.terms(at), np.log(_FLOOR), self.highest))
+        return self.level * np.exp(self.terms(at).clip(_LOG_FLOOR, self.highest))
 
 
 class _Gamma(NamedTuple):
@@ -35,10 +37,10 @@ class _Gamma(NamedTuple):
     cap: float
 
     def loss(self, values: Floats) -> float:
-        values = np.maximum(values, np.log(_FLOOR))
+        values = np.maximum(values, _LOG_FLOOR)
         ratios = self.sizes * np.exp(-values)
         capped = np.minimum(ratios, self.cap)
-        return float(np.sum(values + capped + self.cap * np.log(ratios / capped)))
+        return float((values + capped + self.cap * np.log(ratios / capped)).sum())
 
     def scores(self, values: Floats) -> Floats:
         return np.minimum(self.sizes * np.exp(-values), self.cap) - 1
@@ -55,7 +57,7 @@ def fit_scale(
     It starts from the curves of `like`, a scale of more errors, if they suit these too.
     """
     sizes = np.abs(errors)
-    level = float(np.minimum(sizes, np.quantile(sizes, 0.99)).mean() or sizes.mean()) or 1e-300
+    level = float(np.minimum(sizes, quantile(sizes, 0.99)).mean() or sizes.mean()) or 1e-300
     if not sizes.any():
         return Scale(level, Additive([], [])), np.full(sizes.size, level)
     sizes = np.maximum(sizes / level, _FLOOR)
@@ -69,7 +71,7 @@ def fit_scale(
         terms = Additive(terms.curves + fitted.terms.curves, categories)
         logs = fitted.left_out
     highest = max(float(np.log(sizes.max())), 0.0)
-    return Scale(level, terms, highest), level * np.exp(np.clip(logs, np.log(_FLOOR), highest))
+    return Scale(level, terms, highest), level * np.exp(logs.clip(_LOG_FLOOR, highest))
 
 
 def _borrowed(like: Scale, at: Covariates, likelihood: _Gamma) -> Additive:

@@ -20,10 +20,9 @@ _ANCHOR_NEIGHBORS = 40  # Whose log spans are averaged.
 
 def span_radii(engine: Engine, queries: Floats, ranks: Floats | float, n: int) -> Floats:
     """Return the radii of windows of `ranks` rows. Beyond n they grow as sqrt(span), as in R."""
-    within = np.full(len(queries), np.fmin(np.fmax(ranks, 1.0), n))
+    within = np.fmin(np.fmax(ranks, 1.0), n, out=np.empty(len(queries)))
     radii = engine.neighbor_distances(queries, within)
-    if np.max(ranks, initial=0) > n:
-        radii *= np.sqrt(np.maximum(ranks, n) / n)
+    radii *= np.sqrt(np.fmax(ranks / n, 1.0))
     return radii
 
 

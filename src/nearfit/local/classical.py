@@ -9,13 +9,13 @@ import numpy as np
 
 from nearfit._runtime.state import State, cached_on, derived
 from nearfit._runtime.types import Floats, Ints
+from nearfit._stats.quantiles import median
 from nearfit.calibration.distribution import Distribution
 from nearfit.calibration.laws import Student
 from nearfit.local.average import Average
 from nearfit.local.dense import dense_window
 from nearfit.local.engine.smoother import Smoother
 from nearfit.local.regression import Regression
-from nearfit.local.robust import median
 
 # tr(M^2) needs the hat matrix. Beyond this many rows df = tr(M), which is a little smaller.
 _EXACT_DF_ROWS = 1000

@@ -14,6 +14,7 @@ from numpy.polynomial.polynomial import polyder, polyval
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.folds import ENOUGH_RESIDUALS
+from nearfit._stats.quantiles import median
 from nearfit._stats.sampling import sample_rows
 from nearfit.local.bandwidths import VaryingRadius
 from nearfit.local.engine.least_squares import LocalFits
@@ -171,6 +172,4 @@ def long_gaps(x: Floats) -> Ints:
     gaps = np.diff(x)
     if gaps.size < 2:
         return np.arange(0)
-    return np.flatnonzero(
-        (gaps > _GAP_SHARE * np.ptp(x)) & (gaps > _GAP_SPACINGS * np.median(gaps))
-    )
+    return np.flatnonzero((gaps > _GAP_SHARE * np.ptp(x)) & (gaps > _GAP_SPACINGS * median(gaps)))

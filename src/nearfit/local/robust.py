@@ -6,19 +6,13 @@ import numpy as np
 
 from nearfit._runtime.jit import kernel
 from nearfit._runtime.types import Floats
+from nearfit._stats.quantiles import median
 from nearfit.local.engine.smoother import typical
 
 # R's loess rounds weights to 1 and 0 this close to the ends; statsmodels' lowess does not.
 R_CUTOFF = 0.001
 # Residuals below this share of y's typical size are rounding errors.
 _NEGLIGIBLE = 1e-11
-
-
-def median(values: Floats) -> float:
-    """Return the median, by one partition where NumPy's own takes two."""
-    half = values.size // 2
-    split = np.partition(values, half)
-    return float(split[half] if values.size % 2 else (split[:half].max() + split[half]) / 2)
 
 
 def rounding_level(y: Floats) -> float:

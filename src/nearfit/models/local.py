@@ -161,9 +161,7 @@ class LocalRegressor(Regressor[Average]):
     def _options(self, encoder: Encoder) -> Options:
         if self.span is not None and self.bandwidth is not None:
             raise ValueError("Give a span or a bandwidth, not both.")
-        given = {
-            name: v for name, v in self.get_params().items() if name in Options.__annotations__
-        }
+        given = {name: v for name, v in vars(self).items() if name in Options.__annotations__}
         return Options(**given, is_category=tuple(encoder.is_category.tolist()))
 
     def _solve(self, tuned: Tuned, target: int, report: Report) -> Fit[Average]:

@@ -207,7 +207,10 @@ def tiled(points: Reals) -> Reals:
     """Lay points out as the columns of a kernel block: shape (tiles, features, TILE)."""
     whole, rest = divmod(len(points), TILE)
     tiles = aligned((whole + (rest > 0), points.shape[1], TILE), points.dtype)
-    tiles[:whole] = points[: whole * TILE].reshape(whole, TILE, points.shape[1]).transpose(0, 2, 1)
+    if whole:
+        tiles[:whole] = (
+            points[: whole * TILE].reshape(whole, TILE, points.shape[1]).transpose(0, 2, 1)
+        )
     if rest:
         tiles[whole, :, :rest] = points[whole * TILE :].T
         tiles[whole, :, rest:] = 0

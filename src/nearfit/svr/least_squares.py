@@ -12,7 +12,7 @@ import numpy as np
 from nearfit._runtime.jit import kernel
 from nearfit._runtime.progress import Report, silent
 from nearfit._runtime.threads import stop_if_cancelled
-from nearfit._runtime.types import Bools, Floats, Ints
+from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.linalg import cholesky, cholesky_solve, inverse_diagonal, invert
 from nearfit.svr.gram import Gram
 
@@ -62,9 +62,16 @@ class IterativeSolve(NamedTuple):
     steps: int
 
 
-def earlier_in_group(groups: Ints) -> Bools:
-    """Mark the pairs j <= i that are in one group."""
-    return (groups[:, None] == groups) & np.tri(groups.size, dtype=bool)
+@kernel
+def add_within_groups(matrix: Floats, groups: Ints, value: float) -> float:
+    """Add the value at the pairs j <= i that are in one group, and return these entries' sum."""
+    total = 0.0
+    for i in range(groups.size):
+        for j in range(i + 1):
+            if groups[j] == groups[i]:
+                matrix[i, j] += value
+                total += matrix[i, j]
+    return total
 
 
 def solve_directly(
@@ -75,16 +82,18 @@ def solve_directly(
     Rows in one of the `groups` have an effect in common, of variance `shared`.
     """
     if groups is not None and shared:
-        np.add(matrix, shared, out=matrix, where=earlier_in_group(groups))
+        add_within_groups(matrix, groups, float(shared))
     diagonal = np.einsum("ii->i", matrix)
     # A smaller ridge would vanish in the rounding errors of K.
-    diagonal += np.maximum(ridge, 8 * y.size * np.finfo(float).eps * np.abs(diagonal).max())
+    diagonal += np.maximum(ridge, 8 * y.size * math.ulp(1.0) * np.abs(diagonal).max())
     try:
         factor = cholesky(matrix)
     except np.linalg.LinAlgError:
         raise ValueError("The kernel matrix is not positive semi-definite.") from None
-    offset = y.mean()
-    solved, ones = cholesky_solve(factor, np.stack([y - offset, np.ones(y.size)]))
+    offset = y.sum() / y.size
+    sides = np.ones((2, y.size))
+    sides[0] = y - offset
+    solved, ones = cholesky_solve(factor, sides)
     intercept = solved.sum() / ones.sum()
     return DirectSolve(solved - intercept * ones, float(offset + intercept), factor, ones)
 

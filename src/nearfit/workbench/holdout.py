@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearfit._runtime.progress import Report, in_steps, silent
-from nearfit._runtime.threads import map_threads, threads_for
+from nearfit._runtime.threads import map_threads, threads, threads_for
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.folds import Split
 from nearfit.calibration.distribution import Distribution
@@ -26,14 +26,15 @@ def collect(
 ) -> Floats:
     """Return compute(distribution, rows), `width` numbers a row; NaN without a model."""
     result = np.full((data.y.size, width), np.nan)
-    for group, rows in split(groups, data, in_time=False):
-        if group.record is None:
-            distribution = group.distribution(data.inputs.take(rows))
-        else:
-            answered = stream.answer(group, data.take(rows)).distribution
-            assert answered is not None
-            distribution = answered
-        result[rows] = np.reshape(compute(distribution, rows), (-1, width))
+    with threads(None):
+        for group, rows in split(groups, data, in_time=False):
+            if group.record is None:
+                distribution = group.distribution(data.inputs.take(rows))
+            else:
+                answered = stream.answer(group, data.take(rows)).distribution
+                assert answered is not None
+                distribution = answered
+            result[rows] = np.reshape(compute(distribution, rows), (-1, width))
     return result
 
 

@@ -31,7 +31,9 @@ from nearfit.local.engine.windows import (
 )
 
 _CHUNK = 1 << 14  # Queries a call: more restart less, fewer balance threads (`local` benchmarks).
-_MIN_SWEPT = 200  # Fewer queries are quick either way, and compiling the sweep takes seconds.
+MIN_SWEPT = (
+    200  # Fewer distinct queries are quick either way, and compiling the sweep takes seconds.
+)
 _MAX_GATHERED = 1 << 24  # Rows gathered in one call, which keeps Ctrl-C prompt.
 
 
@@ -95,7 +97,7 @@ class Line:
         """Fit a polynomial around each query. Variances are those of its coefficient `term`."""
         fits = LocalFits.empty(len(queries), degree + 1)
         table = term_table(1, degree)
-        can_sweep = window != GAUSSIAN and len(rows.channels) == 2 and len(queries) >= _MIN_SWEPT
+        can_sweep = window != GAUSSIAN and len(rows.channels) == 2 and _places(queries) >= MIN_SWEPT
 
         # Pages of a workspace that no window reaches are never touched.
         thread_workspace = for_each_thread(lambda: workspace(rows.x.size, table))
@@ -119,6 +121,10 @@ class Line:
 
         run_chunks(work, len(queries), min(_CHUNK, max(2048, len(queries) // 4 + 1)))
         return fits
+
+
+def _places(queries: Floats) -> int:
+    return 1 + int(np.count_nonzero(queries[1:] != queries[:-1]))
 
 
 @kernel

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from nearfit._runtime.types import Floats
+from nearfit._stats.quantiles import median
 from nearfit.local.engine.least_squares import LocalFits
 from nearfit.local.engine.line import Line
 from nearfit.local.engine.space import Space
@@ -31,7 +32,7 @@ def engine_type(points: Floats) -> type[Line] | type[Space]:
 
 def typical(y: Floats) -> float:
     """Return a middling y, cheaply: subtracting it keeps a large offset out of the sums."""
-    return float(np.median(y[:: 1 + y.size // 1024]))
+    return median(y[:: 1 + y.size // 1024])
 
 
 class Smoother:

@@ -7,10 +7,11 @@ better, wide elsewhere, and smooth.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise, product
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from nearfit._runtime.types import Floats, Ints
 from nearfit._stats import serial
 from nearfit._stats.sampling import LARGE_SAMPLE
 from nearfit.local.bandwidths import VaryingRadius, span_radii
+from nearfit.local.engine.line import MIN_SWEPT
 from nearfit.local.regression import Regression
 from nearfit.local.tuning.candidates import DF_PENALTY
 from nearfit.local.tuning.selection import WIDEST_SPAN, smallest_window
@@ -47,6 +49,15 @@ class SpanGrid:
     leverage: Floats  # h / (1 - h)
 
 
+class _Segment(NamedTuple):
+    """The blocks between one jump and the next."""
+
+    blocks: slice
+    lapped: Ints  # The same, once for each lap,
+    kept: slice  # the middle lap among those,
+    places: Ints  # and their places, in rows.
+
+
 class SpanSearch:
     """The spans along a regression's one predictor, given its jumps and each row's rough noise."""
 
@@ -61,11 +72,18 @@ class SpanSearch:
         self.starts = np.union1d(firsts[:: -(-firsts.size // LARGE_SAMPLE)], breaks)
         self.sizes = np.diff(self.starts, append=x.size)
         self.middles = self.starts + self.sizes // 2
-        # The blocks between one jump and the next.
-        self.segments = list(pairwise([0, *np.searchsorted(self.starts, breaks), self.starts.size]))
         # With a period, passes go round three times and keep the middle, so that the ends meet.
         self.laps = 3 if model.period else 1
+        edges = [0, *np.searchsorted(self.starts, breaks), self.starts.size]
+        self.segments = [self._segment(a, b) for a, b in pairwise(edges)]
         self.validation = model.validation(slice(None))
+
+    def _segment(self, first: int, stop: int) -> _Segment:
+        size = stop - first
+        laps, blocks = np.divmod(np.arange(self.laps * size), size)
+        blocks += first
+        kept = slice(self.laps // 2 * size, (self.laps // 2 + 1) * size)
+        return _Segment(slice(first, stop), blocks, kept, self.middles[blocks] + self.x.size * laps)
 
     def _ranks(self, degree: int) -> Floats:
         narrowest = max(
@@ -92,22 +110,28 @@ class SpanSearch:
         squares, leverage = np.empty((2, self.starts.size, ranks.size))
         edges = np.append(self.starts, n)
         slab = max(self.starts.size * _SLAB_ROWS // n, 1)  # In blocks.
+        width = ranks.size if n < MIN_SWEPT else 1  # A sweep takes one level at a time.
 
         def score(job: tuple[int, int]) -> None:
             level, first = job
+            levels = slice(level, level + width)
             blocks = slice(first, first + slab)
             starts = self.starts[blocks]
-            rows = slice(starts[0], edges[first + starts.size])
-            radii = span_radii(model.engine, model.points[rows], ranks[level], n)
+            rows: Any = slice(starts[0], edges[first + starts.size])
+            own = ranks[level]
+            if width > 1:  # Each row is asked for at every level in turn.
+                rows, own = np.arange(n).repeat(width), np.tile(ranks, n)
+            radii = span_radii(model.engine, model.points[rows], own, n)
             errors, h = self.validation.errors(radii, degree, rows)
             losses = _T_ORDER * np.log1p((errors * self.precision[rows]) ** 2 / _T_ORDER)
-            squares[blocks, level] = np.add.reduceat(losses, starts - starts[0])
             h = np.minimum(h, 0.9)
             odds = h / (1 - h) / model.copies[rows]
-            leverage[blocks, level] = np.add.reduceat(odds, starts - starts[0])
-            report((level + 1) / ranks.size)
+            for sums, part in (squares, losses), (leverage, odds):
+                sums[blocks, levels] = np.add.reduceat(part.reshape(-1, width), starts - starts[0])
+            report((level + width) / ranks.size)
 
-        map_threads(score, list(product(range(ranks.size), range(0, self.starts.size, slab))))
+        firsts = range(0, ranks.size, width), range(0, self.starts.size, slab)
+        map_threads(score, list(product(*firsts)))
         return SpanGrid(degree, ranks, squares, leverage)
 
     def varying_span(self, grid: SpanGrid, rho: float) -> VaryingRadius:
@@ -125,22 +149,22 @@ class SpanSearch:
             *(self._posterior(likelihood, grid.ranks, r) for r in _CHANGE_RATES), strict=True
         )
         odds = np.exp(np.array(evidence) - max(evidence))
-        return self._smooth_radii(np.average(posteriors @ np.log(grid.ranks), 0, odds), grid.degree)
+        return self._smooth_radii(
+            odds / odds.sum() @ (posteriors @ np.log(grid.ranks)), grid.degree
+        )
 
     def _posterior(self, likelihood: Floats, ranks: Floats, rate: float) -> tuple[Floats, float]:
         # Each block's distribution over the levels, and the log evidence.
-        levels = np.arange(ranks.size)
-        moves = _FURTHER ** np.abs(levels[:, None] - levels) * (levels[:, None] != levels)
-        moves /= 2 * _FURTHER / (1 - _FURTHER)
+        moves = _moves(ranks.size)
         leaving = -np.expm1(-rate * self.sizes[:, None] / ranks)
         posterior = np.empty(likelihood.shape)
         evidence = _CHANGE_RATES[rate]
-        for a, b in self.segments:
-            laps = [np.tile(part[a:b], (self.laps, 1)) for part in (likelihood, leaving)]
-            result = np.empty(laps[0].shape)
-            work = np.empty((3, ranks.size))
-            evidence += _forward_backward(laps[0], laps[1], moves, work, result) / self.laps
-            posterior[a:b] = np.split(result, self.laps)[self.laps // 2]
+        work = np.empty((3, ranks.size))
+        for blocks, lapped, kept, _ in self.segments:
+            result = np.empty((lapped.size, ranks.size))
+            chain = likelihood[lapped], leaving[lapped], moves
+            evidence += _forward_backward(*chain, work, result) / self.laps
+            posterior[blocks] = result[kept]
         return posterior, evidence
 
     def _smooth_radii(self, log_ranks: Floats, degree: int) -> VaryingRadius:
@@ -148,37 +172,48 @@ class SpanSearch:
         knots = self.x[self.middles]
         n = self.x.size
         engine = cast(Any, self.model.engine)
-        # Ties can make a radius zero; one that stops short of the next x gives the same fit.
-        gaps = np.diff(knots) if knots.size > 1 else np.ones(1)
-        least = np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])[: knots.size] / 2
-        radii = span_radii(engine, knots[:, None], np.exp(log_ranks), n)
-        log_radii = np.log(np.where(radii > 0, radii, least))
-        for a, b in self.segments:
-            places = (self.middles[a:b] + n * np.arange(self.laps)[:, None]).ravel()
-            half_widths = np.tile(np.exp(log_ranks[a:b]) / 4, self.laps)
+        ranks = np.exp(log_ranks)
+        radii = span_radii(engine, knots[:, None], ranks, n)
+        if not radii.all():  # Among ties. One that stops short of the next x gives the same fit.
+            gaps = np.diff(knots) if knots.size > 1 else np.ones(1)
+            least = np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])[: knots.size] / 2
+            radii = np.where(radii > 0, radii, least)
+        log_radii = np.log(radii)
+        for blocks, lapped, kept, places in self.segments:
+            running_mean = _running_mean(places, ranks[lapped] / 4)
             for _ in range(2):  # Neighbour distances are jagged, and would make the curve so.
-                means = _running_mean(np.tile(log_radii[a:b], self.laps), places, half_widths)
-                log_radii[a:b] = np.split(means, self.laps)[self.laps // 2]
+                log_radii[blocks] = running_mean(log_radii[lapped])[kept]
         min_rows = min(smallest_window(1, degree, self.model.window), n)
         radii = np.maximum(
             np.exp(log_radii), engine.radius_of_distinct(knots[:, None], min_rows - 1)
         )
-        spans = np.exp(log_ranks) / n
+        spans = ranks / n
         if period := self.model.period:
             knots = np.r_[knots[-1] - period, knots, knots[0] + period]
             radii, spans = (np.pad(values, 1, "wrap") for values in (radii, spans))
         return VaryingRadius(knots, radii, spans, min_rows)
 
 
-def _running_mean(values: Floats, positions: Ints, half_widths: Floats) -> Floats:
+@cache
+def _moves(count: int) -> Floats:
+    steps = np.abs(np.arange(count)[:, None] - np.arange(count))
+    return _FURTHER**steps * (steps > 0) / (2 * _FURTHER / (1 - _FURTHER))
+
+
+def _running_mean(positions: Ints, half_widths: Floats) -> Callable[[Floats], Floats]:
     # Symmetric even at the ends, so that a steady trend passes through unchanged.
     half_widths = np.minimum(
         half_widths, np.minimum(positions - positions[0], positions[-1] - positions)
     )
-    low = np.searchsorted(positions, positions - half_widths)
-    high = np.searchsorted(positions, positions + half_widths, "right")
-    sums = np.r_[0, np.cumsum(values - values[0])]
-    return values[0] + (sums[high] - sums[low]) / (high - low)
+    low = positions.searchsorted(positions - half_widths)
+    high = positions.searchsorted(positions + half_widths, "right")
+
+    def means(values: Floats) -> Floats:
+        sums = np.zeros(values.size + 1)
+        (values - values[0]).cumsum(out=sums[1:])
+        return values[0] + (sums[high] - sums[low]) / (high - low)
+
+    return means
 
 
 @kernel

@@ -61,7 +61,7 @@ class LeaveOneOut:
         self.floor = rounding_level(y) ** 2 * 1e4
 
     def errors(
-        self, radii: Floats, degree: int, part: slice = _ALL, capped: bool = True
+        self, radii: Floats, degree: int, part: Ints | slice = _ALL, capped: bool = True
     ) -> tuple[Floats, Floats]:
         """Return (y - fit) / (1 - leverage) and the leverages, for a part of the rows."""
         queries = self.queries[part]
@@ -80,7 +80,7 @@ class LeaveOneOut:
                 errors[is_test] -= fits.values
                 leverage[is_test] *= fits.influence
             leverage /= 1 + leverage
-        return np.clip(errors, -worst, worst, out=errors) if capped else errors, leverage
+        return errors.clip(-worst, worst, out=errors) if capped else errors, leverage
 
     def score(self, bandwidth: Bandwidth, degree: int) -> float:
         """Return the mean squared error, which is never below the rounding level."""

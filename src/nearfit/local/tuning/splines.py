@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from nearfit._stats.averaging import stacking_weights
+from nearfit._stats.quantiles import median
 from nearfit._stats.warping import Warp
 from nearfit.local.bandwidths import Bandwidth
 from nearfit.local.engine.spline import spline_rows
@@ -24,7 +25,7 @@ _STEPS = 1.5, 1.2  # The factors tried on each column's scale, from the polynomi
 def suits_a_spline(model: Regression, options: Options) -> bool:
     """Say whether the chosen windows are smaller than a spline's, and the choice is ours."""
     n, p = model.points.shape
-    rows = n * np.median(model.bandwidth.spans(model.points))
+    rows = n * median(model.bandwidth.spans(model.points))
     is_unbroken = not model.jumps.size and not model.period
     return bool(options.may_use_splines and is_unbroken and rows < spline_rows(p) < n / 2)
 

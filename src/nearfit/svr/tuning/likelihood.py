@@ -16,7 +16,7 @@ from nearfit._runtime.threads import stop_if_cancelled
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.linalg import invert
 from nearfit.svr.kernels import ANOVA, LAPLACE, SATURATION, Kernel
-from nearfit.svr.least_squares import DirectSolve, earlier_in_group, solve_directly
+from nearfit.svr.least_squares import DirectSolve, add_within_groups, solve_directly
 
 
 def deviance(
@@ -106,9 +106,9 @@ class Block:
         by_ridge = ridge @ (inverse.diagonal() - a**2 - ones**2) / 2
         by_shared = 0.0
         if groups is not None:
-            pairs = 2 * inverse.sum(where=earlier_in_group(groups)) - inverse.trace()
-            sums = np.stack([np.bincount(groups, a), np.bincount(groups, ones)])
-            by_shared = shared * (pairs - np.square(sums).sum()) / 2
+            pairs = 2 * add_within_groups(inverse, groups, 0.0) - inverse.trace()
+            totals = np.bincount(groups, a), np.bincount(groups, ones)
+            by_shared = shared * (pairs - sum(total @ total for total in totals)) / 2
         _weigh_slopes(matrix, a, ones, slopes)
         if kernel.code in (LAPLACE, ANOVA):
             by_points = np.zeros(points.shape, order="F")
@@ -116,7 +116,8 @@ class Block:
             _gradient_by_axes(kernel.code == LAPLACE, slopes, columns, by_points.T)
         else:  # With M symmetric, the derivative by point i is -2 sum_j M_ij (z_i - z_j).
             lower = slopes[:, : a.size]
-            extended = np.column_stack([points, np.ones(a.size)])
+            extended = np.ones((a.size, points.shape[1] + 1))
+            extended[:, :-1] = points
             sums = lower @ extended + lower.T @ extended
             by_points = 2 * (sums[:, :-1] - sums[:, -1:] * points)
         return Gradient(by_points, float(by_ridge), float(by_shared))

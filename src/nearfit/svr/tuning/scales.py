@@ -6,10 +6,11 @@ the data at the density that a fit will.
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from nearfit._runtime.threads import map_threads
 from nearfit._runtime.types import Floats, Ints
@@ -69,53 +70,65 @@ class Freedom(NamedTuple):
 _SCALES_ALONE = Freedom()
 
 
+class _Part(NamedTuple):
+    """Rows, with their `Freedom.turn`."""
+
+    rows: Training
+    turn: Floats | None
+
+    def take(self, rows: Ints) -> "_Part":
+        return _Part(self.rows.take(rows), None if self.turn is None else self.turn[rows])
+
+    def points(self, at: Scales) -> tuple[Floats, Floats]:
+        """Return the scaled features, and the same once mixed."""
+        X = self.rows.X
+        scaled = (X if self.turn is None else X + at.bend * self.turn) * at.scale
+        return scaled, scaled @ at.mixing if at.mixing.size else scaled
+
+
 class Likelihood:
     """Parameters: log ridge, log shared, log scales, bends, and mixing entries."""
 
     def __init__(self, kernel: Kernel, data: Training, freedom: Freedom) -> None:
         self.kernel = kernel
         self.data = data
-        self.turn = freedom.turn
         self.tying = freedom.tying
         self.p = (data.X if self.tying is None else self.tying).shape[1]
-        self.bent = self.p * (self.turn is not None)
+        self.bent = self.p * (freedom.turn is not None)
         self.mixed = self.p * freedom.mixed
-        self.blocks = [np.arange(len(data))]
+        self.identity = np.eye(self.mixed)
         self.variances: dict[bytes, float] = {}
+        self.whole = _Part(data, freedom.turn)
+        self.blocks = [self.whole]
 
     def unpack(self, theta: Floats) -> Scales:
-        logs, bend, entries = np.split(theta[2:], [self.p, self.p + self.bent])
-        mixing = np.eye(self.mixed) + _MIXING_SD * entries.reshape(self.mixed, self.mixed)
-        logs = logs if self.tying is None else self.tying @ logs
+        bends = 2 + self.p
+        entries = bends + self.bent
+        mixing = self.identity + _MIXING_SD * theta[entries:].reshape(self.identity.shape)
+        logs = theta[2:bends] if self.tying is None else self.tying @ theta[2:bends]
         ridge = math.exp(theta[0])
         shared = math.exp(theta[1]) * (self.data.groups is not None)
         noise = math.sqrt(ridge * self.variances.get(theta.tobytes(), 0))
-        return Scales(np.exp(logs), bend, mixing, ridge, shared, noise)
+        return Scales(np.exp(logs), theta[bends:entries], mixing, ridge, shared, noise)
 
-    def points(self, at: Scales, rows: Ints | slice) -> tuple[Floats, Floats]:
-        """Return the scaled features, and the same once mixed."""
-        X = self.data.X[rows]
-        scaled = (X if self.turn is None else X + at.bend * self.turn[rows]) * at.scale
-        return scaled, scaled @ at.mixing if self.mixed else scaled
-
-    def _block(self, at: Scales, rows: Ints) -> Block:
-        points = self.points(at, rows)[1]
-        part = self.data.take(rows)
-        ridge = at.ridge / part.weights
-        return Block(self.kernel, points, part.y, ridge, part.groups, at.shared * at.ridge)
+    def _block(self, at: Scales, part: _Part) -> tuple[Floats, Block]:
+        scaled, points = part.points(at)
+        rows = part.rows
+        ridge = at.ridge / rows.weights
+        return scaled, Block(self.kernel, points, rows.y, ridge, rows.groups, at.shared * at.ridge)
 
     def held_out_error(self, at: Scales) -> float:
         """Return the mean squared error on a sample of the rows, each group left out in turn."""
-        rows = sample_rows(len(self.data), DENSE_ROWS)
-        part = self.data.take(rows)
-        errors = self._block(at, rows).solved.held_out(part.groups)
-        return float(np.average(errors**2, weights=part.weights))
+        part = self.whole.take(sample_rows(len(self.data), DENSE_ROWS))
+        errors = self._block(at, part)[1].solved.held_out(part.rows.groups)
+        return float(np.average(errors**2, weights=part.rows.weights))
 
-    def _gradient(self, at: Scales, rows: Ints, block: Block, variance: float) -> Floats:
-        scaled = self.points(at, rows)[0]
+    def _gradient(
+        self, at: Scales, part: _Part, scaled: Floats, block: Block, variance: float
+    ) -> Floats:
         result = block.gradient(variance)
         by_scaled = result.by_points @ at.mixing.T if self.mixed else result.by_points
-        by_bend = [] if self.turn is None else (by_scaled * self.turn[rows]).sum(axis=0) * at.scale
+        by_bend = [] if part.turn is None else (by_scaled * part.turn).sum(axis=0) * at.scale
         by_mixing = _MIXING_SD * (scaled.T @ result.by_points).ravel() if self.mixed else []
         first = [result.by_ridge + result.by_shared, result.by_shared]
         by_logs = (by_scaled * scaled).sum(axis=0)
@@ -125,26 +138,29 @@ class Likelihood:
     def __call__(self, theta: Floats) -> tuple[float, Floats]:
         """Return minus the log posterior and its gradient, scaled to keep the first step short."""
         at = self.unpack(theta)
-        blocks = map_threads(lambda rows: self._block(at, rows), self.blocks)
+        scaled, blocks = zip(*map_threads(partial(self._block, at), self.blocks), strict=True)
         # Each block has its own s^2, plus a share of the mean. Without that, one in which y hardly
         # varies would outvote the rest; with one s^2 for all, the noisiest would.
-        values, alone, df = np.array([(b.value, b.variance, b.df) for b in blocks]).T
-        self.variances[theta.tobytes()] = mean = df @ alone / df.sum()
-        mixed = alone + _POOLING * mean
-        value = values.sum() + df @ np.log(mixed / alone / (1 + _POOLING)) / 2
-        variances = 1 / (1 / mixed + _POOLING * (df @ (1 / mixed)) / df.sum())
-        jobs = list(zip(self.blocks, blocks, variances, strict=True))
-        gradient = np.sum(map_threads(lambda job: self._gradient(at, *job), jobs), axis=0)
+        df = sum(b.df for b in blocks)
+        self.variances[theta.tobytes()] = mean = sum(b.df * b.variance for b in blocks) / df
+        pairs = [(b, b.variance + _POOLING * mean) for b in blocks]
+        value = sum(
+            b.value + b.df * math.log(v / b.variance / (1 + _POOLING)) / 2 for b, v in pairs
+        )
+        through_mean = _POOLING * sum(b.df / v for b, v in pairs) / df
+        variances = [1 / (1 / v + through_mean) for _, v in pairs]
+        jobs = list(zip(self.blocks, scaled, blocks, variances, strict=True))
+        gradient = reduce(np.add, map_threads(lambda job: self._gradient(at, *job), jobs))
         logs = slice(2, 2 + self.p)
         entries = slice(2 + self.p + self.bent, None)
         sd = _SCALE_SD * min(len(self.data) / (_ROWS_PER_SCALE * self.p), 1)
         for part, offsets, precision in (
-            (logs, theta[logs] - theta[logs].mean(), sd**-2),
+            (logs, theta[logs] - theta[logs].sum() / self.p, sd**-2),
             (entries, theta[entries], 1.0),
         ):
             value += precision * (offsets @ offsets) / 2
             gradient[part] += precision * offsets
-        unit = min(10 / sum(rows.size for rows in self.blocks), 1)
+        unit = min(10 / sum(len(part.rows) for part in self.blocks), 1)
         return value * unit, gradient * unit
 
 
@@ -223,15 +239,19 @@ def _search(
     theta = np.repeat([math.log(ridge), 0, math.log(scale), 0.7, 0], sizes)
     theta[2 : 2 + likelihood.p] += np.log(freedom.shape)
     limits = [(math.log(effort.lowest_ridge), 5), (-8, 12), (-9, 7), (0, 1), (-35, 35)]
+    bounds = Bounds(*np.repeat(limits, sizes, 0).T)
     budget = effort.evaluations
     options = {"maxfun": budget, "maxiter": budget, "ftol": 1e-4, "maxls": 6}
     for _ in range(effort.rounds):
-        points = likelihood.points(likelihood.unpack(theta), slice(None))[1]
-        likelihood.blocks = _blocks(points, effort.block_rows, effort.blocks)
-        bounds = np.repeat(limits, sizes, 0)
-        theta = minimize(
+        points = likelihood.whole.points(likelihood.unpack(theta))[1]
+        blocks = _blocks(points, effort.block_rows, effort.blocks)
+        likelihood.blocks = [likelihood.whole.take(rows) for rows in blocks]
+        result = minimize(
             likelihood, theta, jac=True, method="L-BFGS-B", bounds=bounds, options=options
-        ).x
+        )
+        theta = result.x
+        if result.success and len(data) <= effort.block_rows:  # A new round would see the same.
+            break
     if theta.tobytes() not in likelihood.variances:
         likelihood(theta)
     return likelihood.unpack(theta)
