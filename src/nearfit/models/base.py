@@ -74,6 +74,10 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Generic[Model])
     def _options(self, encoder: Encoder) -> Any:
         return None
 
+    def _as_member(self, options: Any) -> Any:
+        """Return the options for one of several fits that the caller blends."""
+        return options
+
     def _solve(self, tuned: Tuned, target: int, report: Report) -> Fit[Model]:
         return solve_target(tuned, report)
 
@@ -289,12 +293,14 @@ def tune_target(
     weights: Floats,
     groups: Ints | None,
     report: Report = silent,
+    is_member: bool = False,
 ) -> Tuned:
     """Encode the columns for one target, and run the estimator's first stage."""
     encoder, given = learn_encoder(frame, y, weights, groups, estimator._coding())
     check_width(estimator, encoder.owners.size)
     stages = estimator._stages
     options = estimator._options(encoder)
+    options = estimator._as_member(options) if is_member else options
     prepared = stages.prepare(given, options)
     heeded = estimator._bounds()
     bounds = Bounds() if heeded is None else natural_bounds(given, heeded == "predictions")

@@ -142,6 +142,10 @@ class PiecewiseSVR(Regressor[Blend]):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def _as_member(self, options: Options) -> Options:
+        # In a record's blend the views cost four times the time, and save under 1% of the error.
+        return replace(options, has_views=False)
+
     def _options(self, encoder: Encoder) -> Options:
         return piecewise_options(self, encoder)
 

@@ -14,3 +14,4 @@ class Options:
     loss: str
     seed: int
     spectra: tuple[Spectrum, ...] = ()  # Among the features; they are the last.
+    has_views: bool = True  # Otherwise only the cells of y and the trend are blended.

@@ -88,11 +88,13 @@ def transformed(rows: Training, link: LogLink | None, trend: Trend | None = None
 def propose_views(rows: Training, options: Options) -> Plan:
     """Learn the trends, and the metric of each view that might suit these rows."""
     forms = _forms_to_try(rows, options)
+    scales = sorted({form.logarithm for form in forms if form.residuals})  # Of the trends.
+    if not options.has_views:
+        forms, scales = [], scales[:1]
     link = None
     if any(form.logarithm for form in forms):
         link = LogLink.of(rows.y, np.sign(_skewness(rows)))
     links = {False: None, True: link}
-    scales = sorted({form.logarithm for form in forms if form.residuals})
     tuned = map_threads(lambda is_log: tune_trend(transformed(rows, links[is_log])), scales)
     trends = dict(zip(scales, tuned, strict=True))
     main = learn_geometry(rows, options)

@@ -1,7 +1,7 @@
 """The three stages of a record, in which every choice is made on rows of another time.
 
 The predictor stacks the mean, ridge regression with and without the history, and a nonlinear
-estimator on the residuals of each of these. Rows are in time order.
+estimator on the residuals of the first and of the last. Rows are in time order.
 """
 
 from dataclasses import dataclass, replace
@@ -91,8 +91,10 @@ def tune(rows: Training, options: Options, report: Report = silent) -> Settings:
     splits = forward_splits(len(rows))
     choices = [np.zeros_like(options.is_input), options.is_input, np.ones_like(options.is_input)]
     ridges = [LearnerSettings(used, _penalty(rows, used)) for used in choices]
-    costly = len(ridges) if options.estimator and len(rows) >= 2 * MIN_SAMPLE else 0
-    plans = ridges[:costly] + ridges  # The first of them get a nonlinear fit.
+    # The plain ridge gets no nonlinear fit: the other two leave it nothing to add.
+    bases = [ridges[0], ridges[-1]] if options.estimator and len(rows) >= 2 * MIN_SAMPLE else []
+    costly = len(bases)
+    plans = bases + ridges
     size = max(_MIN_ROWS_IN_FOLDS, len(rows) // 4)
 
     done = count(1)
@@ -104,7 +106,7 @@ def tune(rows: Training, options: Options, report: Report = silent) -> Settings:
 
     def predictions(train: Ints, test: Ints) -> Floats:
         earlier = rows.take(train)
-        tuned = [with_nonlinear(earlier, plan, size) for plan in plans[:costly]]
+        tuned = map_threads(lambda plan: with_nonlinear(earlier, plan, size), bases)
         return _solve(earlier, tuned + ridges, options, size).values(rows.X[test])
 
     tested, values = out_of_fold(predictions, splits)
@@ -219,7 +221,9 @@ def _with_nonlinear(
         rows, RidgePath(rows, plan.used).fit(plan.penalty_index), options, size
     )
     return plan._replace(
-        nonlinear=tune_target(options.estimator, frame, rest.y, rest.weights, rest.groups)
+        nonlinear=tune_target(
+            options.estimator, frame, rest.y, rest.weights, rest.groups, is_member=True
+        )
     )
 
 
