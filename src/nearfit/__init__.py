@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from nearfit.workbench.smoothing import smooth
     from nearfit.workbench.smooths import Smooth
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "LSSVR",
     "STL",

@@ -95,7 +95,9 @@ def fit(
         if plot is not None:
             if not fitted.target:
                 raise ValueError("With no target there is no fit to draw. Leave --plot out.")
-            out.draw_fit(fitted.groups, data, level)
+            from nearfit.report.figures import training_figure
+
+            out.draw(lambda: training_figure(fitted, data))
         out.publish(page)
         if output is not None:
             nearfit.save(fitted, out.paths["model"])

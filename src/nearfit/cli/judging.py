@@ -21,6 +21,7 @@ from nearfit.table.thresholds import MAX_LISTED
 from nearfit.workbench.checking import Check
 from nearfit.workbench.conditions import selected
 from nearfit.workbench.model import TableModel, require_target
+from nearfit.workbench.verdicts import with_earlier_starts
 
 
 class Request(NamedTuple):
@@ -112,6 +113,8 @@ def conclude(outcome: Outcome, request: Request, updated: TableModel | None = No
     """Print the verdict and the events, and return the exit status."""
     fitted, result, rows, notes = outcome
     events = result.events()
+    if len(events) and updated is not None and updated.signature.clock is not None:
+        events = with_earlier_starts(events, updated.events())
     tally = result.tally
     groups = [] if updated is None else updated.groups
     corrections = {group.label: group.record.latest_correction for group in groups if group.record}

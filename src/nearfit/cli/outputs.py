@@ -35,16 +35,6 @@ class Outputs:
             with styled():
                 save_figure(make(), self.paths["plot"], Path(self.names["plot"]).suffix)
 
-    def draw_fit(self, groups: Any, data: Any, level: float) -> None:
-        """Draw the groups' models over their rows, if --plot was given."""
-
-        def make() -> Any:
-            from nearfit.report.figures import model_figure
-
-            return model_figure(groups, data, level)
-
-        self.draw(make)
-
     def publish(self, make: Callable[[], str]) -> None:
         """Make and save the page, if --report was given."""
         if "report" in self.paths:

@@ -23,6 +23,8 @@ def predict(
 
     Columns are matched by name, and the file is read a block at a time.
     """
+    from functools import partial
+
     from nearfit._runtime.progress import counter
     from nearfit.cli.inputs import Source, open_model, read_block
     from nearfit.cli.outputs import outputs
@@ -47,11 +49,13 @@ def predict(
             for number, block in enumerate(blocks):
                 is_drawn = plot is not None and number == 0  # A picture has no room for more rows.
                 data = read_block(fitted, block, source.parser, with_target=is_drawn)
-                if is_drawn:
-                    out.draw_fit(fitted.groups, data, level)
                 notes(*block.notes, *data.notes)
                 novelties.add(data)
                 answers = assess(fitted.groups, data, level, stream=stream)
+                if is_drawn:
+                    from nearfit.report.figures import model_figure
+
+                    out.draw(partial(model_figure, fitted, data, level, answers.predicted))
                 added = {
                     "predicted": answers.predicted,
                     "lower": answers.lower,

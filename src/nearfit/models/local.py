@@ -65,7 +65,7 @@ class LocalRegressor(Regressor[Average]):
         Show progress on standard error.
     family : {"gaussian", "binomial", "poisson"}, optional
         Local likelihood, for 0/1 outcomes or shares, and for counts or amounts with many zeros.
-        By default it is chosen from y, but is "gaussian" if a span or bandwidth is given.
+        By default it is chosen from y, but is "gaussian" with a span, bandwidth or `robust_iter`.
     period : float, optional
         For one predictor that wraps around, such as 360 or 24. For dates, in days.
     monotone : {"increasing", "decreasing"}, optional
@@ -87,7 +87,8 @@ class LocalRegressor(Regressor[Average]):
     encoded_names_ : list of str
         The features that text and missing values became.
     scale_ : ndarray of shape (n_features,)
-        What each predictor is multiplied by before distances are taken; 0 if it is ignored.
+        What each predictor is multiplied by before distances are taken. It is 0 if the predictor
+        is ignored, or is a factor that only shifts the curve.
 
     With several targets, each attribute is a list with one entry a target.
 

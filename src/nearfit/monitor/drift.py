@@ -95,7 +95,8 @@ def _follow(
         score, place, moment = rows[0, i], rows[1, i], rows[2, i]
         if math.isnan(score):
             continue
-        score = min(max(score, -_CLIP), _CLIP)
+        # Huber's clip about the latest level (Gelper, Fried and Croux 2010), or about zero.
+        score = min(max(score, min(trained[0], 0.0) - _CLIP), max(trained[0], 0.0) + _CLIP)
         _keep_pace(moment, gains[1], table, pace, sds)
         first, _ = _chart(score, gains, sds, trained)
         second, best = _chart(score - shift[LEVEL], gains, sds, shifted)

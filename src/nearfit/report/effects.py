@@ -40,6 +40,7 @@ def draw_effect(ax: Axes, panel: Panel, effect: Effect) -> None:
         ax.bar(effect.grid, effect.values, color=BLUE, width=0.6)
     axis.label(ax)
     ax.set_ylabel(f"effect on {literal(panel.target, 20)}")
-    if others:
-        names = ", ".join(other.name for other in others)
-        ax.set_xlabel(f"{ax.get_xlabel()}\ntogether with {literal(names, 30)}")
+    relatives = {"together with": others, "mostly offset by": [axes[j] for j in effect.offset_by]}
+    for relation, some in relatives.items():
+        if names := ", ".join(other.name for other in some):
+            ax.set_xlabel(f"{ax.get_xlabel()}\n{relation} {literal(names, 30)}")

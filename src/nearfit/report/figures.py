@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
+from nearfit._runtime.types import Floats
 from nearfit.report.curves import draw_agreement, draw_curves
 from nearfit.report.effects import draw_effect, effects
 from nearfit.report.panels import Panel, group_panels
@@ -14,18 +15,39 @@ from nearfit.report.style import COLORS, DATA, literal, new_figure
 from nearfit.report.surface import draw_surface
 from nearfit.table.dataset import Dataset
 from nearfit.table.thresholds import MAX_LISTED
-from nearfit.workbench.parts import GroupModel
+from nearfit.workbench.model import TableModel
+from nearfit.workbench.summary import evidence_of
 
 _MAX_FACETS = 48  # More could not be read on a page, so further groups share them.
+_MAX_POINTS = 5000  # Of actual against fitted. Each costs a prediction.
 
 
 def model_figure(
-    groups: list[GroupModel], rows: Dataset, level: float, managed: bool = False
+    model: TableModel,
+    rows: Dataset,
+    level: float,
+    held_out: Floats | None = None,
+    managed: bool = False,
 ) -> Figure:
-    """Draw the groups' models over these rows, with their prediction bands."""
-    if not (fits := group_panels(groups, rows, level, "prediction")):
+    """Draw a model over these rows, with its prediction bands.
+
+    A record's row cannot be predicted without its past, so its `held_out` prediction is drawn.
+    """
+    held_out = held_out if model.signature.is_record else None
+    if not (fits := group_panels(model.groups, rows, level, "prediction", held_out)):
         raise ValueError("There is nothing to plot: no row has a prediction.")
     return fit_figure(fits, managed)
+
+
+def training_figure(
+    model: TableModel, rows: Dataset | None = None, managed: bool = False
+) -> Figure:
+    """Draw a model over its training rows, or over the sample that it keeps of them."""
+    evidence = evidence_of(model.validation)
+    assert model.validation is not None
+    if rows is None or model.signature.is_record:
+        rows = evidence.dataset(model.target)
+    return model_figure(model, rows, model.validation.level, evidence.answers.predicted, managed)
 
 
 def fit_figure(fits: list[Panel], managed: bool = False, points: bool = True) -> Figure:
@@ -79,8 +101,7 @@ def facets(sets: list[list[Panel]], managed: bool, points: bool) -> Figure:
         if len(first.axes) == 1:
             draw_curves(ax, fits, points)
         else:
-            values = np.concatenate([fit.predict(fit.table) for fit in fits])
-            draw_agreement(ax, values, np.concatenate([f.y for f in fits]), first.target, "fitted")
+            _draw_agreement(ax, fits)
         has_legend = len(first.axes) == 1 and 1 < len(fits) <= len(COLORS)
         if (legend := ax.get_legend()) is not None:
             legend.remove()
@@ -100,11 +121,18 @@ def facets(sets: list[list[Panel]], managed: bool, points: bool) -> Figure:
     return figure
 
 
+def _draw_agreement(ax: Axes, fits: list[Panel]) -> None:
+    rows = slice(None, None, 1 + sum(fit.y.size for fit in fits) // _MAX_POINTS)
+    values = [f.predict(f.table[rows]) if f.held_out is None else f.held_out[rows] for f in fits]
+    y = np.concatenate([fit.y[rows] for fit in fits])
+    word = "fitted" if fits[0].held_out is None else "predicted"
+    draw_agreement(ax, np.concatenate(values), y, fits[0].target, word)
+
+
 def _effect_panels(fit: Panel, managed: bool) -> Figure:
     curves = effects(fit)[: MAX_LISTED - 1]
     figure, (first, *rest) = _panels(len(curves) + 1, managed)
-    rows = slice(None, None, 1 + fit.y.size // 5000)
-    draw_agreement(first, fit.predict(fit.table[rows]), fit.y[rows], fit.target, "fitted")
+    _draw_agreement(first, [fit])
     for ax, curve in zip(rest, curves, strict=True):
         draw_effect(ax, fit, curve)
     if alike := [ax for ax, curve in zip(rest, curves, strict=True) if not curve.is_spectrum]:

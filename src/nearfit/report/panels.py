@@ -64,6 +64,7 @@ class Panel:
     kind: str  # Of the band: "prediction" or "confidence".
     centiles: tuple[float, ...] = ()  # In percent; drawn in place of the curve and its band.
     held: tuple[Frame, int] | None = None  # A row of the model's inputs, and the one that varies.
+    held_out: Floats | None = None  # Predictions to draw in place of the fitted values.
 
     @property
     def label(self) -> str:
@@ -143,10 +144,20 @@ class Panel:
         return self.group.estimator.span_at(self._seen(table))
 
 
-def group_panels(groups: list[GroupModel], data: Dataset, level: float, kind: str) -> list[Panel]:
+def group_panels(
+    groups: list[GroupModel], data: Dataset, level: float, kind: str, held_out: Floats | None = None
+) -> list[Panel]:
     """Return one panel for each group that has rows."""
     return [
-        Panel(group, data.inputs.take(rows), data.y[rows], data.target, level, kind)
+        Panel(
+            group,
+            data.inputs.take(rows),
+            data.y[rows],
+            data.target,
+            level,
+            kind,
+            held_out=None if held_out is None else held_out[rows],
+        )
         for group, rows in split(groups, data)
         if np.isfinite(data.inputs.data[rows]).any(axis=0).all()
     ]

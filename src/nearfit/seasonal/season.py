@@ -7,6 +7,7 @@ they have not seen. Zero is a member too, so what the data do not bear out is sh
 import math
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from nearfit._runtime.types import Floats
 from nearfit._stats.averaging import stacking_weights
@@ -84,7 +85,8 @@ def _steady(
     windows += [] if is_whole else [(min(1.3 * step, count / 4), 2)]
     grid = np.arange(count, dtype=float)
     ring = Ring(grid, count)
-    is_seen = masses.any(axis=0)
+    # A profile has mean 0 along the phase. A last, partial cycle fills more bins of its own part.
+    is_seen = maximum_filter1d(masses.any(axis=0), math.ceil(step), mode="wrap")
 
     def profiles(is_used: Floats) -> Floats:
         if not (mass := is_used @ masses).any():

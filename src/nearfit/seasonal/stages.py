@@ -6,7 +6,8 @@ whose band allows for correlated noise.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,13 @@ from scipy.ndimage import median_filter
 from nearfit._runtime.types import Floats
 from nearfit._stats.robust import without_typos
 from nearfit._stats.sampling import LARGE_SAMPLE, sample_rows
+from nearfit._stats.serial import correlation_from_differences, inflation
+from nearfit._stats.ties import merge_ties
+from nearfit.local.engine.broken import BrokenLine
 from nearfit.local.engine.line import Line
 from nearfit.local.engine.smoother import Smoother
 from nearfit.local.engine.windows import TRICUBE
+from nearfit.local.tuning.jumps import find_jumps
 from nearfit.models.local import LocalRegressor
 from nearfit.seasonal.calendar import Clock
 from nearfit.seasonal.change import Season
@@ -58,6 +63,7 @@ class Seasons:
     series: Series
     robustness: Floats
     parts: dict[float, Season]  # By period.
+    jumps: Floats = field(default_factory=lambda: np.empty(0))  # Of the level, in steps.
 
     @property
     def weights(self) -> Floats:
@@ -70,7 +76,8 @@ class Seasons:
         """Return a local line that leaves this period alone."""
         steps = self.series.steps
         radii = np.full(steps.size, _LEVEL_RADIUS * period)
-        return Smoother(Line(steps), values, self.weights).fit(steps, radii, TRICUBE, 1).values
+        line = BrokenLine(steps, self.jumps)
+        return Smoother(line, values, self.weights).fit(steps, radii, TRICUBE, 1).values
 
     def refitted(self, period: float, is_rough: bool = False) -> "Seasons":
         """Fit one season to what the others and the level leave."""
@@ -106,6 +113,16 @@ class Seasons:
         robustness = np.ones(is_read.size)
         robustness[is_read] = np.maximum((limit / np.maximum(sizes, limit)) ** 4, 1e-12)
         return replace(self, robustness=robustness)
+
+    def with_jumps(self) -> "Seasons":
+        """Break the level where it jumps, and take back what the seasons took of the steps."""
+        is_read = self.series.weights > 0
+        rows = merge_ties(*(v[is_read] for v in (self.series.steps, self.adjusted(), self.weights)))
+        jumps = find_jumps(*rows, float(inflation(correlation_from_differences(*rows))))
+        result = replace(self, jumps=jumps)
+        for period in list(self.parts) * _ROUGH_PASSES * bool(jumps.size):
+            result = result.refitted(period, is_rough=True)
+        return result
 
     def deviance(self, period: float, weights: Floats) -> float:
         """Return that of a row, when it is predicted from other cycles and its own past."""
@@ -191,13 +208,19 @@ class Parts(NamedTuple):
 def solve(settings: Settings, level: float) -> Parts:
     """Finish the seasons, and fit the trend and the remainder's memory."""
     seasons = settings.seasons.reweighted()
+    seasons = seasons.with_jumps() if seasons.parts else seasons
     for period in list(seasons.parts):
         seasons = seasons.refitted(period)
     steps = seasons.series.steps
     weights = seasons.weights
     adjusted = seasons.adjusted()
     width = max(max(seasons.parts, default=0) / _BLOCKS, steps[-1] / LARGE_SAMPLE)
-    (trend, lower, upper), jumps = _trend(steps, adjusted, weights, width, level)
+    edges = [0, *np.searchsorted(steps, seasons.jumps), steps.size]
+    pieces = [
+        _trend(steps[a:b], adjusted[a:b], weights[a:b], width, level) for a, b in pairwise(edges)
+    ]
+    trend, lower, upper = np.hstack([curve for curve, _ in pieces])
+    jumps = np.sort(np.concatenate([seasons.jumps, *(own for _, own in pieces)]))
     # Seasons take some of the noise, which leaves the smoother too little to see.
     held_out = seasons.adjusted(held_out=True) - trend
     factor = math.sqrt(
@@ -245,6 +268,7 @@ def _trend(
     steps: Floats, y: Floats, weights: Floats, width: float, level: float
 ) -> tuple[Floats, Floats]:
     # The curve with its band, and its jumps, from the means of blocks about so many steps long.
+    width = min(width, float(np.ptp(steps)) / _BLOCKS)
     blocks = (steps // round(width)).astype(np.int64) if width > 1.5 else np.arange(y.size)
     masses = np.bincount(blocks, weights)
     x, means = (

@@ -36,6 +36,7 @@ class Effect:
     values: Floats
     importance: float  # The sd over the rows of what it adds, interactions included.
     is_spectrum: bool = False  # Then `values` are the importance of the band around each column.
+    offset_by: tuple[int, ...] = ()  # Collinear columns whose effects mostly cancel this one.
 
 
 class _Steps(NamedTuple):
@@ -139,7 +140,14 @@ def _of_set(predict: Predict, table: Floats, columns: list[int]) -> list[Effect]
     # Each one's curve is then true, but mostly cancels the others': none adds more than all do.
     each = [_of_numbers(predict, table, [j]) for j in columns]
     factor = min(joint / (max(effect.importance for effect in each) or 1), 1)
-    return [replace(effect, importance=factor * effect.importance) for effect in each]
+    return [
+        replace(
+            effect,
+            importance=factor * effect.importance,
+            offset_by=tuple(k for k in columns if k != j),
+        )
+        for j, effect in zip(columns, each, strict=True)
+    ]
 
 
 def _of_spectrum(predict: Predict, table: Floats, spectrum: Spectrum, base: Floats) -> Effect:

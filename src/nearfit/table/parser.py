@@ -99,7 +99,11 @@ class Parser:
         if declared in ("number", "date", "duration"):
             values = self._typed(cells, declared, kind or declared, habit)
         else:
-            values = self._text(table, j, cells, kind, habit)
+            try:
+                values = self._text(table, j, cells, kind, habit)
+            except CellError as error:
+                error.may_be_label &= kind is None  # Else a model has settled the column's kind.
+                raise
         return values.without(self._codes()) if values.kind == "number" else values
 
     def as_declared(self, cells: pd.Series, kind: str | None) -> Values | None:

@@ -14,7 +14,7 @@ from nearfit.calibration.laws import Either
 from nearfit.models.fit import Fit
 from nearfit.table.frame import Frame
 from nearfit.timeseries.blend import ForwardBlend, ForwardErrors
-from nearfit.timeseries.correction import Correction
+from nearfit.timeseries.correction import Correction, Facts
 from nearfit.timeseries.history import History, Position
 from nearfit.timeseries.journal import WIDTH, fields
 from nearfit.timeseries.kalman import LASTING_STEPS, Filters
@@ -91,10 +91,19 @@ class RecordModel(State):
 
     @property
     def latest_correction(self) -> float:
-        """What was added to the frozen prediction of the latest row."""
+        """What is added to the frozen prediction at the latest inputs, after every reading."""
         entries = fields(self.now.journal)
-        entries = entries[(entries["key"] != 0) & ~np.isnan(entries["predicted"])]
-        return float(entries["predicted"][-1] - entries["value"][-1]) if entries.size else 0.0
+        last = entries[(entries["key"] != 0) & ~np.isnan(entries["predicted"])][-1:]
+        if not last.size:
+            return 0.0
+        values = last["value"]
+        sds = self.fit.errors.about(values).sd
+        facts = Facts(last["moment"], values, sds, last["extra"], last["scores"])
+        no_limits = np.full(1, np.inf), np.full(1, np.inf)
+        estimates, _ = self.correction.follow(
+            facts, np.full(1, np.nan), last["alarm"], no_limits, self.now.filters
+        )
+        return float((self.fit.bounds.clipped(values + estimates.corrections) - values)[0])
 
     def cold(self) -> Progress:
         """Return the progress of a record of which nothing is known."""

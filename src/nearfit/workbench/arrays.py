@@ -60,7 +60,8 @@ def read_arrays(
         data = with_levels(data, index_levels(data))
         x, y, by, groups, sample_weight = (_from_table(data, value) for value in given)
     elif any(isinstance(value, str) for value in given):
-        raise ValueError(f'Column names need their table, as in {function}("x", "y", data=table).')
+        example = f'{function}("x", "y", data=table)'
+        raise ValueError(f"Column names need their table as the keyword data, as in {example}.")
     x, y, table = as_pandas(x), as_pandas(y), as_table(x)
     missing, may_guess = split_missing(listed_missing(missing))
     frame = as_frame(table, parser=Parser(missing))

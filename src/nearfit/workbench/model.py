@@ -50,8 +50,8 @@ class TableModel(State):
     predictors : list of str
     method : str
         The name that `scores` lists the model under.
-    by : str or None
-        The column whose groups each have their own fit.
+    by : str, list of str or None
+        The columns whose groups each have their own fit.
     time : str or None
         The column that orders the rows, "row", or None if they are independent.
     groups : list
@@ -61,7 +61,7 @@ class TableModel(State):
         The held-out rmse, mae, r2 and coverage: a row for the model, and one for "linear". A
         record also has "updated" (given every reading as it comes), "mean" and "last value".
     correction : float, or with `by` a pandas.Series
-        What `update` added to the frozen model's prediction at a record's latest row.
+        What `update` has learned to add to the frozen model's prediction, at the latest inputs.
     notes : list of str
         What was done to the columns.
     """
@@ -304,13 +304,11 @@ class TableModel(State):
         -------
         matplotlib.figure.Figure
         """
-        from nearfit.report.figures import model_figure
+        from nearfit.report.figures import training_figure
         from nearfit.report.style import styled
 
-        rows = evidence_of(require_target(self).validation).dataset(self.target)
-        assert self.validation is not None
         with styled():
-            return model_figure(self.groups, rows, self.validation.level, managed=True)
+            return training_figure(require_target(self), managed=True)
 
     def report(self, path: str | os.PathLike[str], table: Any = None) -> None:
         """Write a self-contained HTML page: of the fit, or of a check of a table.

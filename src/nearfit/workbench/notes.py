@@ -25,7 +25,8 @@ def coding_notes(data: Dataset, columns: list[Column]) -> list[str]:
     )
     if incomplete := [column.name for column, count in zip(columns, missing, strict=True) if count]:
         rows = int(np.isnan(data.inputs.data[data.usable]).any(axis=1).sum())
-        notes.append(f"Gaps in {listing(incomplete)} ({counted(rows, 'row')}) are {treatment}.")
+        where = counted(rows, "row") + " with a reading" * bool(np.isnan(data.y).any())
+        notes.append(f"Gaps in {listing(incomplete)} ({where}) are {treatment}.")
     return notes + [
         f"{column.name!r} is read as categories: {listing(column.categories, 5)}."
         for column in columns

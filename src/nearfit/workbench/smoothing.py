@@ -91,7 +91,7 @@ def smooth(
     Returns
     -------
     Smooth
-        With several targets, a `Smooths`, which holds one for each.
+        With several targets, a mapping that holds one for each.
 
     Examples
     --------

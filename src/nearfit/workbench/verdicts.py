@@ -52,6 +52,15 @@ def event_table(signature: Signature, logs: dict[str, EventLog]) -> pd.DataFrame
     return table.iloc[np.argsort(events["start"], kind="stable")].reset_index(drop=True)
 
 
+def with_earlier_starts(events: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
+    """Give each event the start of the `known` one that it carries on."""
+    keys = [*events.columns[: events.columns.get_loc("start")], "cause"]
+    pairs = events.reset_index(names="").merge(known, on=keys, suffixes=("", " known"))
+    pairs = pairs[pairs["end"].between(pairs["start known"], pairs["end known"])]
+    earlier = pairs.groupby("")["start known"].min().reindex(events.index)
+    return events.assign(start=events["start"].mask(earlier < events["start"], earlier))
+
+
 @dataclass
 class Tally:
     """What became of a check's rows."""
