@@ -6,6 +6,7 @@ from scipy.interpolate import RegularGridInterpolator
 from support import assert_near
 
 from nearfit._stats.curves import Curve, Surface
+from nearfit._stats.quantiles import median, quantile
 from nearfit._stats.ridge import PENALTIES, RidgePath
 from nearfit._stats.rows import Training
 from nearfit._stats.splines import Splines
@@ -69,3 +70,11 @@ def test_splines_side_by_side_equal_interpolation():
     inside = X[:, 2].clip(*knots[2][[0, -1]]), X[:, 0].clip(*knots[3][[0, -1]])
     bilinear = RegularGridInterpolator(knots[2:], surface.heights)(inside)
     assert_near(found.T, [curves[0](X), curves[1](X), curves[2](X) + curves[3](X), bilinear], 1e-12)
+
+
+@pytest.mark.parametrize("n", [1, 2, 7, 40])
+def test_order_statistics_equal_numpys(n):
+    values = np.random.default_rng(n).normal(size=n).round(1)
+    shares = [0, 0.05, 0.5, 0.99, 1]
+    assert_near(quantile(values, shares), np.quantile(values, shares), 1e-14)
+    assert median(values) == np.median(values)

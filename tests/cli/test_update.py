@@ -50,6 +50,31 @@ def test_a_labs_file_needs_no_inputs(plant):
     assert nearfit.load("m").events().start.tolist() == [day.time.iloc[16]]
 
 
+def test_the_correction_counts_a_labs_file(plant):
+    day = later(drifting)[:24]
+    day.drop(columns="purity").to_csv("tags.csv", index=False)
+    day[["time", "purity"]][7::8].to_csv("lab.csv", index=False)
+    plant("update m tags.csv")
+    model = sensor(drifting)
+    model.update(day.assign(purity=day.purity[7::8]))
+    assert f"correction is now {model.correction:.4g}" in plant("update m lab.csv").err
+
+
+def test_an_event_keeps_its_start_from_one_file_to_the_next(plant):
+    days = later(drifting)[:48]
+    days.loc[TRAINED + 10 :, "top"] += 6
+    for day in days[:24], days[24:]:
+        day.to_csv("day.csv", index=False)
+        (event,) = json.loads(plant("update m day.csv --json").out)["events"]
+        assert pd.Timestamp(event["start"]) == days.time[TRAINED + 10]
+
+
+def test_a_stray_word_in_new_rows_is_not_offered_as_a_label(plant):
+    later(drifting)[:3].assign(top=[80, "Timeout", 81]).to_csv("stray.csv", index=False)
+    error = plant("predict m stray.csv").err
+    assert ("--missing" in error, "--category" in error) == (True, False)
+
+
 @pytest.mark.parametrize(("rows", "time"), [(24, "time"), (2500, "time"), (24, "row")])
 def test_running_it_again_gives_the_same_output_and_model(rows, time, cli):
     record = drifting(TRAINED + rows).drop(columns=[] if time == "time" else "time")

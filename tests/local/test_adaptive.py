@@ -162,3 +162,18 @@ def test_many_columns_are_kept_if_they_matter_and_no_more(strong, size):
     used = LocalRegressor().fit(X, y).scale_ > 0
     assert used[:strong].all()
     assert used[strong:].sum() <= 2
+
+
+@pytest.mark.parametrize("design", ["plain", "ties", "jump", "groups"])
+def test_levels_scored_together_equal_levels_scored_in_turn(design, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.random(70)).round(1 if design == "ties" else 9)
+    y = np.sin(6 * x) + 5 * (design == "jump") * (x > 0.5) + rng.normal(0, 0.1, 70)
+
+    def fitted():
+        groups = np.arange(70) % 7 if design == "groups" else None
+        return LocalRegressor().fit(x[:, None], y, groups=groups).predict(x[:, None])
+
+    together = fitted()
+    monkeypatch.setattr("nearfit.local.tuning.adaptive.MIN_SWEPT", 0)
+    assert_near(together, fitted(), 1e-9)

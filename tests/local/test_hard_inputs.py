@@ -33,6 +33,14 @@ def test_smooth_keeps_input_order_and_is_nan_only_where_x_is():
         assert_near(values, np.where(x == 3, np.nan, line)[::-1], 1e-8)
 
 
+def test_lowess_takes_dates_but_not_beside_numbers():
+    days, y = pd.date_range("2020", periods=100), np.arange(100.0)
+    assert_near(lowess(y, days, xvals=days[:3]), y[:3], 1e-6)
+    for x, at in (days, days.astype("int64")), (days.astype("int64"), days):
+        with pytest.raises(ValueError, match="Give both alike"):
+            lowess(y, x, xvals=at[:3])
+
+
 def test_lowess_missing_values():
     y = np.where(x == 3, np.nan, line)
     assert_near(lowess(y, x), np.c_[x, line][x != 3], 1e-10)

@@ -5,6 +5,7 @@ import pytest
 from support import assert_near
 
 from nearfit.monitor.agreement import Agreement, fit_agreement
+from nearfit.monitor.drift import DriftTest, Readings
 from nearfit.monitor.events import EventLog
 from nearfit.monitor.findings import TARGET, alarms_at
 from nearfit.monitor.relations import fit_relation
@@ -75,3 +76,15 @@ def test_events_are_runs_of_one_cause_in_any_blocks(seed):
         expected += [(cause, run[0], run[-1], run.size) for run in runs]
     found = [(e["cause"], e["start"], e["end"], e["rows"].sum()) for e in log.events]
     assert sorted(found) == sorted(expected)
+
+
+def test_a_gross_drift_is_found_beside_lasting_errors_but_one_outlier_is_not():
+    test = DriftTest(np.full((5, 4), 0.7))  # An average of 3 sds is no alarm.
+
+    def alarms(scores):
+        places = np.arange(scores.size, dtype=float)
+        rows = Readings(scores, places, places, 0 * places)
+        return test.judge(rows, 64, test.start()).alarms["row"]
+
+    assert alarms(np.full(40, 6.0))[0] < 20
+    assert not alarms(np.r_[30.0, np.zeros(39)]).size

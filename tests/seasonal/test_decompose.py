@@ -135,6 +135,16 @@ def test_a_jump_and_a_short_series_are_told():
     assert "too short to test" in repr(decompose(dates[:18], y[:18]))
 
 
+@pytest.mark.parametrize("step", [0, 40])
+def test_a_partial_year_and_a_step_stay_out_of_the_season(step):
+    dates, t = pd.date_range("2023", periods=1200), np.arange(1200)
+    trend = 500 + 0.08 * t - step * (t >= 700)
+    parts = decompose(dates, trend + 60 * wave(t, 365.25) + rng(0).normal(0, 8, 1200))
+    assert list(parts.jumps) == [dates[700]] * bool(step)
+    assert np.abs(parts.trend - trend).max() < 2.5
+    assert np.mean((parts.lower <= trend) & (trend <= parts.upper)) > 0.85
+
+
 def test_times_may_be_uneven():
     days = pd.bdate_range("2020", periods=500)
     season = np.array([2, 0, 0, -1, 3.0])[days.day_of_week]

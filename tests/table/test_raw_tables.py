@@ -13,8 +13,8 @@ from support import assert_near, coverage, hills, rms
 import nearfit
 from nearfit import LSSVR, SVR, LocalRegressor, PiecewiseSVR
 from nearfit.table.categories import category_effects
-from nearfit.table.encoding import Coding, learn_encoder
 from nearfit.table.frame import as_frame
+from nearfit.table.learning import Coding, learn_encoder
 
 KINDS = [PiecewiseSVR, SVR, LSSVR, LocalRegressor]
 every_kind = pytest.mark.parametrize("kind", KINDS)

@@ -3,9 +3,10 @@
 import re
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
-from support import column_record, hills
+from support import column_record, hills, rms
 
 import nearfit
 
@@ -46,3 +47,17 @@ def test_a_model_prints_its_scores_and_draws_its_effects():
     assert "RMSE" not in repr(monitor)
     with pytest.raises(ValueError, match="no target"):
         monitor.plot()
+
+
+def test_a_records_picture_has_its_held_out_predictions():
+    model = nearfit.fit(column_record(400), model="linear")
+    predicted, actual = model.plot().axes[0].collections[0].get_offsets().T
+    assert rms(predicted - actual) == pytest.approx(model.scores.rmse["linear"])
+
+
+def test_effects_that_cancel_say_so():
+    rng = np.random.default_rng(0)
+    inlet, rise, other, noise = rng.normal(size=(4, 300))
+    frame = pd.DataFrame({"inlet": 9 * inlet, "outlet": 9 * inlet + rise, "other": other})
+    axes = nearfit.fit(frame.assign(y=rise + noise / 9), model="linear").plot().axes
+    assert {"inlet\nmostly offset by outlet", "other"} < {ax.get_xlabel() for ax in axes}

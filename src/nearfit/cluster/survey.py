@@ -26,8 +26,8 @@ from nearfit.piecewise.tree import Node
 from nearfit.piecewise.trend import Trend
 from nearfit.piecewise.views import Plan, View, propose_views
 from nearfit.table.dataset import Dataset
-from nearfit.table.encoding import learn_encoder
 from nearfit.table.imputation import pick_donors
+from nearfit.table.learning import learn_encoder
 from nearfit.validation.schemes import at_random
 from nearfit.workbench.holdout import cross_validate
 from nearfit.workbench.notes import coding_notes

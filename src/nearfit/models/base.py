@@ -25,9 +25,10 @@ from nearfit.table.arguments import (
     check_weights,
     require_finite,
 )
-from nearfit.table.encoding import Coding, Encoded, Encoder, learn_encoder
+from nearfit.table.encoding import Encoded, Encoder
 from nearfit.table.evidence import merge_all_spellings
 from nearfit.table.frame import Frame, as_frame
+from nearfit.table.learning import Coding, learn_encoder
 
 _BRIEF = 1000  # Cells of X whose products are too small for BLAS to share out.
 

@@ -21,7 +21,8 @@ from nearfit.svr.expansion import Expansion
 from nearfit.svr.kernels import KERNELS, LINEAR, PRECOMPUTED, Kernel
 from nearfit.svr.losses import Loss
 from nearfit.svr.solver import Limits
-from nearfit.table.encoding import Coding, Encoder
+from nearfit.table.encoding import Encoder
+from nearfit.table.learning import Coding
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
 _HARD = 1e10  # What C=inf stands for.

@@ -24,7 +24,8 @@ from nearfit.local.regression import Regression
 from nearfit.models.base import Regressor
 from nearfit.models.fit import Fit, Stages, Tuned, solve_target
 from nearfit.models.parameters import Constraints, Interval, StrOptions
-from nearfit.table.encoding import Coding, Encoded, Encoder
+from nearfit.table.encoding import Encoded, Encoder
+from nearfit.table.learning import Coding
 from nearfit.table.values import as_times
 
 _LIKELY_ROWS = 5  # A span above this was probably meant as a number of rows.

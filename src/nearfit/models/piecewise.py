@@ -21,7 +21,8 @@ from nearfit.piecewise.options import Options
 from nearfit.piecewise.published.center import CenterRule
 from nearfit.piecewise.published.complexity import Division
 from nearfit.table.effects import importance_shares, local_effects
-from nearfit.table.encoding import Coding, Encoder
+from nearfit.table.encoding import Encoder
+from nearfit.table.learning import Coding
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

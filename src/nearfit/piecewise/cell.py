@@ -1,7 +1,7 @@
 """One cell's stages: the choice of its loss, and its pre-selection and solve."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -85,62 +85,88 @@ def tune_cell(rows: CellRows, kernel: Kernel, pilot: CellTrial | None, loss: str
     return with_epsilon_loss(problem, pilot, sample, squared.residuals) or squared
 
 
+class _Solved(NamedTuple):
+    """An expansion on some of a cell's rows, or on points of its own; and each row's role."""
+
+    members: Ints
+    masses: Floats
+    coefficients: Floats
+    intercept: float
+    roles: Ints
+    centers: Floats | None = None
+    rule: CenterRule | None = None
+
+
 def solve_cell(
     rows: CellRows, row_numbers: Ints, kernel: Kernel, settings: CellSettings
 ) -> tuple[Cell, Ints]:
     """Return the cell's expansion, and the role of each of its rows."""
     order = np.argsort(rows.points @ principal_axis(rows.points[: rows.size]), kind="stable")
-    steps = complexity(rows.y[order[order < rows.size]])
-
-    def finished(
-        members: Ints,
-        masses: Floats,
-        coefficients: Floats,
-        intercept: float,
-        centers: Floats | None = None,
-        rule: CenterRule | None = None,
-    ) -> tuple[Cell, Ints]:
-        counts = int((roles == SUPPORT).sum()), int((roles == DROPPED).sum())
-        expansion = members, centers, masses, coefficients, *counts, intercept
-        return Cell(*expansion, *settings.tuning, settings.loss, steps, rule), roles
-
-    roles = np.full(len(rows), SUPPORT)
-    if settings.vectors is not None:
-        fitted, candidates = rows_and_candidates(rows, kernel)
-        basis = Basis(kernel, rows.points[candidates], settings.tuning.scale, settings.vectors)
-        subset = Subset(basis, fitted)
-        vectors = np.sort(candidates[basis.vectors])
-        order = np.argsort(candidates[basis.vectors])
-        coefficients, intercept = subset.solve(settings.tuning.ridge)
-        roles[:] = DROPPED
-        roles[vectors] = SUPPORT
-        return finished(
-            row_numbers[vectors], subset.masses()[order], coefficients[order], intercept
-        )
-    pooled = Pooled(rows, kernel)
     is_squared = settings.loss.kind == "squared" and settings.preselect != "center"
-    if is_squared and pooled.y.size <= DENSE_ROWS:
-        _, solved = pooled.solve(settings.tuning)
-        parts = pooled.effective_masses(), solved.coefficients, solved.intercept
-        if rows.points.shape[1] == 1:
-            return finished(row_numbers[:0], *parts, centers=pooled.centers)
-        return finished(row_numbers[pooled.firsts], *parts)
-    problem = Problem(rows, kernel, settings.tuning, settings.loss)
+    if settings.vectors is not None:
+        solved = _on_vectors(rows, kernel, settings.tuning, settings.vectors)
+    elif is_squared and (pooled := Pooled(rows, kernel)).y.size <= DENSE_ROWS:
+        solved = _directly(pooled, settings.tuning)
+    else:
+        solved = _iteratively(
+            Problem(rows, kernel, settings.tuning, settings.loss), settings, order
+        )
+    cell = Cell(
+        members=row_numbers[solved.members],
+        centers=solved.centers,
+        masses=solved.masses,
+        coefficients=solved.coefficients,
+        support=int((solved.roles == SUPPORT).sum()),
+        dropped=int((solved.roles == DROPPED).sum()),
+        intercept=solved.intercept,
+        scale=settings.tuning.scale,
+        ridge=settings.tuning.ridge,
+        loss=settings.loss,
+        complexity=complexity(rows.y[order[order < rows.size]]),
+        rule=solved.rule,
+    )
+    return cell, solved.roles
+
+
+def _on_vectors(rows: CellRows, kernel: Kernel, tuning: Tuning, count: int) -> _Solved:
+    fitted, candidates = rows_and_candidates(rows, kernel)
+    basis = Basis(kernel, rows.points[candidates], tuning.scale, count)
+    subset = Subset(basis, fitted)
+    vectors = candidates[basis.vectors]
+    order = np.argsort(vectors)
+    coefficients, intercept = subset.solve(tuning.ridge)
+    roles = np.full(len(rows), DROPPED)
+    roles[vectors] = SUPPORT
+    return _Solved(vectors[order], subset.masses()[order], coefficients[order], intercept, roles)
+
+
+def _directly(pooled: Pooled, tuning: Tuning) -> _Solved:
+    _, solved = pooled.solve(tuning)
+    roles = np.full(len(pooled.rows), SUPPORT)
+    parts = pooled.effective_masses(), solved.coefficients, solved.intercept, roles
+    if pooled.rows.points.shape[1] == 1:
+        return _Solved(np.arange(0), *parts, centers=pooled.centers)
+    return _Solved(pooled.firsts, *parts)
+
+
+def _iteratively(problem: Problem, settings: CellSettings, order: Ints) -> _Solved:
+    # `order` is the rows' along their principal axis.
+    rows = problem.rows
     dropped = np.zeros(len(rows), bool)
     rule = None
     if settings.preselect in ("auto", "safe") and settings.loss.kind == "epsilon":
-        pilot = Pooled(_affordable(rows), kernel)
+        pilot = Pooled(_affordable(rows), problem.kernel)
         residuals = rows.y - pilot.predict(
             settings.tuning, pilot.solve(settings.tuning)[1], rows.points
         )
         solution, dropped = solve_safely(problem.solve, residuals, settings.loss.epsilon, TOLERANCE)
     else:
         if settings.preselect == "center":
-            distances = center_distances(kernel, problem.points, rows.weights)
+            distances = center_distances(problem.kernel, problem.points, rows.weights)
             rng = np.random.default_rng(settings.seed)
             dropped, rule = drop_by_center(problem.solve, distances, rows.y, np.argsort(order), rng)
         solution, _ = problem.solve(np.flatnonzero(~dropped))
     warn_if_unfinished(solution.gap, TOLERANCE, solution.steps)
-    roles[solution.coefficients == 0] = IN_TUBE
-    roles[dropped] = DROPPED
-    return finished(row_numbers, rows.weights, solution.coefficients, solution.intercept, rule=rule)
+    roles = np.where(dropped, DROPPED, np.where(solution.coefficients == 0, IN_TUBE, SUPPORT))
+    expansion = np.arange(len(rows)), rows.weights, solution.coefficients, solution.intercept
+    return _Solved(*expansion, roles, rule=rule)

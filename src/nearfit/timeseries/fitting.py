@@ -19,8 +19,9 @@ from nearfit.models.linear import LinearRegressor
 from nearfit.models.methods import method_name
 from nearfit.models.parameters import check_parameters
 from nearfit.table.dataset import Dataset
-from nearfit.table.encoding import Coding, Encoder, learn_encoder
+from nearfit.table.encoding import Encoder
 from nearfit.table.imputation import pick_donors
+from nearfit.table.learning import Coding, learn_encoder
 from nearfit.timeseries import stages
 from nearfit.timeseries.correction import Facts, learn_correction
 from nearfit.timeseries.history import Extended, History, InputRows, learn_history
