@@ -82,12 +82,15 @@ def test_cells_account_for_every_row():
     assert np.mean([cell.validation_error for cell in model.cells_]) == pytest.approx(0.2, abs=0.02)
 
 
-@pytest.mark.parametrize("p", [1, 2])
-def test_many_rows_at_a_few_settings(p):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize(("p", "seed"), [(1, 0), (1, 1), (1, 2), (1, 5), (2, 0)])
+def test_many_rows_at_a_few_settings(p, seed):
+    rng = np.random.default_rng(seed)
     X = rng.integers(0, 4, (20_000, p)).astype(float)
     truth = np.sin(5 * X).sum(axis=1)
-    assert rms(PiecewiseSVR().fit(X, truth + rng.normal(size=len(X))).predict(X) - truth) < 0.05
+    y = truth + rng.normal(size=len(X))
+    settings = np.unique(X, axis=0, return_inverse=True)[1].ravel()
+    means = (np.bincount(settings, y) / np.bincount(settings))[settings]
+    assert rms(PiecewiseSVR().fit(X, y).predict(X) - truth) < rms(means - truth) + 0.005
 
 
 @pytest.mark.parametrize("decimals", [1, 9])

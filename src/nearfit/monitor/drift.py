@@ -50,6 +50,8 @@ class Readings(NamedTuple):
 def _chart(score: float, gains: Floats, sds: Floats, averages: Floats) -> tuple[float, int]:
     # The largest t, and its half-life. A shift is only as large as the faster averages still show,
     # so flags end when it does. The fastest raises none: a model may misfit for a few rows.
+    # Huber's clip is about the latest level too (Gelper, Fried and Croux 2010), as well as zero.
+    score = min(max(score, min(averages[0], 0.0) - _CLIP), max(averages[0], 0.0) + _CLIP)
     for k in range(gains.size):
         averages[k] += gains[k] * (score - averages[k])
     sign = math.copysign(1.0, averages[1])
@@ -95,8 +97,6 @@ def _follow(
         score, place, moment = rows[0, i], rows[1, i], rows[2, i]
         if math.isnan(score):
             continue
-        # Huber's clip about the latest level (Gelper, Fried and Croux 2010), or about zero.
-        score = min(max(score, min(trained[0], 0.0) - _CLIP), max(trained[0], 0.0) + _CLIP)
         _keep_pace(moment, gains[1], table, pace, sds)
         first, _ = _chart(score, gains, sds, trained)
         second, best = _chart(score - shift[LEVEL], gains, sds, shifted)

@@ -15,6 +15,7 @@ from nearfit._stats.robust import without_outliers
 from nearfit._stats.rows import Training
 from nearfit._stats.sampling import LARGE_SAMPLE
 from nearfit._stats.scaling import moments, relative_weights
+from nearfit._stats.ties import number_points
 from nearfit._stats.warping import evening_warp
 from nearfit.piecewise.cell import (
     MAX_EPSILON_ROWS,
@@ -228,7 +229,7 @@ def preselected(data: Training, partition: Partition, excess: Floats | None = No
         i
         for i, (cell, region) in enumerate(zip(cells, regions, strict=True))
         if (cell.preselect, cell.loss.kind, cell.vectors) == ("auto", "squared", None)
-        and region.rows.size > TRIAL_ROWS
+        and number_points(rows.points[region.rows]).max() >= TRIAL_ROWS
     ]
     jobs = (
         (region_rows(rows, regions[i]), geometry.kernel, cells[i].tuning, errors[i]) for i in tried

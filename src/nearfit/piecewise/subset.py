@@ -8,6 +8,7 @@ the normal equations gives the leave-one-out error of every k.
 import math
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from nearfit._runtime.threads import map_threads
 from nearfit._runtime.types import Floats, Ints
@@ -82,8 +83,7 @@ class Subset:
         # Keeping 1 / sqrt(design effect) of each group's mean whitens its shared effect (Fuller
         # and Battese 1973); keeping the inverse of that undoes it.
         assert self.groups is not None
-        sums = np.zeros((self.totals.size, columns.shape[1]))
-        np.add.at(sums, self.groups, self.rows.weights[:, None] * columns)
+        sums = csr_array((self.rows.weights, (self.groups, np.arange(len(columns))))) @ columns
         return columns - (sums * ((1 - kept) / self.totals)[:, None])[self.groups]
 
     def _factored(self, ridge: float) -> tuple[Floats, Floats]:

@@ -1,7 +1,8 @@
 """The three stages of a record, in which every choice is made on rows of another time.
 
 The predictor stacks the mean, ridge regression with and without the history, and a nonlinear
-estimator on the residuals of the first and of the last. Rows are in time order.
+estimator on the residuals of each of these; in a long record, of the first and the last.
+Rows are in time order.
 """
 
 from dataclasses import dataclass, replace
@@ -91,8 +92,9 @@ def tune(rows: Training, options: Options, report: Report = silent) -> Settings:
     splits = forward_splits(len(rows))
     choices = [np.zeros_like(options.is_input), options.is_input, np.ones_like(options.is_input)]
     ridges = [LearnerSettings(used, _penalty(rows, used)) for used in choices]
-    # The plain ridge gets no nonlinear fit: the other two leave it nothing to add.
-    bases = [ridges[0], ridges[-1]] if options.estimator and len(rows) >= 2 * MIN_SAMPLE else []
+    bases = list(ridges) if options.estimator and len(rows) >= 2 * MIN_SAMPLE else []
+    if bases and len(rows) > _MIN_ROWS_IN_FOLDS:  # So many teach the history, and cost time.
+        del bases[_PLAIN]
     costly = len(bases)
     plans = bases + ridges
     size = max(_MIN_ROWS_IN_FOLDS, len(rows) // 4)

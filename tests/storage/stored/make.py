@@ -47,6 +47,7 @@ def models():
     amounts = np.random.default_rng(2).uniform(size=(40, 4))
     peaks = np.exp(-(((np.arange(32) - np.array([[4], [12], [20], [28]])) / 5) ** 2))
     spectra = pd.DataFrame((amounts @ peaks).round(3)).add_prefix("nm").assign(y=amounts[:, 1])
+    spectra["y"] += np.random.default_rng(3).normal(0, 0.01, 40)
     for name, estimator, frame in [
         ("local-spectra", LocalRegressor(), spectra),
         ("piecewise-spectra", PiecewiseSVR(), spectra),
