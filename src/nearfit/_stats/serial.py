@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.fft import next_fast_len
 from scipy.linalg import toeplitz
 
 from nearfit._runtime.types import Floats
@@ -92,7 +93,7 @@ def autocorrelations(x: Floats, residuals: Floats) -> Floats:
     gaps = np.diff(x[:LARGE_SAMPLE])
     usual = np.median(gaps[gaps > 0])
     places = np.r_[0, np.cumsum(np.clip(np.round(gaps / usual), 1, _LONGEST_MEMORY))].astype(int)
-    series = np.zeros((2, 2 * places[-1] + 2))
+    series = np.zeros((2, 2 * next_fast_len(int(places[-1] + values.size // 4) // 2 + 1, True)))
     series[0, places] = (values - values.mean()) / (np.ptp(values) or 1)
     series[1, places] = 1
     sums, pairs = np.fft.irfft(np.abs(np.fft.rfft(series)) ** 2)[:, : values.size // 4]
@@ -120,4 +121,5 @@ def cycle_evidence(r: Floats, n: int) -> float:
 def inflation(rho: float, rows: Floats | float = math.inf) -> Floats:
     """Return the variance of a mean of so many rows, over that of independent ones."""
     rows = np.maximum(rows, 1)
-    return np.asarray((1 + rho) / (1 - rho) - 2 * rho * (1 - rho**rows) / (rows * (1 - rho) ** 2))
+    power = np.exp(np.maximum(rows * math.log(rho), -40)) if rho > 0 else rho**rows  # Quicker.
+    return np.asarray((1 + rho) / (1 - rho) - 2 * rho / (1 - rho) ** 2 * (1 - power) / rows)

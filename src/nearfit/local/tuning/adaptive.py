@@ -47,13 +47,14 @@ class SpanGrid:
     ranks: Floats  # The rows in each level's windows.
     squares: Floats  # Of the leave-one-out errors over the rough noise.
     leverage: Floats  # h / (1 - h)
+    leaving: dict[float, Floats]  # The chance of a change of level, at each rate.
 
 
 class _Segment(NamedTuple):
     """The blocks between one jump and the next."""
 
     blocks: slice
-    lapped: Ints  # The same, once for each lap,
+    lapped: Ints | slice  # The same, once for each lap,
     kept: slice  # the middle lap among those,
     places: Ints  # and their places, in rows.
 
@@ -83,7 +84,8 @@ class SpanSearch:
         laps, blocks = np.divmod(np.arange(self.laps * size), size)
         blocks += first
         kept = slice(self.laps // 2 * size, (self.laps // 2 + 1) * size)
-        return _Segment(slice(first, stop), blocks, kept, self.middles[blocks] + self.x.size * laps)
+        lapped = blocks if self.laps > 1 else slice(first, stop)
+        return _Segment(slice(first, stop), lapped, kept, self.middles[blocks] + self.x.size * laps)
 
     def _ranks(self, degree: int) -> Floats:
         narrowest = max(
@@ -132,7 +134,9 @@ class SpanSearch:
 
         firsts = range(0, ranks.size, width), range(0, self.starts.size, slab)
         map_threads(score, list(product(*firsts)))
-        return SpanGrid(degree, ranks, squares, leverage)
+        windows = self.sizes[:, None] / ranks
+        leaving = {rate: -np.expm1(-rate * windows) for rate in _CHANGE_RATES}
+        return SpanGrid(degree, ranks, squares, leverage, leaving)
 
     def varying_span(self, grid: SpanGrid, rho: float) -> VaryingRadius:
         """Return the posterior mean log span as radii, for AR(1) noise with this rho."""
@@ -146,23 +150,22 @@ class SpanSearch:
         losses /= 2 * _TEMPERATURE * serial.inflation(rho)
         likelihood = np.exp(-np.minimum(losses - losses.min(axis=1, keepdims=True), 200))
         posteriors, evidence = zip(
-            *(self._posterior(likelihood, grid.ranks, r) for r in _CHANGE_RATES), strict=True
+            *(self._posterior(likelihood, grid, r) for r in _CHANGE_RATES), strict=True
         )
         odds = np.exp(np.array(evidence) - max(evidence))
         return self._smooth_radii(
             odds / odds.sum() @ (posteriors @ np.log(grid.ranks)), grid.degree
         )
 
-    def _posterior(self, likelihood: Floats, ranks: Floats, rate: float) -> tuple[Floats, float]:
+    def _posterior(self, likelihood: Floats, grid: SpanGrid, rate: float) -> tuple[Floats, float]:
         # Each block's distribution over the levels, and the log evidence.
-        moves = _moves(ranks.size)
-        leaving = -np.expm1(-rate * self.sizes[:, None] / ranks)
+        levels = grid.ranks.size
         posterior = np.empty(likelihood.shape)
         evidence = _CHANGE_RATES[rate]
-        work = np.empty((3, ranks.size))
-        for blocks, lapped, kept, _ in self.segments:
-            result = np.empty((lapped.size, ranks.size))
-            chain = likelihood[lapped], leaving[lapped], moves
+        work = np.empty((3, levels))
+        for blocks, lapped, kept, places in self.segments:
+            result = np.empty((places.size, levels))
+            chain = likelihood[lapped], grid.leaving[rate][lapped], _moves(levels)
             evidence += _forward_backward(*chain, work, result) / self.laps
             posterior[blocks] = result[kept]
         return posterior, evidence

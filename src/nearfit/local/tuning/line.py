@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from nearfit._runtime.progress import Report, part_of, silent
+from nearfit._runtime.threads import map_threads
 from nearfit._runtime.types import Floats
 from nearfit._stats import serial
 from nearfit._stats.rows import Training
@@ -156,9 +157,11 @@ def _jumps_to_try(series: Series, inflation: float) -> list[Floats]:
 
 def _spans_for_each(
     correlations: list[float], search: SpanSearch, grid: SpanGrid
-) -> Iterator[Candidate]:
-    for rho in correlations[::-1]:
-        yield _scored(search, search.varying_span(grid, rho), grid.degree, rho)
+) -> list[Candidate]:
+    def scored(rho: float) -> Candidate:
+        return _scored(search, search.varying_span(grid, rho), grid.degree, rho)
+
+    return map_threads(scored, correlations[::-1])
 
 
 def _scored(search: SpanSearch, bandwidth: VaryingRadius, degree: int, rho: float) -> Candidate:
