@@ -85,6 +85,8 @@ def nested_residuals(data: Training, fit: Callable[[Training], Any]) -> tuple[In
     fewest = FOLDS if data.groups is None else 2
     if not fewest <= count < min(_ROWS_PER_SCALE * (data.X.shape[1] + 2), SMALL_SAMPLE):
         return None
+    if data.held_out is not None:
+        return np.arange(len(data)), data.y - data.held_out
     sample = sample_rows(len(data), LARGE_SAMPLE)
     data = data.take(sample)
     rows, residuals = out_of_fold(

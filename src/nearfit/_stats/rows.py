@@ -26,6 +26,8 @@ class Training(State):
     groups: Annotated[Ints, "rows"] | None = None
     # Each row's place in each category, on which its noise may depend.
     levels: Ints | None = field(default=None, kw_only=True)
+    # Each row's prediction in a cross-validation, search and all, that the caller has made.
+    held_out: Floats | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return self.y.size
@@ -45,6 +47,7 @@ class Training(State):
             weights=self.weights[rows],
             groups=groups,
             levels=None if self.levels is None else self.levels[rows],
+            held_out=None if self.held_out is None else self.held_out[rows],
         )
 
     def sample(self, size: int, seed: int = 0) -> Self:

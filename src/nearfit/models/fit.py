@@ -152,3 +152,16 @@ def solve_target(tuned: Tuned, report: Report = silent, **hints: Any) -> Fit[Any
         kept=None if origins is None else KeptRows(rows, origins),
         tuned=tuned,
     )
+
+
+def with_held_out(fit: Fit[Model], predictions: Floats) -> Fit[Model]:
+    """Offer the given rows' cross-validated predictions, to save its calibration nested folds."""
+    tuned = fit.tuned
+    if tuned is None or (origins := tuned.prepared.origins) is None or np.isnan(predictions).any():
+        return fit
+    rows = tuned.prepared.rows
+    # Equal replicates follow the one row that `origins` names.
+    named, sources = np.unique(origins.row, return_index=True)
+    own = predictions[sources[np.searchsorted(named, np.arange(len(rows)), "right") - 1]]
+    prepared = tuned.prepared._replace(rows=replace(rows, held_out=own))
+    return replace(fit, tuned=replace(tuned, prepared=prepared))

@@ -38,6 +38,11 @@ class Assessment(State):
     p_values: Annotated[Floats, "rows"]
     remoteness: Annotated[Floats, "rows"] | None = None
 
+    @classmethod
+    def of(cls, y: Floats, predicted: Floats) -> "Assessment":
+        """Return that of predictions without intervals."""
+        return cls(y, predicted, *np.full((3, y.size), np.nan))
+
     @property
     def answered(self) -> Bools:
         return np.isfinite(self.predicted - self.y)
@@ -63,7 +68,7 @@ class Assessment(State):
         weights = np.ones(y.size) if weights is None else weights[rows]
         rmse = math.hypot(*moments(errors, weights))
         spread = float(moments(y, weights)[1])
-        inside = (self.lower[rows] <= y) & (y <= self.upper[rows])
+        inside = ((self.lower <= self.y) & (self.y <= self.upper))[rows & ~np.isnan(self.lower)]
         mae = float(np.average(np.abs(errors), weights=weights))
         r2 = 1 - (rmse / spread) ** 2 if spread else None
-        return Score(method, rmse, mae, r2, float(inside.mean()))
+        return Score(method, rmse, mae, r2, float(inside.mean()) if inside.size else None)

@@ -211,14 +211,8 @@ def _record_scores(trial: Trial) -> list[Score]:
     if trial.forward is None or not trial.answers.answered.any():
         return []
     data = trial.data
-    none = np.full(data.y.size, np.nan)
     rivals = {UPDATED: trial.forward.updated, MEAN: trial.forward.mean, LAST: trial.forward.last}
-    return [
-        replace(
-            Assessment(data.y, predicted, none, none, none).score(name, data.weights), coverage=None
-        )
-        for name, predicted in rivals.items()
-    ]
+    return [Assessment.of(data.y, v).score(name, data.weights) for name, v in rivals.items()]
 
 
 def finished(

@@ -1,20 +1,28 @@
 """How a model does on rows that it has not seen."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearfit._runtime.progress import Report, in_steps, silent
 from nearfit._runtime.threads import map_threads, threads, threads_for
 from nearfit._runtime.types import Floats, Ints
-from nearfit._stats.folds import Split
+from nearfit._stats.folds import ENOUGH_RESIDUALS, Split
+from nearfit._stats.sampling import sample_rows
 from nearfit.calibration.distribution import Distribution
-from nearfit.models.base import Regressor
+from nearfit.models.base import Regressor, with_fits
+from nearfit.models.fit import with_held_out
 from nearfit.table.dataset import Dataset
 from nearfit.validation.scores import Assessment
-from nearfit.workbench.parts import GroupModel, cells_per_part, fit_parts, split
+from nearfit.workbench.parts import GroupModel, cells_per_part, fit_parts, predict_parts, split
 from nearfit.workbench.stream import Stream
+
+# A small part is calibrated by five further fits, so of many, only a sample has its intervals
+# checked. More cost time in the `jobs` suite; 100 rows give a 95% coverage to 2 points.
+_PARTS_CHECKED = 15
+_ROWS_CHECKED = 100
 
 
 def collect(
@@ -56,33 +64,73 @@ def assess(
     return Assessment(data.y, *np.ascontiguousarray(answers.T))
 
 
-def answer_folds(
-    data: Dataset,
-    splits: list[Split],
-    estimator: Regressor[Any],
-    level: float,
-    report: Report = silent,
-) -> list[Assessment]:
-    """Assess each fold with a model, column codings included, that was fitted without it."""
+class Fold(NamedTuple):
+    """Models that were fitted without the test rows, column codings included."""
 
-    def answer(job: tuple[Split, Report]) -> Assessment:
-        (train, test), own = job
-        return assess(fit_parts(data.take(train), estimator, own), data.take(test), level)
+    rows: Split
+    groups: list[GroupModel]
+    predicted: Floats  # At the test rows.
+
+
+def fit_folds(
+    data: Dataset, splits: list[Split], estimator: Regressor[Any], report: Report = silent
+) -> list[Fold]:
+    """Fit each split's training rows, and predict its test rows."""
+
+    def fit(job: tuple[Split, Report]) -> Fold:
+        rows, own = job
+        groups = fit_parts(data.take(rows.train), estimator, own)
+        return Fold(rows, groups, predict_parts(groups, data.take(rows.test)))
 
     with threads_for(cells_per_part(data)):
-        return map_threads(answer, list(zip(splits, in_steps(report, len(splits)), strict=True)))
+        return map_threads(fit, list(zip(splits, in_steps(report, len(splits)), strict=True)))
 
 
-def pooled(data: Dataset, splits: list[Split], folds: list[Assessment]) -> Assessment:
-    """Put the answers of the first folds in the table's order."""
+def predictions(data: Dataset, folds: list[Fold]) -> Floats:
+    """Return each row's held-out prediction, or NaN."""
+    predicted = np.full(data.y.size, np.nan)
+    for fold in folds:
+        predicted[fold.rows.test] = fold.predicted
+    return predicted
+
+
+def assess_folds(
+    data: Dataset, folds: list[Fold], level: float, at_random: list[Fold], may_sample: bool = False
+) -> Assessment:
+    """Assess each fold's test rows, with intervals that were calibrated without them.
+
+    A model that would calibrate by nested folds takes its training rows' residuals from the folds
+    `at_random` instead, if these hold them all: cross-conformal prediction (Vovk 2015).
+    """
+    known = predictions(data, at_random)
     answers = np.full((5, data.y.size), np.nan)
-    for (_, test), fold in zip(splits, folds, strict=False):
-        answers[:, test] = list(fold.__getstate__().values())[1:]
+    answers[0] = predictions(data, folds)
+
+    def answer(fold: Fold) -> None:
+        train, test = fold.rows
+        groups = _some_parts(fold) if may_sample else fold.groups
+        calibrated = []
+        for group, rows in split(groups, data.take(train)):
+            fit = with_held_out(group.fit, known[train[rows]])
+            calibrated.append(replace(group, estimator=with_fits(group.estimator, [fit])))
+        found = assess(calibrated, data.take(test), level)
+        answers[1:, test] = found.lower, found.upper, found.p_values, found.remoteness
+
+    with threads_for(cells_per_part(data)):
+        map_threads(answer, folds)
     return Assessment(data.y, *answers)
+
+
+def _some_parts(fold: Fold) -> list[GroupModel]:
+    count = len(fold.groups)
+    if fold.rows.train.size >= ENOUGH_RESIDUALS * count:
+        return fold.groups
+    size = max(_PARTS_CHECKED, _ROWS_CHECKED * count // fold.rows.test.size)
+    return [fold.groups[k] for k in sample_rows(count, size)]
 
 
 def cross_validate(
     data: Dataset, splits: list[Split], estimator: Regressor[Any], level: float
 ) -> Assessment:
-    """Assess each held row with a model that was fitted without it."""
-    return pooled(data, splits, answer_folds(data, splits, estimator, level))
+    """Assess each held row with a model that was fitted and calibrated without it."""
+    return assess_folds(data, fit_folds(data, splits, estimator), level, [])

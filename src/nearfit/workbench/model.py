@@ -25,7 +25,7 @@ from nearfit.workbench.checking import Check
 from nearfit.workbench.conditions import selected
 from nearfit.workbench.holdout import assess, collect
 from nearfit.workbench.notes import notes_on_lost_inputs
-from nearfit.workbench.parts import GroupModel, notes_on_new_groups, split
+from nearfit.workbench.parts import GroupModel, notes_on_new_groups, predict_parts, split
 from nearfit.workbench.roles import as_dataframe, several_names
 from nearfit.workbench.signature import Signature
 from nearfit.workbench.stream import Stream, Undo
@@ -120,9 +120,7 @@ class TableModel(State):
         data = read_rows(require_target(self), table, with_target=False)
         stream = Stream()
         if compute is None and not self.signature.is_record:  # That needs no calibration.
-            answers = np.full((data.y.size, 1), np.nan)
-            for group, rows in split(self.groups, data):
-                answers[rows, 0] = group.predict(data.inputs.take(rows))
+            answers = predict_parts(self.groups, data)[:, None]
         else:
             answers = collect(self.groups, data, compute or (lambda d, _: d.value), width, stream)
         notes = stream.notes() + notes_on_new_groups(self.groups, data)

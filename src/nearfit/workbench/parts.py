@@ -151,6 +151,14 @@ def split(
             yield groups[place], rows
 
 
+def predict_parts(groups: list[GroupModel], data: Dataset) -> Floats:
+    """Predict independent rows, each with its part's model; NaN without one."""
+    predicted = np.full(data.y.size, np.nan)
+    for group, rows in split(groups, data):
+        predicted[rows] = group.predict(data.inputs.take(rows))
+    return predicted
+
+
 def new_groups(groups: list[GroupModel], data: Dataset) -> list[str]:
     """Return the labels of `by` that have no model."""
     if data.parts is None:

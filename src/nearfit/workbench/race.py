@@ -1,5 +1,7 @@
 """Try several estimators on the same folds."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count, product
 from time import perf_counter
 from typing import Any
@@ -10,7 +12,7 @@ from nearfit._runtime.threads import map_threads, threads
 from nearfit._stats.folds import Split
 from nearfit.table.dataset import Dataset
 from nearfit.validation.scores import Assessment
-from nearfit.workbench.holdout import answer_folds, pooled
+from nearfit.workbench.holdout import Fold, assess_folds, fit_folds
 from nearfit.workbench.trials import Trial, try_estimator
 
 Results = dict[str, tuple[Trial, float]]  # With the seconds that each took.
@@ -41,31 +43,44 @@ def _follow(
     data: Dataset, estimators: dict[str, Any], leader: Trial, level: float, note: Note
 ) -> Results:
     # All folds share one queue, so that no core waits for a method's last.
+    seconds = dict.fromkeys(estimators, 0.0)
+    refusals: dict[str, ValueError] = {}
     jobs = list(product(estimators, leader.splits))
     first = next(iter(estimators.values()))
     done = count(1)
     start = perf_counter()
 
-    def run(job: tuple[str, Split]) -> tuple[Assessment | ValueError, float]:
+    @contextmanager
+    def working_on(name: str) -> Iterator[None]:
         began = perf_counter()
         try:
-            answer: Any = answer_folds(data, [job[1]], estimators[job[0]], level)[0]
+            yield
         except ValueError as refusal:
-            answer = refusal
-        report(next(done) / len(jobs))
-        return answer, perf_counter() - began
+            refusals[name] = refusal
+        seconds[name] += perf_counter() - began
 
+    def fit(job: tuple[str, Split]) -> None:
+        name, rows = job
+        with working_on(name):
+            folds[name].extend(fit_folds(data, [rows], estimators[name]))
+        report(next(done) / len(jobs))
+
+    def assess(name: str) -> None:
+        with working_on(name):
+            at_random = folds[name] if leader.nearby is None else []
+            answers[name] = assess_folds(data, folds[name], level, at_random)
+
+    folds: dict[str, list[Fold]] = {name: [] for name in estimators}
+    answers: dict[str, Assessment] = {}
     with progress("The other methods, held out", first.verbose) as report, threads(first.n_jobs):
-        answers = map_threads(run, jobs)
-    overlap = sum(seconds for _, seconds in answers) / (perf_counter() - start)
+        map_threads(fit, jobs)
+        map_threads(assess, [name for name in estimators if name not in refusals])
+    overlap = sum(seconds.values()) / (perf_counter() - start)
     results: Results = {}
-    for i, name in enumerate(estimators):
-        folds, seconds = zip(*answers[i * len(leader.splits) :][: len(leader.splits)], strict=True)
-        if refusals := [fold for fold in folds if isinstance(fold, ValueError)]:
-            note(f"Skipped {name}: {refusals[0]}")
-        elif any(fold.answered.any() for fold in folds):
-            trial = Trial(
-                data, pooled(data, leader.splits, list(folds)), leader.splits, leader.method
-            )
-            results[name] = trial, sum(seconds) / overlap
+    for name in estimators:
+        if name in refusals:
+            note(f"Skipped {name}: {refusals[name]}")
+        elif answers[name].answered.any():
+            trial = Trial(data, answers[name], leader.splits, leader.method)
+            results[name] = trial, seconds[name] / overlap
     return results

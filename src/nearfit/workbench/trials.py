@@ -16,8 +16,8 @@ from nearfit.timeseries.fitting import Forward
 from nearfit.validation import schemes
 from nearfit.validation.dependence import shares_errors
 from nearfit.validation.scores import Assessment
-from nearfit.workbench.holdout import answer_folds, pooled
-from nearfit.workbench.parts import GroupModel, fit_parts, fit_records, split
+from nearfit.workbench.holdout import Fold, assess_folds, fit_folds, predictions
+from nearfit.workbench.parts import GroupModel, fit_parts, fit_records, predict_parts, split
 
 # Stretches that err this much more than random rows are the headline. Lower would take chance for
 # dependence; tests/workbench has sorted tables of both kinds.
@@ -76,33 +76,29 @@ def _stretches(data: Dataset) -> list[Split]:
     # There are none unless linear regression's residuals look like a record's.
     if data.group is not None or not data.may_be_record:
         return []
-    residuals = np.full(data.y.size, np.nan)
-    for group, rows in split(fit_parts(data, LinearRegressor()), data):
-        residuals[rows] = data.y[rows] - group.predict(data.inputs.take(rows))
+    residuals = data.y - predict_parts(fit_parts(data, LinearRegressor()), data)
     return schemes.in_stretches(data) if shares_errors(data, residuals) else []
 
 
 def _at_random(
     data: Dataset, estimator: Regressor[Any], level: float, brief: bool, report: Report = silent
 ) -> Trial:
-    def error(answers: Assessment) -> float:
-        return answers.score("", data.weights).rmse or 0
+    def error(folds: list[Fold]) -> float:
+        return Assessment.of(data.y, predictions(data, folds)).score("", data.weights).rmse or 0
 
     splits = schemes.at_random(data)
     stretches = _stretches(data)
     is_telling = brief and stretches and splits and splits[0].test.size >= _ENOUGH_TO_TELL
-    folds = answer_folds(
-        data, stretches + splits[: 1 if is_telling else None], estimator, level, report
-    )
-    far = pooled(data, stretches, folds)
-    folds = folds[len(stretches) :]
-    if error(far) < _PLAINLY_WORSE * error(pooled(data, splits, folds)):
-        folds += answer_folds(data, splits[len(folds) :], estimator, level)
-    near = pooled(data, splits, folds)
-    if stretches and error(far) >= _CLEARLY_WORSE * error(near):
+    folds = fit_folds(data, stretches + splits[: 1 if is_telling else None], estimator, report)
+    apart, folds = folds[: len(stretches)], folds[len(stretches) :]
+    if error(apart) < _PLAINLY_WORSE * error(folds):
+        folds += fit_folds(data, splits[len(folds) :], estimator)
+    near = assess_folds(data, folds, level, folds, may_sample=not stretches)
+    if stretches and error(apart) >= _CLEARLY_WORSE * error(folds):
+        far = assess_folds(data, apart, level, folds)
         method = (
             f"Neighbouring rows share their errors, so these are on {_rows(far)} held out in five "
-            f"stretches; at random rows the RMSE is {error(near):.4g}. If the rows are a record "
+            f"stretches; at random rows the RMSE is {error(folds):.4g}. If the rows are a record "
             "in time, say so with `time=`."
         )
         return Trial(data, far, stretches, method, nearby=near)
