@@ -312,3 +312,11 @@ def test_attributes_follow_the_given_order_of_the_columns():
     assert_near(model.coef_, [[0, 1, 5]], 0.15)
     assert_near(model.support_vectors_, X[model.support_], 0)
     assert_near(model.predict(sparse.csr_array(X)), X @ model.coef_[0] + model.intercept_, 1e-9)
+
+
+@pytest.mark.parametrize("cell", ["PG", 7.5, pd.Timestamp("2031")])
+def test_a_column_that_training_left_empty_may_hold_anything(cell):
+    x = np.linspace(0, 1, 40)
+    table = pd.DataFrame({"x": x, "rating": pd.Series([None] * 40, dtype="string")})
+    model = PiecewiseSVR().fit(table, np.sin(3 * x))
+    assert_near(model.predict(table.assign(rating=cell)), model.predict(table), 1e-12)

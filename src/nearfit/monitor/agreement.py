@@ -14,6 +14,7 @@ from scipy.special import ndtri
 from nearfit._runtime.jit import helper, kernel
 from nearfit._runtime.state import State
 from nearfit._runtime.types import Floats
+from nearfit._stats.quantiles import quantile
 from nearfit.monitor.charts import drift_allowance
 from nearfit.monitor.relations import Expected, Relation, find_relations, fit_relation
 from nearfit.monitor.resolution import spreads
@@ -127,10 +128,14 @@ class Agreement(State):
         return channels, expected
 
 
+def _quantiles(X: Floats, share: float) -> Floats:
+    return np.array([quantile(column[~np.isnan(column)], share) for column in X.T])
+
+
 def _marginals(X: Floats) -> Agreement:
-    center = np.nanmedian(X, axis=0)
+    center = _quantiles(X, 0.5)
     sd = spreads(X)
-    robust = np.nanquantile(np.abs(X - center), 0.8, axis=0) / ndtri(0.9)
+    robust = _quantiles(np.abs(X - center), 0.8) / ndtri(0.9)
     unit = np.where(robust > 0, np.minimum(robust, sd), sd)
     # Normal inputs stay within 6 sds, and are left straight. Others bend from 1.5 sds on.
     is_heavy_tailed = np.nanmax(np.abs(X - center), axis=0) > 6 * unit

@@ -178,7 +178,8 @@ def _likeliest_pairs(z: Floats, residuals: Floats) -> tuple[Ints, Ints, Floats]:
 
 def find_relations(z: Floats, linear: Floats) -> list[Relation]:
     """Return the local fits that beat the linear relation in held-out stretches of the rows."""
-    if not 1 < z.shape[1] <= _MAX_TAGS:
+    is_short = all(split.train.size < MIN_SAMPLE for split in stretch_splits(len(z)))
+    if is_short or not 1 < z.shape[1] <= _MAX_TAGS:
         return []
     sample = sample_rows(len(z), SMALL_SAMPLE)
     along, second, shares = _likeliest_pairs(

@@ -73,7 +73,11 @@ class Resolution(State):
 def spreads(X: Floats) -> Floats:
     """Return each column's sd, whatever its gaps and its magnitude."""
     extents = np.fmax.reduce(np.abs(X), initial=1e-300)
-    return np.asarray(extents * np.ma.masked_invalid(X / extents).std(axis=0).filled(0))
+    is_known = np.isfinite(X)
+    counts = np.maximum(is_known.sum(axis=0), 1)
+    scaled = X / extents
+    scaled -= scaled.sum(axis=0, where=is_known) / counts
+    return np.asarray(extents * np.sqrt(np.square(scaled).sum(axis=0, where=is_known) / counts))
 
 
 def learn_resolution(X: Floats, is_measured: Bools, is_exact: Bools) -> Resolution:

@@ -220,6 +220,8 @@ def _choose(
 def preselected(data: Training, partition: Partition, excess: Floats | None = None) -> Partition:
     """Choose a few vectors for each small cell that can do without the rest."""
     geometry = partition.geometry
+    if len(data) <= TRIAL_ROWS:
+        return partition
     cells = list(partition.cells)
     rows = geometry.located(data)
     regions = leaf_regions(partition.tree, rows.points, excess)

@@ -29,6 +29,9 @@ from nearfit.svr.kernels import ANOVA, LAPLACE, MATERN52
 # The skewness of y from which some views take its logarithm. Lower bends targets that are better
 # straight; `tables` suite.
 _SKEWED = 0.8
+# On fewer rows of the `tables` suite, further views treble the time and save 1% of the error, which
+# is within chance. On twice as many they save 4%.
+_MIN_ROWS = 60
 
 
 class Form(NamedTuple):
@@ -89,7 +92,8 @@ def propose_views(rows: Training, options: Options) -> Plan:
     """Learn the trends, and the metric of each view that might suit these rows."""
     forms = _forms_to_try(rows, options)
     scales = sorted({form.logarithm for form in forms if form.residuals})  # Of the trends.
-    if not options.has_views:
+    is_short = len(rows) < _MIN_ROWS and rows.X.shape[1] > 1 and not options.spectra
+    if is_short or not options.has_views:
         forms, scales = [], scales[:1]
     link = None
     if any(form.logarithm for form in forms):

@@ -35,6 +35,11 @@ class Column(State):
     def is_consistent(self) -> bool:
         return self.kind != "category" or len(self.codes) == len(self.categories) + 1
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether no training row had a value, so that none has a say."""
+        return self.kind != "category" and self.fill is None and not self.imputes
+
     @derived
     def _levels(self) -> Levels:
         return Levels(self.categories)
@@ -103,6 +108,11 @@ class Encoder(State):
     def kinds(self) -> list[str | None]:
         return [column.kind for column in self.columns]
 
+    @derived
+    def _kinds_to_read(self) -> list[str | None]:
+        # Any cell passes as a label, and an empty column has shown no kind of its own.
+        return ["category" if column.is_empty else column.kind for column in self.columns]
+
     @property
     def is_category(self) -> Bools:
         """For each feature that the model sees."""
@@ -142,12 +152,16 @@ class Encoder(State):
         """Find the columns in a new table."""
         if len(self.columns) == 1 and not isinstance(X, Frame) and np.ndim(X := as_pandas(X)) == 1:
             X = pd.DataFrame(as_table(X)).set_axis([0], axis=1)  # A vector can mean only one thing.
-        frame = as_frame(X, self.names, self.kinds, self._spellings)
+        frame = as_frame(X, self.names, self._kinds_to_read, self._spellings)
         if len(frame.kinds) != len(self.columns):
             raise ValueError(
                 f"X has {len(frame.kinds)} features, but {model} is expecting "
                 f"{len(self.columns)} features as input."
             )
+        if self._kinds_to_read != self.kinds:
+            blank = Values("number", np.full(len(frame), np.nan), [])
+            pairs = zip(self.columns, frame.columns, strict=True)
+            frame = frame.with_columns([blank if own.is_empty else new for own, new in pairs])
         if "category" in frame.kinds:
             for j, (trained, given) in enumerate(zip(self.kinds, frame.kinds, strict=True)):
                 if given == "category" != trained:
