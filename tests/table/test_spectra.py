@@ -167,3 +167,11 @@ def test_a_long_gap_widens_the_interval(kind, lacking):
         new = X[200:].copy()
         new[:, gap] = np.nan
         assert coverage(model, new, y[200:]) > 0.85
+
+
+@pytest.mark.parametrize("scans", [1, 3])
+def test_scans_of_one_sample_are_left_out_together_but_rounded_readings_are_not(scans):
+    X, y = mixtures(120 // scans, 60)
+    X = X.repeat(scans, axis=0) + np.random.default_rng(0).normal(0, 0.001, (120, 60))
+    model = LocalRegressor().fit(X, y.round(2).repeat(scans))
+    assert (model.fits_[0].predictor.lead.regression.groups is not None) == (scans > 1)

@@ -66,3 +66,12 @@ def latent_directions(rows: Training, spectra: Sequence[Spectrum], folds: Ints) 
     centered = curves - moments(curves, rows.weights)[0]
     scores[:, 0] += np.einsum("ij,ij->i", centered, (slopes - directions[:, 0])[folds])
     return Latent(directions, scores)
+
+
+def are_rescans(scores: Floats, labels: Ints) -> bool:
+    """Say whether most rows lie nearest to one of their own label, as scans of one sample do."""
+    from scipy.spatial import cKDTree  # Slow to import.
+
+    points = scores / np.maximum(scores.std(axis=0), 1e-300)
+    nearest = cKDTree(points).query(points, [2])[1][:, 0]
+    return bool(np.mean(labels[nearest] == labels) > 0.5)

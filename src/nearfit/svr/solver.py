@@ -76,7 +76,7 @@ def feasible(dual: Dual, start: Floats | None) -> Floats:
             order = np.argsort(side == 0, kind="stable")
             room = (dual.bounds - side)[order]
             side[order] += np.clip(half - side.sum() - (np.cumsum(room) - room), 0, room)
-    return np.minimum(sizes, dual.bounds) * [[1], [-1]]
+    return np.ascontiguousarray(np.minimum(sizes, dual.bounds) * [[1], [-1]])
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearfit._runtime.types import Floats, Ints
 from nearfit._stats.folds import CHEAP_FOLDS, assign_folds
-from nearfit._stats.latent import latent_directions
+from nearfit._stats.latent import are_rescans, latent_directions
 from nearfit._stats.rows import Training, feature_order
 from nearfit._stats.sampling import MIN_GUESS, MIN_SAMPLE
 from nearfit._stats.spectra import find_spectra, with_gaps_bridged
@@ -132,13 +132,24 @@ def learn_encoder(
     given = Training(X, y, weights, groups, levels=places)
     if not (spectra and is_crowded):
         return encoder, given
+    return _in_latent_directions(encoder, given, frame, rows)
+
+
+def _in_latent_directions(
+    encoder: Encoder, given: Training, frame: Frame, rows: Ints | slice
+) -> tuple[Encoder, Training]:
     # Scans of one sample share its y, and would give each other away.
-    repeats = np.unique(y[rows], return_inverse=True)[1] if groups is None else groups[rows]
-    is_measured = groups is not None or repeats.max() >= MIN_GUESS
-    folds = _folds(frame.take(rows), y[rows], repeats if is_measured else None)
-    directions, scores = latent_directions(given.take(rows), encoder.seen_spectra, folds)
+    used = given.take(rows)
+    repeats = np.unique(used.y, return_inverse=True)[1] if used.groups is None else used.groups
+    is_measured = used.groups is not None or repeats.max() >= MIN_GUESS
+    folds = _folds(frame.take(rows), used.y, repeats if is_measured else None)
+    directions, scores = latent_directions(used, encoder.seen_spectra, folds)
     first = encoder.seen_spectra[0].start
-    X = X[:, : first + directions.shape[1]].copy()
+    X = given.X[:, : first + directions.shape[1]].copy()
     X[rows, first:] = scores
-    order = encoder.order[: X.shape[1]]
-    return replace(encoder, order=order, directions=directions), replace(given, X=X)
+    groups = given.groups
+    if groups is None and is_measured and are_rescans(scores, repeats):
+        groups = np.zeros(len(X), np.int64)
+        groups[rows] = repeats
+    encoder = replace(encoder, order=encoder.order[: X.shape[1]], directions=directions)
+    return encoder, replace(given, X=X, groups=groups)
