@@ -60,13 +60,13 @@ def test_the_correction_counts_a_labs_file(plant):
     assert f"correction is now {model.correction:.4g}" in plant("update m lab.csv").err
 
 
-def test_an_event_keeps_its_start_from_one_file_to_the_next(plant):
+def test_an_event_carries_on_from_one_file_to_the_next(plant):
     days = later(drifting)[:48]
     days.loc[TRAINED + 10 :, "top"] += 6
-    for day in days[:24], days[24:]:
+    for day, rows in (days[:24], 14), (days[24:], 38):
         day.to_csv("day.csv", index=False)
         (event,) = json.loads(plant("update m day.csv --json").out)["events"]
-        assert pd.Timestamp(event["start"]) == days.time[TRAINED + 10]
+        assert (pd.Timestamp(event["start"]), event["rows"]) == (days.time[TRAINED + 10], rows)
 
 
 def test_a_stray_word_in_new_rows_is_not_offered_as_a_label(plant):

@@ -55,6 +55,11 @@ def test_a_records_picture_has_its_held_out_predictions():
     assert rms(predicted - actual) == pytest.approx(model.scores.rmse["linear"])
 
 
+def test_a_record_with_nothing_held_out_draws_its_fitted_values():
+    model = nearfit.fit(column_record(8), time="time", model="linear")
+    assert len(model.plot().axes[0].collections[0].get_offsets().compressed()) == 16
+
+
 def test_effects_that_cancel_say_so():
     rng = np.random.default_rng(0)
     inlet, rise, other, noise = rng.normal(size=(4, 300))

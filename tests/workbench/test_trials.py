@@ -49,3 +49,16 @@ def test_many_small_parts_are_all_scored_and_some_calibrated(searches):
     assert (answers.answered.sum(), len(searches)) == (400, 40 + 2 * (40 + 5 * 20))
     assert 160 < np.isfinite(answers.lower).sum() < 240
     assert model.scores.coverage.iloc[0] > 0.85
+
+
+def test_gross_errors_get_p_values_in_any_part():
+    frame = table(1000).assign(part=np.arange(1000) % 40)
+    frame.loc[::83, "y"] += 60
+    evidence = nearfit.fit(frame, y="y", by="part", model="linear").validation.evidence
+    p_values = evidence.answers.p_values[evidence.rows % 83 == 0]
+    assert (p_values.size > 3, np.isnan(p_values).any()) == (True, False)
+
+
+def test_parts_without_a_held_out_row_are_not_sampled():
+    frame = table(700).assign(part=np.minimum(np.arange(700), 640))
+    assert nearfit.fit(frame, y="y", by="part", model="linear").scores.coverage.iloc[0] > 0.8

@@ -21,7 +21,7 @@ from nearfit.table.thresholds import MAX_LISTED
 from nearfit.workbench.checking import Check
 from nearfit.workbench.conditions import selected
 from nearfit.workbench.model import TableModel, require_target
-from nearfit.workbench.verdicts import with_earlier_starts
+from nearfit.workbench.verdicts import made_whole
 
 
 class Request(NamedTuple):
@@ -114,7 +114,7 @@ def conclude(outcome: Outcome, request: Request, updated: TableModel | None = No
     fitted, result, rows, notes = outcome
     events = result.events()
     if len(events) and updated is not None and updated.signature.clock is not None:
-        events = with_earlier_starts(events, updated.events())
+        events = made_whole(events, updated.events())
     tally = result.tally
     groups = [] if updated is None else updated.groups
     corrections = {group.label: group.record.latest_correction for group in groups if group.record}

@@ -64,7 +64,7 @@ def lowess(
     y, _ = _vector(endog, "endog")
     x, kind = _vector(exog, "exog")
     at, at_kind = (None, kind) if xvals is None else _vector(xvals, "xvals")
-    if at_kind != kind:
+    if at_kind != kind and at is not None and at.size:
         raise ValueError(f"exog holds {kind}s, but xvals holds {at_kind}s. Give both alike.")
     if x.size != y.size:
         raise ValueError(f"exog has {x.size} values but endog has {y.size}.")

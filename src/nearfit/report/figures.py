@@ -33,7 +33,8 @@ def model_figure(
 
     A record's row cannot be predicted without its past, so its `held_out` prediction is drawn.
     """
-    held_out = held_out if model.signature.is_record else None
+    if held_out is not None and (not model.signature.is_record or np.isnan(held_out).all()):
+        held_out = None
     if not (fits := group_panels(model.groups, rows, level, "prediction", held_out)):
         raise ValueError("There is nothing to plot: no row has a prediction.")
     return fit_figure(fits, managed)
@@ -45,9 +46,10 @@ def training_figure(
     """Draw a model over its training rows, or over the sample that it keeps of them."""
     evidence = evidence_of(model.validation)
     assert model.validation is not None
-    if rows is None or model.signature.is_record:
-        rows = evidence.dataset(model.target)
-    return model_figure(model, rows, model.validation.level, evidence.answers.predicted, managed)
+    held_out = None
+    if rows is None or (model.signature.is_record and len(model.predictors) > 1):
+        rows, held_out = evidence.dataset(model.target), evidence.answers.predicted
+    return model_figure(model, rows, model.validation.level, held_out, managed)
 
 
 def fit_figure(fits: list[Panel], managed: bool = False, points: bool = True) -> Figure:

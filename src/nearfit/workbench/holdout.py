@@ -8,13 +8,15 @@ import numpy as np
 
 from nearfit._runtime.progress import Report, in_steps, silent
 from nearfit._runtime.threads import map_threads, threads, threads_for
-from nearfit._runtime.types import Floats, Ints
+from nearfit._runtime.types import Bools, Floats, Ints
 from nearfit._stats.folds import ENOUGH_RESIDUALS, Split
+from nearfit._stats.robust import WINSOR_SDS, robust_sd
 from nearfit._stats.sampling import sample_rows
 from nearfit.calibration.distribution import Distribution
 from nearfit.models.base import Regressor, with_fits
 from nearfit.models.fit import with_held_out
 from nearfit.table.dataset import Dataset
+from nearfit.table.thresholds import MAX_LISTED
 from nearfit.validation.scores import Assessment
 from nearfit.workbench.parts import GroupModel, cells_per_part, fit_parts, predict_parts, split
 from nearfit.workbench.stream import Stream
@@ -108,25 +110,35 @@ def assess_folds(
 
     def answer(fold: Fold) -> None:
         train, test = fold.rows
-        groups = _some_parts(fold) if may_sample else fold.groups
+        tested = data.take(test)
+        is_checked, is_suspect = _rows_to_check(fold, tested, may_sample)
+        groups = [g for g, _ in split(fold.groups, tested.take(is_checked | is_suspect))]
         calibrated = []
         for group, rows in split(groups, data.take(train)):
             fit = with_held_out(group.fit, known[train[rows]])
             calibrated.append(replace(group, estimator=with_fits(group.estimator, [fit])))
-        found = assess(calibrated, data.take(test), level)
+        found = assess(calibrated, tested, level)
         answers[1:, test] = found.lower, found.upper, found.p_values, found.remoteness
+        answers[1:3, test[~is_checked]] = np.nan
 
     with threads_for(cells_per_part(data)):
         map_threads(answer, folds)
     return Assessment(data.y, *answers)
 
 
-def _some_parts(fold: Fold) -> list[GroupModel]:
-    count = len(fold.groups)
-    if fold.rows.train.size >= ENOUGH_RESIDUALS * count:
-        return fold.groups
-    size = max(_PARTS_CHECKED, _ROWS_CHECKED * count // fold.rows.test.size)
-    return [fold.groups[k] for k in sample_rows(count, size)]
+def _rows_to_check(fold: Fold, tested: Dataset, may_sample: bool) -> tuple[Bools, Bools]:
+    # Those whose intervals count toward the coverage, and gross errors, which need p-values.
+    sizes = np.abs(tested.y - fold.predicted)
+    is_checked = np.isfinite(sizes)
+    is_suspect = np.zeros(sizes.size, bool)
+    are_small = fold.rows.train.size < ENOUGH_RESIDUALS * len(fold.groups)
+    if may_sample and are_small and tested.parts is not None and is_checked.any():
+        worst = np.argsort(-sizes, kind="stable")[:MAX_LISTED]
+        is_suspect[worst] = sizes[worst] > WINSOR_SDS * robust_sd(sizes[is_checked])
+        parts = np.unique(tested.parts.numbers[is_checked])
+        count = max(_PARTS_CHECKED, _ROWS_CHECKED * parts.size // int(is_checked.sum()))
+        is_checked &= np.isin(tested.parts.numbers, parts[sample_rows(parts.size, count)])
+    return is_checked, is_suspect
 
 
 def cross_validate(

@@ -57,8 +57,6 @@ class Validation(State):
         text = f"Held-out RMSE {own.rmse:.4g}"
         for linear in (score for score in others if score.method == "linear" and score.rmse):
             text += f", against {linear.rmse:.4g} for linear regression"
-        if own.coverage is None:
-            return f"{text}."
         return f"{text}; the {100 * self.level:g}% intervals held {own.coverage:.0%}."
 
 

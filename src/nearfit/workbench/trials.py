@@ -104,6 +104,8 @@ def _at_random(
         return Trial(data, far, stretches, method, nearby=near)
     how = "at random" if data.group is None else f"in whole groups of {data.group!r}"
     method = f"Errors are on {_rows(near)} held out {how}, a fifth at a time."
+    if (checked := int(np.sum(~np.isnan(near.lower)))) < near.answered.sum():
+        method += f" The coverage is that of {checked:,} of them."
     if "date" in data.inputs.kinds:
         method += " They measure filling in between dates, not forecasting."
     return Trial(data, near, splits, method)

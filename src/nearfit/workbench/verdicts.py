@@ -52,13 +52,17 @@ def event_table(signature: Signature, logs: dict[str, EventLog]) -> pd.DataFrame
     return table.iloc[np.argsort(events["start"], kind="stable")].reset_index(drop=True)
 
 
-def with_earlier_starts(events: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
-    """Give each event the start of the `known` one that it carries on."""
+def made_whole(events: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
+    """Replace each event that carries on one of the `known` with all of that one."""
     keys = [*events.columns[: events.columns.get_loc("start")], "cause"]
-    pairs = events.reset_index(names="").merge(known, on=keys, suffixes=("", " known"))
-    pairs = pairs[pairs["end"].between(pairs["start known"], pairs["end known"])]
-    earlier = pairs.groupby("")["start known"].min().reindex(events.index)
-    return events.assign(start=events["start"].mask(earlier < events["start"], earlier))
+    own, whole = (
+        table[[*keys, "start", "end"]].reset_index(names="event number")
+        for table in (events, known)
+    )
+    pairs = own.merge(whole, on=keys, suffixes=("", " known"))
+    pairs = pairs[(pairs["start known"] < pairs["start"]) & (pairs["end"] <= pairs["end known"])]
+    parts = events.drop(pairs["event number"]), known.loc[pairs["event number known"].unique()]
+    return pd.concat(parts).sort_values("start", kind="stable", ignore_index=True)
 
 
 @dataclass
