@@ -27,7 +27,7 @@ def fitted_curve(x, y):
     return lambda at: model.predict(at.reshape(-1, 1))
 
 
-def held_out_folds(x, y):
+def held_out_folds(x):
     """Hold out distinct values of x with all their rows; never the ends, so none extrapolates."""
     distinct = np.unique(x)
     labels = np.random.default_rng(0).permutation(distinct.size) % FOLDS

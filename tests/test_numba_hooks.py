@@ -13,6 +13,7 @@ import pytest
 
 import nearfit
 from nearfit._runtime import sources
+from nearfit.cli import precompile
 
 PACKAGE = Path(nearfit.__file__).parent
 posix = pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
@@ -284,3 +285,25 @@ def test_the_digest_sees_every_import_that_python_parses_in_the_package():
                 base = resolve_name(relative, module.rpartition(".")[0])
                 names |= {base, *(f"{base}.{alias.name}" for alias in node.names)}
         assert {files[name] for name in names & set(files)} <= sources.imported_files(path), module
+
+
+def test_a_cache_is_cold_until_it_holds_todays_code(install):
+    ask = """
+from nearfit._runtime.numba_hooks import is_cold
+from nearfit.tiny.kernels import answer
+print(is_cold(answer))
+"""
+    seen = [install.run(ask).split()[0] for _ in range(2)]
+    install.upgrade()
+    assert [*seen, install.run(ask).split()[0]] == ["True", "False", "True"]
+
+
+@pytest.mark.parametrize(("is_cold", "cores"), [(True, 2), (False, 2), (True, 1)])
+def test_a_second_process_compiles_only_for_a_cold_cache(is_cold, cores, monkeypatch):
+    started = []
+    monkeypatch.setattr("nearfit._runtime.numba_hooks.is_cold", lambda _: is_cold)
+    monkeypatch.setattr("nearfit._runtime.threads.thread_count", lambda: cores)
+    monkeypatch.setattr("atexit.register", started.append)
+    precompile.compile_ahead()
+    statuses = [call() for call in started if call.__name__ == "wait"]
+    assert statuses == [0] * (is_cold and cores > 1)

@@ -10,6 +10,7 @@ from scipy.special import expit
 from support import assert_near, hills, needs_shared, rms, scatter_plot
 
 import nearfit
+from benchmarks.curves import cross_validated_rmse, held_out_folds
 from nearfit import LocalRegressor, lowess, smooth
 
 matplotlib.use("agg")
@@ -322,3 +323,9 @@ def test_a_doubtful_jump_is_drawn_whole_or_not_at_all(seed):
     result = smooth(x, 1.7 * (x > 49) + rng(seed).normal(0, 1, 100))
     steps = np.abs(np.diff(result.predict(np.linspace(0, 99, 20_000)).fitted))
     assert np.sum(steps > 0.03) == result.model.jumps_.size
+
+
+def test_the_benchmarks_folds_hold_out_each_inner_x_once():
+    x = np.arange(40.0) // 2
+    assert_near(np.sum(held_out_folds(x), axis=0), (x > 0) & (x < 19), 0)
+    assert cross_validated_rmse(x, 3 * x) < 1e-6

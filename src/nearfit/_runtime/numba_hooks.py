@@ -126,6 +126,13 @@ def cache_on_disk(dispatcher: Any, source_digest: bytes) -> None:
         dispatcher._cache = _disk_cache()(dispatcher.py_func, source_digest)
 
 
+def is_cold(dispatcher: Any) -> bool:
+    """Say whether a kernel has a cache on disk, with none of its code in it yet."""
+    with suppress(Exception):
+        return not dispatcher._cache.has_code()
+    return False
+
+
 @cache
 def _disk_cache() -> type:
     # Numba's own cache writes an index and then the code. If the disk fills between the two, the
@@ -149,12 +156,18 @@ def _disk_cache() -> type:
         def checksum(self, code: bytes) -> bytes:
             return hashlib.sha256(self.stamp + code).hexdigest().encode()
 
+        def read(self, path: Path) -> bytes | None:
+            checksum, _, code = path.read_bytes().partition(b"\n")
+            return code if checksum == self.checksum(code) else None
+
+        def has_code(self) -> bool:
+            folder = Path(self.codec.locator.get_cache_path())
+            return any(map(self.read, folder.glob(f"{self.name}.*.nbc")))
+
         def load_overload(self, *arguments: Any, **options: Any) -> Any:
             with suppress(Exception):
                 signature, context = arguments
-                content = self.path(signature, context.codegen()).read_bytes()
-                checksum, code = content.split(b"\n", 1)
-                if checksum == self.checksum(code):
+                if code := self.read(self.path(signature, context.codegen())):
                     if counts_references:  # Loads Numba's runtime, in a third of a second.
                         context.refresh()
                     return self.codec.rebuild(context, pickle.loads(code))

@@ -7,6 +7,7 @@ from typer import Option
 
 from nearfit.cli import options as o
 from nearfit.cli.estimators import MODELS, make_estimator, parse_settings
+from nearfit.cli.precompile import compile_ahead
 from nearfit.cli.scoring import Notes, print_json, print_scores
 
 
@@ -45,6 +46,8 @@ def fit(
     header: o.Header = None,
 ) -> None:
     """Train a model, and report its held-out error beside linear regression's."""
+    if model == "piecewise" and o.one_target(y) != "none":
+        compile_ahead()  # Before the slow imports.
     import nearfit
     from nearfit.cli.inputs import Source
     from nearfit.cli.outputs import outputs

@@ -143,7 +143,7 @@ def arguments(code: int, rows: Reals, tiles: Reals, t: int, out: Reals, first: i
 
 
 @kernel
-def _fill(
+def fill_block(
     code: int,
     degree: int,
     coef0: float,
@@ -252,7 +252,9 @@ class Kernel(State):
         first = 0 if lower else len(tiles) * TILE
         slopes_out = out[:0] if slopes is None else slopes
         run_chunks(
-            lambda a, b: _fill(*parameters, rows[a:b], tiles, first + a, out[a:b], slopes_out[a:b]),
+            lambda a, b: fill_block(
+                *parameters, rows[a:b], tiles, first + a, out[a:b], slopes_out[a:b]
+            ),
             len(rows),
             ROWS_AT_ONCE
             * chunk_size(-(-len(rows) // ROWS_AT_ONCE), ROWS_AT_ONCE * len(tiles), rows),
