@@ -14,6 +14,7 @@ from support import assert_near, hills
 from threadpoolctl import threadpool_info
 
 from nearfit import LSSVR, SVR, LocalRegressor, NuSVR, ParNuSVR, PiecewiseSVR
+from nearfit._runtime import threads
 
 KINDS = [LocalRegressor, SVR, LSSVR, PiecewiseSVR]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
@@ -86,3 +87,19 @@ def test_limit_on_categories():
     X = pd.DataFrame({"part": [f"p{i // 2}" for i in range(20_002)]})
     with pytest.raises(ValueError, match=r"'part' has 10,001 categories.*limit is 10,000"):
         PiecewiseSVR().fit(X, np.arange(20_002))
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_pipeline_keeps_its_order_and_stops_at_an_error(n_jobs):
+    seen = []
+
+    def inverse(number):
+        seen.append(number)
+        return 12 // number
+
+    with threads.threads(n_jobs):
+        assert list(threads.pipelined(inverse, [])) == []
+        assert list(threads.pipelined(inverse, [1, 2, 3])) == [12, 6, 4]
+        with pytest.raises(ZeroDivisionError):
+            list(threads.pipelined(inverse, [4, 0, 6, 7]))
+    assert seen == [1, 2, 3, 4, 0]

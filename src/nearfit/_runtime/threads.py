@@ -215,6 +215,29 @@ def map_threads(function: Callable[[Any], Result], items: Sequence[Any]) -> list
     return [results[i] for i in range(len(items))]
 
 
+def pipelined(function: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
+    """Yield function(item) in order, each computed while the caller reads and writes others.
+
+    Reading and writing stay in the caller's thread, where Ctrl-C can end them.
+    """
+    if (count := thread_count()) == 1:
+        yield from map(function, items)
+        return
+    cancelled = threading.Event()
+    task = _Task(function, cancelled, count)
+    with ThreadPoolExecutor(1, thread_name_prefix="nearfit") as worker:
+        try:
+            running: Future[Result] | None = None
+            for item in items:
+                results = [] if running is None else [running.result()]
+                running = worker.submit(task, (item,))
+                yield from results
+            if running is not None:
+                yield running.result()
+        finally:
+            cancelled.set()
+
+
 def run_fits(
     function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]], count: int
 ) -> Iterator[Result]:

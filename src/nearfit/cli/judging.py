@@ -11,14 +11,17 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from nearfit._runtime.progress import counter
+from nearfit._runtime.threads import pipelined
 from nearfit.cli import options as o
 from nearfit.cli.inputs import Source, read_block
 from nearfit.cli.outputs import Outputs
 from nearfit.cli.scoring import Notes, print_json
+from nearfit.io.table import Table
 from nearfit.report.scores import aligned, event_rows, number
+from nearfit.table.dataset import Dataset
 from nearfit.table.parser import stray_notes
 from nearfit.table.thresholds import MAX_LISTED
-from nearfit.workbench.checking import Check
+from nearfit.workbench.checking import Check, Judged
 from nearfit.workbench.conditions import selected
 from nearfit.workbench.model import TableModel, require_target
 from nearfit.workbench.verdicts import made_whole
@@ -65,16 +68,22 @@ def judge_file(
     )
     parser.strays = Counter()
     rows: list[int] = []
+
+    def read(block: Table) -> tuple[Table, Any, Dataset]:
+        data = read_block(fitted, block, parser, True, request.ignore)
+        with block.placing_errors():
+            again = replace(parser, strays=Counter())
+            chosen = selected(block.frame, request.where, again, data.inputs)
+        return block, parser.numbers, replace(data, selected=chosen)
+
+    def judge(step: tuple[Table, Any, Dataset]) -> tuple[Table, Any, Judged]:
+        return step[0], step[1], result.judge(step[2])
+
     with tempfile.TemporaryFile() as spool:  # Flags may depend on every row, so blocks wait here.
         count = 0
         with counter("rows", out.may_show_progress) as advance:
-            for block in blocks:
-                data = read_block(fitted, block, parser, True, request.ignore)
-                with block.placing_errors():
-                    again = replace(parser, strays=Counter())
-                    chosen = selected(block.frame, request.where, again, data.inputs)
-                judged = result.judge(replace(data, selected=chosen))
-                pickle.dump((block if writes else None, parser.numbers, judged), spool)
+            for block, numbers, judged in pipelined(judge, map(read, blocks)):
+                pickle.dump((block if writes else None, numbers, judged), spool)
                 count += 1
                 notes(*block.notes)
                 advance(len(block))
@@ -84,10 +93,13 @@ def judge_file(
         notes(*result.notes(is_kept), *stray_notes(parser))
         spool.seek(0)
         with out.table() if writes else nullcontext() as write:
-            for block, numbers, judged in (pickle.load(spool) for _ in range(count)):
-                added = result.flag(judged)
+            spooled = (pickle.load(spool) for _ in range(count))
+            flagged = pipelined(lambda step: (*step, result.flag(step[2])), spooled)
+            for block, numbers, judged, verdicts in flagged:
                 added = (
-                    added if is_kept else added.drop(columns=["lower", "upper"], errors="ignore")
+                    verdicts
+                    if is_kept
+                    else verdicts.drop(columns=["lower", "upper"], errors="ignore")
                 )
                 rows += judged.rows[added.flagged].tolist() if request.as_json else []
                 added["flagged"] = added.flagged.astype("boolean").where(added.p_value.notna())

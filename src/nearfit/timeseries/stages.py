@@ -38,7 +38,7 @@ from nearfit.timeseries.blend import (
 
 # Nonlinear fits are tuned by leaving out one of so many stretches. Shorter ones would flatter them.
 STRETCHES = 30
-_MIN_ROWS_IN_FOLDS = 1000  # A fold's nonlinear fit takes these, or a quarter of all rows if more.
+_MIN_ROWS_IN_FOLDS = 1000  # A fold's nonlinear fit takes these, or an eighth of all rows if more.
 # A factor on the folds' residuals, since new rows lie further from the training rows than a fold
 # did. It is the ratio of later to printed error; more covers more, with wider intervals.
 LATER = 1.1
@@ -97,7 +97,7 @@ def tune(rows: Training, options: Options, report: Report = silent) -> Settings:
         del bases[_PLAIN]
     costly = len(bases)
     plans = bases + ridges
-    size = max(_MIN_ROWS_IN_FOLDS, len(rows) // 4)
+    size = max(_MIN_ROWS_IN_FOLDS, len(rows) // 8)
 
     done = count(1)
 
