@@ -1,5 +1,8 @@
 """Local regression with given settings: time, and error against the exact answer."""
 
+from pathlib import Path
+from runpy import run_path
+
 import fastloess
 import fastlowess
 import numpy as np
@@ -9,10 +12,12 @@ from statsmodels.nonparametric.smoothers_lowess import lowess as statsmodels_low
 import nearfit
 from benchmarks.common import in_fresh_process, race, show
 from nearfit._stats.scaling import trimmed_spread
-from tests import oracles
 
 # The peers' own defaults pad the ends and centre the residuals; these make the textbook method.
 TEXTBOOK = {"boundary_policy": "noboundary", "scaling_method": "mar"}
+
+# By its path, since some installed packages are called "tests" too.
+local_polynomials = run_path(Path(__file__).parents[1] / "tests/oracles.py")["local_polynomials"]
 
 
 def series(n):
@@ -42,7 +47,7 @@ def robust_lowess(n, peers):
         residuals = y - nearfit.lowess(y, x, 0.3, 2)[:, 1]
         weights = np.clip(1 - (residuals / (6 * np.median(np.abs(residuals)))) ** 2, 0, 1) ** 2
         X = x[:, None]
-        return oracles.local_polynomials(X, y, X[checked], weights, degree=1, span=0.3)[:, 0]
+        return local_polynomials(X, y, X[checked], weights, degree=1, span=0.3)[:, 0]
 
     contenders = {"nearfit": lambda: nearfit.lowess(y, x, 0.3, 3)[:, 1]}
     contenders |= {name: lambda peer=peer: np.asarray(peer(x, y)) for name, peer in peers.items()}
@@ -62,7 +67,7 @@ def gaussian():
             "nearfit": lambda: model.fit(X, y).predict(queries),
             "statsmodels KernelReg": lambda: peer.fit(queries)[0],
         },
-        lambda _: oracles.local_polynomials(X, y, queries[:40], **settings)[:, 0],
+        lambda _: local_polynomials(X, y, queries[:40], **settings)[:, 0],
         slice(40),
         y,
     )
@@ -82,7 +87,7 @@ def surface():
             "nearfit": lambda: model.fit(X, y).predict(X),
             "fastloess, direct": lambda: np.asarray(peer.fit(X.ravel(), y).y),
         },
-        lambda _: oracles.local_polynomials(X, y, X[:40], degree=2, span=0.05)[:, 0],
+        lambda _: local_polynomials(X, y, X[:40], degree=2, span=0.05)[:, 0],
         slice(40),
         y,
     )

@@ -90,7 +90,7 @@ def test_fine_detail_in_one_corner_is_not_smoothed_away():
 
 def test_every_vector_is_in_the_support_among_equal_replicates():
     rng = np.random.default_rng(0)
-    X = rng.integers(0, 20, (1800, 2)) / 2
+    X = rng.integers(0, 10, (1800, 2)).astype(float)
     model = PiecewiseSVR().fit(X, rng.binomial(1, X.sum(axis=1) / 20))
     held = model.fits_[0].encoder.restored(model.fits_[0].predictor.main.X)
     assert model.dropped_.size > 0

@@ -15,7 +15,6 @@ from nearfit._stats.robust import without_outliers
 from nearfit._stats.rows import Training
 from nearfit._stats.sampling import LARGE_SAMPLE
 from nearfit._stats.scaling import moments, relative_weights
-from nearfit._stats.ties import number_points
 from nearfit._stats.warping import evening_warp
 from nearfit.piecewise.cell import (
     MAX_EPSILON_ROWS,
@@ -231,7 +230,7 @@ def preselected(data: Training, partition: Partition, excess: Floats | None = No
         i
         for i, (cell, region) in enumerate(zip(cells, regions, strict=True))
         if (cell.preselect, cell.loss.kind, cell.vectors) == ("auto", "squared", None)
-        and number_points(rows.points[region.rows]).max() >= TRIAL_ROWS
+        and _candidates(rows.points[region.rows]) > TRIAL_ROWS
     ]
     jobs = (
         (region_rows(rows, regions[i]), geometry.kernel, cells[i].tuning, errors[i]) for i in tried
@@ -239,6 +238,11 @@ def preselected(data: Training, partition: Partition, excess: Floats | None = No
     for i, vectors in zip(tried, run_fits(vectors_needed, jobs, len(tried)), strict=True):
         cells[i] = replace(cells[i], vectors=vectors)
     return replace(partition, cells=cells)
+
+
+def _candidates(points: Floats) -> int:
+    # Along a line, tied rows are left out together, which says nothing of the fit at their x.
+    return len(points) if points.shape[1] > 1 else np.unique(points).size
 
 
 def solve_partition(
