@@ -95,12 +95,9 @@ def judge_file(
         with out.table() if writes else nullcontext() as write:
             spooled = (pickle.load(spool) for _ in range(count))
             flagged = pipelined(lambda step: (*step, result.flag(step[2])), spooled)
+            unwritten = [] if is_kept else ["lower", "upper"]
             for block, numbers, judged, verdicts in flagged:
-                added = (
-                    verdicts
-                    if is_kept
-                    else verdicts.drop(columns=["lower", "upper"], errors="ignore")
-                )
+                added = verdicts.drop(columns=unwritten, errors="ignore")
                 rows += judged.rows[added.flagged].tolist() if request.as_json else []
                 added["flagged"] = added.flagged.astype("boolean").where(added.p_value.notna())
                 if write is not None:

@@ -6,6 +6,8 @@ a row whose residual in the last pass was r.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -61,11 +63,11 @@ def lowess(
     -------
     ndarray of shape (rows kept, 2), (n,), or (m,) with `xvals`
     """
-    y, _ = _vector(endog, "endog")
-    x, kind = _vector(exog, "exog")
-    at, at_kind = (None, kind) if xvals is None else _vector(xvals, "xvals")
-    if at_kind != kind and at is not None and at.size:
-        raise ValueError(f"exog holds {kind}s, but xvals holds {at_kind}s. Give both alike.")
+    y = _vector(endog, "endog")
+    x = _vector(exog, "exog")
+    at = None if xvals is None else _vector(xvals, "xvals")
+    if at is not None and at.size and (kind := _kind(exog)) != (other := _kind(xvals)):
+        raise ValueError(f"exog holds {kind}s, but xvals holds {other}s. Give both alike.")
     if x.size != y.size:
         raise ValueError(f"exog has {x.size} values but endog has {y.size}.")
     if not 0 <= frac <= 1 or it < 0 or not delta >= 0:
@@ -102,17 +104,28 @@ def lowess(
     return result
 
 
-def _vector(values: ArrayLike, name: str) -> tuple[Floats, str]:
+def _is_plain(values: Any) -> bool:
+    # Plain numbers need not wait for pandas.
+    return type(values) in (np.ndarray, list) and np.asarray(values).dtype.kind in "biuf"
+
+
+def _vector(values: ArrayLike, name: str) -> Floats:
     if np.ndim(values) != 1:
         raise ValueError(f"{name} must be a vector.")
-    if type(values) in (np.ndarray, list) and np.asarray(values).dtype.kind in "biuf":
-        return np.array(values, float), "number"
-    from nearfit.table.arguments import as_floats  # Plain numbers need not wait for pandas.
+    if _is_plain(values):
+        return np.array(values, float)
+    from nearfit.table.arguments import as_floats
+
+    return as_floats(values, name)
+
+
+def _kind(values: Any) -> str:
+    if _is_plain(values):
+        return "number"
     from nearfit.table.frame import as_frame, as_table
 
-    numbers = as_floats(values, name)
     kind = as_frame(as_table(values)).kinds[0]
-    return numbers, kind if kind in ("date", "duration") else "number"
+    return kind if kind in ("date", "duration") else "number"
 
 
 def _sorted_rows(x: Floats, usable: Bools) -> Ints | slice:

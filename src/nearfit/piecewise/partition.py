@@ -230,7 +230,7 @@ def preselected(data: Training, partition: Partition, excess: Floats | None = No
         i
         for i, (cell, region) in enumerate(zip(cells, regions, strict=True))
         if (cell.preselect, cell.loss.kind, cell.vectors) == ("auto", "squared", None)
-        and _candidates(rows.points[region.rows]) > TRIAL_ROWS
+        and _candidates(rows.points, region.rows) > TRIAL_ROWS
     ]
     jobs = (
         (region_rows(rows, regions[i]), geometry.kernel, cells[i].tuning, errors[i]) for i in tried
@@ -240,9 +240,9 @@ def preselected(data: Training, partition: Partition, excess: Floats | None = No
     return replace(partition, cells=cells)
 
 
-def _candidates(points: Floats) -> int:
+def _candidates(points: Floats, rows: Ints) -> int:
     # Along a line, tied rows are left out together, which says nothing of the fit at their x.
-    return len(points) if points.shape[1] > 1 else np.unique(points).size
+    return rows.size if points.shape[1] > 1 else np.unique(points[rows]).size
 
 
 def solve_partition(

@@ -8,7 +8,7 @@ from nearfit.report.panels import Panel
 from nearfit.report.style import BLUE, DATA, literal
 from nearfit.table.effects import Effect
 from nearfit.table.thresholds import MAX_LISTED
-from nearfit.workbench.model import frame_effects
+from nearfit.workbench.effects import frame_effects
 
 
 def effects(panel: Panel) -> list[Effect]:

@@ -102,7 +102,7 @@ class Check:
         block = Judged(
             answers=assess(self.groups, data, self.level)
             if self.groups[0].estimator is not None
-            else Assessment(data.y, *np.full((4, n), np.nan)),
+            else Assessment.of(data.y, np.full(n, np.nan)),
             rows=data.rows,
             places=np.asarray(data.rows if data.time is None else data.times, float),
             p_values=np.full(n, np.nan),

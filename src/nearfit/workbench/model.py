@@ -16,16 +16,15 @@ from nearfit._runtime.types import Floats
 from nearfit.models.methods import method_name
 from nearfit.table.arguments import as_floats
 from nearfit.table.dataset import Dataset
-from nearfit.table.effects import Effect, local_effects
-from nearfit.table.frame import Frame
-from nearfit.table.labels import label_columns, split_label
+from nearfit.table.labels import label_columns
 from nearfit.table.parser import Parser, stray_notes
 from nearfit.validation.scores import Score
 from nearfit.workbench.checking import Check
 from nearfit.workbench.conditions import selected
+from nearfit.workbench.effects import effects_table
 from nearfit.workbench.holdout import assess, collect
 from nearfit.workbench.notes import notes_on_lost_inputs
-from nearfit.workbench.parts import GroupModel, notes_on_new_groups, predict_parts, split
+from nearfit.workbench.parts import GroupModel, notes_on_new_groups, predict_parts
 from nearfit.workbench.roles import as_dataframe, several_names
 from nearfit.workbench.signature import Signature
 from nearfit.workbench.stream import Stream, Undo
@@ -283,17 +282,7 @@ class TableModel(State):
             if table is None
             else read_rows(self, table, False)
         )
-        inputs = data.inputs
-        frames = []
-        for group, rows in split(self.groups, data):
-            for effect in frame_effects(group, inputs.take(rows)):
-                by = self.signature.by
-                columns: dict[str, Any] = dict(
-                    zip(by, split_label(group.label, len(by)), strict=True)
-                )
-                columns |= _effect_columns(effect, inputs, self.predictors)
-                frames.append(pd.DataFrame(columns).astype({"value": object}))
-        return pd.concat(frames, ignore_index=True)
+        return effects_table(self.signature, self.groups, data)
 
     def plot(self) -> "Figure":
         """Draw the fit over a sample of the training rows: a curve, a surface, or the effects.
@@ -391,22 +380,3 @@ def check_table(
     for note in notes + check.notes(is_kept):
         warnings.warn(note, stacklevel=3)
     return check.flag(judged).set_axis(table.index), check
-
-
-def _effect_columns(effect: Effect, inputs: Frame, names: list[str]) -> dict[str, Any]:
-    lead, *others = own = [names[j] for j in effect.columns]
-    keys = "predictor", "value", "effect", "importance", "together_with"
-    cells: tuple[Any, ...] = own, None, np.nan, effect.values, f"{lead} to {own[-1]}"
-    if not effect.is_spectrum:
-        shown = inputs.shown(effect.columns[0], effect.grid).tolist()
-        cells = lead, shown, effect.values, effect.importance, ", ".join(others)
-    return dict(zip(keys, cells, strict=True))
-
-
-def frame_effects(group: GroupModel, frame: Frame) -> list[Effect]:
-    """Return the effect of each of a frame's columns; in a record, once it has settled."""
-
-    def predict(data: Floats) -> Floats:
-        return group.predict(group.steady(replace(frame, data=data)))
-
-    return local_effects(predict, frame.data, [kind == "category" for kind in frame.kinds])

@@ -43,7 +43,7 @@ def _follow(
     data: Dataset, estimators: dict[str, Any], leader: Trial, level: float, note: Note
 ) -> Results:
     # All folds share one queue, so that no core waits for a method's last.
-    seconds = dict.fromkeys(estimators, 0.0)
+    seconds: dict[str, list[float]] = {name: [] for name in estimators}
     refusals: dict[str, ValueError] = {}
     jobs = list(product(estimators, leader.splits))
     first = next(iter(estimators.values()))
@@ -57,7 +57,7 @@ def _follow(
             yield
         except ValueError as refusal:
             refusals[name] = refusal
-        seconds[name] += perf_counter() - began
+        seconds[name].append(perf_counter() - began)
 
     def fit(job: tuple[str, Split]) -> None:
         name, rows = job
@@ -75,12 +75,12 @@ def _follow(
     with progress("The other methods, held out", first.verbose) as report, threads(first.n_jobs):
         map_threads(fit, jobs)
         map_threads(assess, [name for name in estimators if name not in refusals])
-    overlap = sum(seconds.values()) / (perf_counter() - start)
+    overlap = sum(map(sum, seconds.values())) / (perf_counter() - start)
     results: Results = {}
     for name in estimators:
         if name in refusals:
             note(f"Skipped {name}: {refusals[name]}")
         elif answers[name].answered.any():
             trial = Trial(data, answers[name], leader.splits, leader.method)
-            results[name] = trial, seconds[name] / overlap
+            results[name] = trial, sum(seconds[name]) / overlap
     return results

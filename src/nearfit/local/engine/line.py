@@ -31,9 +31,7 @@ from nearfit.local.engine.windows import (
 )
 
 _CHUNK = 1 << 14  # Queries a call: more restart less, fewer balance threads (`local` benchmarks).
-MIN_SWEPT = (
-    200  # Fewer distinct queries are quick either way, and compiling the sweep takes seconds.
-)
+MIN_SWEPT = 200  # Fewer distinct queries are quick either way, and the sweep is slow to compile.
 _MAX_GATHERED = 1 << 24  # Rows gathered in one call, which keeps Ctrl-C prompt.
 
 
